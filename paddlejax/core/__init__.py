@@ -1,0 +1,1 @@
+"""Private: dtypes, errors, settings and the Graph. Imports nothing else of ours."""

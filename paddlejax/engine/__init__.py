@@ -1,0 +1,1 @@
+"""Private: passes, host execution, compilation and caches. `runner.Runner` is the way in."""

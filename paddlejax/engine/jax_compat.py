@@ -1,0 +1,46 @@
+"""Everything that differs between JAX releases or is private to JAX."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+
+CALL_PRIMITIVES = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}
+
+
+@contextlib.contextmanager
+def paddle_semantics() -> Iterator[None]:
+    """The JAX settings of our own tracing, transfers and calls. They are local to the thread."""
+    with (
+        jax.enable_x64(True),
+        jax.default_matmul_precision("highest"),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
+def open_jaxpr(closed: Any) -> tuple[Any, list[Any]]:
+    """A traced function's equations and constants. From JAX 0.12 on, one object holds both."""
+    return getattr(closed, "jaxpr", closed), list(getattr(closed, "consts", ()))
+
+
+def bind(primitive: Any, params: Mapping[str, Any], *args: Any) -> Any:
+    """Apply a primitive to JAX values."""
+    return primitive.bind(*args, **primitive.get_bind_params(dict(params)))
+
+
+def scan_counts(params: Mapping[str, Any]) -> tuple[int, int]:
+    """How many of a scan's operands are constants, and how many are carried."""
+    if "num_consts" in params:
+        return params["num_consts"], params["num_carry"]
+    constants, carried, _ = params["ft_in"].unpack()
+    return len(constants), len(carried)
+
+
+def size_at(size: Any, symbols: Mapping[str, int]) -> int:
+    """A size that may be symbolic, for these values of the symbols."""
+    return int(size._evaluate(symbols)) if jax.export.is_symbolic_dim(size) else size

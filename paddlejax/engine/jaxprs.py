@@ -1,0 +1,77 @@
+"""A traced function as one flat list of primitives, which the host, the buckets and the lowering all walk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jax.extend.core import Literal
+
+from paddlejax.engine.jax_compat import CALL_PRIMITIVES, open_jaxpr
+
+
+class Step(NamedTuple):
+    """One primitive. Operands and results are numbers of slots."""
+
+    primitive: Any
+    params: dict[str, Any]
+    operands: tuple[int, ...]
+    results: tuple[int, ...]
+
+
+@dataclass
+class Flat:
+    """Steps without calls and without dead code. `types` has the shape and dtype of each slot."""
+
+    types: list[Any] = field(default_factory=list)
+    literals: dict[int, Any] = field(default_factory=dict)
+    inputs: list[int] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    outputs: list[int] = field(default_factory=list)
+
+    def run(self, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
+        """Evaluate each step as `apply(step, *operands)`."""
+        slots = self.literals | dict(zip(self.inputs, inputs))
+        for step in self.steps:
+            result = apply(step, *[slots[operand] for operand in step.operands])
+            slots.update(zip(step.results, result if step.primitive.multiple_results else (result,)))
+        return [slots[output] for output in self.outputs]
+
+
+def flatten(closed: Any) -> Flat:
+    """The result of `jax.make_jaxpr`, flat."""
+    flat = Flat()
+
+    def new_slot(variable: Any, *value: Any) -> int:
+        flat.types.append(variable.aval)
+        flat.literals.update(zip([len(flat.types) - 1], value))
+        return len(flat.types) - 1
+
+    def inline(closed: Any, inputs: Sequence[int]) -> list[int]:
+        jaxpr, constants = open_jaxpr(closed)
+        slots = {each: new_slot(each, value) for each, value in zip(jaxpr.constvars, constants)}
+        slots.update(zip(jaxpr.invars, inputs))
+
+        def slots_of(atoms: Sequence[Any]) -> list[int]:
+            return [new_slot(each, each.val) if isinstance(each, Literal) else slots[each] for each in atoms]
+
+        for equation in jaxpr.eqns:
+            operands = slots_of(equation.invars)
+            if body := CALL_PRIMITIVES.get(equation.primitive.name):
+                results = inline(equation.params[body], operands)
+            else:
+                results = [new_slot(each) for each in equation.outvars]
+                flat.steps.append(Step(equation.primitive, equation.params, tuple(operands), tuple(results)))
+            slots.update(zip(equation.outvars, results))
+        return slots_of(jaxpr.outvars)
+
+    flat.inputs = [new_slot(each) for each in open_jaxpr(closed)[0].invars]
+    flat.outputs = inline(closed, flat.inputs)
+    needed, live = set(flat.outputs), []
+    for step in reversed(flat.steps):
+        if not needed.isdisjoint(step.results):
+            needed.update(step.operands)
+            live.append(step)
+    flat.steps = live[::-1]
+    return flat

@@ -1,0 +1,68 @@
+"""The true differences between legacy ops and PHI's. Each function takes the op, the PHI name and a row's arguments."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from paddlejax.core.graph import Value, values_in
+from paddlejax.io.formats.legacy_rows import LegacyOp
+
+
+def broadcast_at_axis(op: LegacyOp, name: str, x: Value, y: Value, axis: int) -> Any:
+    """The operand of lower rank starts at `axis` of the other, where NumPy aligns their ends."""
+    if axis != -1:
+        x_rank, y_rank = (len(each.type.shape) if each.type else 0 for each in (x, y))
+        missing = abs(x_rank - y_rank) - axis
+        if not x_rank or not y_rank or missing < 0 or axis < 0:  # A declared rank of 0 may mean "never inferred".
+            x, y = (x, y) if x_rank == y_rank != 0 else op.emit("_align_at_axis", x=x, y=y, axis=axis)
+        elif missing and x_rank > y_rank:
+            y = op.emit("unsqueeze", x=y, axis=(-1,) * missing)
+        elif missing:
+            x = op.emit("unsqueeze", x=x, axis=(-1,) * missing)
+    return op.emit(name, x=x, y=y)
+
+
+def reduce(op: LegacyOp, name: str, reduce_all: bool, axis: Any, **args: Any) -> Any:
+    return op.emit(name, axis=() if reduce_all else axis, **args)
+
+
+def fill(op: LegacyOp, name: str, value: Any, **args: Any) -> Any:
+    """The value may be a tensor, or text, which alone keeps an int64 exact."""
+    if isinstance(value, str):
+        value = int(value) if re.fullmatch(r"-?\d{1,18}|-?[1-9]\d{18}", value) else float(value)
+    if not values_in([value, args["shape"]]):
+        return op.emit(name, value=value, **args)
+    if not isinstance(value, Value):
+        value = op.emit("full", shape=(1,), value=value, dtype=args["dtype"])
+    return op.emit("full_with_tensor", value=value, **args)
+
+
+def set_value(op: LegacyOp, name: str, source: Value | None, values: Any, shape: Any, **args: Any) -> Any:
+    if source is None:
+        return op.emit(name, values=values, shape=shape, **args)
+    return op.emit("set_value_with_tensor", values=source, **args)
+
+
+def split(op: LegacyOp, name: str, num: int, sections: Any, **args: Any) -> Any:
+    return op.emit(name, sections=sections, **args) if sections else op.emit("split_with_num", num=num, **args)
+
+
+def scaled_matmul(op: LegacyOp, name: str, alpha: float, heads: int, **args: Any) -> Any:
+    if heads != 1:
+        raise NotImplementedError(f"head_number = {heads}")
+    product = op.emit(name, **args)
+    return product if alpha == 1 else op.emit("scale", x=product, scale=alpha)
+
+
+def lookup_column(op: LegacyOp, name: str, x: Value, **args: Any) -> Any:
+    """The first `lookup_table` takes ids with a trailing axis of size 1."""
+    return op.emit(name, x=op.emit("squeeze", x=x, axis=(-1,)), **args)
+
+
+def with_bias(op: LegacyOp, name: str, bias: Value | None, **args: Any) -> Any:
+    """Paddle's own optimiser may move a convolution's bias into the op."""
+    out = op.emit(name, **args)
+    if bias and args["data_format"] != "NHWC":
+        bias = op.emit("unsqueeze", x=bias, axis=(-1, -1))
+    return op.emit("add", x=out, y=bias) if bias else out

@@ -1,0 +1,161 @@
+"""The table of legacy ops, by their type in a ProgramDesc. `legacy_rows.py` explains a row."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from paddlejax.io.formats import legacy_adapters as adapters
+from paddlejax.io.formats.attributes import AttrType
+from paddlejax.io.formats.legacy_rows import Attr, First, Row, Slot, SlotList
+
+_UNCHANGED = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor log log10 log1p log2 reciprocal
+    rsqrt sign sin sinh sqrt square tan tanh trunc logical_and logical_not logical_or logical_xor bitwise_and
+    bitwise_not bitwise_or bitwise_xor relu elu gelu sigmoid silu softplus softmax log_softmax prelu where assign
+    share_data cumsum"""
+_BROADCASTING = {
+    "elementwise_add": "add",
+    "elementwise_sub": "subtract",
+    "elementwise_mul": "multiply",
+    "elementwise_div": "divide",
+    "elementwise_max": "maximum",
+    "elementwise_min": "minimum",
+    "elementwise_mod": "remainder",
+    "elementwise_floordiv": "floor_divide",
+    "elementwise_pow": "elementwise_pow",
+    **{name: name for name in ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")},
+}
+_SPARSE_TRAINING = """is_sparse is_distributed remote_prefetch entry entry_config table_class table_names trainer_id slot
+    grad_inplace epmap height_sections"""
+_VALUE_LISTS = First(
+    *map(Attr, ("values", *(f"{t}_values" for t in ("bool", "fp16", "fp32", "fp64", "int32", "int64"))))
+)
+_DATA_LAYOUT = Attr("data_layout")
+
+
+def _reduction(op: str, **sources: Any) -> Row:
+    sources |= {"axis": Attr("dim", (0,)), "keepdim": Attr("keep_dim"), "reduce_all": Attr("reduce_all", False)}
+    return Row(op, adapt=adapters.reduce, was_1d=True, ignore="in_dtype out_dtype", **sources)
+
+
+def _bounds(name: str) -> First:
+    return First(Slot(f"{name.title()}Tensor"), SlotList(f"{name.title()}TensorList"), Attr(name))
+
+
+def _convolution(op: str, **sources: Any) -> Row:
+    return Row(op, "Output", adapt=adapters.with_bias, bias=Slot("Bias"), **sources)
+
+
+LEGACY_OPS: dict[str, Row] = {
+    **{name: Row(name) for name in _UNCHANGED.split()},
+    **{f"{name}_v2": Row(name) for name in ("isfinite", "isinf", "isnan")},
+    **{name: Row(op, adapt=adapters.broadcast_at_axis, axis=Attr("axis", -1)) for name, op in _BROADCASTING.items()},
+    # Arithmetic
+    "scale": Row("scale", scale=First(Slot("ScaleTensor"), Attr("scale"))),
+    "pow": Row("pow", y=First(Slot("FactorTensor"), Attr("factor"))),
+    "clip": Row("clip", min=First(Slot("Min"), Attr("min")), max=First(Slot("Max"), Attr("max"))),
+    "increment": Row("increment", value=Attr("step")),
+    "cast": Row("cast", dtype=Attr("out_dtype"), ignore="in_dtype"),
+    "sum": Row("add_n", inputs=Slot("X")),
+    "matmul_v2": Row("matmul", transpose_x=Attr("trans_x"), transpose_y=Attr("trans_y")),
+    "matmul": Row(
+        "matmul",
+        adapt=adapters.scaled_matmul,
+        transpose_x=Attr("transpose_X"),
+        transpose_y=Attr("transpose_Y"),
+        alpha=Attr("alpha", 1.0),
+        heads=Attr("head_number", 1),
+        was_1d=True,
+    ),
+    "mul": Row("matmul_with_flatten"),
+    # Activations. Paddle itself ignores the attributes named here.
+    "relu6": Row("relu6", ignore="threshold"),
+    "swish": Row("swish", ignore="beta"),
+    "hard_swish": Row("hardswish", ignore="threshold scale offset"),
+    "hard_sigmoid": Row("hardsigmoid"),
+    "brelu": Row("hardtanh"),
+    "leaky_relu": Row("leaky_relu", negative_slope=Attr("alpha")),
+    "dropout": Row("dropout", seed_tensor=Slot("Seed"), p=Attr("dropout_prob"), mode=Attr("dropout_implementation")),
+    # Reductions
+    **{f"reduce_{name}": _reduction(name) for name in ("mean", "prod", "max", "min", "all", "any")},
+    "reduce_sum": _reduction("sum", dtype=Attr("out_dtype")),
+    "mean": Row("mean", axis=None, keepdim=None, was_1d=True),
+    "arg_max": Row("argmax", axis=Attr("axis", type=AttrType.LONG), was_1d=True),
+    "arg_min": Row("argmin", axis=Attr("axis", type=AttrType.LONG), was_1d=True),
+    "top_k_v2": Row("topk", "Out Indices", k=First(Slot("K"), Attr("k"))),
+    "top_k": Row("topk", "Out Indices", k=First(Slot("K"), Attr("k"))),
+    # Creation
+    "fill_constant": Row(
+        "full",
+        adapt=adapters.fill,
+        shape=First(Slot("ShapeTensor"), SlotList("ShapeTensorList"), Attr("shape", ())),
+        value=First(Slot("ValueTensor"), Attr("str_value", type=AttrType.STRING), Attr("value", 0.0)),
+        dtype=Attr("dtype", 5),
+    ),
+    "fill_any_like": Row("full_like"),
+    "fill_zeros_like": Row("full_like", value=None),
+    "assign_value": Row("assign_value", values=_VALUE_LISTS),
+    "eye": Row(
+        "eye", num_rows=Attr("num_rows", type=AttrType.LONG), num_columns=Attr("num_columns", type=AttrType.LONG)
+    ),
+    "range": Row("arange", dtype=None),
+    "shape": Row("shape"),
+    "size": Row("numel", x=Slot("Input"), was_1d=True),
+    "one_hot_v2": Row("one_hot", num_classes=First(Slot("depth_tensor"), Attr("depth")), ignore="dtype"),
+    # Shapes
+    **dict.fromkeys(
+        ["reshape2", "reshape"], Row("reshape", shape=First(SlotList("ShapeTensor"), Slot("Shape"), Attr("shape")))
+    ),
+    **dict.fromkeys(["transpose2", "transpose"], Row("transpose", perm=Attr("axis"))),
+    **dict.fromkeys(["squeeze2", "squeeze"], Row("squeeze", axis=Attr("axes"), was_1d=True)),
+    **dict.fromkeys(
+        ["unsqueeze2", "unsqueeze"],
+        Row("unsqueeze", axis=First(Slot("AxesTensor"), SlotList("AxesTensorList"), Attr("axes"))),
+    ),
+    **dict.fromkeys(["flatten2", "flatten"], Row("_flatten_to_matrix")),
+    "flatten_contiguous_range": Row("flatten"),
+    "concat": Row("concat", axis=First(Slot("AxisTensor"), Attr("axis"))),
+    "stack": Row("stack", "Y"),
+    "split": Row(
+        "split",
+        adapt=adapters.split,
+        sections=First(SlotList("SectionsTensorList"), Attr("sections")),
+        axis=First(Slot("AxisTensor"), Attr("axis")),
+        num=Attr("num"),
+    ),
+    "expand_v2": Row("expand", shape=First(Slot("Shape"), SlotList("expand_shapes_tensor"), Attr("shape"))),
+    "tile": Row("tile", repeat_times=First(Slot("RepeatTimes"), SlotList("repeat_times_tensor"), Attr("repeat_times"))),
+    # Indexing
+    "slice": Row("slice", starts=_bounds("starts"), ends=_bounds("ends"), was_1d=True),
+    "set_value": Row(
+        "set_value",
+        adapt=adapters.set_value,
+        x=Slot("Input"),
+        source=Slot("ValueTensor"),
+        values=_VALUE_LISTS,
+        **{name: _bounds(name) for name in ("starts", "ends", "steps")},  # type: ignore[arg-type]
+        ignore="dtype",
+    ),
+    "gather": Row("gather", axis=First(Slot("Axis"), Attr("axis")), ignore="overwrite"),
+    "lookup_table_v2": Row("embedding", x=Slot("Ids"), weight=Slot("W"), sparse=None, ignore=_SPARSE_TRAINING),
+    "lookup_table": Row(
+        "embedding", adapt=adapters.lookup_column, x=Slot("Ids"), weight=Slot("W"), sparse=None, ignore=_SPARSE_TRAINING
+    ),
+    "masked_select": Row("masked_select", "Y"),
+    "where_index": Row("nonzero"),
+    # Layers
+    **{name: _convolution(name) for name in ("conv2d", "depthwise_conv2d")},
+    **{name: _convolution(name, x=Slot("Input")) for name in ("conv2d_transpose", "depthwise_conv2d_transpose")},
+    "pool2d": Row("pool2d", kernel_size=Attr("ksize")),
+    **dict.fromkeys(
+        ["batch_norm", "sync_batch_norm"],
+        Row("batch_norm", "Y MeanOut VarianceOut", data_format=_DATA_LAYOUT, ignore="MomentumTensor"),
+    ),
+    "layer_norm": Row("layer_norm", "Y Mean Variance"),
+    "group_norm": Row("group_norm", "Y Mean Variance", data_format=_DATA_LAYOUT),
+    "instance_norm": Row("instance_norm", "Y"),
+    # Tensor arrays
+    "write_to_array": Row("array_write", array=Slot("Out")),
+    "read_from_array": Row("array_read", array=Slot("X"), i=Slot("I"), ignore="X_W"),
+    "lod_array_length": Row("array_length"),
+    "tensor_array_to_tensor": Row("array_to_tensor", "Out OutIndex"),
+}

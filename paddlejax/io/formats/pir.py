@@ -1,0 +1,225 @@
+"""Reads a PIR program (`.json`, versions 1 to 4) into a Graph."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+from paddlejax.core import dtypes
+from paddlejax.core.errors import InvalidArgument, Unimplemented, as_paddle_error
+from paddlejax.core.graph import Graph, TensorType, Value
+from paddlejax.io.formats.saved import SavedProgram
+from paddlejax.io.formats.scopes import Scope
+from paddlejax.ops.registry import LIST_OPERANDS, MUTABLE_ATTRIBUTES, OPS, Op
+
+VERSIONS = range(1, 5)  # They differ in the widths of attributes, which Python's numbers hide.
+STRUCTURAL_OPS = ("p", "1.data", "1.fetch", "0.combine", "0.split", "0.slice", "1.if", "1.while", "2.yield")
+_HINTS = frozenset(
+    ["struct_name", "place", "stop_gradient", "persistable", "op_callstack", "op_role", "op_namescope", "op_device", "chunk_id", "force_cpu"]
+)
+_NON_FINITE = {"INF": "inf", "-INF": "-inf", "NaN": "nan", "NAN": "nan"}
+
+
+def read_pir(data: bytes) -> SavedProgram:
+    """The program in `data`, without the values of its parameters."""
+    try:
+        document = json.loads(data)
+    except RecursionError:
+        raise InvalidArgument("its JSON is nested too deeply") from None
+    except ValueError as error:
+        raise InvalidArgument(f"its JSON is truncated or damaged: {error}") from None
+    header = document.get("base_code")
+    if not isinstance(header, dict) or header.get("magic") != "pir":
+        raise InvalidArgument("it is JSON, but not a Paddle program: it has no PIR base_code")
+    if header.get("version") not in VERSIONS:
+        raise Unimplemented(f"it is PIR version {header.get('version')!r}; versions 1 to {VERSIONS[-1]} can be read")
+    reader, scope = _Reader(), Scope()
+    try:
+        reader.block(document["program"]["regions"][0], scope)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InvalidArgument(f"its structure is damaged: {error!r}") from None
+    if not reader.fetches:
+        raise InvalidArgument("the program has no fetch op, so it has no outputs; it was not saved for inference")
+    _, names, outputs = zip(*sorted(reader.fetches, key=lambda fetch: fetch[0]))
+    graph = Graph(tuple(reader.feeds), tuple(scope.nodes), outputs)
+    version, unsupported = str(header["version"]), list(reader.unsupported)
+    return SavedProgram(graph, list(names), reader.parameters, False, "PIR", version, reader.counts, unsupported)
+
+
+def table_op(kind: str) -> Op | None:
+    """The op for a type such as `1.add`, or for its in-place twin `1.add_`."""
+    dialect, _, name = kind.partition(".")
+    return OPS.get(name) or OPS.get(name.removesuffix("_")) if dialect == "1" and not name.startswith("_") else None
+
+
+def _attribute(entry: dict[str, Any]) -> Any:
+    kind = entry["#"].partition(".a_")[2]
+    data = float(_NON_FINITE[entry["VD"]]) if "VD" in entry else entry["D"]
+    if kind == "array":
+        return tuple(map(_attribute, data))
+    if kind == "dtype":
+        return None if data.startswith("Undefined") else dtypes.BY_NAME[data]
+    if kind in ("c64", "c128", "scalar"):
+        parts = data[1:] if kind == "scalar" else data
+        return complex(*parts) if len(parts) == 2 else parts[0]
+    return tuple(data) if isinstance(data, list) else data
+
+
+def _tensor_type(entry: dict[str, Any]) -> TensorType | None:
+    if entry["#"] != "0.t_dtensor":
+        return None
+    element, shape = entry["D"][:2]
+    dtype = dtypes.BY_PIR.get(element["#"].removeprefix("0.t_"))
+    return None if dtype is None else TensorType(dtype, tuple(map(int, shape)))
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.feeds: list[Value] = []
+        self.fetches: list[tuple[int, str, Value]] = []
+        self.parameters: dict[str, Value] = {}
+        self.counts: Counter[str] = Counter()
+        self.unsupported: dict[str, None] = {}
+        # Each id's variable, or a list of them. An in-place op's result is the variable of its operand.
+        self.variables: dict[int, Any] = {}
+        self.depth_of: dict[Hashable, int] = {}
+
+    def block(self, region: Any, scope: Scope) -> tuple[list[Value], list[Value | None]]:
+        """Translate a region's one block; returns its arguments and what it yields."""
+        block, yielded = region["blocks"][0], []
+        arguments = [self._define(scope, entry["#"], entry["TT"], Value()) for entry in block["args"]]
+        for number, op in enumerate(block["ops"]):
+            kind = op["#"]
+            self.counts[kind] += 1
+            origin = f"op {kind.removeprefix('1.')} (number {number}{' of its block' if scope.parent else ''})"
+            try:
+                if kind == "p":
+                    self._parameter(op["A"][3], op["O"], scope)
+                elif kind == "2.yield":
+                    yielded = self._operands(op, scope)
+                elif kind in STRUCTURAL_OPS:
+                    getattr(self, f"_{kind[2:]}")(op, self._attributes(op), scope, origin)
+                elif declared := table_op(kind):
+                    self._table_op(op, declared, scope, origin)
+                else:
+                    self._skip(op, scope, kind)
+            except NotImplementedError as error:
+                self._skip(op, scope, f"{kind} with {error}")
+            except KeyError as error:
+                raise InvalidArgument(f"{origin}: {error} is missing or unknown") from None
+            except (AttributeError, LookupError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+                raise as_paddle_error(error).within(origin) from None
+        return arguments, yielded
+
+    def _skip(self, op: Any, scope: Scope, reason: str) -> None:
+        """Note what is unsupported and read on, so that one error can list it all."""
+        self.unsupported[reason] = None
+        for region in op.get("regions", ()):
+            self.block(region, Scope(scope))
+        for result in op["O"]:
+            listed = result["TT"]["#"] == "0.t_vec"
+            self._define(scope, result["%"], result["TT"], [Value() for _ in result["TT"]["D"]] if listed else Value())
+
+    def _define(self, scope: Scope, number: int, declared: Any, value: Any) -> Any:
+        keys: list[Hashable] = [number]
+        values, types = [value], [declared]
+        if isinstance(value, (list, tuple)):
+            keys, values, types = [(number, position) for position in range(len(value))], list(value), declared["D"]
+        self.variables[number] = keys if isinstance(value, (list, tuple)) else number
+        for key, each, entry in zip(keys, values, types):
+            each.name, each.type = each.name or f"%{number}", _tensor_type(entry)
+            scope.write(key, each)
+            self.depth_of[key] = scope.depth
+        return value
+
+    def _variable(self, operand: Any) -> Any:
+        if operand["%"] not in self.variables:
+            raise InvalidArgument(f"it uses value {operand['%']}, which is not defined")
+        return self.variables[operand["%"]]
+
+    def _operands(self, op: Any, scope: Scope) -> list[Any]:
+        def read(key: Hashable) -> Value:
+            if (value := scope.read(key)) is None:
+                raise InvalidArgument(f"it uses value {key}, which is defined in another block")
+            return value
+
+        keys = [self._variable(operand) if operand["%"] else None for operand in op["I"]]
+        return [key and (tuple(map(read, key)) if isinstance(key, list) else read(key)) for key in keys]
+
+    def _attributes(self, op: Any) -> dict[str, Any]:
+        return {entry["N"]: _attribute(entry["AT"]) for entry in op.get("A", ()) if entry["N"] not in _HINTS}
+
+    def _table_op(self, op: Any, declared: Op, scope: Scope, origin: str) -> None:
+        args, operands = self._attributes(op), self._operands(op, scope)
+        for name in args.keys() - declared.parameters.keys():
+            if args.pop(name):
+                raise NotImplementedError(f"attribute {name}")
+        mutable = [each for each in declared.attributes if each.kind in MUTABLE_ATTRIBUTES and each.name not in args]
+        parameters = [*(each for each in declared.operands if each.kind != "Lod"), *mutable]
+        if len(operands) > len(parameters):
+            raise InvalidArgument(f"it has {len(operands)} operands, but takes {len(parameters)}")
+        for parameter, operand in zip(parameters, operands):
+            if operand and isinstance(operand, tuple) != (parameter.kind in LIST_OPERANDS) and parameter not in mutable:
+                raise InvalidArgument(f"operand {parameter.name} is of the wrong kind")
+            args[parameter.name] = operand or None
+        length = sum(len(result["TT"]["D"]) for result in op["O"] if result["TT"]["#"] == "0.t_vec")
+        outputs = scope.emit(declared.name, args, origin, length)
+        for result, value in zip(op["O"], outputs):
+            if value is not None:
+                self._define(scope, result["%"], result["TT"], value)
+        if op["#"].endswith("_") and declared.name != "batch_norm":  # That one updates only its statistics.
+            target = self._variable(op["I"][1 if declared.name == "assign_out" else 0])
+            self.variables[op["O"][0]["%"]] = target
+            scope.write(target, outputs[0])
+
+    def _parameter(self, name: str, result: Any, scope: Scope) -> None:
+        if scope.parent or not isinstance(name, str):
+            raise InvalidArgument("a parameter must have a name and stand in the top block")
+        self._define(scope, result["%"], result["TT"], self.parameters.setdefault(name, Value(name)))
+
+    def _data(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
+        name, (result,) = str(attributes["name"]), op["O"]
+        flags = {entry["N"]: _attribute(entry["AT"]) for entry in op.get("OA", ())}
+        if any(flags.get("persistable", ())):
+            return self._parameter(name, result, scope)
+        value = self._define(scope, result["%"], result["TT"], Value(name))
+        if value.type is None or scope.parent:
+            raise InvalidArgument(f"input {name!r} is not a dense tensor of the top block")
+        self.feeds.append(value)
+
+    def _fetch(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
+        (value,) = self._operands(op, scope)
+        if scope.parent or not isinstance(value, Value):
+            raise InvalidArgument("an output must be one value of the top block")
+        self.fetches.append((int(attributes["col"]), str(attributes["name"]), value))
+
+    def _combine(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
+        self.variables[op["O"][0]["%"]] = [self._variable(operand) for operand in op["I"]]
+
+    def _split(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
+        self.variables.update(zip([result["%"] for result in op["O"]], self._variable(op["I"][0])))
+
+    def _slice(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
+        self.variables[op["O"][0]["%"]] = self._variable(op["I"][0])[attributes["index"]]
+
+    def _if(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
+        (cond,), (true, false) = self._operands(op, scope), op["regions"]
+        branches = []
+        for region in (true, false):
+            inner = Scope(scope)
+            branches.append((inner, self.block(region, inner)[1] if region["blocks"] else []))
+        self._results(op, scope, scope.emit_if(cond, branches, lambda key: self.depth_of[key] <= scope.depth, origin))
+
+    def _while(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
+        (cond, *initial), body = self._operands(op, scope), Scope(scope)
+        arguments, yielded = self.block(op["regions"][0], body)
+        results = scope.emit_while(
+            cond, initial, body, arguments, yielded, lambda key: self.depth_of[key] <= scope.depth, origin
+        )
+        self._results(op, scope, results)
+
+    def _results(self, op: Any, scope: Scope, values: tuple[Value, ...]) -> None:
+        for result, value in zip(op["O"], values):
+            self._define(scope, result["%"], result["TT"], value)

@@ -1,0 +1,33 @@
+"""Private ops for legacy meanings that need a run-time rank or shape, and that PHI has no op for."""
+
+from __future__ import annotations
+
+import math
+
+import jax.numpy as jnp
+
+from paddlejax.ops.declaration import Array, Namespace
+from paddlejax.ops.registry import kernel
+
+
+@kernel
+def _align_at_axis(x: Array, y: Array, *, axis: int, xp: Namespace = jnp) -> tuple[Array, Array]:
+    """Give the operand of lower rank trailing 1s, so that it starts at `axis` of the other."""
+    rank = max(x.ndim, y.ndim)
+
+    def align(operand: Array) -> Array:
+        shape = operand.shape
+        if len(shape) in (0, rank):
+            return operand
+        while axis + len(shape) > rank and shape[-1:] == (1,):  # Paddle 1.x trimmed these.
+            shape = shape[:-1]
+        if axis < 0 or axis + len(shape) > rank:
+            raise ValueError(f"shape {list(operand.shape)} does not fit at axis {axis} of a tensor of rank {rank}")
+        return operand.reshape(shape + (1,) * (rank - axis - len(shape)))
+
+    return align(x), align(y)
+
+
+@kernel
+def _flatten_to_matrix(x: Array, *, axis: int = 1, xp: Namespace = jnp) -> Array:
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))

@@ -1,0 +1,104 @@
+"""Normalisation layers."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+
+from paddlejax.ops.axes import channels_last, per_channel, resolve_axis, spatial_axes
+from paddlejax.ops.declaration import Array, Ints, Namespace
+from paddlejax.ops.registry import kernel
+
+
+def _widened(x: Array) -> Array:
+    """Statistics of half-precision input are taken in float32."""
+    return x.astype(jnp.promote_types(x.dtype, "float32"))
+
+
+def _standardise(x: Array, axes: Ints, epsilon: float, xp: Namespace) -> tuple[Array, Array, Array]:
+    x = _widened(x)
+    mean = xp.mean(x, tuple(axes), keepdims=True)
+    centred = x - mean
+    variance = xp.mean(centred * centred, tuple(axes), keepdims=True)
+    return centred * (1 / xp.sqrt(variance + epsilon)), mean, variance
+
+
+def _rescale(y: Array, scale: Array | None, bias: Array | None, data_format: str) -> Array:
+    y = y if scale is None else y * per_channel(scale, y.ndim, data_format)
+    return y if bias is None else y + per_channel(bias, y.ndim, data_format)
+
+
+def _check_batch_norm(x: Array, mean: Array, *, data_format: str, **_: object) -> None:
+    if x.ndim < 2 or x.shape[-1 if channels_last(data_format) else 1] != mean.size:
+        raise ValueError(f"expected {mean.size} channels, got shape {list(x.shape)} as {data_format}")
+
+
+@kernel(check=_check_batch_norm)
+def batch_norm(
+    x: Array,
+    mean: Array,
+    variance: Array,
+    scale: Array | None = None,
+    bias: Array | None = None,
+    *,
+    is_test: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    data_format: str = "NCHW",
+    use_global_stats: bool = False,
+    trainable_statistics: bool = False,
+    xp: Namespace = jnp,
+) -> tuple[Array, Array, Array, None, None, None]:
+    if use_global_stats or (is_test and not trainable_statistics):
+        y = _rescale(
+            _widened(x) - per_channel(mean, x.ndim, data_format), 1 / xp.sqrt(variance + epsilon), None, data_format
+        )
+    else:
+        y, batch_mean, batch_variance = _standardise(x, (0, *spatial_axes(x.ndim, data_format)), epsilon, xp)
+        mean = mean * momentum + batch_mean.reshape(-1) * (1 - momentum)
+        variance = variance * momentum + batch_variance.reshape(-1) * (1 - momentum)
+    return _rescale(y, scale, bias, data_format).astype(x.dtype), mean, variance, None, None, None
+
+
+@kernel
+def layer_norm(
+    x: Array,
+    scale: Array | None = None,
+    bias: Array | None = None,
+    *,
+    epsilon: float = 1e-5,
+    begin_norm_axis: int = 1,
+    xp: Namespace = jnp,
+) -> tuple[Array, Array, Array]:
+    first = resolve_axis(begin_norm_axis, x.ndim)
+    y, mean, variance = _standardise(x, range(first, x.ndim), epsilon, xp)
+    y = y if scale is None else y * scale.reshape(x.shape[first:])
+    y = y if bias is None else y + bias.reshape(x.shape[first:])
+    return y.astype(x.dtype), mean.reshape(x.shape[:first]), variance.reshape(x.shape[:first])
+
+
+@kernel
+def group_norm(
+    x: Array,
+    scale: Array | None = None,
+    bias: Array | None = None,
+    *,
+    epsilon: float = 1e-5,
+    groups: int = -1,
+    data_format: str = "NCHW",
+    xp: Namespace = jnp,
+) -> tuple[Array, Array, Array]:
+    axis = x.ndim - 1 if channels_last(data_format) else 1
+    if groups < 1 or x.shape[axis] % groups:
+        raise ValueError(f"groups must divide the {x.shape[axis]} channels, got {groups}")
+    grouped = x.reshape(*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :])
+    y, mean, variance = _standardise(grouped, [each for each in range(1, x.ndim + 1) if each != axis], epsilon, xp)
+    y = _rescale(y.reshape(x.shape), scale, bias, data_format)
+    return y.astype(x.dtype), mean.reshape(-1, groups), variance.reshape(-1, groups)
+
+
+@kernel
+def instance_norm(
+    x: Array, scale: Array | None = None, bias: Array | None = None, *, epsilon: float = 1e-5, xp: Namespace = jnp
+) -> tuple[Array, None, None]:
+    y, _, _ = _standardise(x, range(2, x.ndim), epsilon, xp)
+    return _rescale(y, scale, bias, "NCHW").astype(x.dtype), None, None

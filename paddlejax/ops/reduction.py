@@ -1,0 +1,125 @@
+"""Reductions, scans and searches along axes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from paddlejax.ops.axes import is_inexact, resolve_axis
+from paddlejax.ops.declaration import Array, DType, IntArray, IntScalar, Longs, Namespace
+from paddlejax.ops.registry import kernel
+
+
+def _axes(x: Array, axis: IntArray) -> tuple[int, ...] | None:
+    """The axes to reduce; none named means all."""
+    return tuple(sorted({resolve_axis(each, x.ndim) for each in axis})) if axis and x.ndim else None
+
+
+@kernel
+def sum(x: Array, *, axis: IntArray = (), dtype: DType = None, keepdim: bool = False, xp: Namespace = jnp) -> Array:
+    if dtype is None:
+        dtype = int if x.dtype.name in ("bool", "int32") else x.dtype
+    return xp.sum(x.astype(dtype), _axes(x, axis), dtype=dtype, keepdims=keepdim)
+
+
+@kernel
+def mean(x: Array, *, axis: IntArray = (), keepdim: bool = False, xp: Namespace = jnp) -> Array:
+    return xp.mean(x, _axes(x, axis), keepdims=keepdim).astype(x.dtype)
+
+
+@kernel
+def prod(
+    x: Array, *, axis: IntArray = (), keepdim: bool = False, reduce_all: bool = False, xp: Namespace = jnp
+) -> Array:
+    return xp.prod(x, None if reduce_all else _axes(x, axis), dtype=x.dtype, keepdims=keepdim)
+
+
+@kernel
+def max(x: Array, *, axis: IntArray = (), keepdim: bool = False, xp: Namespace = jnp) -> Array:
+    return xp.max(x, _axes(x, axis), keepdims=keepdim)
+
+
+@kernel
+def min(x: Array, *, axis: IntArray = (), keepdim: bool = False, xp: Namespace = jnp) -> Array:
+    return xp.min(x, _axes(x, axis), keepdims=keepdim)
+
+
+@kernel
+def all(x: Array, *, axis: Longs = (), keepdim: bool = False, xp: Namespace = jnp) -> Array:
+    return xp.all(x, _axes(x, axis), keepdims=keepdim)
+
+
+@kernel
+def any(x: Array, *, axis: Longs = (), keepdim: bool = False, xp: Namespace = jnp) -> Array:
+    return xp.any(x, _axes(x, axis), keepdims=keepdim)
+
+
+def _position(search: Any, x: Array, axis: int, keepdims: bool, flatten: bool, dtype: DType) -> Array:
+    along = None if flatten or not x.ndim else resolve_axis(axis, x.ndim)
+    return search(x, along, keepdims=keepdims).astype(int if dtype is None else dtype)
+
+
+@kernel
+def argmax(
+    x: Array,
+    *,
+    axis: IntScalar,
+    keepdims: bool = False,
+    flatten: bool = False,
+    dtype: DType = None,
+    xp: Namespace = jnp,
+) -> Array:
+    return _position(xp.argmax, x, axis, keepdims, flatten, dtype)
+
+
+@kernel
+def argmin(
+    x: Array,
+    *,
+    axis: IntScalar,
+    keepdims: bool = False,
+    flatten: bool = False,
+    dtype: DType = None,
+    xp: Namespace = jnp,
+) -> Array:
+    return _position(xp.argmin, x, axis, keepdims, flatten, dtype)
+
+
+@kernel
+def cumsum(
+    x: Array,
+    *,
+    axis: IntScalar = -1,
+    flatten: bool = False,
+    exclusive: bool = False,
+    reverse: bool = False,
+) -> Array:
+    if flatten:
+        x, axis = x.reshape(-1), 0
+    if not x.ndim:
+        return x * 0 if exclusive else x
+    axis = resolve_axis(axis, x.ndim)
+    if exclusive:  # Shifting the input is exact, where subtracting it from the sums is not.
+        shift = (-1, 1, 0) if reverse else (1, -1, 0)
+        x = lax.pad(x, jnp.zeros((), x.dtype), [shift if each == axis else (0, 0, 0) for each in range(x.ndim)])
+    return lax.cumsum(x, axis, reverse)
+
+
+def _check_topk(x: Array, *, k: int, axis: int, **_: object) -> None:
+    size = x.shape[resolve_axis(axis, x.ndim)] if x.ndim else 1
+    if not 0 <= k <= size:
+        raise ValueError(f"k must lie between 0 and the size of axis {axis}, {size}; got {k}")
+
+
+@kernel(check=_check_topk)
+def topk(
+    x: Array, *, k: IntScalar = 1, axis: int = -1, largest: bool = True, sorted: bool = True
+) -> tuple[Array, Array]:
+    if not x.ndim:
+        return x, jnp.zeros((), int)
+    rows = jnp.moveaxis(x, axis, -1)
+    _, indices = lax.top_k(rows if largest else -rows if is_inexact(x) else ~rows, k)
+    indices = jnp.moveaxis(indices, -1, axis)
+    return jnp.take_along_axis(x, indices, axis, mode="promise_in_bounds"), indices.astype(int)

@@ -1,0 +1,138 @@
+"""The table of ops, and how a kernel's signature becomes an entry."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+
+from paddlejax.core.errors import OutOfRange, PaddleError
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+REQUIRED: Any = inspect.Parameter.empty
+LIST_OPERANDS = frozenset({"Arrays", "KnownList"})
+MUTABLE_ATTRIBUTES = frozenset({"IntArray", "IntScalar", "Scalar"})
+_RUN_TIME_KINDS = frozenset({"Array", "Arrays", "TensorArray", "Lod", "Scalar"})
+
+
+class Parameter(NamedTuple):
+    """An operand or attribute. `kind` is its annotation from `declaration.py`, without `| None`."""
+
+    name: str
+    kind: str
+    default: Any
+
+
+class IndexRange(NamedTuple):
+    """What an op's `indices` function returns: each of `values` must be at least `low` and below `high`."""
+
+    values: Any
+    low: Any
+    high: Any
+
+
+@dataclass(frozen=True)
+class Op:
+    """A kernel with its declaration; see `kernel` for the options."""
+
+    name: str
+    function: Callable[..., Any]
+    operands: tuple[Parameter, ...]
+    attributes: tuple[Parameter, ...]
+    outputs: tuple[str, ...]
+    parameters: Mapping[str, Parameter]
+    takes_namespace: bool
+    check: Callable[..., None] | None = None
+    indices: Callable[..., IndexRange | None] | None = None
+    index_error: type[PaddleError] = OutOfRange
+    may_trace: Callable[[Mapping[str, Any]], Collection[str]] | None = None
+    host: bool = False
+    elementwise: bool = False
+
+    def must_be_known(self, args: Mapping[str, Any]) -> list[str]:
+        """The names in `args` whose values, and not only shapes, are needed while tracing."""
+        exempt = self.may_trace(args) if self.may_trace else ()
+        return [name for name in args if self.parameters[name].kind not in _RUN_TIME_KINDS and name not in exempt]
+
+    def normalise(self, name: str, value: Any) -> Any:
+        """An attribute in the form that the kernel expects, from a Python value, a tensor or a tuple of both."""
+        convert = _CONVERTERS.get(self.parameters[name].kind)
+        return value if convert is None or value is None else convert(value)
+
+
+OPS: dict[str, Op] = {}
+
+
+def kernel(function: Any = None, /, *, names: str = "", **options: Any) -> Any:
+    """Add a function to the table, under its own name or under each of `names`.
+
+    check        A validator. It is given every argument by name, and reads shapes, dtypes and attributes only.
+    indices      Given every argument by name, it returns the `IndexRange` that Paddle enforces and JAX would clamp.
+    index_error  The kind of error for an index outside that range.
+    may_trace    Given a node's arguments, it names the attributes that may stay run-time values for that node.
+    host         The output's shape depends on data. The kernel gets NumPy arrays and is never traced.
+    elementwise  Operands broadcast against each other and no axis is special, so any layout will do.
+    """
+
+    def register(function: Kernel) -> Kernel:
+        for name in names.split() or [function.__name__]:
+            if name in OPS:
+                raise ValueError(f"op {name} is declared twice")
+            OPS[name] = _declare(name, function, options)
+        return function
+
+    return register if function is None else register(function)
+
+
+def _declare(name: str, function: Callable[..., Any], options: dict[str, Any]) -> Op:
+    signature = inspect.signature(function)
+    operands: list[Parameter] = []
+    attributes: list[Parameter] = []
+    for each in signature.parameters.values():
+        if each.name != "xp":
+            default = None if each.default is REQUIRED and each.annotation.endswith("| None") else each.default
+            group = attributes if each.kind is each.KEYWORD_ONLY else operands
+            group.append(Parameter(each.name, each.annotation.removesuffix(" | None"), default))
+    outputs = tuple(signature.return_annotation.removeprefix("tuple[").removesuffix("]").split(", "))
+    parameters = {each.name: each for each in operands + attributes}
+    takes_namespace = "xp" in signature.parameters
+    return Op(name, function, tuple(operands), tuple(attributes), outputs, parameters, takes_namespace, **options)
+
+
+def _elements(value: Any) -> list[Any]:
+    if isinstance(value, (tuple, list)):
+        return [element for each in value for element in _elements(each)]
+    if isinstance(value, jax.core.Tracer):
+        return list(value.reshape(-1))  # type: ignore[attr-defined]
+    return np.ravel(value).tolist() if isinstance(value, (np.ndarray, np.generic, jax.Array)) else [value]
+
+
+def _single(value: Any) -> Any:
+    elements = _elements(value)
+    if len(elements) != 1:
+        raise ValueError(f"expected one number, got {len(elements)}")
+    return elements[0]
+
+
+def _integer(value: Any) -> Any:
+    return int(value) if isinstance(value, (float, bool, str)) else value  # Symbolic sizes and tracers pass.
+
+
+def _integers(value: Any) -> tuple[Any, ...]:
+    return tuple(map(_integer, _elements(value)))
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "bool": lambda value: bool(_single(value)),
+    "float": lambda value: float(_single(value)),
+    "Floats": lambda value: tuple(map(float, _elements(value))),
+    "Scalars": lambda value: tuple(_elements(value)),
+    **dict.fromkeys(["Scalar", "Double"], _single),  # An int stays one: a float would round it past 2**53.
+    **dict.fromkeys(["int", "Long", "IntScalar"], lambda value: _integer(_single(value))),
+    **dict.fromkeys(["Ints", "Longs", "Shape", "IntArray"], _integers),
+}

@@ -1,0 +1,170 @@
+"""A saved program as a callable and as a pure JAX function."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument, PaddleError
+from paddlejax.core.graph import Graph
+from paddlejax.engine import passes, pure
+from paddlejax.engine.runner import Runner
+from paddlejax.io.formats import loading
+from paddlejax.io.formats.saved import SavedProgram
+from paddlejax.static._feeds import check_feed, checked_lod
+
+
+class TensorSpec(NamedTuple):
+    """An input or output as its file declares it. -1 is any size; an output that is not declared has None."""
+
+    name: str
+    dtype: np.dtype | None
+    shape: tuple[int, ...] | None
+
+
+class LoDArray(NamedTuple):
+    """Sequences laid end to end in `array`. `lod` has their offsets by level: `[[0, 2, 5]]` for lengths 2 and 3."""
+
+    array: Any
+    lod: Sequence[Any]
+
+
+def load_program(path: loading.File, params: loading.File | None = None) -> LoadedProgram:
+    """Load a saved program of any format from its folder, its prefix, either of its files, or its bytes.
+
+    `params` is the parameter file or its bytes, where that does not lie beside the program under a usual name.
+    """
+    return LoadedProgram(loading.load(path, params), "program" if isinstance(path, bytes) else os.fspath(path))
+
+
+class LoadedProgram:
+    """What `load_program` returns. Call it with arrays, or use `apply` under JAX's transforms."""
+
+    def __init__(self, saved: SavedProgram, title: str, device: Any = None, fuse: bool = True) -> None:
+        self._saved, self._title, self._device, self._fuse = saved, title, device, fuse
+        self._lock = threading.Lock()
+        self._runner: Runner | None = None
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{feed.name!r}: {feed.type}" for feed in self._saved.feeds)
+        return f"<LoadedProgram {self._title!r} ({inputs}) -> {self._saved.output_names}>"
+
+    @property
+    def inputs(self) -> list[TensorSpec]:
+        """The inputs, in the order in which a call takes them."""
+        return [_spec(feed.name, feed) for feed in self._saved.feeds]
+
+    @property
+    def outputs(self) -> list[TensorSpec]:
+        """The outputs, in the order in which a call returns them."""
+        return [_spec(name, value) for name, value in zip(self._saved.output_names, self._saved.graph.outputs)]
+
+    @property
+    def params(self) -> dict[str, np.ndarray]:
+        """The parameters by name, as they were saved. The arrays are read-only."""
+        return {name: self._saved.graph.constants[value] for name, value in sorted(self._saved.parameters.items())}
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        """Run on the tuned path. Returns a NumPy array, or a tuple of them if there are several outputs.
+
+        Inputs are given in order or by name. Sequences go in and come out as `LoDArray`.
+        """
+        given = self._in_order(inputs, named)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(given)):
+            return self.apply(self.params, *given)
+        return _one_or_many([_with_lod(jax.tree.map(np.array, array), lod) for array, lod in self._run(given)])
+
+    def apply(self, params: Mapping[str, Any], /, *inputs: Any, **named: Any) -> Any:
+        """The program as a pure function of `params`, for `jax.jit`, `vmap` and `grad`. Returns JAX arrays.
+
+        It follows the caller's JAX settings, so 64-bit types are narrowed unless `jax_enable_x64` is on. Indices are
+        not checked. An op whose output shape depends on the data raises an error that names it.
+        """
+        arrays, lods = _split(self._in_order(inputs, named))
+        constants = {}
+        for name in params.keys() ^ self._saved.parameters.keys():
+            raise InvalidArgument(f"{self._title}: params {'has an unknown' if name in params else 'lacks'} {name!r}")
+        for name, value in self._saved.parameters.items():
+            constants[value] = jnp.asarray(params[name])
+            if constants[value].shape != (shape := self._saved.graph.constants[value].shape):
+                raise InvalidArgument(f"{self._title}: {name!r} must have shape {shape}, got {constants[value].shape}")
+        arrays = list(map(jnp.asarray, arrays))
+        levels = [tuple(map(jnp.asarray, lod)) for lod in lods] if self._saved.has_lod else []
+        try:
+            for feed, array in zip(self._saved.feeds, arrays):
+                check_feed(feed, array, self._saved.format != "PIR", traced=True)
+            results = pure.apply(self._pruned, constants, arrays + levels)
+        except PaddleError as error:
+            raise error.within(self._title) from None
+        count = len(self._saved.output_names)
+        return _one_or_many([_with_lod(*pair) for pair in zip(results[:count], results[count:] or [()] * count)])
+
+    @functools.cached_property
+    def _pruned(self) -> Graph:
+        return passes.prune(self._saved.graph)
+
+    def _prepared(self) -> Runner:
+        with self._lock:
+            if self._runner is None:
+                self._runner = Runner(passes.optimise(self._saved.graph, self._fuse), self._device)
+            return self._runner
+
+    def _run(self, given: Sequence[Any]) -> list[tuple[Any, list[list[int]]]]:
+        """Each output with its LoD. The arrays may be on the device, or be views of an input."""
+        arrays, lods = _split(given)
+        arrays = [array if isinstance(array, jax.Array) else np.asarray(array) for array in arrays]
+        feeds, count = self._saved.feeds, len(self._saved.output_names)
+        try:
+            for feed, array in zip(feeds, arrays):
+                check_feed(feed, array, self._saved.format != "PIR")
+            levels = [checked_lod(f.name, lod, len(a) if a.ndim else None) for f, lod, a in zip(feeds, lods, arrays)]
+        except PaddleError as error:
+            raise error.within(self._title) from None
+        try:
+            results = self._prepared()(arrays + levels if self._saved.has_lod else arrays)
+        except PaddleError as error:
+            shapes = ", ".join(f"{feed.name!r} of shape {list(array.shape)}" for feed, array in zip(feeds[:4], arrays))
+            raise error.within(f"{self._title}, given {shapes}" if shapes else self._title) from None
+        outputs = []
+        for name, array, lod in zip(self._saved.output_names, results, results[count:] or [()] * count):
+            if array is None:
+                raise InvalidArgument(f"{self._title}: the path that these inputs take never writes output {name!r}")
+            offsets = [np.asarray(level).tolist() for level in lod or ()]
+            outputs.append((array, offsets if offsets and _rows(array) == offsets[-1][-1] else []))
+        return outputs
+
+    def _in_order(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        names = [feed.name for feed in self._saved.feeds]
+        rest = names[len(inputs) :]
+        if len(inputs) > len(names) or named.keys() != set(rest):
+            got = f"{len(inputs)} by position" + (f" and {list(named)} by name" if named else "")
+            raise InvalidArgument(f"{self._title}: its inputs are {names}, but it was given {got}")
+        return [*inputs, *(named[name] for name in rest)]
+
+
+def _spec(name: str, value: Any) -> TensorSpec:
+    return TensorSpec(name, value.type.dtype, value.type.shape) if value.type else TensorSpec(name, None, None)
+
+
+def _split(given: Sequence[Any]) -> tuple[list[Any], list[Sequence[Any]]]:
+    pairs = [each if isinstance(each, LoDArray) else (each, ()) for each in given]
+    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+
+
+def _rows(array: Any) -> int | None:
+    return array.shape[0] if getattr(array, "ndim", 0) else None
+
+
+def _with_lod(array: Any, lod: Any) -> Any:
+    return LoDArray(array, lod) if lod else array
+
+
+def _one_or_many(outputs: list[Any]) -> Any:
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
