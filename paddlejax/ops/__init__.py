@@ -7,6 +7,7 @@ from paddlejax.ops import (  # noqa: F401
     creation,
     elementwise,
     indexing,
+    interpolation,
     linalg,
     manipulation,
     normalization,

@@ -5,8 +5,12 @@ from __future__ import annotations
 import math
 
 import jax.numpy as jnp
+import numpy as np
 
-from paddlejax.ops.declaration import Array, Namespace
+from paddlejax.ops.axes import spatial_axes
+from paddlejax.ops.creation import sizes_tensor
+from paddlejax.ops.declaration import Array, Floats, Namespace
+from paddlejax.ops.interpolation import scaled_size
 from paddlejax.ops.registry import kernel
 
 
@@ -31,3 +35,10 @@ def _align_at_axis(x: Array, y: Array, *, axis: int, xp: Namespace = jnp) -> tup
 @kernel
 def _flatten_to_matrix(x: Array, *, axis: int = 1, xp: Namespace = jnp) -> Array:
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+
+
+@kernel
+def _scaled_sizes(x: Array, *, scale: Floats, data_format: str, xp: Namespace = jnp) -> Array:
+    """The spatial sizes of `x`, each times the one number in `scale`."""
+    sizes = [scaled_size(x.shape[axis], *scale) for axis in spatial_axes(x.ndim, data_format)]
+    return sizes_tensor(sizes, np.int32, xp)

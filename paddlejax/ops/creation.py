@@ -80,24 +80,25 @@ def arange(start: Known, end: Known, step: Known, *, dtype: DType = None, xp: Na
     return (xp.arange(count) * step + start).astype(dtype)
 
 
-def _sizes(sizes: Any, dtype: DType, xp: Namespace) -> Array:
+def sizes_tensor(sizes: Any, dtype: DType, xp: Namespace) -> Array:
+    """A vector of sizes. NumPy holds symbolic ones as objects."""
     symbolic = not all(isinstance(size, int) for size in sizes)
     return np.array(sizes, object) if symbolic and xp is np else xp.asarray(sizes, dtype)
 
 
 @kernel
 def shape(input: Array, *, xp: Namespace = jnp) -> Array:
-    return _sizes(input.shape, np.int32, xp)
+    return sizes_tensor(input.shape, np.int32, xp)
 
 
 @kernel
 def shape64(input: Array, *, xp: Namespace = jnp) -> Array:
-    return _sizes(input.shape, int, xp)
+    return sizes_tensor(input.shape, int, xp)
 
 
 @kernel
 def numel(x: Array, *, xp: Namespace = jnp) -> Array:
-    return _sizes((x.size,), int, xp).reshape(())
+    return sizes_tensor((x.size,), int, xp).reshape(())
 
 
 @kernel(indices=lambda x, num_classes: IndexRange(x, 0, num_classes), index_error=InvalidArgument)

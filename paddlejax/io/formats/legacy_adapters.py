@@ -66,3 +66,13 @@ def with_bias(op: LegacyOp, name: str, bias: Value | None, **args: Any) -> Any:
     if bias and args["data_format"] != "NHWC":
         bias = op.emit("unsqueeze", x=bias, axis=(-1, -1))
     return op.emit("add", x=out, y=bias) if bias else out
+
+
+def resize_to_scaled_size(op: LegacyOp, name: str, scale: float, scale_tensor: Value | None, **args: Any) -> Any:
+    """In the first interpolation ops a scale only sets the size; later ones also place their samples by it."""
+    if args["out_size"] or args["size_tensor"] or not (scale_tensor or scale > 0):
+        return op.emit(name, **args)
+    if not scale_tensor and float(scale).is_integer():
+        return op.emit(name, scale=[scale] * {"linear_interp": 1, "trilinear_interp": 3}.get(name, 2), **args)
+    sizes = op.emit("_scaled_sizes", x=args["x"], scale=scale_tensor or scale, data_format=args["data_format"])
+    return op.emit(name, **args | {"out_size": sizes})

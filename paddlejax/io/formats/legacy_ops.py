@@ -30,6 +30,7 @@ _VALUE_LISTS = First(
     *map(Attr, ("values", *(f"{t}_values" for t in ("bool", "fp16", "fp32", "fp64", "int32", "int64"))))
 )
 _DATA_LAYOUT = Attr("data_layout")
+_INTERPOLATIONS = [f"{method}_interp" for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear")]
 
 
 def _reduction(op: str, **sources: Any) -> Row:
@@ -43,6 +44,10 @@ def _bounds(name: str) -> First:
 
 def _convolution(op: str, **sources: Any) -> Row:
     return Row(op, "Output", adapt=adapters.with_bias, bias=Slot("Bias"), **sources)
+
+
+def _interpolation(op: str, **sources: Any) -> Row:
+    return Row(op, scale_tensor=Slot("Scale"), data_format=_DATA_LAYOUT, **sources)
 
 
 LEGACY_OPS: dict[str, Row] = {
@@ -153,6 +158,12 @@ LEGACY_OPS: dict[str, Row] = {
     "layer_norm": Row("layer_norm", "Y Mean Variance"),
     "group_norm": Row("group_norm", "Y Mean Variance", data_format=_DATA_LAYOUT),
     "instance_norm": Row("instance_norm", "Y"),
+    # Images
+    **{f"{name}_v2": _interpolation(name) for name in _INTERPOLATIONS},
+    **{
+        name: _interpolation(name, adapt=adapters.resize_to_scaled_size, scale=Attr("scale", 0.0))
+        for name in _INTERPOLATIONS
+    },
     # Tensor arrays
     "write_to_array": Row("array_write", array=Slot("Out")),
     "read_from_array": Row("array_read", array=Slot("X"), i=Slot("I"), ignore="X_W"),
