@@ -153,7 +153,7 @@ LEGACY_OPS: dict[str, Row] = {
     "pool2d": Row("pool2d", kernel_size=Attr("ksize")),
     **dict.fromkeys(
         ["batch_norm", "sync_batch_norm"],
-        Row("batch_norm", "Y MeanOut VarianceOut", data_format=_DATA_LAYOUT, ignore="MomentumTensor"),
+        Row("batch_norm", "Y MeanOut VarianceOut SavedMean SavedVariance", data_format=_DATA_LAYOUT, ignore="MomentumTensor"),
     ),
     "layer_norm": Row("layer_norm", "Y Mean Variance"),
     "group_norm": Row("group_norm", "Y Mean Variance", data_format=_DATA_LAYOUT),
