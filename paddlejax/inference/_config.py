@@ -1,0 +1,147 @@
+"""Which program a predictor runs, and where."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
+from paddlejax.device import _jax
+from paddlejax.inference._enums import PrecisionType
+from paddlejax.inference._options import EngineOptions
+from paddlejax.io.formats import loading, locate
+from paddlejax.static._loaded import LoadedProgram
+
+_Path: TypeAlias = "str | os.PathLike[str]"
+
+
+class Config(EngineOptions):
+    """The settings of a predictor. Takes what `set_model` takes, another Config to copy, or nothing.
+
+    The program runs on JAX's default device unless `disable_gpu` or `enable_use_gpu` chooses one.
+    """
+
+    Precision = PrecisionType
+    Float32, Int8, Half, Bfloat16 = PrecisionType
+
+    def __init__(self, model: _Path | Config | None = None, params: _Path | None = None, /) -> None:
+        self._folder = self._program = self._params = ""
+        self._buffers: tuple[bytes, bytes] | None = None
+        self._platform, self._gpu, self._pool_mb, self._fuse = "", 0, 100, True
+        self._hints = {}
+        if isinstance(model, Config) and params is None:
+            vars(self).update(vars(model), _hints=dict(model._hints))
+        elif model is not None or params is not None:
+            self.set_model(model, params)  # type: ignore[arg-type]
+
+    def set_model(self, model: _Path, params: _Path | None = None, /) -> None:
+        """Name the program: by its folder or prefix, by its two files, or by a folder and a prefix inside it."""
+        model, self._buffers = _text(model), None
+        if params is None:
+            self._folder, self._program, self._params = model, "", ""
+        elif os.path.isdir(model) and not os.path.isfile(params := _text(params)):
+            program = locate.find_model(Path(model, params))
+            self._folder, self._program, self._params = model, str(program), str(program.with_suffix(".pdiparams"))
+        else:
+            self._folder, self._program, self._params = "", model, _text(params)
+
+    def set_prog_file(self, path: _Path, /) -> None:
+        """Name the program file."""
+        self._program, self._buffers = _text(path), None
+
+    def set_params_file(self, path: _Path, /) -> None:
+        """Name the combined parameter file."""
+        self._params, self._buffers = _text(path), None
+
+    def set_model_buffer(self, program: bytes, program_size: int, params: bytes, params_size: int, /) -> None:
+        """Give the two files' contents, of which the first `program_size` and `params_size` bytes count."""
+        self._buffers = _head(program, program_size), _head(params, params_size)
+
+    def model_dir(self) -> str:
+        """The folder or prefix that was given, if any."""
+        return self._folder
+
+    def prog_file(self) -> str:
+        """The program file that was given, if any."""
+        return self._program
+
+    def params_file(self) -> str:
+        """The parameter file that was given, if any."""
+        return self._params
+
+    def model_from_memory(self) -> bool:
+        """Whether the program comes from `set_model_buffer`."""
+        return self._buffers is not None
+
+    def disable_gpu(self) -> None:
+        """Run on the CPU, whatever other devices JAX has."""
+        self._platform = "cpu"
+
+    def enable_use_gpu(
+        self, memory_pool_init_size_mb: int, device_id: int = 0, precision_mode: PrecisionType = PrecisionType.Float32
+    ) -> None:
+        """Run on one of JAX's GPUs; Unavailable if it has none. The pool's size is a hint: JAX manages the memory."""
+        if precision_mode != PrecisionType.Float32:
+            raise Unimplemented(f"Config.enable_use_gpu: paddlejax supports only Float32, got {precision_mode!r}")
+        _jax.find("gpu", device_id)
+        self._platform, self._gpu, self._pool_mb = "gpu", device_id, memory_pool_init_size_mb
+
+    def use_gpu(self) -> bool:
+        """Whether the program will run on a GPU."""
+        return (self._platform or _jax.default().platform) == "gpu"
+
+    def gpu_device_id(self) -> int:
+        """The GPU that `enable_use_gpu` chose."""
+        return self._gpu
+
+    def memory_pool_init_size_mb(self) -> int:
+        """The size that `enable_use_gpu` was given."""
+        return self._pool_mb
+
+    def switch_ir_optim(self, x: bool = True) -> None:
+        """Turn the passes that fuse ops and change their layout on or off."""
+        self._fuse = bool(x)
+
+    def ir_optim(self) -> bool:
+        """Whether ops are fused and laid out anew."""
+        return self._fuse
+
+    def summary(self) -> str:
+        """The settings that have an effect, one to a line."""
+        rows = {"model": self._title(), "device": _jax.name_of(self._device()), "ir_optim": self._fuse}
+        return "".join(f"{name:<10}{value}\n" for name, value in rows.items())
+
+    def _title(self) -> str:
+        return "program" if self._buffers else self._program or self._folder
+
+    def _device(self) -> Any:
+        return (
+            _jax.find(self._platform, self._gpu if self._platform == "gpu" else 0) if self._platform else _jax.default()
+        )
+
+    def _load(self) -> LoadedProgram:
+        if not self._title():
+            raise NotFound("the Config names no model; give it one, or call set_model or set_model_buffer")
+        if self._buffers:
+            saved = loading.load(*self._buffers)
+        elif self._params:
+            saved = loading.load(self._program or locate.find_model(Path(self._folder)), self._params)
+        else:
+            saved = loading.load(self._title())
+        return LoadedProgram(saved, self._title(), self._device(), self._fuse)
+
+
+def _text(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidType(f"a model's path must be a string, got {type(path).__name__}; bytes go to set_model_buffer")
+    return os.fspath(path)
+
+
+def _head(buffer: Any, size: int) -> bytes:
+    data = buffer.encode() if isinstance(buffer, str) else buffer
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise InvalidType(f"set_model_buffer takes bytes, got {type(buffer).__name__}")
+    if not 0 <= size <= len(data):
+        raise InvalidArgument(f"set_model_buffer was given a size of {size} for {len(data)} bytes")
+    return bytes(data[:size])

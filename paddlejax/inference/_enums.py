@@ -1,0 +1,45 @@
+"""The enumerations of `paddle.inference`, with Paddle's numbers."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from paddlejax.core import dtypes
+
+
+class DataType(IntEnum):
+    """The element type of a handle."""
+
+    FLOAT32 = 0
+    INT64 = 1
+    INT32 = 2
+    UINT8 = 3
+    INT8 = 4
+    FLOAT16 = 5
+    BOOL = 6
+    FLOAT64 = 7
+    BFLOAT16 = 8
+
+
+class PlaceType(IntEnum):
+    """A kind of device."""
+
+    UNK = -1
+    CPU = 0
+    GPU = 1
+    XPU = 2
+    CUSTOM = 4
+
+
+class PrecisionType(IntEnum):
+    """The precision to compute in. Only `Float32`, which runs a program as it was saved, is supported."""
+
+    Float32 = 0
+    Int8 = 1
+    Half = 2
+    Bfloat16 = 3
+
+
+def get_num_bytes_of_data_type(dtype: DataType) -> int:
+    """The size of one element."""
+    return dtypes.BY_NAME[DataType(dtype).name.lower()].itemsize
