@@ -55,7 +55,7 @@ def interpolate(
         return x
 
     y = x if interp_method == "nearest" or is_inexact(x) else x.astype("float32")
-    half_pixel = not align_corners and (align_mode == 0 or interp_method == "bicubic")
+    half_pixel = not align_corners and interp_method != "nearest" and (align_mode == 0 or interp_method == "bicubic")
     # The last axis goes first: a gather of single elements is the slow kind, and enlarging makes more of them.
     for axis, size, factor in reversed(list(zip(axes, wanted, factors or [0] * len(axes), strict=True))):
         times = size // y.shape[axis]
