@@ -76,3 +76,19 @@ def resize_to_scaled_size(op: LegacyOp, name: str, scale: float, scale_tensor: V
         return op.emit(name, scale=[scale] * {"linear_interp": 1, "trilinear_interp": 3}.get(name, 2), **args)
     sizes = op.emit("_scaled_sizes", x=args["x"], scale=scale_tensor or scale, data_format=args["data_format"])
     return op.emit(name, **args | {"out_size": sizes})
+
+
+def mark_no_detections(op: LegacyOp, name: str, **args: Any) -> Any:
+    rows, _, _, lod = op.emit(name, **args)
+    rows, lod = op.emit("_mark_no_detections", x=rows, lod=lod)
+    return rows, None, None, lod
+
+
+def levels_from_bits(op: LegacyOp, name: str, **args: Any) -> Any:
+    """Before Paddle 3 there was no `qmin` or `qmax`."""
+    if "qmax" not in op.attributes:
+        if not 1 <= args["bit_length"] <= 16:
+            raise ValueError(f"bit_length must lie between 1 and 16, got {args['bit_length']}")
+        half = 2 ** (args["bit_length"] - 1)
+        args |= {"qmin": -half, "qmax": half - 1}
+    return op.emit(name, **args)

@@ -6,12 +6,12 @@ from typing import Any
 
 from paddlejax.io.formats import legacy_adapters as adapters
 from paddlejax.io.formats.attributes import AttrType
-from paddlejax.io.formats.legacy_rows import Attr, First, Row, Slot, SlotList
+from paddlejax.io.formats.legacy_rows import Attr, First, LodOf, Row, Slot, SlotList
 
 _UNCHANGED = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor log log10 log1p log2 reciprocal
     rsqrt sign sin sinh sqrt square tan tanh trunc logical_and logical_not logical_or logical_xor bitwise_and
     bitwise_not bitwise_or bitwise_xor relu elu gelu sigmoid silu softplus softmax log_softmax prelu where assign
-    share_data cumsum"""
+    share_data cumsum pixel_shuffle pad"""
 _BROADCASTING = {
     "elementwise_add": "add",
     "elementwise_sub": "subtract",
@@ -48,6 +48,10 @@ def _convolution(op: str, **sources: Any) -> Row:
 
 def _interpolation(op: str, **sources: Any) -> Row:
     return Row(op, scale_tensor=Slot("Scale"), data_format=_DATA_LAYOUT, **sources)
+
+
+def _suppression(outputs: str, **sources: Any) -> Row:
+    return Row("multiclass_nms3", outputs, bboxes=Slot("BBoxes"), lod=LodOf("BBoxes", optional=True), **sources)
 
 
 LEGACY_OPS: dict[str, Row] = {
@@ -153,7 +157,12 @@ LEGACY_OPS: dict[str, Row] = {
     "pool2d": Row("pool2d", kernel_size=Attr("ksize")),
     **dict.fromkeys(
         ["batch_norm", "sync_batch_norm"],
-        Row("batch_norm", "Y MeanOut VarianceOut SavedMean SavedVariance", data_format=_DATA_LAYOUT, ignore="MomentumTensor"),
+        Row(
+            "batch_norm",
+            "Y MeanOut VarianceOut SavedMean SavedVariance",
+            data_format=_DATA_LAYOUT,
+            ignore="MomentumTensor",
+        ),
     ),
     "layer_norm": Row("layer_norm", "Y Mean Variance"),
     "group_norm": Row("group_norm", "Y Mean Variance", data_format=_DATA_LAYOUT),
@@ -163,6 +172,37 @@ LEGACY_OPS: dict[str, Row] = {
     **{
         name: _interpolation(name, adapt=adapters.resize_to_scaled_size, scale=Attr("scale", 0.0))
         for name in _INTERPOLATIONS
+    },
+    "affine_grid": Row(
+        "affine_grid", "Output", input=Slot("Theta"), output_shape=First(Slot("OutputShape"), Attr("output_shape"))
+    ),
+    "grid_sampler": Row("grid_sample", "Output"),
+    "pad2d": Row("_pad2d", paddings=First(Slot("Paddings"), Attr("paddings"))),
+    "pad3d": Row("pad3d", paddings=First(Slot("Paddings"), Attr("paddings")), pad_value=Attr("value")),
+    # Detection
+    "prior_box": Row("prior_box", "Boxes Variances"),
+    "yolo_box": Row("yolo_box", "Boxes Scores"),
+    "multiclass_nms": _suppression("Out", adapt=adapters.mark_no_detections, rois_num=None),
+    "multiclass_nms2": _suppression("Out Index", rois_num=None),
+    "multiclass_nms3": _suppression("Out Index NmsRoisNum"),
+    "matrix_nms": Row("matrix_nms", "Out Index RoisNum", bboxes=Slot("BBoxes")),
+    # Sequences
+    "rnn": Row("rnn", "Out DropoutState State", x=Slot("Input"), dropout_state_in=None),
+    "lstm": Row("lstm", "Hidden Cell", lod=LodOf("Input")),
+    "gru": Row("gru", "- - - Hidden", lod=LodOf("Input")),
+    "sequence_pool": Row("sequence_pool", lod=LodOf("X")),
+    "crf_decoding": Row("crf_decoding", "ViterbiPath", lod=LodOf("Emission", optional=True)),
+    "viterbi_decode": Row(
+        "viterbi_decode",
+        "Scores Path",
+        potentials=Slot("Input"),
+        transition_params=Slot("Transition"),
+        lengths=Slot("Length"),
+    ),
+    # Quantisation
+    **{
+        name: Row(name, "Y", adapt=adapters.levels_from_bits, ignore="moving_rate")
+        for name in ("quantize_linear", "dequantize_linear")
     },
     # Tensor arrays
     "write_to_array": Row("array_write", array=Slot("Out")),

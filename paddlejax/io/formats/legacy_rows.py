@@ -75,9 +75,10 @@ class LodOf(Source):
     """The LoD that travels with a slot's variable."""
 
     slot: str
+    optional: bool = False
 
     def read(self, op: LegacyOp, is_list: bool) -> Any:
-        if (lod := op.lod_of(self.slot)) is None:
+        if (lod := op.lod_of(self.slot)) is None and not self.optional:
             raise InvalidArgument(f"input {self.slot} has no LoD")
         return lod
 

@@ -1,0 +1,142 @@
+"""Ops on sequences that lie end to end, with their offsets in a LoD. The offsets may be run-time values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from paddlejax.ops.declaration import Array, Arrays, Lod
+from paddlejax.ops.registry import kernel
+
+_POOL_TYPES = ("AVERAGE", "SUM", "SQRT", "MAX", "FIRST", "LAST")
+
+
+def innermost_offsets(lod: Lod | None) -> Array:
+    """The offsets that count rows."""
+    if not lod:
+        raise ValueError("the input has no LoD; feed the offsets of its sequences with it")
+    return jnp.asarray(lod[-1])
+
+
+def locate_rows(count: Any, offsets: Array) -> tuple[Array, Array, Array]:
+    """For each of `count` rows: the number of its sequence, whether it starts that, and whether it ends it."""
+    owners = jnp.cumsum(jnp.zeros(count, "int32").at[offsets[1:-1]].add(1, mode="drop"))
+    rows = jnp.arange(count)
+    return (
+        owners,
+        rows == jnp.take(offsets, owners, mode="clip"),
+        rows + 1 == jnp.take(offsets, owners + 1, mode="clip"),
+    )
+
+
+@kernel
+def sequence_pool(
+    x: Array, lod: Lod, *, is_test: bool = False, pooltype: str = "AVERAGE", pad_value: float = 0.0
+) -> tuple[Array, None, Lod]:
+    if pooltype not in _POOL_TYPES:
+        raise ValueError(f"pooltype must be one of {', '.join(_POOL_TYPES)}; got {pooltype!r}")
+    offsets = innermost_offsets(lod)
+    lengths = (offsets[1:] - offsets[:-1]).reshape((-1,) + (1,) * (x.ndim - 1))
+    if x.shape[0] == 0:
+        pooled = jnp.zeros((lengths.shape[0], *x.shape[1:]), x.dtype)
+    elif pooltype in ("FIRST", "LAST"):
+        pooled = jnp.take(x, offsets[:-1] if pooltype == "FIRST" else offsets[1:] - 1, 0, mode="clip")
+    else:
+        combine = jax.ops.segment_max if pooltype == "MAX" else jax.ops.segment_sum
+        pooled = combine(x, locate_rows(x.shape[0], offsets)[0], lengths.shape[0], indices_are_sorted=True)
+    if pooltype in ("AVERAGE", "SQRT"):
+        divisor = jnp.maximum(lengths, 1).astype(x.dtype)
+        pooled /= divisor if pooltype == "AVERAGE" else jnp.sqrt(divisor)
+    return jnp.where(lengths > 0, pooled, pad_value).astype(x.dtype), None, tuple(lod[:-1])
+
+
+def _activation(name: str) -> Callable[[Array], Array]:
+    known: dict[str, Any] = {"sigmoid": jax.nn.sigmoid, "tanh": jnp.tanh, "relu": jax.nn.relu, "identity": jnp.asarray}
+    if name not in known:
+        raise ValueError(f"an activation must be one of {', '.join(known)}; got {name!r}")
+    return known[name]
+
+
+def _recur(advance: Any, x: Array, initial: Arrays, width: int, lod: Lod, reverse: bool) -> Arrays:
+    """The states after each row. One scan serves all sequences, and goes back to `initial` (or zeros) between them."""
+    offsets = innermost_offsets(lod)
+    if any(each is not None and each.shape != (offsets.shape[0] - 1, width) for each in initial):
+        raise ValueError(f"an initial state must have shape [{offsets.shape[0] - 1}, {width}], a row for each sequence")
+    owners, starts, ends = locate_rows(x.shape[0], offsets)
+    origins = [None if each is None else jnp.take(each, owners, 0, mode="clip") for each in initial]
+
+    def step(states: Arrays, given: Arrays) -> tuple[Arrays, Arrays]:
+        row, restart, origins = given
+        states = advance(
+            row, *[jnp.where(restart, 0 if new is None else new, old) for new, old in zip(origins, states)]
+        )
+        return states, states
+
+    zeros = tuple(jnp.zeros(width, x.dtype) for _ in initial)
+    return lax.scan(step, zeros, (x, ends if reverse else starts, origins), reverse=reverse)[1]
+
+
+def _check_gates(input: Array, weight: Array, **_: object) -> None:
+    if input.ndim != 2 or weight.ndim != 2 or input.shape[1] != weight.shape[1]:
+        raise ValueError(f"an input of shape {list(input.shape)} does not suit a weight of shape {list(weight.shape)}")
+
+
+@kernel(check=_check_gates)
+def lstm(
+    input: Array,
+    h0: Array | None,
+    c0: Array | None,
+    weight: Array,
+    bias: Array,
+    lod: Lod,
+    *,
+    use_peepholes: bool = True,
+    is_reverse: bool = False,
+    is_test: bool = False,
+    gate_activation: str = "sigmoid",
+    cell_activation: str = "tanh",
+    candidate_activation: str = "tanh",
+) -> tuple[Array, Array, None, None]:
+    gate, squash, propose = map(_activation, (gate_activation, cell_activation, candidate_activation))
+    width, bias = weight.shape[0], bias.reshape(-1)
+    admit_peep, keep_peep, emit_peep = bias[4 * width :].reshape(3, width) if use_peepholes else (0, 0, 0)
+
+    def advance(row: Array, hidden: Array, memory: Array) -> Arrays:
+        candidate, admit, keep, emit = jnp.split(row + hidden @ weight, 4)
+        memory = gate(keep + memory * keep_peep) * memory + gate(admit + memory * admit_peep) * propose(candidate)
+        return gate(emit + memory * emit_peep) * squash(memory), memory
+
+    hidden, memory = _recur(advance, input + bias[: 4 * width], (h0, c0), width, lod, is_reverse)
+    return hidden, memory, None, None
+
+
+@kernel(check=_check_gates)
+def gru(
+    input: Array,
+    h0: Array | None,
+    weight: Array,
+    bias: Array | None,
+    lod: Lod,
+    *,
+    activation: str = "tanh",
+    gate_activation: str = "sigmoid",
+    is_reverse: bool = False,
+    origin_mode: bool = False,
+    is_test: bool = False,
+) -> tuple[None, None, None, Array]:
+    gate, propose, width = _activation(gate_activation), _activation(activation), weight.shape[0]
+    # Despite its shape, the weight holds two whole matrices, one after the other.
+    gate_matrix, candidate_matrix = (each.reshape(width, -1) for each in jnp.split(weight.ravel(), [2 * width**2]))
+
+    def advance(row: Array, hidden: Array) -> Arrays:
+        update, reset = jnp.split(gate(row[: 2 * width] + hidden @ gate_matrix), 2)
+        candidate = propose(row[2 * width :] + (reset * hidden) @ candidate_matrix)
+        keep = update if origin_mode else 1 - update
+        return (keep * hidden + (1 - keep) * candidate,)
+
+    (hidden,) = _recur(advance, input if bias is None else input + bias.reshape(-1), (h0,), width, lod, is_reverse)
+    return None, None, None, hidden
