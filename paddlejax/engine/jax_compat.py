@@ -44,3 +44,8 @@ def scan_counts(params: Mapping[str, Any]) -> tuple[int, int]:
 def size_at(size: Any, symbols: Mapping[str, int]) -> int:
     """A size that may be symbolic, for these values of the symbols."""
     return int(size._evaluate(symbols)) if jax.export.is_symbolic_dim(size) else size
+
+
+def symbols_in(size: Any) -> set[str]:
+    """The names of the symbols in a size."""
+    return set(size._get_vars()) if jax.export.is_symbolic_dim(size) else set()

@@ -38,6 +38,15 @@ class Flat:
             slots.update(zip(step.results, result if step.primitive.multiple_results else (result,)))
         return [slots[output] for output in self.outputs]
 
+    def steps_for(self, outputs: Sequence[int]) -> list[Step]:
+        """The steps that these slots depend on."""
+        needed, live = set(outputs), []
+        for step in reversed(self.steps):
+            if not needed.isdisjoint(step.results):
+                needed.update(step.operands)
+                live.append(step)
+        return live[::-1]
+
 
 def flatten(closed: Any) -> Flat:
     """The result of `jax.make_jaxpr`, flat."""
@@ -68,10 +77,5 @@ def flatten(closed: Any) -> Flat:
 
     flat.inputs = [new_slot(each) for each in open_jaxpr(closed)[0].invars]
     flat.outputs = inline(closed, flat.inputs)
-    needed, live = set(flat.outputs), []
-    for step in reversed(flat.steps):
-        if not needed.isdisjoint(step.results):
-            needed.update(step.operands)
-            live.append(step)
-    flat.steps = live[::-1]
+    flat.steps = flat.steps_for(flat.outputs)
     return flat

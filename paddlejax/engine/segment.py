@@ -1,20 +1,215 @@
+"""A traceable stretch of a graph, and the choice between the host, an exact executable and a bucket's."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import math
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import numpy as np
 
+from paddlejax.core.errors import PaddleError
 from paddlejax.core.graph import Graph
+from paddlejax.core.lru import Lru
+from paddlejax.engine import background, disk_cache
+from paddlejax.engine.analysis import is_small
+from paddlejax.engine.buckets import Pattern, Shapes, Sizes, Template, round_up
 from paddlejax.engine.host import Host
-from paddlejax.engine.tracing import trace
+from paddlejax.engine.jax_compat import paddle_semantics
+from paddlejax.engine.lowering import Traced
+from paddlejax.engine.tracing import Untraceable
+
+MAX_EXECUTABLES = 24  # Of each kind, exact and bucket, for one segment.
+_HOST_COST = 6  # The host is about this many times slower, so a bucket that much too large gains nothing.
+_COMPILE_COST = 40  # In runs. Padding may waste this much before a closer executable is compiled.
+_MASK_COST = 0.1  # In runs.
+_SMALL_WORK = 4  # With fewer nodes than this and small inputs, calling XLA costs more than it saves.
+_LARGE_INPUT = 100_000  # Elements. An accelerator compiles such work at once.
+_NO_SIZES = np.zeros(0, np.int32)
+_log = logging.getLogger("paddlejax")
+
+
+@dataclass
+class _Family:
+    """The calls of a segment that agree in dtypes and ranks."""
+
+    examples: list[Shapes]
+    pattern: Pattern | None = None  # None until a size has varied.
+    template: Template | None = None  # None while it is being traced, and for good if that fails.
+    pending: bool = False
+    executables: Lru[Sizes, Any] = field(default_factory=lambda: Lru(MAX_EXECUTABLES))
 
 
 class Segment:
-    def __init__(self, graph: Graph, device: Any, wait: bool) -> None:
-        self.graph, self.wait = graph, wait
-        self.compiled = jax.jit(lambda inputs: trace(graph, inputs))
+    """With `wait`, every call is compiled first. Otherwise calls start on the host while a thread compiles."""
 
-    def __call__(self, inputs: Any) -> Any:
-        if self.wait:
-            outputs, ok = self.compiled(inputs)
-            if ok is None or ok:
-                return outputs
-        return Host().run(self.graph, inputs)
+    def __init__(self, graph: Graph, device: Any, wait: bool) -> None:
+        self.graph, self._device, self._wait = graph, device, wait
+        self._weights = [array for array in graph.constants.values() if not is_small(array)]
+        self._exact: Lru[Hashable, Any] = Lru(MAX_EXECUTABLES)
+        self._families: Lru[Hashable, _Family] = Lru(8)
+        self._waste: Lru[Hashable, float] = Lru(4096)  # What each missing executable has cost so far.
+        self._queued: set[Hashable] = set()
+        self._exact_count = 0
+        self._untraceable: Untraceable | None = None
+        self._lock = threading.RLock()
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        signature = tuple(map(_type_of, inputs))
+        if executable := self._exact.get(signature):
+            run = self._exactly(executable)
+        else:
+            with self._lock:
+                run = self._choose(signature, inputs)
+        if run:
+            outputs, in_range = run(inputs)
+            if in_range is None or in_range:
+                return outputs  # type: ignore[no-any-return]
+        return Host().run(self.graph, inputs)  # It also explains an index out of range, or a failure to trace.
+
+    def _exactly(self, executable: Any) -> Callable[[Sequence[Any]], Any]:
+        return lambda inputs: executable(self._weights, list(inputs), _NO_SIZES)
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        return disk_cache.fingerprint(self.graph, self._device)
+
+    def _choose(self, signature: Any, inputs: Sequence[Any]) -> Callable[[Sequence[Any]], Any] | None:
+        elements = sum(leaf.size for leaf in jax.tree.leaves((inputs, self._weights)))
+        if not self._wait and len(self.graph.nodes) < _SMALL_WORK and elements < _LARGE_INPUT:
+            return None
+        wait = self._wait or (self._device.platform != "cpu" and elements >= _LARGE_INPUT)
+        types = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype), list(inputs))
+        family = self._family(signature, wait) if all(hasattr(each, "shape") for each in inputs) else None
+        if family and family.template and (run := self._by_bucket(family, signature, types, wait)):
+            return run
+        if self._waste.get(signature) is None and (stored := disk_cache.load(self._key(signature), self._device)):
+            return self._exactly(self._exact.put(signature, stored))
+        # The more sizes have been compiled one by one, the more often a new one must repeat.
+        repeats = _COMPILE_COST / _HOST_COST if family and (family.pending or family.template) else 2
+        if self._charge(signature, 1) >= repeats + self._exact_count // 4 or wait:
+            self._compile_exact(signature, types, wait)
+        if self._untraceable:
+            raise self._untraceable
+        executable = self._exact.get(signature)
+        return executable and self._exactly(executable)
+
+    def _family(self, signature: Any, wait: bool) -> _Family:
+        """The family of this call, with a trace begun if its sizes vary in a new way."""
+        shapes, dtypes = tuple(each[0] for each in signature), tuple(each[1] for each in signature)
+        key = dtypes, tuple(map(len, shapes))
+        family = self._families.get(key) or self._families.put(key, _Family([shapes]))
+        if shapes in family.examples or (family.pattern and family.pattern.match(shapes) is not None):
+            return family
+        examples = [*family.examples, shapes]
+        patterns = list(dict.fromkeys(Pattern.covering(examples, multiple) for multiple in (1, 32, 256)))
+        family = self._families.put(key, _Family(examples, patterns[0], pending=True))
+
+        def trace() -> None:
+            for pattern in patterns if self._families.get(key) is family else ():
+                family.pattern = pattern
+                try:
+                    family.template = Template(self.graph, pattern, dtypes, self._device.platform == "cpu")
+                    break
+                except Exception as error:  # Whatever the reason, exact shapes still work.
+                    _log.debug("no buckets for %s: %r", pattern, error)
+            family.pending = False
+
+        family.pending = self._start((key, len(examples)), trace, wait) and family.pending
+        return family
+
+    def _by_bucket(self, family: _Family, signature: Any, types: Any, wait: bool) -> Any:
+        template = family.template
+        if not template or not (all_sizes := template.pattern.match(tuple(each[0] for each in signature))):
+            return None
+        sizes = template.per_item(all_sizes)
+        coarse, fine = (tuple(round_up(size, steps) for size in sizes) for steps in (2, 4))
+        if not template.fits(sizes, coarse):
+            return None
+        self._compile_bucket(family, coarse, types, wait)
+        ready = [each for each in family.executables.items() if template.fits(sizes, each[0])]
+        bucket, executable = min(ready, key=lambda each: math.prod(each[0]), default=(coarse, None))
+        cost = math.prod(bucket) / math.prod(sizes)
+        if not executable or cost > _HOST_COST:
+            return None
+        family.executables.get(bucket)
+        if self._charge(signature, cost - 1 + _MASK_COST) > _COMPILE_COST * (1 + self._exact_count):
+            self._compile_exact(signature, types, wait)
+        elif self._charge((template, fine), math.prod(bucket) / math.prod(fine) - 1) > _COMPILE_COST:
+            self._waste.put((template, fine), 0)
+            if template.fits(sizes, fine):
+                self._compile_bucket(family, fine, types, wait)
+        return lambda inputs: template.run(executable, self._weights, inputs, all_sizes, bucket)
+
+    def _charge(self, key: Hashable, runs: float) -> float:
+        return self._waste.put(key, (self._waste.get(key) or 0) + runs)
+
+    def _key(self, *parts: Any) -> str:
+        return f"{self._fingerprint} {parts}"
+
+    def _compile_exact(self, signature: Any, types: Any, wait: bool) -> None:
+        def job() -> None:
+            self._exact.put(
+                signature,
+                self._build(self._key(signature), lambda: Traced(self.graph, types).compile(self._device, {})),
+            )
+            self._waste.put(signature, 0)
+
+        self._exact_count += self._start(signature, job, wait)
+
+    def _compile_bucket(self, family: _Family, bucket: Sizes, types: Any, wait: bool) -> None:
+        template = family.template
+        assert template
+
+        def job() -> None:
+            if any(family is each for _, each in self._families.items()):
+                key = self._key(template.pattern, [each.dtype for each in types], bucket)
+                family.executables.put(bucket, self._build(key, lambda: template.compile(self._device, bucket)))
+
+        if bucket not in dict(family.executables.items()):
+            self._start((template, bucket), job, wait)
+
+    def _build(self, key: str, compile: Callable[[], Any]) -> Any:
+        if not (executable := disk_cache.load(key, self._device)):
+            _log.info("compiling %d ops for %s", len(self.graph.nodes), key.partition(" ")[2])
+            disk_cache.store(key, executable := compile())
+        return executable
+
+    def _start(self, name: Hashable, job: Callable[[], None], wait: bool) -> bool:
+        """Run `job` now or in the background, unless it is under way or has failed. True if this call began it."""
+
+        def guarded() -> None:
+            try:
+                with paddle_semantics(), np.errstate(all="ignore"):
+                    job()
+                self._queued.discard(name)
+            except Untraceable as error:
+                self._untraceable = error
+            except PaddleError:
+                self._queued.discard(name)  # Bad input, which the host reports.
+            except Exception:
+                if self._wait:
+                    self._queued.discard(name)
+                    raise
+                _log.warning("compiling failed, so these inputs stay on the host", exc_info=True)
+
+        if name in self._queued:
+            return False
+        self._queued.add(name)
+        if wait:
+            guarded()
+        elif not background.submit(guarded):
+            self._queued.discard(name)
+            return False
+        return True
+
+
+def _type_of(value: Any) -> Any:
+    if value is None or type(value) is tuple:
+        return value and tuple(map(_type_of, value))
+    return value.shape, value.dtype

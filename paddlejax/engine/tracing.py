@@ -22,7 +22,9 @@ from paddlejax.ops import OPS
 
 # The ops that give the right answer on arrays of symbolic sizes. `equal` would not: it takes `w == 1` to be false.
 _SIZE_ARITHMETIC = frozenset(
-    ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "scale", "cast", "assign", "concat", "stack", "split", "split_with_num", "slice", "gather", "reshape", "squeeze", "unsqueeze", "flatten", "full_with_tensor", "prod", "less_than", "less_equal", "greater_than", "greater_equal"]
+    {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "scale", "prod", "cast", "assign"}
+    | {"concat", "stack", "split", "split_with_num", "slice", "gather", "reshape", "squeeze", "unsqueeze", "flatten"}
+    | {"full_with_tensor", "less_than", "less_equal", "greater_than", "greater_equal"}
 )
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from paddlejax.core.errors import PaddleError
 from paddlejax.core.graph import Graph, Node, Value, substitute, values_in
-from paddlejax.core.memory import aligned
 from paddlejax.engine.host import run_node
 from paddlejax.engine.interpreter import pair_results
 from paddlejax.ops import OPS
@@ -111,7 +110,7 @@ def _evaluate(node: Node, constants: dict[Value, Any]) -> dict[Value, Any] | Non
     if "TensorArray" in OPS[node.op].outputs or (node.op in _GROWING_OPS and not _is_small_fill(node)):
         return None
     try:
-        return {value: aligned(array) for value, array in pair_results(node, run_node(node, constants))}
+        return dict(pair_results(node, run_node(node, constants)))
     except PaddleError:
         return None  # It may lie on a path that is never taken.
 

@@ -1,0 +1,50 @@
+"""The one thread that compiles while programs go on running."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+
+_MAX_WAITING = 64
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.jobs: deque[Callable[[], None]] = deque()
+        self.lock = threading.Lock()
+        self.thread: threading.Thread | None = None
+
+    def work(self) -> None:
+        while True:
+            with self.lock:
+                # At exit, the job in hand is finished, since XLA crashes if cut off, and the rest are dropped.
+                if not self.jobs or not threading.main_thread().is_alive():
+                    self.thread = None
+                    return
+                job = self.jobs.popleft()
+            job()
+
+
+_worker = _Worker()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_worker.__init__)  # type: ignore[misc]
+
+
+def submit(job: Callable[[], None]) -> bool:
+    """Queue a job, which must not raise. False if there is no room for it now."""
+    with _worker.lock:
+        if len(_worker.jobs) >= _MAX_WAITING or not threading.main_thread().is_alive():
+            return False
+        _worker.jobs.append(job)
+        if _worker.thread is None:
+            _worker.thread = threading.Thread(target=_worker.work, name="paddlejax-compile", daemon=False)
+            _worker.thread.start()
+    return True
+
+
+def wait() -> None:
+    """Return once nothing is being compiled."""
+    while thread := _worker.thread:
+        thread.join()

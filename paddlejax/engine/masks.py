@@ -1,0 +1,207 @@
+"""What it takes to run a trace with symbolic sizes on padded arrays, and still get the exact answer.
+
+The true elements of a padded axis come first, and the rest may hold anything. That is harmless until a primitive mixes
+along the axis; then the padding must first be overwritten with the primitive's neutral value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from paddlejax.engine.jaxprs import Flat, Step
+
+is_symbolic = jax.export.is_symbolic_dim
+
+
+class Unmaskable(Exception):
+    """A primitive that is not known to be safe on padded arrays."""
+
+
+class Mix(NamedTuple):
+    """A step combines, moves or numbers the positions along an axis of this size.
+
+    If there is a `fill`, operand number `operand` needs it in the padding of its `axis`.
+    """
+
+    size: Any
+    operand: int = 0
+    axis: int = 0
+    fill: Callable[[Sequence[Any]], Any] | None = None  # Given the step's operands.
+
+
+def find_mixes(flat: Flat) -> dict[int, list[Mix]]:
+    """For each step that needs care, by its first result, how it mixes along symbolic axes."""
+    mixes, constant = {}, set(flat.literals)
+    for step in flat.steps:
+        name, shapes = step.primitive.name, [flat.types[slot].shape for slot in step.operands]
+        if name != "dim_as_value" and constant.issuperset(step.operands):
+            constant.update(step.results)
+        if name in _POSITION_BLIND or not _has_symbols([step.params, shapes]):
+            continue
+        if name not in _RULES:
+            raise Unmaskable(name)
+        rule = _RULES[name](*shapes, **step.params, constant_index=step.operands[-1:] and step.operands[-1] in constant)
+        mixes[step.results[0]] = [mix for mix in rule if is_symbolic(mix.size)]
+    return mixes
+
+
+def masked(operands: Sequence[Any], mixes: Sequence[Mix], true_size: Callable[[Any], Any]) -> list[Any]:
+    """The operands with their padding neutralised."""
+    result = list(operands)
+    for size, position, axis, fill in mixes:
+        if fill:
+            x = result[position]
+            inside = lax.broadcasted_iota(np.int32, x.shape, axis) < true_size(size)
+            result[position] = lax.select(inside, x, jnp.full(x.shape, fill(operands), x.dtype))
+    return result
+
+
+def _has_symbols(item: Any) -> bool:
+    if isinstance(item, (list, tuple, dict)):
+        return any(map(_has_symbols, item.values() if isinstance(item, dict) else item))
+    if hasattr(item, "eqns"):  # The body of a loop or branch, which may make arrays of its own.
+        shapes = [[each.params, [result.aval.shape for result in each.outvars]] for each in item.eqns]
+        return _has_symbols(shapes)
+    return bool(is_symbolic(item))
+
+
+def _refuse(condition: Any, what: str) -> None:
+    if _has_symbols(condition):
+        raise Unmaskable(what)
+
+
+def _zero(operands: Sequence[Any]) -> Any:
+    return 0
+
+
+def _one(operands: Sequence[Any]) -> Any:
+    return 1
+
+
+def _lowest(operands: Sequence[Any]) -> Any:
+    dtype = operands[0].dtype
+    return False if dtype.kind == "b" else jnp.iinfo(dtype).min if dtype.kind in "iu" else -np.inf
+
+
+def _highest(operands: Sequence[Any]) -> Any:
+    dtype = operands[0].dtype
+    return True if dtype.kind == "b" else jnp.iinfo(dtype).max if dtype.kind in "iu" else np.inf
+
+
+def _reduction(fill: Any) -> Callable[..., Iterator[Mix]]:
+    return lambda shape, *, axes, **_: (Mix(shape[axis], 0, axis, fill) for axis in axes)
+
+
+def _window(fill: Any) -> Callable[..., Iterator[Mix]]:
+    def rule(shape: Any, *, window_dimensions: Any, window_strides: Any, padding: Any, **_: Any) -> Iterator[Mix]:
+        _refuse([window_dimensions, window_strides, [low for low, _ in padding]], "a window that moves with the size")
+        for axis, (width, stride, edges) in enumerate(zip(window_dimensions, window_strides, padding)):
+            if (width, stride, *edges) != (1, 1, 0, 0):
+                yield Mix(shape[axis], 0, axis, fill if edges[1] != 0 else None)
+
+    return rule
+
+
+def _convolution(x: Any, w: Any, *, dimension_numbers: Any, padding: Any, lhs_dilation: Any, **_: Any) -> Iterator[Mix]:
+    _, feature, *spatial = dimension_numbers.lhs_spec
+    _refuse([w, x[feature], [low for low, _ in padding]], "a convolution whose filter or padding moves with the size")
+    for axis, (_, high), spread in zip(spatial, padding, lhs_dilation):
+        yield Mix(x[axis], 0, axis, _zero if is_symbolic(high) or high >= spread else None)
+
+
+def _dot(x: Any, y: Any, *, dimension_numbers: Any, **_: Any) -> Iterator[Mix]:
+    for position, (shape, axes) in enumerate(zip((x, y), dimension_numbers[0])):
+        yield from (Mix(shape[axis], position, axis, _zero) for axis in axes)  # Both, as zero times NaN is NaN.
+
+
+def _pad(shape: Any, value: Any, *, padding_config: Any, **_: Any) -> Iterator[Mix]:
+    for axis, (low, high, gap) in enumerate(padding_config):
+        _refuse([low, gap], "padding that moves with the size")
+        if (low, high, gap) != (0, 0, 0):
+            yield Mix(shape[axis], 0, axis, (lambda operands: operands[1]) if high != 0 else None)
+            yield Mix(high)
+
+
+def _reshape(shape: Any, *, new_sizes: Any, dimensions: Any, **_: Any) -> Iterator[Mix]:
+    """Safe if each symbolic axis is the outermost of those that it merges with or splits into."""
+    if dimensions is not None:
+        raise Unmaskable("a reshape that transposes")
+    old, new = ([size for size in sizes if size != 1] for sizes in (shape, new_sizes))
+    while old and new:
+        before, after = old.pop(), new.pop()
+        while before != after:
+            grow_old = not is_symbolic(before) and (is_symbolic(after) or before < after)
+            if is_symbolic(before if grow_old else after) or not (old if grow_old else new):
+                raise Unmaskable("a reshape that buries a padded axis")
+            before, after = (before * old.pop(), after) if grow_old else (before, after * new.pop())
+    return iter(())
+
+
+def _slice(shape: Any, *, start_indices: Any, limit_indices: Any, strides: Any, **_: Any) -> Iterator[Mix]:
+    _refuse([start_indices, strides], "a slice that starts at a symbolic position")
+    for size, *bounds in zip(shape, start_indices, limit_indices, strides or [1] * len(shape)):
+        if bounds != [0, size, 1]:
+            yield Mix(size)
+
+
+def _concatenate(*shapes: Any, dimension: int, **_: Any) -> Iterator[Mix]:
+    _refuse([shape[dimension] for shape in shapes[:-1]], "a concatenation along a padded axis")
+    yield Mix(shapes[-1][dimension])
+
+
+def _gather(
+    shape: Any, indices: Any, *, dimension_numbers: Any, slice_sizes: Any, mode: Any, **p: Any
+) -> Iterator[Mix]:
+    for axis, (size, taken) in enumerate(zip(shape, slice_sizes)):
+        if axis in dimension_numbers.start_index_map:
+            # XLA would clamp the index against the padded size, and not the true one.
+            _refuse(
+                [size if mode != lax.GatherScatterMode.PROMISE_IN_BOUNDS else 0], "a clamped index on a padded axis"
+            )
+            _refuse([0 if p["constant_index"] else taken], "a slice whose start and size both vary")
+            yield Mix(size)
+        elif taken != size and axis not in dimension_numbers.operand_batching_dims:
+            yield Mix(size)
+
+
+def _unpadded(parameter: str) -> Callable[..., Iterator[Mix]]:
+    def rule(shape: Any, **params: Any) -> Iterator[Mix]:
+        _refuse([shape[axis] for axis in np.ravel(params[parameter])], "a reversal or split along a padded axis")
+        return iter(())
+
+    return rule
+
+
+_POSITION_BLIND = frozenset(
+    {"abs", "acos", "acosh", "add", "and", "asin", "asinh", "atan", "atan2", "atanh", "broadcast_in_dim", "ceil"}
+    | {"clamp", "convert_element_type", "copy", "cos", "cosh", "div", "eq", "erf", "erfc", "exp", "exp2", "expm1"}
+    | {"floor", "ge", "gt", "integer_pow", "is_finite", "le", "log", "log1p", "log2", "logistic", "lt", "max", "min"}
+    | {"mul", "ne", "neg", "not", "or", "pow", "rem", "round", "rsqrt", "select_n", "sign", "sin", "sinh", "sqrt"}
+    | {"square", "squeeze", "stack", "stop_gradient", "sub", "tan", "tanh", "transpose", "xor"}
+)
+_RULES: dict[str, Callable[..., Iterator[Mix]]] = {
+    "dim_as_value": lambda *, dim, **_: iter([Mix(dim)]),
+    "iota": lambda *, shape, dimension, **_: iter([Mix(shape[dimension])]),
+    **dict.fromkeys(["reduce_sum", "reduce_or"], _reduction(_zero)),
+    **dict.fromkeys(["reduce_prod", "reduce_and"], _reduction(_one)),
+    **dict.fromkeys(["reduce_max", "argmax"], _reduction(_lowest)),
+    **dict.fromkeys(["reduce_min", "argmin"], _reduction(_highest)),
+    "cumsum": lambda shape, *, axis, **_: iter([Mix(shape[axis], 0, axis, _zero)]),
+    "reduce_window_sum": _window(_zero),
+    "reduce_window_max": _window(_lowest),
+    "conv_general_dilated": _convolution,
+    "dot_general": _dot,
+    "pad": _pad,
+    "reshape": _reshape,
+    "slice": _slice,
+    "concatenate": _concatenate,
+    "gather": _gather,
+    "rev": _unpadded("dimensions"),
+    **dict.fromkeys(["split", "unstack", "top_k"], _unpadded("axis")),
+}

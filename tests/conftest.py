@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PADDLEJAX_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+        patch.delenv("PADDLEJAX_ENGINE", raising=False)
+        yield
+
+
+@pytest.fixture(params=["host", "xla"])
+def engine(request, monkeypatch):
+    """Runs a test on each path, since small inputs alone would never reach XLA."""
+    monkeypatch.setenv("PADDLEJAX_ENGINE", request.param)
+    return request.param

@@ -1,0 +1,99 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from nets import Net, attention, detector, randn
+
+from paddlejax.engine import buckets
+from paddlejax.engine.buckets import Pattern, round_up
+from paddlejax.errors import InvalidArgument
+
+
+@pytest.fixture(autouse=True)
+def poisoned_padding(monkeypatch):
+    monkeypatch.setattr(buckets, "PADDING", np.nan)
+
+
+def assert_same(got, want):
+    for a, b in zip(*[each if isinstance(each, tuple) else [each] for each in (got, want)], strict=True):
+        np.testing.assert_allclose(a, b, atol=2e-5, rtol=2e-5, strict=True)
+
+
+def test_pages_of_many_sizes_share_one_executable(on, compiles):
+    compiled, reference = on("xla", detector()), on("host", detector(fuse=False))
+    for shape in [(1, 3, 32, 64), (2, 3, 160, 224), (3, 3, 192, 256), (1, 3, 160, 256)]:
+        assert_same(compiled(randn(*shape)), reference(randn(*shape)))
+    assert [tuple(symbols.values()) for symbols in compiles] == [(), (1, 6, 8)]
+
+
+def test_attention_ignores_the_padding(on, compiles):
+    compiled, reference = on("xla", attention()), on("host", attention())
+    for shape in [(1, 3), (2, 9), (5, 10), (1, 12)]:
+        ids = np.random.default_rng(0).integers(11, size=shape)
+        assert_same(compiled(ids), reference(ids))
+    assert len(compiles) == 2
+    with pytest.raises(InvalidArgument, match=r"embedding.*index 11 is outside \[0, 11\)"):
+        compiled(np.full((2, 10), 11))
+
+
+POOL = {"kernel_size": (2, 3), "strides": (2, 2), "ceil_mode": True}
+MASKABLE = {
+    "mean over the batch": lambda net, x: net.subtract(x=x, y=net.mean(x=x, axis=(0,))),
+    "max": lambda net, x: net.max(x=x, axis=(3,)),
+    "min": lambda net, x: net.min(x=x),
+    "prod": lambda net, x: net.prod(x=x, axis=(3,)),
+    "all": lambda net, x: net.all(x=net.isfinite(x=x), axis=(3,)),
+    "argmin": lambda net, x: net.argmin(x=x, axis=3),
+    "reversed cumsum": lambda net, x: net.cumsum(x=x, axis=3, reverse=True, exclusive=True),
+    "max pool": lambda net, x: net.pool2d(x=x, **POOL),
+    "average pool": lambda net, x: net.pool2d(x=x, pooling_type="avg", paddings=(1, 1), **POOL),
+    "dilated": lambda net, x: net.conv(x, 2, 2, dilations=(2, 2), paddings=(2, 2)),
+    "transposed": lambda net, x: net.conv2d_transpose(x=x, filter=net.weight(2, 2, 3, 3), strides=(2, 2)),
+    "last column": lambda net, x: net.slice(input=x, axes=(3,), starts=(-1,), ends=(0,), decrease_axis=(3,)),
+    "tail": lambda net, x: net.slice(input=x, axes=(3,), starts=(2,), ends=(2**31 - 1,)),
+    "first item": lambda net, x: net.slice(input=x, axes=(0,), starts=(0,), ends=(1,)),
+    "sizes": lambda net, x: net.shape(input=x),
+    "rows": lambda net, x: net.reshape(x=net.transpose(x=net.sum(x=x, axis=(0,)), perm=(2, 0, 1)), shape=(-1, 2)),
+}
+EXACT_ONLY = {
+    "buried axis": lambda net, x: net.reshape(x=x, shape=(0, -1)),
+    "concatenation": lambda net, x: net.concat(x=(x, x), axis=3),
+    "squeeze of what may be 1": lambda net, x: net.squeeze(x=x),
+    "top k": lambda net, x: net.topk(x=x, k=2),
+    "SAME with a stride": lambda net, x: net.conv(x, 2, 2, stride=2, padding_algorithm="SAME"),
+}
+
+
+@pytest.mark.parametrize("name", [*MASKABLE, *EXACT_ONLY])
+def test_padding_never_changes_a_result(on, compiles, name):
+    net = Net()
+    out = (MASKABLE | EXACT_ONLY)[name](net, net.input(-1, 2, 4, -1))
+    compiled, reference = on("xla", net.program(out)), on("host", net.program(out))
+    for shape in [(2, 2, 4, 4), (5, 2, 4, 9), (1, 2, 4, 10)]:
+        assert_same(compiled(randn(*shape)), reference(randn(*shape)))
+    assert any(compiles) == (name in MASKABLE)
+
+
+def test_an_input_too_small_for_the_trace_is_refused_as_on_the_host(on):
+    net = Net()
+    program = on("xla", net.program(net.conv(net.input(1, 1, 5, -1), 1, 1, 5, paddings=(0, 0))))
+    assert [program(randn(1, 1, 5, width)).shape[3] for width in (8, 7)] == [4, 3]
+    with pytest.raises(InvalidArgument, match="smaller than the filter"):
+        program(randn(1, 1, 5, 3))
+
+
+@given(st.integers(1, 10**6), st.sampled_from([2, 4]))
+def test_a_bucket_is_a_little_larger_and_its_own_bucket(size, steps):
+    bucket = round_up(size, steps)
+    assert size <= bucket < size * (1 + 1 / steps)
+    assert round_up(bucket, steps) == bucket
+
+
+@given(st.lists(st.tuples(*[st.integers(1, 200)] * 3), min_size=2, max_size=4), st.sampled_from([1, 32]))
+def test_a_pattern_matches_its_examples(shapes, multiple):
+    pattern = Pattern.covering([(shape,) for shape in shapes], multiple)
+    for shape in shapes:
+        sizes = pattern.match((shape,))
+        assert shape == tuple(a if isinstance(a, int) else math.prod((a[0], sizes[a[1]])) for a in pattern.axes[0])

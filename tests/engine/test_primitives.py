@@ -1,0 +1,85 @@
+"""The NumPy rules and the CPU forms, against XLA's own primitives."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jax import lax
+from nets import randn
+
+from paddlejax.engine import cpu_forms, numpy_primitives
+from paddlejax.engine.jax_compat import bind
+from paddlejax.engine.jaxprs import flatten
+
+INDEX = np.array([[2, 0], [-1, 2]], "int32")
+FUNCTIONS = {
+    "arithmetic": lambda x: (jnp.sqrt(abs(x)) ** 3 - jax.nn.sigmoid(x) / lax.rsqrt(x * x + 1), lax.erf(x), x.round()),
+    "integers": lambda x: ((n := (x * 9).astype("int32")) // 4, n % -3, lax.div(n, 4), lax.round(n / 2)),
+    "reductions": lambda x: (x.sum((0, 2)), x.max(1), x.prod(), (x > 0).all(0), (x > 0).any(2), x.argmin(1)),
+    "cumsum": lambda x: (x.cumsum(1), lax.cumsum(x, 2, reverse=True)),
+    "top_k": lambda x: lax.top_k(abs(x).round(), 3),
+    "shapes": lambda x: (
+        x.T[::2, ::-1],
+        jnp.tile(x, 2),
+        jnp.stack([x, x], 1),
+        *jnp.split(x, [1], 2),
+        jnp.indices((2, 3)),
+    ),
+    "pad": lambda x: lax.pad(x, 7.0, [(1, -1, 0), (-2, 2, 1), (0, 1, 2)]),
+    "dynamic slices": lambda x: (
+        lax.dynamic_slice(x, (1, 9, 0), (2, 2, 3)),
+        lax.dynamic_update_slice(x, x[:1] * 2, (5, 0, 0)),
+    ),
+    "gather": lambda x: (x[INDEX], x[:, INDEX], x[INDEX, 1:3, INDEX], x.take(INDEX * 9, 2, mode="clip")),
+    "batched gather": lambda x: jnp.take_along_axis(x, (x > 0).astype("int32")[:, :2], 1),
+    "scatter": lambda x: (x.at[:, 1:3].set(5), x.at[INDEX].add(x[0]), x.at[:, INDEX * 2, 1].max(0.5), x.at[...].set(1)),
+    "batched scatter": lambda x: jax.vmap(lambda row, i: row.at[i].add(1))(x, jnp.arange(3)),
+    "dot": lambda x: (jnp.einsum("bij,bkj->kbi", x, x), jnp.einsum("abc,dbe->edca", x, x)),
+    "window": lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, 2, 3), (2, 1, 2), [(0, 0), (1, 0), (1, 2)]),
+    "scan": lambda x: lax.scan(lambda c, row: (c * x[0] + row, c - 1), x[1], x, reverse=True),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_numpy_gives_what_xla_gives(name, monkeypatch):
+    monkeypatch.delattr(numpy_primitives, "bind")
+    x = randn(3, 4, 5)
+    got = numpy_primitives.evaluate(flatten(jax.make_jaxpr(FUNCTIONS[name])(x)), [x])
+    for a, b in zip(got, jax.tree.leaves(jax.jit(FUNCTIONS[name])(x)), strict=True):
+        np.testing.assert_allclose(a, np.asarray(b), 1e-5, 1e-5, strict=True)
+
+
+def test_a_primitive_without_a_rule_goes_to_jax():
+    (got,) = numpy_primitives.evaluate(flatten(jax.make_jaxpr(lax.lgamma)(randn(2))), [np.float32([1, 4])])
+    np.testing.assert_allclose(got, np.log([1, 6]), atol=1e-6)
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+@settings(max_examples=60)
+@given(
+    window=st.sampled_from([(1, 1), (2, 2), (3, 3), (1, 3), (5, 4)]),
+    channels=st.sampled_from([(3, 8, 1), (4, 4, 4), (4, 8, 4), (6, 4, 2), (16, 8, 1)]),
+    strides=pairs(1, 2),
+    padding=st.sampled_from([((0, 0), (0, 0)), ((1, 1), (1, 1)), ((2, 0), (-1, 3))]),
+    dilations=st.sampled_from([((1, 1), (1, 1)), ((1, 1), (1, 1)), ((2, 2), (1, 1)), ((1, 1), (2, 1))]),
+)
+def test_every_form_of_a_convolution_agrees(window, channels, strides, padding, dilations):
+    cin, cout, groups = channels
+    x, w = randn(2, 9, 10, cin), randn(*window, cin // groups, cout)
+
+    def convolve(x, w):
+        return lax.conv_general_dilated(x, w, strides, padding, *dilations, ("NHWC", "HWIO", "NHWC"), groups)
+
+    def tuned(step, *operands):
+        result = cpu_forms.FORMS[step.primitive.name](*operands, **step.params)
+        return bind(step.primitive, step.params, *operands) if result is NotImplemented else result
+
+    flat = flatten(jax.make_jaxpr(convolve)(x, w))
+    want, got = jax.jit(lambda x, w: (convolve(x, w), *flat.run([x, w], tuned)))(x, w)
+    np.testing.assert_allclose(got, want, atol=1e-4)
+    np.testing.assert_allclose(numpy_primitives.evaluate(flat, [x, w])[0], want, atol=1e-4)
