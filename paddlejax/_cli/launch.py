@@ -1,4 +1,4 @@
-"""Runs a script, a module or a command, unmodified, with paddlejax as `paddle`."""
+"""Runs a script or a module, unmodified, with paddlejax as `paddle`."""
 
 from __future__ import annotations
 
@@ -7,25 +7,20 @@ import code
 import os
 import pkgutil
 import runpy
-import shutil
-import subprocess
 import sys
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
 
 from paddlejax._alias import install_as_paddle
-from paddlejax.core.errors import NotFound
+from paddlejax._cli import COMMANDS, main
 
-USAGE = "python -m paddlejax [script.py | -m module | -c code | -] [ARGS]"
-_COMMANDS = ("demo", "infer", "inspect", "run", "-h", "--help", "--version")
+_USAGE = "python -m paddlejax [script.py | -m module | -c code | -] [ARGS]"
 
 
 def launch(args: list[str]) -> None:
     """Do in this process what `python ARGS` does."""
-    if args and args[0] in _COMMANDS and not os.path.isfile(args[0]):
-        from paddlejax._cli import main
-
+    if args and args[0] in (*COMMANDS, "-h", "--help", "--version") and not os.path.isfile(args[0]):
         sys.exit(main(args))
     install_as_paddle()
     try:
@@ -39,19 +34,6 @@ def launch(args: list[str]) -> None:
             frames = frames.tb_next
         sys.excepthook = lambda kind, value, _: hook(kind, value.with_traceback(frames), frames)
         raise
-
-
-def run_command(command: list[str]) -> NoReturn:
-    """Hand this process over to an installed command."""
-    # The commands of our own environment come first, whether or not it is activated.
-    path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
-    if not (program := shutil.which(command[0], path=path)):
-        hint = f"; run a script with `python -m paddlejax {command[0]}`" if command[0].endswith(".py") else ""
-        raise NotFound(f"there is no command {command[0]!r}{hint}")
-    install_as_paddle()
-    if os.name == "nt":  # There `exec` does not wait.
-        sys.exit(subprocess.call([program, *command[1:]]))
-    os.execv(program, [program, *command[1:]])
 
 
 def _run_as_main(args: list[str]) -> None:
@@ -93,11 +75,11 @@ def _new_main(argv: list[str], folder: str, always: bool = False, **names: Any) 
         sys.path[0] = folder
     elif always:
         sys.path.insert(0, folder)
-    sys.modules["__main__"] = main = ModuleType("__main__")
-    vars(main).update(names, __builtins__=builtins, __cached__=None)
-    return vars(main)
+    sys.modules["__main__"] = module = ModuleType("__main__")
+    vars(module).update(names, __builtins__=builtins, __cached__=None)
+    return vars(module)
 
 
 def _refuse(cause: str) -> NoReturn:
-    print(f"paddlejax: {cause}\nusage: {USAGE}", file=sys.stderr)
+    print(f"paddlejax: {cause}\nusage: {_USAGE}", file=sys.stderr)
     sys.exit(2)

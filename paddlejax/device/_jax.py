@@ -19,7 +19,7 @@ def devices(platform: str) -> list[Any]:
 
 def default() -> Any:
     """Where JAX puts new arrays."""
-    chosen = jax.config.jax_default_device
+    chosen = jax.default_device.value
     return devices(chosen)[0] if isinstance(chosen, str) else chosen or jax.local_devices()[0]
 
 
