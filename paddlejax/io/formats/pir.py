@@ -8,9 +8,10 @@ from collections.abc import Hashable
 from typing import Any
 
 from paddlejax.core import dtypes
-from paddlejax.core.errors import InvalidArgument, Unimplemented, as_paddle_error
+from paddlejax.core.errors import InvalidArgument, PaddleError, Unimplemented, as_paddle_error
 from paddlejax.core.graph import Graph, TensorType, Value
-from paddlejax.io.formats.saved import SavedProgram
+from paddlejax.io.formats import limits
+from paddlejax.io.formats.saved import SavedProgram, by_column
 from paddlejax.io.formats.scopes import Scope
 from paddlejax.ops.registry import LIST_OPERANDS, MUTABLE_ATTRIBUTES, OPS, Op
 
@@ -24,6 +25,7 @@ _NON_FINITE = {"INF": "inf", "-INF": "-inf", "NaN": "nan", "NAN": "nan"}
 
 def read_pir(data: bytes) -> SavedProgram:
     """The program in `data`, without the values of its parameters."""
+    limits.check_op_count(data.count(b'"O"'))  # Each op has one list of results.
     try:
         document = json.loads(data)
     except RecursionError:
@@ -35,14 +37,16 @@ def read_pir(data: bytes) -> SavedProgram:
         raise InvalidArgument("it is JSON, but not a Paddle program: it has no PIR base_code")
     if header.get("version") not in VERSIONS:
         raise Unimplemented(f"it is PIR version {header.get('version')!r}; versions 1 to {VERSIONS[-1]} can be read")
-    reader, scope = _Reader(), Scope()
+    reader, scope = _Reader(len(data)), Scope()
     try:
         reader.block(document["program"]["regions"][0], scope)
-    except (AttributeError, KeyError, TypeError) as error:
+    except PaddleError:
+        raise
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise InvalidArgument(f"its structure is damaged: {error!r}") from None
     if not reader.fetches:
         raise InvalidArgument("the program has no fetch op, so it has no outputs; it was not saved for inference")
-    _, names, outputs = zip(*sorted(reader.fetches, key=lambda fetch: fetch[0]))
+    _, names, outputs = zip(*by_column(reader.fetches, "fetch"))
     graph = Graph(tuple(reader.feeds), tuple(scope.nodes), outputs)
     version, unsupported = str(header["version"]), list(reader.unsupported)
     return SavedProgram(graph, list(names), reader.parameters, False, "PIR", version, reader.counts, unsupported)
@@ -51,7 +55,9 @@ def read_pir(data: bytes) -> SavedProgram:
 def table_op(kind: str) -> Op | None:
     """The op for a type such as `1.add`, or for its in-place twin `1.add_`."""
     dialect, _, name = kind.partition(".")
-    return OPS.get(name) or OPS.get(name.removesuffix("_")) if dialect == "1" and not name.startswith("_") else None
+    if dialect != "1" or name.startswith("_"):
+        return None
+    return OPS.get(name) or OPS.get(name.removesuffix("_"))
 
 
 def _attribute(entry: dict[str, Any]) -> Any:
@@ -76,7 +82,8 @@ def _tensor_type(entry: dict[str, Any]) -> TensorType | None:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
+        self.reads_left = size  # Many ops could name one long list, and make the graph quadratic in the file.
         self.feeds: list[Value] = []
         self.fetches: list[tuple[int, str, Value]] = []
         self.parameters: dict[str, Value] = {}
@@ -123,6 +130,8 @@ class _Reader:
             self._define(scope, result["%"], result["TT"], [Value() for _ in result["TT"]["D"]] if listed else Value())
 
     def _define(self, scope: Scope, number: int, declared: Any, value: Any) -> Any:
+        if number and number in self.variables:
+            raise InvalidArgument(f"value {number} is defined twice")
         keys: list[Hashable] = [number]
         values, types = [value], [declared]
         if isinstance(value, (list, tuple)):
@@ -137,7 +146,11 @@ class _Reader:
     def _variable(self, operand: Any) -> Any:
         if operand["%"] not in self.variables:
             raise InvalidArgument(f"it uses value {operand['%']}, which is not defined")
-        return self.variables[operand["%"]]
+        variable = self.variables[operand["%"]]
+        self.reads_left -= len(variable) if isinstance(variable, list) else 1
+        if self.reads_left < 0:
+            raise InvalidArgument("the ops have more operands in all than the file has bytes")
+        return variable
 
     def _operands(self, op: Any, scope: Scope) -> list[Any]:
         def read(key: Hashable) -> Value:
@@ -153,7 +166,7 @@ class _Reader:
 
     def _table_op(self, op: Any, declared: Op, scope: Scope, origin: str) -> None:
         args, operands = self._attributes(op), self._operands(op, scope)
-        for name in args.keys() - declared.parameters.keys():
+        for name in sorted(args.keys() - {each.name for each in declared.attributes}):
             if args.pop(name):
                 raise NotImplementedError(f"attribute {name}")
         mutable = [each for each in declared.attributes if each.kind in MUTABLE_ATTRIBUTES and each.name not in args]
@@ -177,7 +190,11 @@ class _Reader:
     def _parameter(self, name: str, result: Any, scope: Scope) -> None:
         if scope.parent or not isinstance(name, str):
             raise InvalidArgument("a parameter must have a name and stand in the top block")
-        self._define(scope, result["%"], result["TT"], self.parameters.setdefault(name, Value(name)))
+        if name.endswith("__non_persistable"):  # An rnn's random state: no file holds it, and inference never reads it.
+            (value,) = scope.emit("full", {"shape": (), "value": 0, "dtype": dtypes.BY_NAME["uint8"]}, name)
+        else:
+            value = self.parameters.setdefault(name, Value(name))
+        self._define(scope, result["%"], result["TT"], value)
 
     def _data(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
         name, (result,) = str(attributes["name"]), op["O"]
@@ -196,7 +213,9 @@ class _Reader:
         self.fetches.append((int(attributes["col"]), str(attributes["name"]), value))
 
     def _combine(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
-        self.variables[op["O"][0]["%"]] = [self._variable(operand) for operand in op["I"]]
+        self.variables[op["O"][0]["%"]] = members = [self._variable(operand) for operand in op["I"]]
+        if any(isinstance(member, list) for member in members):
+            raise InvalidArgument("a list cannot hold lists")
 
     def _split(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
         self.variables.update(zip([result["%"] for result in op["O"]], self._variable(op["I"][0])))
