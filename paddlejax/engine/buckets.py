@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -121,9 +122,20 @@ class Template:
             calls.append(executable(weights, arguments, mixed))
         outputs = []
         for parts, kind in zip(zip(*[call[0] for call in calls]), self._outputs):
-            cropped = [np.asarray(part)[(*[slice(true.get(size, size)) for size in kind.shape], ...)] for part in parts]
+            window: Any = (*[slice(true.get(size, size)) for size in kind.shape], ...)
+            cropped = [np.asarray(part)[window] for part in parts]
             outputs.append(cropped[0] if len(cropped) == 1 else np.concatenate(cropped))
         return outputs, all(flag is None or flag for _, flag in calls)
+
+
+def find_template(graph: Graph, examples: Sequence[Shapes], dtypes: Sequence[Any], by_item: bool) -> Template | None:
+    """The most general template that covers the examples, if there is any."""
+    for pattern in dict.fromkeys(Pattern.covering(examples, multiple) for multiple in (1, 32, 256)):
+        try:
+            return Template(graph, pattern, dtypes, by_item)
+        except Exception as error:  # Whatever the reason, exact shapes still work.
+            logging.getLogger("paddlejax").debug("no buckets for %s: %r", pattern, error)
+    return None
 
 
 def _pad(array: np.ndarray, symbolic: Sequence[Any], values: Mapping[Any, int]) -> np.ndarray:

@@ -18,7 +18,7 @@ COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": ""}
 def _taps(x: Array, window: Any, strides: Any, padding: Any, dilation: Any, fill: Any = 0) -> list[Array]:
     """For each place in the window, what it sees of `x` as the window moves."""
     # Without the barrier, XLA would compute the padding and all that leads to it again for every tap.
-    x = lax.optimization_barrier(lax.pad(x, np.array(fill, x.dtype), [(*edges, 0) for edges in padding]))
+    x = lax.optimization_barrier(lax.pad(x, np.array(fill, x.dtype), [(low, high, 0) for low, high in padding]))
     spans = [n - (k - 1) * gap for n, k, gap in zip(x.shape, window, dilation)]
     starts = itertools.product(*[range(0, k * gap, gap) for k, gap in zip(window, dilation)])
     return [lax.slice(x, start, [a + span for a, span in zip(start, spans)], strides) for start in starts]

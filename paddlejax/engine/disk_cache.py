@@ -91,7 +91,8 @@ def load(key: str, device: Any) -> Any:
             return None
         with contextlib.suppress(OSError):
             path.touch()  # Eviction goes by age.
-        return serialize_executable.deserialize_and_load(*pickle.loads(payload), device.client, [device])
+        code, arguments, results = pickle.loads(payload)
+        return serialize_executable.deserialize_and_load(code, arguments, results, device.client, [device])
     except Exception as error:
         _log.debug("cannot read the compile cache: %s", error)
         return None

@@ -23,6 +23,11 @@ def paddle_semantics() -> Iterator[None]:
         yield
 
 
+def jax_setting(name: str) -> Any:
+    """The value in force of a JAX option, such as `jax_default_device`."""
+    return getattr(jax.config, name)
+
+
 def open_jaxpr(closed: Any) -> tuple[Any, list[Any]]:
     """A traced function's equations and constants. From JAX 0.12 on, one object holds both."""
     return getattr(closed, "jaxpr", closed), list(getattr(closed, "consts", ()))
@@ -41,7 +46,7 @@ def scan_counts(params: Mapping[str, Any]) -> tuple[int, int]:
     return len(constants), len(carried)
 
 
-def size_at(size: Any, symbols: Mapping[str, int]) -> int:
+def size_at(size: Any, symbols: Any) -> int:
     """A size that may be symbolic, for these values of the symbols."""
     return int(size._evaluate(symbols)) if jax.export.is_symbolic_dim(size) else size
 

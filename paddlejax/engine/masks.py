@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from paddlejax.engine.jaxprs import Flat, Step
+from paddlejax.engine.jaxprs import Flat
 
 is_symbolic = jax.export.is_symbolic_dim
 
@@ -26,13 +26,11 @@ class Unmaskable(Exception):
 class Mix(NamedTuple):
     """A step combines, moves or numbers the positions along an axis of this size.
 
-    If there is a `fill`, operand number `operand` needs it in the padding of its `axis`.
+    Where the padding would reach the result, `repair(operands, true size)` changes the list of operands first.
     """
 
     size: Any
-    operand: int = 0
-    axis: int = 0
-    fill: Callable[[Sequence[Any]], Any] | None = None  # Given the step's operands.
+    repair: Callable[[list[Any], Any], None] | None = None
 
 
 def find_mixes(flat: Flat) -> dict[int, list[Mix]]:
@@ -54,12 +52,30 @@ def find_mixes(flat: Flat) -> dict[int, list[Mix]]:
 def masked(operands: Sequence[Any], mixes: Sequence[Mix], true_size: Callable[[Any], Any]) -> list[Any]:
     """The operands with their padding neutralised."""
     result = list(operands)
-    for size, position, axis, fill in mixes:
-        if fill:
-            x = result[position]
-            inside = lax.broadcasted_iota(np.int32, x.shape, axis) < true_size(size)
-            result[position] = lax.select(inside, x, jnp.full(x.shape, fill(operands), x.dtype))
+    for size, repair in mixes:
+        if repair:
+            repair(result, true_size(size))
     return result
+
+
+def _filled(shape: Any, axis: int, fill: Any, operand: int = 0) -> Mix:
+    """The padding along `axis` must hold `fill(operands)`, unless that is None."""
+
+    def repair(operands: list[Any], size: Any) -> None:
+        x = operands[operand]
+        inside = lax.broadcasted_iota(np.int32, x.shape, axis) < size
+        operands[operand] = lax.select(inside, x, jnp.full(x.shape, fill(operands), x.dtype))
+
+    return Mix(shape[axis], repair if fill else None)
+
+
+def _clamped(last: Any, column: int) -> Mix:
+    """A gather would clamp this column of its indices against the padded size, and not the true one."""
+
+    def repair(operands: list[Any], last: Any) -> None:
+        operands[1] = operands[1].at[..., column].min(last.astype(operands[1].dtype))
+
+    return Mix(last, repair)
 
 
 def _has_symbols(item: Any) -> bool:
@@ -95,7 +111,7 @@ def _highest(operands: Sequence[Any]) -> Any:
 
 
 def _reduction(fill: Any) -> Callable[..., Iterator[Mix]]:
-    return lambda shape, *, axes, **_: (Mix(shape[axis], 0, axis, fill) for axis in axes)
+    return lambda shape, *, axes, **_: (_filled(shape, axis, fill) for axis in axes)
 
 
 def _window(fill: Any) -> Callable[..., Iterator[Mix]]:
@@ -103,7 +119,7 @@ def _window(fill: Any) -> Callable[..., Iterator[Mix]]:
         _refuse([window_dimensions, window_strides, [low for low, _ in padding]], "a window that moves with the size")
         for axis, (width, stride, edges) in enumerate(zip(window_dimensions, window_strides, padding)):
             if (width, stride, *edges) != (1, 1, 0, 0):
-                yield Mix(shape[axis], 0, axis, fill if edges[1] != 0 else None)
+                yield _filled(shape, axis, fill if edges[1] != 0 else None)
 
     return rule
 
@@ -112,19 +128,19 @@ def _convolution(x: Any, w: Any, *, dimension_numbers: Any, padding: Any, lhs_di
     _, feature, *spatial = dimension_numbers.lhs_spec
     _refuse([w, x[feature], [low for low, _ in padding]], "a convolution whose filter or padding moves with the size")
     for axis, (_, high), spread in zip(spatial, padding, lhs_dilation):
-        yield Mix(x[axis], 0, axis, _zero if is_symbolic(high) or high >= spread else None)
+        yield _filled(x, axis, _zero if is_symbolic(high) or high >= spread else None)
 
 
 def _dot(x: Any, y: Any, *, dimension_numbers: Any, **_: Any) -> Iterator[Mix]:
     for position, (shape, axes) in enumerate(zip((x, y), dimension_numbers[0])):
-        yield from (Mix(shape[axis], position, axis, _zero) for axis in axes)  # Both, as zero times NaN is NaN.
+        yield from (_filled(shape, axis, _zero, position) for axis in axes)  # Both, as zero times NaN is NaN.
 
 
 def _pad(shape: Any, value: Any, *, padding_config: Any, **_: Any) -> Iterator[Mix]:
     for axis, (low, high, gap) in enumerate(padding_config):
         _refuse([low, gap], "padding that moves with the size")
         if (low, high, gap) != (0, 0, 0):
-            yield Mix(shape[axis], 0, axis, (lambda operands: operands[1]) if high != 0 else None)
+            yield _filled(shape, axis, (lambda operands: operands[1]) if high != 0 else None)
             yield Mix(high)
 
 
@@ -160,12 +176,11 @@ def _gather(
 ) -> Iterator[Mix]:
     for axis, (size, taken) in enumerate(zip(shape, slice_sizes)):
         if axis in dimension_numbers.start_index_map:
-            # XLA would clamp the index against the padded size, and not the true one.
-            _refuse(
-                [size if mode != lax.GatherScatterMode.PROMISE_IN_BOUNDS else 0], "a clamped index on a padded axis"
-            )
             _refuse([0 if p["constant_index"] else taken], "a slice whose start and size both vary")
+            _refuse([size if mode == lax.GatherScatterMode.FILL_OR_DROP else 0], "a filling gather on a padded axis")
             yield Mix(size)
+            if mode == lax.GatherScatterMode.CLIP:
+                yield _clamped(size - taken, dimension_numbers.start_index_map.index(axis))
         elif taken != size and axis not in dimension_numbers.operand_batching_dims:
             yield Mix(size)
 
@@ -192,7 +207,7 @@ _RULES: dict[str, Callable[..., Iterator[Mix]]] = {
     **dict.fromkeys(["reduce_prod", "reduce_and"], _reduction(_one)),
     **dict.fromkeys(["reduce_max", "argmax"], _reduction(_lowest)),
     **dict.fromkeys(["reduce_min", "argmin"], _reduction(_highest)),
-    "cumsum": lambda shape, *, axis, **_: iter([Mix(shape[axis], 0, axis, _zero)]),
+    "cumsum": lambda shape, *, axis, **_: iter([_filled(shape, axis, _zero)]),
     "reduce_window_sum": _window(_zero),
     "reduce_window_max": _window(_lowest),
     "conv_general_dilated": _convolution,

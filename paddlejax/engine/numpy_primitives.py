@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from paddlejax.engine.jax_compat import bind, scan_counts
 from paddlejax.engine.jaxprs import Flat, Step, flatten
 
-Array = np.ndarray
+Array = Any
 
 
 def evaluate(flat: Flat, inputs: Sequence[Any]) -> list[Any]:
@@ -107,9 +107,9 @@ def _convolve(x: Array, w: Array, *, dimension_numbers: Any, feature_group_count
     around = [(1, *each, 1) for each in (taps, p["window_strides"], p["lhs_dilation"], p["rhs_dilation"])]
     view = _windows(x, 0, around[0], around[1], [(0, 0), *p["padding"], (0, 0)], around[2], around[3])
     view = np.moveaxis(view.squeeze((rank + 2, -1)), rank + 1, -1)  # Batch, position, place in the window, channel.
-    positions, places = view.shape[: rank + 1], list(range(rank + 1))
+    positions, places = view.shape[: rank + 1], "ijklmn"[:rank]
     if w.shape[-2:] == (1, groups):
-        out = np.einsum(view, [..., *places], w.reshape(*taps, groups), places, [..., rank])
+        out = np.einsum(f"...{places}c,{places}c->...c", view, w.reshape(*taps, groups))
     else:
         parts = zip(np.split(view, groups, -1), np.split(w, groups, -1))
         products = [a.reshape(math.prod(positions), -1) @ b.reshape(-1, b.shape[-1]) for a, b in parts]

@@ -12,6 +12,7 @@ from jax.interpreters import ad, batching, mlir
 from paddlejax.core.errors import Unimplemented
 from paddlejax.core.graph import Graph, Node, Value
 from paddlejax.engine.analysis import is_small
+from paddlejax.engine.jax_compat import jax_setting
 from paddlejax.engine.tracing import Tracer, Untraceable
 
 
@@ -19,9 +20,9 @@ def apply(graph: Graph, constants: Mapping[Value, Any], inputs: Sequence[Any]) -
     """The outputs of `graph` with other values for its constants, under the caller's JAX settings."""
     tracer = _UserTracer()
     # Where a parameter decides a shape, it must be the saved one.
-    tracer.known.update({value: lambda a=array: a for value, array in graph.constants.items() if is_small(array)})  # type: ignore[misc]
+    tracer.known.update({value: array.copy for value, array in graph.constants.items() if is_small(array)})
     try:
-        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest"):
+        with jax.default_matmul_precision(jax_setting("jax_default_matmul_precision") or "highest"):
             return tracer.run(
                 Graph((*graph.inputs, *constants), graph.nodes, graph.outputs), [*inputs, *constants.values()]
             )
@@ -39,7 +40,7 @@ class _UserTracer(Tracer):
             return tangent if tangent.dtype == jax.dtypes.float0 else _forward_only.bind(tangent, origin=node.origin)
 
         guard.defjvp(lambda primals, tangents: (primals[0], jax.tree.map(mark, tangents[0])))
-        return guard(super().loop(node, cond, carried, captured))  # type: ignore[no-any-return]
+        return guard(super().loop(node, cond, carried, captured))
 
 
 def _refuse_reverse(cotangent: Any, _: Any, *, origin: str) -> Any:

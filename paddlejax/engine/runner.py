@@ -13,7 +13,7 @@ from paddlejax.core.graph import Graph, Node, Value
 from paddlejax.engine.analysis import gives_known, is_small, is_traceable
 from paddlejax.engine.host import Host
 from paddlejax.engine.interpreter import Env
-from paddlejax.engine.jax_compat import paddle_semantics
+from paddlejax.engine.jax_compat import jax_setting, paddle_semantics
 from paddlejax.engine.segment import Segment
 from paddlejax.engine.tracing import Untraceable
 
@@ -27,7 +27,7 @@ class Runner:
         engine = settings.engine()
         self._graph, self._plan = graph, None
         if engine != "host":
-            device = device or jax.config.jax_default_device or jax.local_devices()[0]
+            device = device or jax_setting("jax_default_device") or jax.local_devices()[0]
             with paddle_semantics():
                 constants = {v: a if is_small(a) else jax.device_put(a, device) for v, a in graph.constants.items()}
             self._graph = Graph(graph.inputs, graph.nodes, graph.outputs, constants)
@@ -36,7 +36,7 @@ class Runner:
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs, as NumPy or JAX arrays. They may be views of the inputs or the weights."""
         with paddle_semantics(), np.errstate(all="ignore"):
-            return jax.block_until_ready(self._plan(inputs) if self._plan else Host().run(self._graph, inputs))  # type: ignore[no-any-return]
+            return jax.block_until_ready(self._plan(inputs) if self._plan else Host().run(self._graph, inputs))
 
 
 class _Plan(Host):

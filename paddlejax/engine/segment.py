@@ -18,7 +18,7 @@ from paddlejax.core.graph import Graph
 from paddlejax.core.lru import Lru
 from paddlejax.engine import background, disk_cache
 from paddlejax.engine.analysis import is_small
-from paddlejax.engine.buckets import Pattern, Shapes, Sizes, Template, round_up
+from paddlejax.engine.buckets import Shapes, Sizes, Template, find_template, round_up
 from paddlejax.engine.host import Host
 from paddlejax.engine.jax_compat import paddle_semantics
 from paddlejax.engine.lowering import Traced
@@ -28,6 +28,7 @@ MAX_EXECUTABLES = 24  # Of each kind, exact and bucket, for one segment.
 _HOST_COST = 6  # The host is about this many times slower, so a bucket that much too large gains nothing.
 _COMPILE_COST = 40  # In runs. Padding may waste this much before a closer executable is compiled.
 _MASK_COST = 0.1  # In runs.
+_MAX_FAILED_TRACES = 4
 _SMALL_WORK = 4  # With fewer nodes than this and small inputs, calling XLA costs more than it saves.
 _LARGE_INPUT = 100_000  # Elements. An accelerator compiles such work at once.
 _NO_SIZES = np.zeros(0, np.int32)
@@ -39,9 +40,9 @@ class _Family:
     """The calls of a segment that agree in dtypes and ranks."""
 
     examples: list[Shapes]
-    pattern: Pattern | None = None  # None until a size has varied.
-    template: Template | None = None  # None while it is being traced, and for good if that fails.
-    pending: bool = False
+    template: Template | None = None  # None until a size has varied, and if no trace holds for all the examples.
+    tracing: bool = False
+    failures: int = 0
     executables: Lru[Sizes, Any] = field(default_factory=lambda: Lru(MAX_EXECUTABLES))
 
 
@@ -61,15 +62,14 @@ class Segment:
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         signature = tuple(map(_type_of, inputs))
-        if executable := self._exact.get(signature):
-            run = self._exactly(executable)
-        else:
+        executable = self._exact.get(signature)
+        if not (run := executable and self._exactly(executable)):
             with self._lock:
                 run = self._choose(signature, inputs)
         if run:
             outputs, in_range = run(inputs)
             if in_range is None or in_range:
-                return outputs  # type: ignore[no-any-return]
+                return outputs
         return Host().run(self.graph, inputs)  # It also explains an index out of range, or a failure to trace.
 
     def _exactly(self, executable: Any) -> Callable[[Sequence[Any]], Any]:
@@ -91,7 +91,7 @@ class Segment:
         if self._waste.get(signature) is None and (stored := disk_cache.load(self._key(signature), self._device)):
             return self._exactly(self._exact.put(signature, stored))
         # The more sizes have been compiled one by one, the more often a new one must repeat.
-        repeats = _COMPILE_COST / _HOST_COST if family and (family.pending or family.template) else 2
+        repeats = _COMPILE_COST / _HOST_COST if family and (family.tracing or family.template) else 2
         if self._charge(signature, 1) >= repeats + self._exact_count // 4 or wait:
             self._compile_exact(signature, types, wait)
         if self._untraceable:
@@ -104,24 +104,22 @@ class Segment:
         shapes, dtypes = tuple(each[0] for each in signature), tuple(each[1] for each in signature)
         key = dtypes, tuple(map(len, shapes))
         family = self._families.get(key) or self._families.put(key, _Family([shapes]))
-        if shapes in family.examples or (family.pattern and family.pattern.match(shapes) is not None):
+        covered = family.template.pattern.match(shapes) is not None if family.template else shapes in family.examples
+        if covered or family.tracing or family.failures >= _MAX_FAILED_TRACES:
             return family
-        examples = [*family.examples, shapes]
-        patterns = list(dict.fromkeys(Pattern.covering(examples, multiple) for multiple in (1, 32, 256)))
-        family = self._families.put(key, _Family(examples, patterns[0], pending=True))
 
         def trace() -> None:
-            for pattern in patterns if self._families.get(key) is family else ():
-                family.pattern = pattern
-                try:
-                    family.template = Template(self.graph, pattern, dtypes, self._device.platform == "cpu")
-                    break
-                except Exception as error:  # Whatever the reason, exact shapes still work.
-                    _log.debug("no buckets for %s: %r", pattern, error)
-            family.pending = False
+            examples = [*family.examples, shapes]
+            if template := find_template(self.graph, examples, dtypes, by_item=self._device.platform == "cpu"):
+                self._families.put(key, _Family(examples, template))
+            else:  # One odd input must not cost the others their buckets, even if it came first.
+                family.examples = family.examples if family.template else [shapes]
+                family.tracing, family.failures = False, family.failures + 1
 
-        family.pending = self._start((key, len(examples)), trace, wait) and family.pending
-        return family
+        family.tracing = True
+        if not self._start((key, shapes), trace, wait):
+            family.tracing = False
+        return self._families.get(key) or family
 
     def _by_bucket(self, family: _Family, signature: Any, types: Any, wait: bool) -> Any:
         template = family.template

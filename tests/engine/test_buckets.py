@@ -52,7 +52,7 @@ MASKABLE = {
     "dilated": lambda net, x: net.conv(x, 2, 2, dilations=(2, 2), paddings=(2, 2)),
     "transposed": lambda net, x: net.conv2d_transpose(x=x, filter=net.weight(2, 2, 3, 3), strides=(2, 2)),
     "last column": lambda net, x: net.slice(input=x, axes=(3,), starts=(-1,), ends=(0,), decrease_axis=(3,)),
-    "tail": lambda net, x: net.slice(input=x, axes=(3,), starts=(2,), ends=(2**31 - 1,)),
+    "tail": lambda net, x: net.slice(input=x, axes=(3,), starts=(1,), ends=(2**31 - 1,)),
     "first item": lambda net, x: net.slice(input=x, axes=(0,), starts=(0,), ends=(1,)),
     "sizes": lambda net, x: net.shape(input=x),
     "rows": lambda net, x: net.reshape(x=net.transpose(x=net.sum(x=x, axis=(0,)), perm=(2, 0, 1)), shape=(-1, 2)),
@@ -97,3 +97,14 @@ def test_a_pattern_matches_its_examples(shapes, multiple):
     for shape in shapes:
         sizes = pattern.match((shape,))
         assert shape == tuple(a if isinstance(a, int) else math.prod((a[0], sizes[a[1]])) for a in pattern.axes[0])
+
+
+@pytest.mark.parametrize("position", [0, 2])
+def test_one_input_that_cannot_run_does_not_cost_the_others_their_buckets(on, compiles, position):
+    program, sizes = on("xla", detector()), [(32, 64), (160, 224), (192, 256), (160, 256)]
+    for number, size in enumerate(sizes):
+        if number == position:
+            with pytest.raises(InvalidArgument, match="op concat"):
+                program(randn(1, 3, 33, 65))
+        assert program(randn(1, 3, *size)).shape == (1, 2, *size)
+    assert len(compiles) == 2
