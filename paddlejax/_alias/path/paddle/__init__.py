@@ -1,6 +1,6 @@
 """What a child process finds as `paddle`. It puts paddlejax in its own place.
 
-The child may be another Python, of any age, that lacks paddlejax. That one gets the Paddle it has itself.
+The child may be another Python, which lacks paddlejax. That one gets the Paddle it has itself.
 """
 
 import importlib
