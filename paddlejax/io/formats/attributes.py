@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -100,6 +101,7 @@ class Scalar:
         return cls([message.b, message.i, message.r, complex(message.c.r, message.c.i)][message.type - 1])
 
 
+@functools.cache
 def _scalar_type(dtype: np.dtype) -> ScalarType:
     for kind, family in _SCALAR_FAMILIES.items():
         if jnp.issubdtype(dtype, family) and dtype.kind != "m":
@@ -157,9 +159,15 @@ def value_of(attribute: Any) -> Any:
     return (attribute if isinstance(attribute, Attribute) else decode(attribute)).value
 
 
+def _name_and_type(attribute: Any) -> tuple[str, str]:
+    if not isinstance(attribute, Attribute) or attribute.type not in _FIELDS:
+        raise InvalidArgument(f"only an Attribute converts to Scalars, not {attribute!r}")
+    return attribute.name, _TYPES[attribute.type].name
+
+
 def scalar_from(attribute: Attribute) -> Scalar:
     """The Scalar for a SCALAR, BOOLEAN, INT, LONG, FLOAT or FLOAT64 attribute."""
-    name, kind = attribute.name, AttrType(attribute.type).name
+    name, kind = _name_and_type(attribute)
     if kind != "SCALAR" and kind not in _NUMBER_DTYPES:
         raise InvalidArgument(f"attribute {name!r} is {kind}, which does not convert to a Scalar")
     return attribute.value if kind == "SCALAR" else Scalar(attribute.value, _NUMBER_DTYPES[kind])
@@ -167,7 +175,7 @@ def scalar_from(attribute: Attribute) -> Scalar:
 
 def scalars_from(attribute: Attribute) -> list[Scalar]:
     """The Scalars for a SCALARS, BOOLEANS, INTS, LONGS, FLOATS or FLOAT64S attribute."""
-    name, kind = attribute.name, AttrType(attribute.type).name
+    name, kind = _name_and_type(attribute)
     if not kind.endswith("S") or kind[:-1] not in ("SCALAR", *_NUMBER_DTYPES):
         raise InvalidArgument(f"attribute {name!r} is {kind}, which does not convert to a list of Scalars")
     return [scalar_from(Attribute(name, AttrType[kind[:-1]], each)) for each in attribute.value]

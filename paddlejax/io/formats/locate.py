@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from paddlejax.core.errors import InvalidArgument, NotFound
@@ -13,18 +15,18 @@ _FLUID_PARAMETERS = ("__params__", "params", "__parameters__", "__variables__", 
 
 def find_model(path: Path) -> Path:
     """The program file that `path` stands for."""
-    if path.is_dir():
-        return _model_in(path)
-    if path.is_file() and path.suffix != ".pdiparams" and path.name not in _FLUID_PARAMETERS:
-        return path
-    if path.name in _FLUID_PARAMETERS and path.is_file():
-        return _model_in(path.parent)
-    if path.suffix in _MODEL_SUFFIXES:
-        raise missing(path)
     prefix = path.with_suffix("") if path.suffix == ".pdiparams" else path
-    for suffix in _MODEL_SUFFIXES:
-        if (model := Path(f"{prefix}{suffix}")).is_file():
-            return model
+    named = [model for suffix in _MODEL_SUFFIXES if os.path.isfile(model := Path(f"{prefix}{suffix}"))]
+    if os.path.isdir(path):
+        return _model_in(path, fallback=named)  # `save("out")` beside a folder `out` is common.
+    if os.path.exists(path) and path.name in _FLUID_PARAMETERS:
+        return _model_in(path.parent)
+    if os.path.exists(path) and prefix == path:
+        return path
+    if named:
+        return named[0]
+    if path.suffix in _MODEL_SUFFIXES or path.name == "__model__":
+        raise missing(path)
     raise NotFound(f"no saved program at {path}: neither {prefix.name}.json nor {prefix.name}.pdmodel exists there")
 
 
@@ -36,7 +38,7 @@ def find_parameters(model: Path, names: list[str]) -> Path:
     for name in _FLUID_PARAMETERS:
         if name not in names and model.with_name(name).is_file():
             return model.with_name(name)
-    if model.name in _FLUID_MODELS or any(variable_file(model.parent, name).exists() for name in names[:1]):
+    if model.name in _FLUID_MODELS or any(os.path.exists(variable_file(model.parent, name)) for name in names[:1]):
         return model.parent
     return combined
 
@@ -51,18 +53,19 @@ def variable_file(folder: Path, name: str) -> Path:
 
 def missing(path: Path) -> NotFound:
     """The error for an absent file, which mentions the same model in the other format if that lies beside it."""
-    others = [path.with_suffix(suffix) for suffix in _MODEL_SUFFIXES if path.suffix in _MODEL_SUFFIXES]
-    beside = "".join(f", but {other.name} lies beside it: load that" for other in others if other.is_file())
+    is_program = path.suffix in _MODEL_SUFFIXES or path.name == "__model__"
+    others = [path.with_suffix(suffix) for suffix in (*_MODEL_SUFFIXES, "") if is_program]
+    beside = "".join(f", but {other.name} lies beside it: load that" for other in others if os.path.isfile(other))
     return NotFound(f"{path}: the file does not exist{beside}")
 
 
-def _model_in(folder: Path) -> Path:
+def _model_in(folder: Path, fallback: Sequence[Path] = ()) -> Path:
     models = [folder / name for name in _FLUID_MODELS if (folder / name).is_file()][:1]
     if not models:
         found = [*filter(_is_pir, sorted(folder.glob("*.json"))), *sorted(folder.glob("*.pdmodel"))]
         # One model in both formats counts once. macOS leaves `._` files in archives.
         models = list({path.stem: path for path in reversed(found) if not path.name.startswith("._")}.values())
-    if not models:
+    if not (models := models or list(fallback[:1])):
         raise NotFound(f"{folder}: the folder holds no saved program (__model__, *.pdmodel or a PIR *.json)")
     if len(models) > 1:
         raise InvalidArgument(f"{folder}: it holds several programs; name one of {sorted(p.name for p in models)}")
@@ -76,4 +79,5 @@ def _is_pir(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return b'"base_code"' in file.read(256)
+        head = file.read(256)
+    return b'"base_code"' in head or b'"regions"' in head  # Keys come in any order.

@@ -69,7 +69,8 @@ def outline(saved: SavedProgram) -> Outline:
 
 def _with_plain_attributes(nodes: tuple[Node, ...]) -> list[Node]:
     """The nodes with every argument given, and with numbers in place of the literal ops that PIR spells them by."""
-    literals, result = {}, []
+    literals: dict[Value, Any] = {}
+    result = []
     for node in nodes:
         op = OPS[node.op]
         args = {name: node.args.get(name, parameter.default) for name, parameter in op.parameters.items()}

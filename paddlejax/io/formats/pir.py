@@ -18,7 +18,18 @@ from paddlejax.ops.registry import LIST_OPERANDS, MUTABLE_ATTRIBUTES, OPS, Op
 VERSIONS = range(1, 5)  # They differ in the widths of attributes, which Python's numbers hide.
 STRUCTURAL_OPS = ("p", "1.data", "1.fetch", "0.combine", "0.split", "0.slice", "1.if", "1.while", "2.yield")
 _HINTS = frozenset(
-    ["struct_name", "place", "stop_gradient", "persistable", "op_callstack", "op_role", "op_namescope", "op_device", "chunk_id", "force_cpu"]
+    [
+        "struct_name",
+        "place",
+        "stop_gradient",
+        "persistable",
+        "op_callstack",
+        "op_role",
+        "op_namescope",
+        "op_device",
+        "chunk_id",
+        "force_cpu",
+    ]
 )
 _NON_FINITE = {"INF": "inf", "-INF": "-inf", "NaN": "nan", "NAN": "nan"}
 
@@ -62,7 +73,7 @@ def table_op(kind: str) -> Op | None:
 
 def _attribute(entry: dict[str, Any]) -> Any:
     kind = entry["#"].partition(".a_")[2]
-    data = float(_NON_FINITE[entry["VD"]]) if "VD" in entry else entry["D"]
+    data: Any = float(_NON_FINITE[entry["VD"]]) if "VD" in entry else entry["D"]
     if kind == "array":
         return tuple(map(_attribute, data))
     if kind == "dtype":
@@ -103,7 +114,7 @@ class _Reader:
             origin = f"op {kind.removeprefix('1.')} (number {number}{' of its block' if scope.parent else ''})"
             try:
                 if kind == "p":
-                    self._parameter(op["A"][3], op["O"], scope)
+                    self._parameter(op["A"][3], op["O"], scope, persistable=op.get("OA", [1])[0])
                 elif kind == "2.yield":
                     yielded = self._operands(op, scope)
                 elif kind in STRUCTURAL_OPS:
@@ -187,10 +198,10 @@ class _Reader:
             self.variables[op["O"][0]["%"]] = target
             scope.write(target, outputs[0])
 
-    def _parameter(self, name: str, result: Any, scope: Scope) -> None:
+    def _parameter(self, name: str, result: Any, scope: Scope, persistable: bool = True) -> None:
         if scope.parent or not isinstance(name, str):
             raise InvalidArgument("a parameter must have a name and stand in the top block")
-        if name.endswith("__non_persistable"):  # An rnn's random state: no file holds it, and inference never reads it.
+        if not persistable and "__non_persistable" in name:  # An rnn's random state: not stored, and never read.
             (value,) = scope.emit("full", {"shape": (), "value": 0, "dtype": dtypes.BY_NAME["uint8"]}, name)
         else:
             value = self.parameters.setdefault(name, Value(name))

@@ -11,11 +11,11 @@ from google.protobuf.message import DecodeError
 
 from paddlejax.core.errors import InvalidArgument, as_paddle_error
 from paddlejax.core.graph import Graph, TensorType, Value
-from paddlejax.io.formats import schema
+from paddlejax.io.formats import limits, schema
 from paddlejax.io.formats.attributes import AttrType, canonicalize, decode
 from paddlejax.io.formats.legacy_ops import LEGACY_OPS
 from paddlejax.io.formats.legacy_rows import HINTS, LegacyOp, Row, Slot, element_type
-from paddlejax.io.formats.saved import SavedProgram
+from paddlejax.io.formats.saved import SavedProgram, by_column
 from paddlejax.io.formats.scopes import Scope
 
 STRUCTURAL_OPS = ("feed", "fetch", "conditional_block", "select_input", "while")
@@ -38,11 +38,13 @@ def read_program_desc(data: bytes) -> SavedProgram:
         program = None
     if program is None or not program.IsInitialized() or not program.blocks:
         raise InvalidArgument("not a valid ProgramDesc: it is truncated or damaged, or no Paddle program at all")
+    limits.check_op_count(sum(len(block.ops) for block in program.blocks))
     return _Reader(program).read()
 
 
 def _slots(messages: Any) -> dict[str, list[str]]:
-    return {slot.parameter: names for slot in messages if (names := list(slot.arguments))}
+    # Slicing a repeated field is several times faster than iterating over it.
+    return {slot.parameter: names for slot in messages[:] if (names := slot.arguments[:])}
 
 
 class _Reader:
@@ -52,7 +54,7 @@ class _Reader:
         self.open_blocks: list[int] = []
         self.seen_blocks: set[int] = set()
         self.counts = Counter(op.type for block in program.blocks for op in block.ops)
-        self.unsupported = {str(name): None for name in self.counts if name not in (*LEGACY_OPS, *STRUCTURAL_OPS)}
+        self.unsupported = dict.fromkeys(map(str, self.counts.keys() - LEGACY_OPS.keys() - set(STRUCTURAL_OPS)))
         self.feeds: list[tuple[int, Value, Value]] = []
         self.fetches: list[tuple[int, str, Value, Value | None]] = []
         self.has_lod = any(name in LEGACY_OPS and LEGACY_OPS[name].uses_lod for name in self.counts) or any(
@@ -67,9 +69,9 @@ class _Reader:
                     parameters[name] = Value(name, _declared_type(variable))
                     scope.write(_Key(0, name), parameters[name])
         self._block(0, scope)
-        if not self.fetches:
+        if not self.fetches and not self.unsupported:
             raise InvalidArgument("the program has no fetch op, so it has no outputs; it was not saved for inference")
-        feeds, fetches = (sorted(ends, key=lambda end: end[0]) for ends in (self.feeds, self.fetches))
+        feeds, fetches = by_column(self.feeds, "feed"), by_column(self.fetches, "fetch")
         inputs, outputs = [end[1] for end in feeds], [end[2] for end in fetches]
         if self.has_lod:
             inputs, outputs = inputs + [end[2] for end in feeds], outputs + [end[3] for end in fetches]
@@ -78,7 +80,7 @@ class _Reader:
         graph = Graph(tuple(inputs), tuple(scope.nodes), tuple(outputs))
         names = [end[1] for end in fetches]
         return SavedProgram(
-            graph, names, parameters, self.has_lod, "ProgramDesc", version, self.counts, list(self.unsupported)
+            graph, names, parameters, self.has_lod, "ProgramDesc", version, self.counts, sorted(self.unsupported)
         )
 
     def _find(self, name: str) -> tuple[_Key, Any]:
@@ -129,7 +131,8 @@ class _Reader:
             except KeyError as error:
                 raise InvalidArgument(f"{origin}: {error} is missing") from None
             except (AttributeError, LookupError, OverflowError, RuntimeError, TypeError, ValueError) as error:
-                raise as_paddle_error(error).within(origin) from None
+                if not self.unsupported:  # It may only follow from those, and must not hide their list.
+                    raise as_paddle_error(error).within(origin) from None
         self.open_blocks.pop()
 
     def _table_op(self, op: Any, row: Row, inputs: Any, outputs: Any, scope: Scope, origin: str) -> None:
@@ -155,7 +158,7 @@ class _Reader:
 
     def _attributes(self, op: Any, row: Row, scope: Scope) -> dict[str, Any]:
         decoded = {}
-        for message in op.attrs:
+        for message in op.attrs[:]:
             name = message.name
             if name in row.used:
                 decoded[name] = decode(message)
@@ -215,11 +218,11 @@ class _Reader:
         self._block(attributes["sub_block"], body)
         if key not in body.written and not self.unsupported:
             raise InvalidArgument(f"the loop never updates its condition {name!r}")
-        scope.emit_while(cond, (), body, (), [body.read(key)], self._is_outer, origin)
+        scope.emit_while(cond, (), body, (), [body.read(key) or cond], self._is_outer, origin)
 
 
 def _declared_type(variable: Any) -> TensorType | None:
     if variable is None or not variable.type.HasField("dense_tensor"):
         return None
     tensor = variable.type.dense_tensor.tensor
-    return TensorType(element_type(tensor.data_type), tuple(tensor.dims))
+    return TensorType(element_type(tensor.data_type), tuple(tensor.dims[:]))

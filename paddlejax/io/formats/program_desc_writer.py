@@ -138,7 +138,10 @@ def _backwards(
     row: Row, node: Node, types: Mapping[Value, TensorType]
 ) -> tuple[dict[str, tuple[Value, ...]], list[Attribute]]:
     """The slots and attributes in which `row` would look for the node's arguments."""
-    slots, attributes = {}, []
+    slots: dict[str, tuple[Value, ...]] = {}
+    attributes = []
+    if "in_dtype" in row.ignored:  # Paddle requires it, though it only repeats the operand's type.
+        attributes.append(Attribute("in_dtype", AttrType.INT, dtypes.SPELLING_OF[types[node.inputs[0]].dtype].code))
     for name, source in row.sources.items():
         parameter = row.op.parameters.get(name) or OPS[node.op].parameters.get(name)
         argument = node.args.get(name)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from paddlejax.core.errors import InvalidArgument
 from paddlejax.core.graph import Graph, Value
 
 
@@ -29,3 +32,10 @@ class SavedProgram:
     def feeds(self) -> tuple[Value, ...]:
         """The inputs that are tensors."""
         return self.graph.inputs[: len(self.graph.inputs) // 2] if self.has_lod else self.graph.inputs
+
+
+def by_column(ends: Sequence[tuple[Any, ...]], role: str) -> list[tuple[Any, ...]]:
+    """Feeds or fetches, each led by its `col`, in that order."""
+    if len({end[0] for end in ends}) < len(ends):
+        raise InvalidArgument(f"two {role} ops have the same col")
+    return sorted(ends, key=lambda end: end[0])

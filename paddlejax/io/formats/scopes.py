@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.core.graph import Graph, Node, Value, values_in
-from paddlejax.ops.registry import OPS, REQUIRED
+from paddlejax.io.formats.limits import MAX_DEPTH, check_shape
+from paddlejax.ops.registry import OPS, REQUIRED, Op
 
-MAX_DEPTH = 64  # Of nested control flow; real models stay under 10.
+# What a plain attribute, or each element of a list, must be once it is normalised.
+_PYTHON_TYPES: dict[str, Any] = {
+    **dict.fromkeys(["int", "Long", "IntScalar", "Ints", "Longs", "Shape", "IntArray"], int),
+    **dict.fromkeys(["Scalar", "Scalars", "Double"], (int, float, complex)),
+    "float": float,
+    "Floats": float,
+    "bool": bool,
+}
 
 
 class Scope:
@@ -41,7 +51,7 @@ class Scope:
             value = args.get(parameter.name, parameter.default)
             if value is REQUIRED or (value is None and parameter.default is REQUIRED and parameter.kind != "DType"):
                 raise InvalidArgument(f"{parameter.name} is missing")
-            complete[parameter.name] = value if values_in([value]) else op.normalise(parameter.name, value)
+            complete[parameter.name] = value if values_in([value]) else _checked(op, parameter.name, value)
         outputs = tuple(
             tuple(Value() for _ in range(count)) if kind == "Arrays" else None if kind == "None" else Value()
             for kind in op.outputs
@@ -56,7 +66,8 @@ class Scope:
         is_outer: Callable[[Hashable], bool],
         origin: str,
     ) -> tuple[Value, ...]:
-        """Append an `if` of two finished scopes with what they yield. Their writes to outer variables become results."""
+        """Append an `if` of two finished scopes and what they yield. Their writes to outer variables become results."""
+        _require_values([cond, *(value for _, yielded in branches for value in yielded if value)])
         exported = list({key: None for scope, _ in branches for key in scope.written if is_outer(key)})
         args: dict[str, Any] = {"cond": cond}
         regions = []
@@ -78,11 +89,12 @@ class Scope:
         is_outer: Callable[[Hashable], bool],
         origin: str,
     ) -> tuple[Value, ...]:
-        """Append a `while` whose body yields the next condition and arguments. Outer variables it writes are carried."""
+        """Append a `while` whose body yields the next condition and arguments. It carries outer variables it writes."""
         if not len(initial) == len(arguments) == len(yielded) - 1:
             raise InvalidArgument("its operands, arguments and yielded values differ in number")
+        _require_values([cond, yielded[0], *filter(None, [*initial, *yielded])])
         exported = [key for key in body.written if is_outer(key)]
-        stand_ins = [body.captures.pop(key, None) or Value() for key in exported]
+        stand_ins = [body.captures.pop(key, Value()) for key in exported]
         region = Graph(
             (*arguments, *stand_ins, *body.captures.values()), tuple(body.nodes), (*yielded, *map(body.read, exported))
         )
@@ -96,6 +108,28 @@ class Scope:
         for key, value in zip(exported, node.outputs[split:]):
             self.write(key, value)
         return node.outputs[:split]
+
+
+def _require_values(items: Sequence[Any]) -> None:
+    if not all(isinstance(each, Value) for each in items):
+        raise InvalidArgument("its condition, and each value that it passes on, must be one tensor")
+
+
+def _checked(op: Op, name: str, given: Any) -> Any:
+    """A plain argument in the kernel's form. Passes read these before any kernel could refuse them."""
+    parameter = op.parameters[name]
+    if given is None or given is parameter.default:
+        return given
+    value, kind = op.normalise(name, given), parameter.kind
+    if kind in _PYTHON_TYPES:
+        fits = all(isinstance(each, _PYTHON_TYPES[kind]) for each in (value if type(value) is tuple else [value]))
+    else:
+        fits = isinstance(value, (np.dtype, type) if kind == "DType" else str)
+    if not fits:
+        raise InvalidArgument(f"{name} cannot be {given!r:.80}")
+    if name == "shape":
+        check_shape(value, "its shape")
+    return value
 
 
 def _fresh(models: Sequence[Value | None]) -> tuple[Value, ...]:

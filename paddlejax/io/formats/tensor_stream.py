@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import BinaryIO
 
 import numpy as np
@@ -15,13 +15,17 @@ from paddlejax.core import dtypes
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.core.graph import TensorType, Value
 from paddlejax.core.memory import aligned_empty
+from paddlejax.io.formats.limits import MAX_RANK
 from paddlejax.io.formats.schema import TensorDesc
 
-_MAX_LOD_LEVELS, _MAX_RANK, _MAX_DESCRIPTOR_BYTES = 16, 32, 1024
+_MAX_LOD_LEVELS, _MAX_DESCRIPTOR_BYTES = 16, 1024
 
 
-def read_tensors(file: BinaryIO, wanted: Iterable[Value]) -> dict[Value, np.ndarray]:
-    """One record for each of `wanted`, in order and of the declared type, with nothing left over."""
+def read_tensors(file: BinaryIO, wanted: Iterable[Value], used: Container[Value]) -> dict[Value, np.ndarray]:
+    """One record for each of `wanted`, in order, with nothing left over.
+
+    Those in `used` must be of the declared type. The others need not: an RNN's dropout state, for one, never is.
+    """
     end = file.seek(0, io.SEEK_END)
     file.seek(0)
     arrays = {}
@@ -29,7 +33,7 @@ def read_tensors(file: BinaryIO, wanted: Iterable[Value]) -> dict[Value, np.ndar
         if file.tell() == end:
             raise InvalidArgument(f"it ends before parameter {value.name!r}: it is truncated, or of another model")
         stored = _read_header(file, end, value.name)
-        if not _fits(stored, value.type):
+        if value in used and not _fits(stored, value.type):
             raise InvalidArgument(
                 f"it does not match the program: parameter {value.name!r} is {value.type}, but the file has {stored}"
             )
@@ -83,6 +87,6 @@ def _read_header(file: BinaryIO, end: int, name: str) -> TensorType:
     except DecodeError:
         raise damaged from None
     dims = tuple(descriptor.dims)
-    if descriptor.data_type not in dtypes.BY_CODE or len(dims) > _MAX_RANK or any(not 0 <= n < 2**40 for n in dims):
+    if descriptor.data_type not in dtypes.BY_CODE or len(dims) > MAX_RANK or min(dims, default=0) < 0:
         raise damaged
     return TensorType(dtypes.BY_CODE[descriptor.data_type], dims)
