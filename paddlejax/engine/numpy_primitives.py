@@ -180,6 +180,11 @@ def _top_k(x: Array, *, k: int, axis: int = -1, **_: Any) -> list[Array]:
     return [np.take_along_axis(x, indices, axis), indices]
 
 
+def _sort(*operands: Array, dimension: int, num_keys: int, **_: Any) -> list[Array]:
+    order = np.lexsort(operands[:num_keys][::-1], dimension)
+    return [np.take_along_axis(each, order, dimension) for each in operands]
+
+
 def _scan(*operands: Array, jaxpr: Any, length: int, reverse: bool, **p: Any) -> Any:
     body, (fixed, carried) = _flat(jaxpr), scan_counts(p)
     if not length:
@@ -215,6 +220,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "argmin": lambda x, *, axes, **_: x.argmin(axes[0]),
     "cumsum": lambda x, *, axis, reverse: np.flip(np.flip(x, axis).cumsum(axis), axis) if reverse else x.cumsum(axis),
     "top_k": _top_k,
+    "sort": _sort,
     "logistic": _plain(lambda x: 1 / (1 + np.exp(-x))),
     "rsqrt": _plain(lambda x: 1 / np.sqrt(x)),
     "erf": _erf,

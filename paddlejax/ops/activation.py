@@ -76,6 +76,11 @@ def softplus(x: Array, *, beta: float = 1.0, threshold: float = 20.0, xp: Namesp
     return xp.where(x * beta > threshold, x, xp.logaddexp(x * beta, 0) / beta)
 
 
+@kernel(elementwise=True)
+def mish(x: Array, *, lambda_: float = 20.0, xp: Namespace = jnp) -> Array:
+    return x * xp.tanh(softplus(x, threshold=lambda_, xp=xp))
+
+
 @kernel
 def softmax(x: Array, *, axis: int = -1, xp: Namespace = jnp) -> Array:
     axes = (resolve_axis(axis, x.ndim),)[: x.ndim]

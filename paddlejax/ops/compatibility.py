@@ -9,7 +9,7 @@ import numpy as np
 
 from paddlejax.ops.axes import spatial_axes
 from paddlejax.ops.creation import sizes_tensor
-from paddlejax.ops.declaration import Array, Floats, Namespace
+from paddlejax.ops.declaration import Array, Floats, Lod, Namespace
 from paddlejax.ops.interpolation import scaled_size
 from paddlejax.ops.registry import kernel
 
@@ -42,3 +42,9 @@ def _scaled_sizes(x: Array, *, scale: Floats, data_format: str, xp: Namespace = 
     """The spatial sizes of `x`, each times the one number in `scale`."""
     sizes = [scaled_size(x.shape[axis], *scale) for axis in spatial_axes(x.ndim, data_format)]
     return sizes_tensor(sizes, np.int32, xp)
+
+
+@kernel
+def _row_per_sequence(x: Array, lod: Lod, *, xp: Namespace = jnp) -> Array:
+    """A tensor whose first axis counts the sequences of `x`, or its rows if it has no LoD."""
+    return lod[-1][1:] if lod else x

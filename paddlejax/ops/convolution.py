@@ -97,6 +97,8 @@ def conv2d_transpose(
     if output_size:
         natural = [(n - 1) * s + k - sum(cut) for n, s, k, cut in zip(sizes, strides, window, crop)]
         extra = [wanted - size for wanted, size in zip(output_size, natural)]
+        if any(isinstance(more, int) and not 0 <= more < s for more, s in zip(extra, strides)):
+            raise ValueError(f"output_size {list(output_size)} must be {natural}, or larger by less than the strides")
     padding = [(k - 1 - before, k - 1 - after + more) for k, (before, after), more in zip(window, crop, extra)]
     # It equals a plain convolution of the spread-out input, with the filter mirrored and its channel axes swapped.
     filter = filter.reshape(groups, channels // groups, per_group, *taps).swapaxes(1, 2)

@@ -50,6 +50,22 @@ def full_like(x: Array, *, value: Scalar = 0.0, dtype: DType = None, xp: Namespa
 
 
 @kernel
+def full_batch_size_like(
+    input: Array,
+    *,
+    shape: Ints,
+    dtype: DType,
+    value: Double,
+    input_dim_idx: int = 0,
+    output_dim_idx: int = 0,
+    xp: Namespace = jnp,
+) -> Array:
+    sizes = list(shape)
+    sizes[output_dim_idx] = input.shape[input_dim_idx]
+    return _filled(sizes, value, dtype, xp)
+
+
+@kernel
 def full_int_array(*, value: Longs, dtype: DType = np.int64, xp: Namespace = jnp) -> Array:
     return xp.asarray(np.array(value, np.int64).astype(dtype))
 

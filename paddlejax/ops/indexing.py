@@ -11,7 +11,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.ops.axes import resolve_axis
-from paddlejax.ops.declaration import Array, IntArray, IntScalar, Long, Longs, Namespace, Scalars
+from paddlejax.ops.declaration import Array, IntArray, Ints, IntScalar, Long, Longs, Namespace, Scalars
 from paddlejax.ops.registry import IndexRange, kernel
 
 _TO_THE_END = 10_000_000  # The smallest number with which Paddle's exporters spell an open end.
@@ -25,9 +25,8 @@ def _index(x: Array, axes: Longs, starts: IntArray, ends: IntArray, steps: IntAr
     dropped = [resolve_axis(axis, x.ndim) for axis in dropped]
     for axis, start, end, step in zip(axes, starts, ends, steps):
         axis = resolve_axis(axis, x.ndim)
-        if not isinstance(x.shape[axis], int) and isinstance(end, int) and end >= _TO_THE_END:
-            end = None
-        index[axis] = start if axis in dropped else builtins.slice(start, end, step)
+        is_open = not isinstance(x.shape[axis], int) and isinstance(end, int) and end >= _TO_THE_END
+        index[axis] = start if axis in dropped else builtins.slice(start, None if is_open else end, step)
     return tuple(index)
 
 
@@ -69,6 +68,27 @@ def slice(
     return xp.asarray(input)[(*index, ...)]
 
 
+@kernel
+def strided_slice(
+    x: Array, *, axes: Ints, starts: IntArray, ends: IntArray, strides: IntArray, xp: Namespace = jnp
+) -> Array:
+    return x[(*_index(x, axes, starts, ends, strides, ()), ...)]
+
+
+@kernel(indices=_set_range)
+def _strided_slice_and_drop(
+    x: Array,
+    *,
+    axes: Ints,
+    starts: IntArray,
+    ends: IntArray,
+    strides: IntArray,
+    decrease_axes: Longs,
+    xp: Namespace = jnp,
+) -> Array:
+    return x[(*_index(x, axes, starts, ends, strides, decrease_axes), ...)]
+
+
 @kernel(may_trace=_single_positions, indices=_set_range)
 def set_value_with_tensor(
     x: Array,
@@ -88,7 +108,7 @@ def set_value_with_tensor(
     if values.ndim > len(target) and not none_axes and all(size == 1 for size in values.shape[: -len(target) or None]):
         values = values.reshape(values.shape[values.ndim - len(target) :])
     elif values.ndim > len(target) or none_axes:  # The value is shaped for a target with more axes of size 1.
-        values = xp.broadcast_to(values, _padded_target(x, target, decrease_axes, none_axes)).reshape(target)
+        values = xp.broadcast_to(values, _padded_target(target, decrease_axes, none_axes)).reshape(target)
     if xp is not np:
         return x.at[index].set(values)
     x = x.copy()
@@ -96,11 +116,10 @@ def set_value_with_tensor(
     return x
 
 
-def _padded_target(x: Array, target: tuple[int, ...], decrease_axes: Longs, none_axes: Longs) -> list[int]:
+def _padded_target(target: tuple[int, ...], decrease_axes: Longs, none_axes: Longs) -> list[int]:
     shape = list(target)
-    for axis in sorted(none_axes or decrease_axes):
-        earlier = sum(each < axis for each in decrease_axes) if none_axes else 0
-        shape.insert(axis - earlier, 1)
+    for axis in sorted(none_axes or decrease_axes, reverse=True):  # Both count the axes of `x`.
+        shape.insert(axis - sum(each < axis for each in decrease_axes), 1)
     return shape
 
 
@@ -157,3 +176,24 @@ def masked_select(x: Array, mask: Array) -> Array:
 @kernel(host=True)
 def nonzero(condition: Array) -> Array:
     return np.argwhere(condition)
+
+
+@kernel(indices=_gather_range, index_error=InvalidArgument)
+def index_select(x: Array, index: Array, *, axis: int = 0, xp: Namespace = jnp) -> Array:
+    return gather(x, index, axis=axis, xp=xp)
+
+
+def _check_gather_nd(x: Array, index: Array) -> None:
+    if not index.ndim or index.shape[-1] > x.ndim:
+        raise ValueError(f"an index of shape {list(index.shape)} does not suit a tensor of shape {list(x.shape)}")
+
+
+def _gather_nd_range(x: Array, index: Array) -> IndexRange:
+    sizes = index.__array_namespace__().asarray(x.shape[: index.shape[-1]], index.dtype)
+    return IndexRange(index, -sizes, sizes)
+
+
+@kernel(check=_check_gather_nd, indices=_gather_nd_range)
+def gather_nd(x: Array, index: Array, *, xp: Namespace = jnp) -> Array:
+    picked = x[(*(index[..., column] for column in range(index.shape[-1])), ...)]
+    return xp.broadcast_to(picked, index.shape[:-1] + x.shape[index.shape[-1] :])

@@ -23,6 +23,13 @@ def matmul(x: Array, y: Array, *, transpose_x: bool = False, transpose_y: bool =
 
 
 @kernel(check=_check_matmul)
+def bmm(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
+    if x.ndim != 3 or y.ndim != 3 or x.shape[0] != y.shape[0]:
+        raise ValueError(f"expected two equally long stacks of matrices, got {list(x.shape)} and {list(y.shape)}")
+    return xp.matmul(x, y)
+
+
+@kernel(check=_check_matmul)
 def matmul_with_flatten(
     x: Array, y: Array, *, x_num_col_dims: int = 1, y_num_col_dims: int = 1, xp: Namespace = jnp
 ) -> Array:

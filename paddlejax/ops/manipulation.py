@@ -8,7 +8,7 @@ import math
 import jax.numpy as jnp
 
 from paddlejax.ops.axes import resolve_axis
-from paddlejax.ops.declaration import Array, Arrays, IntArray, Ints, IntScalar, Namespace
+from paddlejax.ops.declaration import Array, Arrays, IntArray, Ints, IntScalar, Longs, Namespace
 from paddlejax.ops.registry import kernel
 
 
@@ -94,3 +94,28 @@ def expand(x: Array, *, shape: IntArray = (), xp: Namespace = jnp) -> Array:
 @kernel
 def tile(x: Array, *, repeat_times: IntArray = (), xp: Namespace = jnp) -> Array:
     return xp.tile(x, repeat_times)
+
+
+@kernel
+def expand_as(x: Array, y: Array | None = None, *, target_shape: Ints = (), xp: Namespace = jnp) -> Array:
+    return expand(x, shape=target_shape if y is None else y.shape, xp=xp)
+
+
+@kernel
+def unstack(x: Array, *, axis: int = 0, num: int = 0, xp: Namespace = jnp) -> Arrays:
+    axis = resolve_axis(axis, x.ndim)
+    if num not in (0, x.shape[axis]):
+        raise ValueError(f"num is {num}, but axis {axis} has size {x.shape[axis]}")
+    return [each.squeeze(axis) for each in xp.split(x, x.shape[axis], axis)]
+
+
+@kernel
+def flip(x: Array, *, axis: Ints, xp: Namespace = jnp) -> Array:
+    return xp.flip(x, tuple({resolve_axis(each, x.ndim) for each in axis})) if x.ndim else x
+
+
+@kernel
+def roll(x: Array, *, shifts: IntArray = (), axis: Longs = (), xp: Namespace = jnp) -> Array:
+    if len(shifts) != max(len(axis), 1):
+        raise ValueError(f"shifts {list(shifts)} do not pair up with axis {list(axis)}")
+    return xp.roll(x, tuple(shifts), tuple(resolve_axis(each, x.ndim) for each in axis) or None)

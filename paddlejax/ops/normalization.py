@@ -102,3 +102,27 @@ def instance_norm(
 ) -> tuple[Array, None, None]:
     y, _, _ = _standardise(x, range(2, x.ndim), epsilon, xp)
     return _rescale(y, scale, bias, "NCHW").astype(x.dtype), None, None
+
+
+@kernel
+def affine_channel(
+    x: Array, scale: Array, bias: Array, *, data_layout: str = "AnyLayout", xp: Namespace = jnp
+) -> Array:
+    return _rescale(x, scale, bias, "NCHW" if data_layout == "NCHW" else "NHWC")
+
+
+@kernel
+def lrn(
+    x: Array,
+    *,
+    n: int = 5,
+    k: float = 2.0,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    data_format: str = "AnyLayout",
+    xp: Namespace = jnp,
+) -> tuple[Array, None]:
+    axis = -1 if channels_last(data_format) else 1
+    squares = xp.pad(xp.moveaxis(x * x, axis, 0), [((n - 1) // 2, n // 2)] + [(0, 0)] * (x.ndim - 1))
+    nearby = sum(squares[first : first + x.shape[axis]] for first in range(n))
+    return x * (k + alpha * xp.moveaxis(nearby, 0, axis)) ** -beta, None

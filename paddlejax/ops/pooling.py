@@ -53,14 +53,16 @@ def pool2d(
     for axis, k, s, edge in zip(axes, kernel_size, strides, reach):
         window[axis], steps[axis], edges[axis] = k, s, edge
     if pooling_type == "max":
-        return lax.reduce_window(x, np.array(-np.inf, x.dtype), lax.max, window, steps, edges)
+        largest = lax.reduce_window(x, np.array(-np.inf, x.dtype), lax.max, window, steps, edges)
+        may_miss = any(not isinstance(n, int) or n >= k for edge, k in zip(reach, kernel_size) for n in edge)
+        return jnp.maximum(largest, jnp.finfo(x.dtype).min) if may_miss else largest  # For a window of only padding.
 
     total = lax.reduce_window(x, np.zeros((), x.dtype), lax.add, window, steps, edges)
     if all(edge == (0, 0) for edge in reach):
         return total * (1 / math.prod(kernel_size))
-    for axis, n, (before, after) in zip(axes, sizes, padding):
+    for axis, n, (before, _) in zip(axes, sizes, padding):
         first = lax.broadcasted_iota(np.int32, total.shape, axis) * steps[axis] - before
-        low, high = (0, n) if exclusive else (-before, n + after)  # The overhang never counts.
+        low, high = (0, n) if exclusive else (-before, n + before)  # Paddle takes the padding to be symmetric.
         total /= (jnp.minimum(first + window[axis], high) - jnp.maximum(first, low)).astype(x.dtype)
     return total
 

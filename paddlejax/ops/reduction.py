@@ -123,3 +123,27 @@ def topk(
     _, indices = lax.top_k(rows if largest else -rows if is_inexact(x) else ~rows, k)
     indices = jnp.moveaxis(indices, -1, axis)
     return jnp.take_along_axis(x, indices, axis, mode="promise_in_bounds"), indices.astype(int)
+
+
+@kernel
+def argsort(x: Array, *, axis: int = -1, descending: bool = False, stable: bool = False) -> tuple[Array, Array]:
+    if not x.ndim:
+        return x, jnp.zeros((), int)
+    axis = resolve_axis(axis, x.ndim)
+    order = jnp.argsort(x, axis, descending=descending)  # Always stable.
+    return jnp.take_along_axis(x, order, axis, mode="promise_in_bounds"), order.astype(int)
+
+
+@kernel
+def p_norm(
+    x: Array,
+    *,
+    porder: float = 2.0,
+    axis: int = -1,
+    epsilon: float = 1e-12,  # Only Paddle's gradient uses it.
+    keepdim: bool = False,
+    asvector: bool = False,
+    xp: Namespace = jnp,
+) -> Array:
+    axes = None if asvector else _axes(x, (axis,))
+    return xp.linalg.vector_norm(x, axis=axes, keepdims=keepdim, ord=porder).astype(x.dtype)

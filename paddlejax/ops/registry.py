@@ -108,7 +108,7 @@ def _elements(value: Any) -> list[Any]:
     if isinstance(value, (tuple, list)):
         return [element for each in value for element in _elements(each)]
     if isinstance(value, jax.core.Tracer):
-        return list(value.reshape(-1))  # type: ignore[attr-defined]
+        return list(value.reshape(-1))
     return np.ravel(value).tolist() if isinstance(value, (np.ndarray, np.generic, jax.Array)) else [value]
 
 

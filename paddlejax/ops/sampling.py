@@ -46,13 +46,14 @@ def grid_sample(
         position = _to_pixels(grid[..., column], size, padding_mode, align_corners)
         below = jnp.floor(position)
         pairs = [(below, below + 1 - position), (below + 1, position - below)]
-        pairs = [(lax.round(position), 1)] if mode == "nearest" else pairs
-        taps.append([(at.astype("int32"), jnp.where((at >= 0) & (at < size), weight, 0)) for at, weight in pairs])
+        pairs = [(jnp.round(position), 1)] if mode == "nearest" else pairs
+        taps.append([(at.astype("int32"), jnp.where((at >= 0) & (at < size), share, 0)) for at, share in pairs])
     images, total = jnp.moveaxis(x, 1, -1), jnp.zeros((), x.dtype)
     batch = lax.broadcasted_iota("int32", grid.shape[:-1], 0)
     for corner in itertools.product(*reversed(taps)):
         places, weights = zip(*corner)
-        total += images.at[(batch, *places)].get(mode="clip") * math.prod(weights)[..., None].astype(x.dtype)
+        weight: Array = math.prod(weights)
+        total += images.at[(batch, *places)].get(mode="clip") * weight[..., None].astype(x.dtype)
     return jnp.moveaxis(total, -1, 1)
 
 

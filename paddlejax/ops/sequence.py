@@ -69,7 +69,7 @@ def _recur(advance: Any, x: Array, initial: Arrays, width: int, lod: Lod, revers
     owners, starts, ends = locate_rows(x.shape[0], offsets)
     origins = [None if each is None else jnp.take(each, owners, 0, mode="clip") for each in initial]
 
-    def step(states: Arrays, given: Arrays) -> tuple[Arrays, Arrays]:
+    def step(states: Any, given: Arrays) -> tuple[Any, Arrays]:
         row, restart, origins = given
         states = advance(
             row, *[jnp.where(restart, 0 if new is None else new, old) for new, old in zip(origins, states)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from paddlejax.core.graph import Value, values_in
@@ -28,9 +27,8 @@ def reduce(op: LegacyOp, name: str, reduce_all: bool, axis: Any, **args: Any) ->
 
 
 def fill(op: LegacyOp, name: str, value: Any, **args: Any) -> Any:
-    """The value may be a tensor, or text, which alone keeps an int64 exact."""
-    if isinstance(value, str):
-        value = int(value) if re.fullmatch(r"-?\d{1,18}|-?[1-9]\d{18}", value) else float(value)
+    """The value may be a tensor or text."""
+    value = _number(value)
     if not values_in([value, args["shape"]]):
         return op.emit(name, value=value, **args)
     if not isinstance(value, Value):
@@ -38,7 +36,15 @@ def fill(op: LegacyOp, name: str, value: Any, **args: Any) -> Any:
     return op.emit("full_with_tensor", value=value, **args)
 
 
+def _number(value: Any) -> Any:
+    """Paddle reads text as a double, even for an int64. The largest int64, an open end, must not overflow by that."""
+    if not isinstance(value, str):
+        return value
+    return int(value) if value == str(2**63 - 1) else float(value)
+
+
 def set_value(op: LegacyOp, name: str, source: Value | None, values: Any, shape: Any, **args: Any) -> Any:
+    args["ends"] = _open_ends(args["ends"], args["steps"])
     if source is None:
         return op.emit(name, values=values, shape=shape, **args)
     return op.emit("set_value_with_tensor", values=source, **args)
@@ -92,3 +98,40 @@ def levels_from_bits(op: LegacyOp, name: str, **args: Any) -> Any:
         half = 2 ** (args["bit_length"] - 1)
         args |= {"qmin": -half, "qmax": half - 1}
     return op.emit(name, **args)
+
+
+def fully_connected(op: LegacyOp, name: str, bias: Value | None, activation: str, **args: Any) -> Any:
+    if activation not in ("", "relu"):
+        raise NotImplementedError(f"activation_type = {activation}")
+    out = op.emit(name, **args)
+    out = op.emit("add", x=out, y=bias) if bias else out
+    return op.emit("relu", x=out) if activation else out
+
+
+def fill_like_batch(op: LegacyOp, name: str, input: Value, lod: Value | None, value: Any, **args: Any) -> Any:
+    """Where the input has a LoD, its batch is its sequences and not its rows."""
+    if lod and args["input_dim_idx"] == 0:
+        input = op.emit("_row_per_sequence", x=input, lod=lod)
+    return op.emit(name, input=input, value=_number(value), **args)
+
+
+def strided_slice(op: LegacyOp, name: str, decrease_axes: Any, **args: Any) -> Any:
+    args["ends"] = _open_ends(args["ends"], args["strides"])
+    return (
+        op.emit("_strided_slice_and_drop", decrease_axes=decrease_axes, **args)
+        if decrease_axes
+        else op.emit(name, **args)
+    )
+
+
+def _open_ends(ends: Any, steps: Any) -> Any:
+    """Going backwards, an end of -1 lay before the first element until Paddle 3."""
+    if not isinstance(ends, tuple) or not isinstance(steps, tuple) or len(ends) != len(steps):
+        return ends
+    return tuple(
+        -(2**31) if end == -1 and isinstance(step, int) and step < 0 else end for end, step in zip(ends, steps)
+    )
+
+
+def without_lod(op: LegacyOp, name: str, **args: Any) -> Any:
+    return (*op.emit(name, **args)[:-1], None)

@@ -11,7 +11,7 @@ from paddlejax.io.formats.legacy_rows import Attr, First, LodOf, Row, Slot, Slot
 _UNCHANGED = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor log log10 log1p log2 reciprocal
     rsqrt sign sin sinh sqrt square tan tanh trunc logical_and logical_not logical_or logical_xor bitwise_and
     bitwise_not bitwise_or bitwise_xor relu elu gelu sigmoid silu softplus softmax log_softmax prelu where assign
-    share_data cumsum pixel_shuffle pad"""
+    share_data cumsum pixel_shuffle pad bmm p_norm gather_nd affine_channel"""
 _BROADCASTING = {
     "elementwise_add": "add",
     "elementwise_sub": "subtract",
@@ -24,8 +24,8 @@ _BROADCASTING = {
     "elementwise_pow": "elementwise_pow",
     **{name: name for name in ("equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal")},
 }
-_SPARSE_TRAINING = """is_sparse is_distributed remote_prefetch entry entry_config table_class table_names trainer_id slot
-    grad_inplace epmap height_sections"""
+_SPARSE_TRAINING = """is_sparse is_distributed remote_prefetch entry entry_config table_class table_names trainer_id
+    slot grad_inplace epmap height_sections"""
 _VALUE_LISTS = First(
     *map(Attr, ("values", *(f"{t}_values" for t in ("bool", "fp16", "fp32", "fp64", "int32", "int64"))))
 )
@@ -76,11 +76,21 @@ LEGACY_OPS: dict[str, Row] = {
         was_1d=True,
     ),
     "mul": Row("matmul_with_flatten"),
+    "fc": Row(
+        "matmul_with_flatten",
+        adapt=adapters.fully_connected,
+        x=Slot("Input"),
+        y=Slot("W"),
+        x_num_col_dims=Attr("in_num_col_dims"),
+        bias=Slot("Bias"),
+        activation=Attr("activation_type", ""),
+    ),
     # Activations. Paddle itself ignores the attributes named here.
     "relu6": Row("relu6", ignore="threshold"),
     "swish": Row("swish", ignore="beta"),
     "hard_swish": Row("hardswish", ignore="threshold scale offset"),
     "hard_sigmoid": Row("hardsigmoid"),
+    "mish": Row("mish", lambda_=Attr("threshold")),
     "brelu": Row("hardtanh"),
     "leaky_relu": Row("leaky_relu", negative_slope=Attr("alpha")),
     "dropout": Row("dropout", seed_tensor=Slot("Seed"), p=Attr("dropout_prob"), mode=Attr("dropout_implementation")),
@@ -92,6 +102,7 @@ LEGACY_OPS: dict[str, Row] = {
     "arg_min": Row("argmin", axis=Attr("axis", type=AttrType.LONG), was_1d=True),
     "top_k_v2": Row("topk", "Out Indices", k=First(Slot("K"), Attr("k"))),
     "top_k": Row("topk", "Out Indices", k=First(Slot("K"), Attr("k"))),
+    "argsort": Row("argsort", "Out Indices"),
     # Creation
     "fill_constant": Row(
         "full",
@@ -99,6 +110,13 @@ LEGACY_OPS: dict[str, Row] = {
         shape=First(Slot("ShapeTensor"), SlotList("ShapeTensorList"), Attr("shape", ())),
         value=First(Slot("ValueTensor"), Attr("str_value", type=AttrType.STRING), Attr("value", 0.0)),
         dtype=Attr("dtype", 5),
+    ),
+    "fill_constant_batch_size_like": Row(
+        "full_batch_size_like",
+        adapt=adapters.fill_like_batch,
+        value=First(Attr("str_value", type=AttrType.STRING), Attr("value", 0.0)),
+        dtype=Attr("dtype", 5),
+        lod=LodOf("Input", optional=True),
     ),
     "fill_any_like": Row("full_like"),
     "fill_zeros_like": Row("full_like", value=None),
@@ -133,8 +151,26 @@ LEGACY_OPS: dict[str, Row] = {
     ),
     "expand_v2": Row("expand", shape=First(Slot("Shape"), SlotList("expand_shapes_tensor"), Attr("shape"))),
     "tile": Row("tile", repeat_times=First(Slot("RepeatTimes"), SlotList("repeat_times_tensor"), Attr("repeat_times"))),
+    "expand": Row(
+        "tile", repeat_times=First(Slot("ExpandTimes"), SlotList("expand_times_tensor"), Attr("expand_times"))
+    ),
+    "expand_as_v2": Row("expand_as"),
+    "unstack": Row("unstack", "Y"),
+    "flip": Row("flip", axis=First(Attr("axis"), Attr("dims"))),
+    "roll": Row("roll", shifts=First(Slot("ShiftsTensor"), Attr("shifts")), axis=First(Attr("axis"), Attr("dims"))),
     # Indexing
     "slice": Row("slice", starts=_bounds("starts"), ends=_bounds("ends"), was_1d=True),
+    "strided_slice": Row(
+        "strided_slice",
+        adapt=adapters.strided_slice,
+        x=Slot("Input"),
+        starts=_bounds("starts"),
+        ends=_bounds("ends"),
+        strides=_bounds("strides"),
+        decrease_axes=Attr("decrease_axis", ()),
+        ignore="infer_flags",
+        was_1d=True,
+    ),
     "set_value": Row(
         "set_value",
         adapt=adapters.set_value,
@@ -145,6 +181,7 @@ LEGACY_OPS: dict[str, Row] = {
         ignore="dtype",
     ),
     "gather": Row("gather", axis=First(Slot("Axis"), Attr("axis")), ignore="overwrite"),
+    "index_select": Row("index_select", axis=Attr("dim")),
     "lookup_table_v2": Row("embedding", x=Slot("Ids"), weight=Slot("W"), sparse=None, ignore=_SPARSE_TRAINING),
     "lookup_table": Row(
         "embedding", adapt=adapters.lookup_column, x=Slot("Ids"), weight=Slot("W"), sparse=None, ignore=_SPARSE_TRAINING
@@ -167,6 +204,7 @@ LEGACY_OPS: dict[str, Row] = {
     "layer_norm": Row("layer_norm", "Y Mean Variance"),
     "group_norm": Row("group_norm", "Y Mean Variance", data_format=_DATA_LAYOUT),
     "instance_norm": Row("instance_norm", "Y"),
+    "lrn": Row("lrn"),
     # Images
     **{f"{name}_v2": _interpolation(name) for name in _INTERPOLATIONS},
     **{
@@ -181,10 +219,11 @@ LEGACY_OPS: dict[str, Row] = {
     "pad3d": Row("pad3d", paddings=First(Slot("Paddings"), Attr("paddings")), pad_value=Attr("value")),
     # Detection
     "prior_box": Row("prior_box", "Boxes Variances"),
+    "box_coder": Row("box_coder", "OutputBox"),
     "yolo_box": Row("yolo_box", "Boxes Scores"),
     "multiclass_nms": _suppression("Out", adapt=adapters.mark_no_detections, rois_num=None),
     "multiclass_nms2": _suppression("Out Index", rois_num=None),
-    "multiclass_nms3": _suppression("Out Index NmsRoisNum"),
+    "multiclass_nms3": _suppression("Out Index NmsRoisNum", adapt=adapters.without_lod),
     "matrix_nms": Row("matrix_nms", "Out Index RoisNum", bboxes=Slot("BBoxes")),
     # Sequences
     "rnn": Row("rnn", "Out DropoutState State", x=Slot("Input"), dropout_state_in=None),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import keyword
 from collections import Counter
 from collections.abc import Hashable
 from typing import Any
@@ -173,7 +174,8 @@ class _Reader:
         return [key and (tuple(map(read, key)) if isinstance(key, list) else read(key)) for key in keys]
 
     def _attributes(self, op: Any) -> dict[str, Any]:
-        return {entry["N"]: _attribute(entry["AT"]) for entry in op.get("A", ()) if entry["N"] not in _HINTS}
+        named = {entry["N"]: _attribute(entry["AT"]) for entry in op.get("A", ()) if entry["N"] not in _HINTS}
+        return {f"{name}_" if keyword.iskeyword(name) else name: value for name, value in named.items()}  # `lambda`
 
     def _table_op(self, op: Any, declared: Op, scope: Scope, origin: str) -> None:
         args, operands = self._attributes(op), self._operands(op, scope)

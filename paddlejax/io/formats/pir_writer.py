@@ -61,7 +61,7 @@ class _Writer:
         return {"%": self.ids[result], "TT": self._type(result)}
 
     def append(self, kind: str, operands: Iterable[Any], attributes: list[Any], results: Iterable[Any]) -> None:
-        entries = [{"N": name, "AT": _attribute(kind, value)} for name, kind, value in attributes]
+        entries = [{"N": name.removesuffix("_"), "AT": _attribute(kind, value)} for name, kind, value in attributes]
         if any(kind == "DType" for _, kind, _ in attributes):  # The ops that create a tensor also say where.
             entries.append(_PLACE)
         inputs = [{"%": self.ids[operand]} for operand in operands]
