@@ -1,0 +1,55 @@
+"""Every op against the answers that real Paddle gave."""
+
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+from op_programs import answers, program_and_feeds
+from op_table import CASES
+
+import paddlejax
+from paddlejax import LoDArray
+from paddlejax.errors import PaddleError
+from paddlejax.io.formats import loading
+from paddlejax.io.formats.legacy_ops import LEGACY_OPS
+from paddlejax.ops import OPS
+
+
+def with_lods(results):
+    results = results if type(results) is tuple else [results]
+    return [each if isinstance(each, LoDArray) else LoDArray(each, []) for each in results]
+
+
+@pytest.mark.parametrize("case", CASES, ids=repr)
+def test_op_gives_paddles_answer(case, engine):
+    data, feeds = program_and_feeds(case)
+    for result, answer in zip(with_lods(paddlejax.load_program(data)(*feeds)), answers(case, feeds), strict=True):
+        if answer.array.dtype.kind == "f":
+            np.testing.assert_allclose(result.array, answer.array, rtol=2e-5, atol=5e-6, strict=True)
+        else:
+            np.testing.assert_array_equal(result.array, answer.array, strict=True)
+        assert result.lod == answer.lod
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("case", CASES, ids=repr)
+def test_op_traces_with_64_bit_types_off_or_says_why_not(case):
+    data, feeds = program_and_feeds(case)
+    try:
+        results = jax.eval_shape(partial(paddlejax.load_program(data).apply, {}), *feeds)
+    except PaddleError as error:
+        assert "depends on the data" in str(error)
+    else:
+        expected = [(each.shape, jax.dtypes.canonicalize_dtype(each.dtype)) for each, _ in answers(case, feeds)]
+        assert [(each.shape, each.dtype) for each, _ in with_lods(results)] == expected
+
+
+def test_every_op_and_row_has_a_case():
+    programs = [loading.load(program_and_feeds(case)[0], None) for case in CASES]
+    # The forms that only passes make are declared in the engine, and tested with it.
+    declared = {name for name, op in OPS.items() if op.function.__module__.startswith("paddlejax.ops.")}
+    assert declared - {node.op for program in programs for node in program.graph.nodes} == set()
+    # Paddle no longer runs some old types, so a row counts as tested under any of its names.
+    tested = [LEGACY_OPS[kind] for program in programs for kind in program.op_counts if kind in LEGACY_OPS]
+    assert [name for name, row in LEGACY_OPS.items() if row not in tested] == []
