@@ -146,7 +146,7 @@ def test_extreme_scalars():
 
 
 @pytest.mark.parametrize(
-    "arguments", [("1",), (None,), ([1, 2],), (2**64,), (1, "U1"), (300, "int8"), (np.timedelta64(1),)]
+    "arguments", [("1",), (None,), ([1, 2],), (2**64,), (1, "U1"), (300, "int8"), (np.timedelta64(1, "s"),)]
 )
 def test_anything_else_is_no_scalar(arguments):
     with pytest.raises(InvalidArgument, match="a Scalar holds"):

@@ -119,3 +119,23 @@ def test_a_failure_leaves_the_old_files_whole(tmp_path, monkeypatch, format):
     with pytest.raises(OSError, match="no space"):
         saving.save(loading.load(pir_dense(activation="tanh"), PARAMETERS), tmp_path / "m", format)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_pir_spells_out_an_unset_dtype(tmp_path):
+    saved = program(lambda op, x: [op("sum", x=x)])
+    ops = json.loads(saving.save(saved, tmp_path / "m", "json").read_bytes())["program"]["regions"][0]["blocks"][0][
+        "ops"
+    ]
+    written = {op["#"]: entry["AT"]["D"] for op in ops for entry in op["A"] if entry["N"] == "dtype"}
+    assert written["1.sum"] == "float32"
+
+
+def test_a_program_desc_has_the_flags_and_slots_without_which_paddle_fails(tmp_path):
+    def build(op, x):
+        part = op("strided_slice", x=x, axes=(1,), starts=(0,), ends=(3,), strides=(2,))
+        return [op("lrn", x=op("unsqueeze", x=part, axis=(2, 3)))]
+
+    (block,) = schema.ProgramDesc.FromString(saving.save(program(build), tmp_path / "m").read_bytes()).blocks
+    ops = {op.type: op for op in block.ops}
+    assert [each.ints for each in ops["strided_slice"].attrs if each.name == "infer_flags"] == [[-1]]
+    assert [slot.parameter for slot in ops["lrn"].outputs] == ["Out", "MidOut"]

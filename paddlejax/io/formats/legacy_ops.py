@@ -204,7 +204,7 @@ LEGACY_OPS: dict[str, Row] = {
     "layer_norm": Row("layer_norm", "Y Mean Variance"),
     "group_norm": Row("group_norm", "Y Mean Variance", data_format=_DATA_LAYOUT),
     "instance_norm": Row("instance_norm", "Y"),
-    "lrn": Row("lrn"),
+    "lrn": Row("lrn", "Out MidOut"),
     # Images
     **{f"{name}_v2": _interpolation(name) for name in _INTERPOLATIONS},
     **{

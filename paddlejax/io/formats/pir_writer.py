@@ -77,6 +77,8 @@ class _Writer:
                 operands.append(self._operand(node.args[name]))
             elif values_in([node.args[name]]):
                 raise NotImplementedError(f"{name} is a tensor")
+            elif kind == "DType" and node.args[name] is None:  # Some ops pick their kernel by it.
+                attributes.append((name, kind, self.types[node.results[0]].dtype))
             else:
                 attributes.append((name, kind, node.args[name]))
         for operand in operands:
@@ -111,7 +113,7 @@ class _Writer:
 
 def _attribute(kind: str, value: Any) -> dict[str, Any]:
     if kind == "DType":
-        return {"#": "1.a_dtype", "D": "Undefined(ALL_DTYPE)" if value is None else np.dtype(value).name}
+        return {"#": "1.a_dtype", "D": np.dtype(value).name}
     if kind == "Shape":
         return {"#": "1.a_intarray", "D": list(value)}
     if kind in _ELEMENT_KINDS:

@@ -140,7 +140,10 @@ def _backwards(
     """The slots and attributes in which `row` would look for the node's arguments."""
     slots: dict[str, tuple[Value, ...]] = {}
     attributes = []
-    if "in_dtype" in row.ignored:  # Paddle requires it, though it only repeats the operand's type.
+    # Paddle requires two attributes that don't affect the result.
+    if "infer_flags" in row.ignored:
+        attributes.append(Attribute("infer_flags", AttrType.INTS, (-1,) * len(node.args["axes"])))
+    if "in_dtype" in row.ignored:
         attributes.append(Attribute("in_dtype", AttrType.INT, dtypes.SPELLING_OF[types[node.inputs[0]].dtype].code))
     for name, source in row.sources.items():
         parameter = row.op.parameters.get(name) or OPS[node.op].parameters.get(name)
