@@ -5,6 +5,7 @@ from __future__ import annotations
 import jax
 
 from paddlejax.device import _jax, cuda
+from paddlejax.engine.jax_compat import default_device
 
 __all__ = [
     "cuda",
@@ -21,7 +22,7 @@ __all__ = [
 
 def get_device() -> str:
     """JAX's default device, as `cpu`, `gpu:0` or `tpu:0`."""
-    return _jax.name_of(_jax.default())
+    return _jax.name_of(default_device())
 
 
 def get_available_device() -> list[str]:
@@ -41,7 +42,7 @@ def is_compiled_with_rocm() -> bool:
 
 def is_compiled_with_custom_device(device_type: str) -> bool:
     """Whether JAX has a device of this type, such as `tpu`, that is neither a CPU nor a GPU."""
-    return device_type not in ("cpu", "gpu") and _jax.default().platform == device_type
+    return device_type not in ("cpu", "gpu") and default_device().platform == device_type
 
 
 def is_compiled_with_xpu() -> bool:

@@ -17,12 +17,6 @@ def devices(platform: str) -> list[Any]:
         return []
 
 
-def default() -> Any:
-    """Where JAX puts new arrays."""
-    chosen = jax.default_device.value
-    return devices(chosen)[0] if isinstance(chosen, str) else chosen or jax.local_devices()[0]
-
-
 def name_of(device: Any) -> str:
     """`cpu`, `gpu:0` or `tpu:0`."""
     return "cpu" if device.platform == "cpu" else f"{device.platform}:{devices(device.platform).index(device)}"

@@ -1,11 +1,13 @@
-"""The one thread that compiles while programs go on running."""
+"""Our threads: one that compiles while programs go on running, and a few that share out a batch."""
 
 from __future__ import annotations
 
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 _MAX_WAITING = 64
 
@@ -15,6 +17,7 @@ class _Worker:
         self.jobs: deque[Callable[[], None]] = deque()
         self.lock = threading.Lock()
         self.thread: threading.Thread | None = None
+        self.pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "paddlejax-run")
 
     def work(self) -> None:
         while True:
@@ -42,6 +45,12 @@ def submit(job: Callable[[], None]) -> bool:
             _worker.thread = threading.Thread(target=_worker.work, name="paddlejax-compile", daemon=False)
             _worker.thread.start()
     return True
+
+
+def each(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`function` of each item, side by side. One executable alone leaves cores idle between its small steps."""
+    at_exit = not threading.main_thread().is_alive()  # The pool takes no more work then.
+    return list((map if len(items) < 2 or at_exit else _worker.pool.map)(function, items))
 
 
 def wait() -> None:

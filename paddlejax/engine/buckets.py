@@ -13,6 +13,7 @@ import numpy as np
 from paddlejax.core.graph import Graph
 from paddlejax.core.lru import Lru
 from paddlejax.core.memory import aligned_empty
+from paddlejax.engine import background
 from paddlejax.engine.jax_compat import size_at, symbols_in
 from paddlejax.engine.lowering import Traced
 
@@ -65,7 +66,7 @@ class Template:
         symbols = jax.export.symbolic_shape(",".join(self._names))
         shapes = [[a if isinstance(a, int) else a[0] * symbols[a[1]] for a in axes] for axes in pattern.axes]
         self._traced = Traced(graph, [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
-        self._inputs, self._outputs = self._traced.arguments[1], self._traced.results[0]
+        self._inputs, self._outputs = self._traced.inputs, self._traced.results[0]
         if not all(isinstance(each, jax.ShapeDtypeStruct) for each in self._outputs):
             raise TypeError("an output is not a tensor")
         # A CPU is as fast on one item at a time, and then every batch size is the same bucket.
@@ -109,17 +110,21 @@ class Template:
     def compile(self, device: Any, bucket: Sizes) -> Any:
         return self._traced.compile(device, dict(zip(self._names, bucket)))
 
-    def run(self, executable: Any, weights: Any, inputs: Sequence[Any], sizes: Sizes, bucket: Sizes) -> Any:
+    def run(self, executable: Any, inputs: Sequence[Any], sizes: Sizes, bucket: Sizes) -> Any:
         """Pad, run and crop. Returns the outputs, and whether all indices were in range."""
         true, padded = self._values(self.per_item(sizes)), self._values(bucket)
         mixed = np.array([true[size] for size in self._traced.mixed_sizes], np.int32)
-        calls = []
-        for item in range(1 if self._batch is None else sizes[self._names.index(str(self._batch))]):
+
+        def call(item: int) -> Any:
             arguments = [
                 _pad(array[item : item + 1] if kind.shape[:1] == (self._batch,) else array, kind.shape, padded)
                 for array, kind in zip(map(np.asarray, inputs), self._inputs)
             ]
-            calls.append(executable(weights, arguments, mixed))
+            with jax.enable_x64(True):
+                return jax.block_until_ready(executable(arguments, mixed))
+
+        count = 1 if self._batch is None else sizes[self._names.index(str(self._batch))]
+        calls = background.each(call, range(count))
         outputs = []
         for parts, kind in zip(zip(*[call[0] for call in calls]), self._outputs):
             window: Any = (*[slice(true.get(size, size)) for size in kind.shape], ...)

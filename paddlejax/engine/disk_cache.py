@@ -22,6 +22,7 @@ from paddlejax.core import settings
 from paddlejax.core.files import replacing
 from paddlejax.core.graph import Graph, Value, substitute
 from paddlejax.engine.analysis import is_small
+from paddlejax.engine.lowering import Compiled
 
 MAX_BYTES = 2 << 30
 _SUFFIX = ".executable"
@@ -76,7 +77,7 @@ def _checksum(key: str, payload: bytes) -> bytes:
     return hashlib.sha256(key.encode() + payload).digest()
 
 
-def load(key: str, device: Any) -> Any:
+def load(key: str, device: Any) -> Compiled | None:
     """The executable stored under `key`, or None."""
     try:
         if not (path := _path(key)) or not path.is_file():
@@ -91,20 +92,21 @@ def load(key: str, device: Any) -> Any:
             return None
         with contextlib.suppress(OSError):
             path.touch()  # Eviction goes by age.
-        code, arguments, results = pickle.loads(payload)
-        return serialize_executable.deserialize_and_load(code, arguments, results, device.client, [device])
+        code, arguments, results, layouts = pickle.loads(payload)
+        code = serialize_executable.deserialize_and_load(code, arguments, results, device.client, [device])
+        return Compiled(code, layouts)
     except Exception as error:
         _log.debug("cannot read the compile cache: %s", error)
         return None
 
 
-def store(key: str, executable: Any) -> None:
+def store(key: str, executable: Compiled) -> None:
     """Keep `executable` for later processes, and drop the oldest ones past `MAX_BYTES`."""
     try:
         if not (path := _path(key)):
             return
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        payload = pickle.dumps(serialize_executable.serialize(executable))
+        payload = pickle.dumps((*serialize_executable.serialize(executable.code), executable.layouts))
         with replacing(path, 0o600) as file:
             file.write(_checksum(key, payload) + payload)
         files = {each: each.stat() for each in path.parent.glob(f"*{_SUFFIX}")}

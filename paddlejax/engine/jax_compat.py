@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
+import numpy as np
 
 CALL_PRIMITIVES = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}
 
@@ -21,6 +22,17 @@ def paddle_semantics() -> Iterator[None]:
         jax.numpy_dtype_promotion("standard"),
     ):
         yield
+
+
+def unseen(array: Any) -> Any:
+    """A NumPy array as a new object. JAX remembers each one's dtype by identity, even after x64 is switched."""
+    return array.view() if isinstance(array, np.ndarray) else array
+
+
+def default_device() -> Any:
+    """Where JAX puts new arrays."""
+    chosen = jax_setting("jax_default_device")
+    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
 
 
 def jax_setting(name: str) -> Any:

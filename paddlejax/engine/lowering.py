@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import make_single_device_sharding
 
 from paddlejax.core.graph import Graph
+from paddlejax.core.memory import aligned_copy
 from paddlejax.engine import cpu_forms
 from paddlejax.engine.analysis import is_small
 from paddlejax.engine.jax_compat import bind, size_at
@@ -17,53 +18,102 @@ from paddlejax.engine.jaxprs import Step, flatten
 from paddlejax.engine.masks import find_mixes, is_symbolic, masked
 from paddlejax.engine.tracing import trace
 
+_MAX_LAYOUT_BYTES = 96 << 20  # Of weights that are also kept in another layout, which may be twice as large.
+
+Layout = tuple[int, str]  # The number of a weight, and a name in `cpu_forms.PREPARED_FORMS`.
+
+
+class Compiled(NamedTuple):
+    """An executable, and the further layouts of weights that it reads."""
+
+    code: Any
+    layouts: tuple[Layout, ...] = ()
+
+
+class Weights:
+    """A segment's weights on the device, with the layouts that its executables have asked for."""
+
+    def __init__(self, graph: Graph, device: Any) -> None:
+        self.arrays = [array for array in graph.constants.values() if not is_small(array)]
+        self._device, self._layouts = device, dict[Layout, Any]()
+
+    def bind(self, compiled: Compiled) -> Callable[[list[Any], np.ndarray], Any]:
+        """A function from inputs and true sizes to the outputs, and whether all indices were in range."""
+        for number, name in set(compiled.layouts) - self._layouts.keys():
+            array = cpu_forms.PREPARED_FORMS[name].prepare(np.asarray(self.arrays[number]))
+            self._layouts[number, name] = jax.device_put(aligned_copy(array), self._device)
+        extra = [self._layouts[each] for each in compiled.layouts]
+        return lambda inputs, sizes: compiled.code(self.arrays, extra, inputs, sizes)
+
 
 class Traced:
-    """A graph traced at input types whose sizes may be symbolic.
-
-    Its executables take `(weights, inputs, true sizes)` and return `(outputs, whether all indices were in range)`.
-    """
+    """A graph traced at input types whose sizes may be symbolic."""
 
     def __init__(self, graph: Graph, inputs: Sequence[Any]) -> None:
         weights = {value: array for value, array in graph.constants.items() if not is_small(array)}
         small = {value: array for value, array in graph.constants.items() if value not in weights}
         opened = Graph((*weights, *graph.inputs), graph.nodes, graph.outputs, small)
-        self.arguments = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in weights.values()], list(inputs)
+        self.weights = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in weights.values()]
+        self.inputs = list(inputs)
         function = jax.make_jaxpr(lambda weights, inputs: trace(opened, weights + inputs), return_shape=True)
-        jaxpr, self.results = function(*self.arguments)
+        jaxpr, self.results = function(self.weights, self.inputs)
         self.flat = flatten(jaxpr)
         self.mixes = find_mixes(self.flat)
         shapes = [getattr(each, "shape", ()) for each in self.flat.types]
         self.axis_sizes = list({size: None for shape in shapes for size in shape if is_symbolic(size)})
         self.mixed_sizes = list({mix.size: None for mixes in self.mixes.values() for mix in mixes})
 
-    def compile(self, device: Any, symbols: Mapping[str, int]) -> Any:
+    def compile(self, device: Any, symbols: Mapping[str, int]) -> Compiled:
         """The executable for these values of the symbols. Its true sizes are those of `mixed_sizes`, as int32."""
-        forms = cpu_forms.FORMS if device.platform == "cpu" else {}
 
         def concrete(item: Any) -> Any:
             return tuple(map(concrete, item)) if type(item) in (tuple, list) else size_at(item, symbols)
 
-        def function(weights: Any, inputs: Any, sizes: Any) -> Any:
+        def params_of(step: Step) -> dict[str, Any]:
+            return {name: concrete(each) for name, each in step.params.items()} if symbols else step.params
+
+        def function(weights: Any, extra: Any, inputs: Any, sizes: Any) -> Any:
             true_size = dict(zip(self.mixed_sizes, sizes)).__getitem__
+            prepared = {result: (name, array) for (result, (_, name)), array in zip(layouts.items(), extra)}
 
             def apply(step: Step, *operands: Any) -> Any:
                 if step.primitive.name == "dim_as_value":
                     dim = step.params["dim"]
                     return jax.numpy.asarray(true_size(dim) if is_symbolic(dim) else dim, int)
                 safe = masked(operands, self.mixes.get(step.results[0], ()), true_size)
-                params = {name: concrete(each) for name, each in step.params.items()} if symbols else step.params
-                form = forms.get(step.primitive.name)
-                result = form(*safe, **params) if form and all(np.size(each) for each in safe) else NotImplemented
-                return bind(step.primitive, params, *safe) if result is NotImplemented else result
+                if step.results[0] in prepared:
+                    name, weight = prepared[step.results[0]]
+                    return cpu_forms.PREPARED_FORMS[name].apply(safe[0], weight, **params_of(step))
+                return lower(step.primitive, params_of(step), safe, device)
 
             outputs = self.flat.run(jax.tree.leaves((weights, inputs)), apply)
             return jax.tree.unflatten(jax.tree.structure(self.results), outputs)
 
-        def placed(kind: Any) -> Any:
-            return jax.ShapeDtypeStruct(concrete(kind.shape), kind.dtype, sharding=SingleDeviceSharding(device))
+        layouts, extra, room = dict[int, Layout](), [], _MAX_LAYOUT_BYTES
+        numbers = {slot: number for number, slot in enumerate(self.flat.inputs[: len(self.weights)])}
+        for step in self.flat.steps if device.platform == "cpu" else ():
+            if step.primitive.name == "conv_general_dilated" and step.operands[1] in numbers:
+                weight, output = self.weights[numbers[step.operands[1]]], self.flat.types[step.results[0]]
+                name = cpu_forms.prepared_form(concrete(output.shape), weight, **params_of(step))
+                if name and (room := room - 4 * weight.size) >= 0:
+                    layouts[step.results[0]] = numbers[step.operands[1]], name
+                    extra.append(jax.eval_shape(cpu_forms.PREPARED_FORMS[name].prepare, weight))
+        inputs = jax.tree.map(lambda kind: jax.ShapeDtypeStruct(concrete(kind.shape), kind.dtype), self.inputs)
+        types = self.weights, extra, inputs, jax.ShapeDtypeStruct((len(self.mixed_sizes),), np.int32)
+        return Compiled(compile_for(device, function, types), tuple(layouts.values()))
 
-        arguments = jax.tree.map(placed, (*self.arguments, jax.ShapeDtypeStruct((len(self.mixed_sizes),), np.int32)))
-        options = cpu_forms.COMPILER_OPTIONS if device.platform == "cpu" else None
-        with jax.default_device(device):
-            return jax.jit(function).lower(*arguments).compile(options)
+
+def lower(primitive: Any, params: Any, operands: Sequence[Any], device: Any) -> Any:
+    """Apply a primitive, in its fastest form for the device."""
+    form = cpu_forms.FORMS.get(primitive.name) if device.platform == "cpu" else None
+    result = form(*operands, **params) if form and all(map(np.size, operands)) else NotImplemented
+    return bind(primitive, params, *operands) if result is NotImplemented else result
+
+
+def compile_for(device: Any, function: Callable[..., Any], types: Sequence[Any], donate: Sequence[int] = ()) -> Any:
+    """`function` as an executable for arguments of these types."""
+    sharding = make_single_device_sharding(device)
+    placed = jax.tree.map(lambda kind: jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=sharding), types)
+    with jax.default_device(device):
+        lowered = jax.jit(function, donate_argnums=donate).lower(*placed)
+        return lowered.compile(cpu_forms.COMPILER_OPTIONS if device.platform == "cpu" else None)

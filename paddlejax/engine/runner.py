@@ -13,7 +13,7 @@ from paddlejax.core.graph import Graph, Node, Value
 from paddlejax.engine.analysis import gives_known, is_small, is_traceable
 from paddlejax.engine.host import Host
 from paddlejax.engine.interpreter import Env
-from paddlejax.engine.jax_compat import jax_setting, paddle_semantics
+from paddlejax.engine.jax_compat import default_device, paddle_semantics, unseen
 from paddlejax.engine.segment import Segment
 from paddlejax.engine.tracing import Untraceable
 
@@ -27,14 +27,17 @@ class Runner:
         engine = settings.engine()
         self._graph, self._plan = graph, None
         if engine != "host":
-            device = device or jax_setting("jax_default_device") or jax.local_devices()[0]
+            device = device or default_device()
             with paddle_semantics():
-                constants = {v: a if is_small(a) else jax.device_put(a, device) for v, a in graph.constants.items()}
+                constants = {
+                    v: a if is_small(a) else jax.device_put(unseen(a), device) for v, a in graph.constants.items()
+                }
             self._graph = Graph(graph.inputs, graph.nodes, graph.outputs, constants)
             self._plan = _Plan(self._graph, device, wait=engine == "xla")
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs, as NumPy or JAX arrays. They may be views of the inputs or the weights."""
+        inputs = list(map(unseen, inputs))
         with paddle_semantics(), np.errstate(all="ignore"):
             return jax.block_until_ready(self._plan(inputs) if self._plan else Host().run(self._graph, inputs))
 

@@ -17,11 +17,10 @@ from paddlejax.core.errors import PaddleError
 from paddlejax.core.graph import Graph
 from paddlejax.core.lru import Lru
 from paddlejax.engine import background, disk_cache
-from paddlejax.engine.analysis import is_small
 from paddlejax.engine.buckets import Shapes, Sizes, Template, find_template, round_up
 from paddlejax.engine.host import Host
 from paddlejax.engine.jax_compat import paddle_semantics
-from paddlejax.engine.lowering import Traced
+from paddlejax.engine.lowering import Compiled, Traced, Weights
 from paddlejax.engine.tracing import Untraceable
 
 MAX_EXECUTABLES = 24  # Of each kind, exact and bucket, for one segment.
@@ -51,7 +50,7 @@ class Segment:
 
     def __init__(self, graph: Graph, device: Any, wait: bool) -> None:
         self.graph, self._device, self._wait = graph, device, wait
-        self._weights = [array for array in graph.constants.values() if not is_small(array)]
+        self._weights = Weights(graph, device)
         self._exact: Lru[Hashable, Any] = Lru(MAX_EXECUTABLES)
         self._families: Lru[Hashable, _Family] = Lru(8)
         self._waste: Lru[Hashable, float] = Lru(4096)  # What each missing executable has cost so far.
@@ -62,8 +61,7 @@ class Segment:
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         signature = tuple(map(_type_of, inputs))
-        executable = self._exact.get(signature)
-        if not (run := executable and self._exactly(executable)):
+        if not (run := self._exact.get(signature)):
             with self._lock:
                 run = self._choose(signature, inputs)
         if run:
@@ -72,15 +70,16 @@ class Segment:
                 return outputs
         return Host().run(self.graph, inputs)  # It also explains an index out of range, or a failure to trace.
 
-    def _exactly(self, executable: Any) -> Callable[[Sequence[Any]], Any]:
-        return lambda inputs: executable(self._weights, list(inputs), _NO_SIZES)
+    def _keep_exact(self, signature: Any, compiled: Compiled) -> Any:
+        executable = self._weights.bind(compiled)
+        return self._exact.put(signature, lambda inputs: executable(list(inputs), _NO_SIZES))
 
     @functools.cached_property
     def _fingerprint(self) -> str:
         return disk_cache.fingerprint(self.graph, self._device)
 
     def _choose(self, signature: Any, inputs: Sequence[Any]) -> Callable[[Sequence[Any]], Any] | None:
-        elements = sum(leaf.size for leaf in jax.tree.leaves((inputs, self._weights)))
+        elements = sum(leaf.size for leaf in jax.tree.leaves((inputs, self._weights.arrays)))
         if not self._wait and len(self.graph.nodes) < _SMALL_WORK and elements < _LARGE_INPUT:
             return None
         wait = self._wait or (self._device.platform != "cpu" and elements >= _LARGE_INPUT)
@@ -89,15 +88,14 @@ class Segment:
         if family and family.template and (run := self._by_bucket(family, signature, types, wait)):
             return run
         if self._waste.get(signature) is None and (stored := disk_cache.load(self._key(signature), self._device)):
-            return self._exactly(self._exact.put(signature, stored))
+            return self._keep_exact(signature, stored)
         # The more sizes have been compiled one by one, the more often a new one must repeat.
         repeats = _COMPILE_COST / _HOST_COST if family and (family.tracing or family.template) else 2
         if self._charge(signature, 1) >= repeats + self._exact_count // 4 or wait:
             self._compile_exact(signature, types, wait)
         if self._untraceable:
             raise self._untraceable
-        executable = self._exact.get(signature)
-        return executable and self._exactly(executable)
+        return self._exact.get(signature)
 
     def _family(self, signature: Any, wait: bool) -> _Family:
         """The family of this call, with a trace begun if its sizes vary in a new way."""
@@ -142,7 +140,7 @@ class Segment:
             self._waste.put((template, fine), 0)
             if template.fits(sizes, fine):
                 self._compile_bucket(family, fine, types, wait)
-        return lambda inputs: template.run(executable, self._weights, inputs, all_sizes, bucket)
+        return lambda inputs: template.run(executable, inputs, all_sizes, bucket)
 
     def _charge(self, key: Hashable, runs: float) -> float:
         return self._waste.put(key, (self._waste.get(key) or 0) + runs)
@@ -152,7 +150,7 @@ class Segment:
 
     def _compile_exact(self, signature: Any, types: Any, wait: bool) -> None:
         def job() -> None:
-            self._exact.put(
+            self._keep_exact(
                 signature,
                 self._build(self._key(signature), lambda: Traced(self.graph, types).compile(self._device, {})),
             )
@@ -167,12 +165,14 @@ class Segment:
         def job() -> None:
             if any(family is each for _, each in self._families.items()):
                 key = self._key(template.pattern, [each.dtype for each in types], bucket)
-                family.executables.put(bucket, self._build(key, lambda: template.compile(self._device, bucket)))
+                family.executables.put(
+                    bucket, self._weights.bind(self._build(key, lambda: template.compile(self._device, bucket)))
+                )
 
         if bucket not in dict(family.executables.items()):
             self._start((template, bucket), job, wait)
 
-    def _build(self, key: str, compile: Callable[[], Any]) -> Any:
+    def _build(self, key: str, compile: Callable[[], Compiled]) -> Compiled:
         if not (executable := disk_cache.load(key, self._device)):
             _log.info("compiling %d ops for %s", len(self.graph.nodes), key.partition(" ")[2])
             disk_cache.store(key, executable := compile())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -18,6 +19,7 @@ from paddlejax.core.graph import Graph, Node, Value, substitute
 from paddlejax.engine import host
 from paddlejax.engine.analysis import SHAPE_OPS, gives_known, must_be_known
 from paddlejax.engine.interpreter import KERNEL_ERRORS, Env, Interpreter, arguments, explain, pair_results
+from paddlejax.engine.jax_compat import unseen
 from paddlejax.ops import OPS
 
 # The ops that give the right answer on arrays of symbolic sizes. `equal` would not: it takes `w == 1` to be false.
@@ -51,7 +53,8 @@ class Tracer(Interpreter):
 
     def run(self, graph: Graph, inputs: Sequence[Any]) -> list[Any]:
         self.known.update({value: functools.partial(np.asarray, array) for value, array in graph.constants.items()})
-        return super().run(graph, inputs)
+        fresh = {value: unseen(array) for value, array in graph.constants.items()}
+        return super().run(replace(graph, constants=fresh), inputs)
 
     def step(self, node: Node, env: Env) -> Sequence[Any]:
         if node.regions:
@@ -63,7 +66,9 @@ class Tracer(Interpreter):
         try:
             args = arguments(node, ChainMap({value: self.known[value]() for value in needed}, env))
             args.update((p.name, _fit(args[p.name])) for p in op.attributes if p.kind == "DType" and p.name in args)
-            args.update((p.name, jax.tree.map(jnp.asarray, args[p.name])) for p in op.operands if p.kind == "Array")
+            args.update(
+                (p.name, jax.tree.map(_as_jax, args[p.name])) for p in op.operands if p.kind in ("Array", "Arrays")
+            )
             if op.check:
                 op.check(**args)
             if op.indices and (allowed := op.indices(**args)):
@@ -147,6 +152,10 @@ class Tracer(Interpreter):
         )[1]
         self._require(flag)
         return outputs
+
+
+def _as_jax(array: Any) -> Any:
+    return jnp.asarray(unseen(array))
 
 
 def _fit(dtype: Any) -> Any:

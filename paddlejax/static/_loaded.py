@@ -15,6 +15,7 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument, PaddleError
 from paddlejax.core.graph import Graph
 from paddlejax.engine import passes, pure
+from paddlejax.engine.jax_compat import unseen
 from paddlejax.engine.runner import Runner
 from paddlejax.io.formats import loading
 from paddlejax.io.formats.saved import SavedProgram
@@ -69,7 +70,9 @@ class LoadedProgram:
     @property
     def params(self) -> dict[str, np.ndarray]:
         """The parameters by name, as they were saved. The arrays are read-only."""
-        return {name: self._saved.graph.constants[value] for name, value in sorted(self._saved.parameters.items())}
+        return {
+            name: unseen(self._saved.graph.constants[value]) for name, value in sorted(self._saved.parameters.items())
+        }
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Run on the tuned path. Returns a NumPy array, or a tuple of them if there are several outputs.
@@ -92,10 +95,10 @@ class LoadedProgram:
         for name in params.keys() ^ self._saved.parameters.keys():
             raise InvalidArgument(f"{self._title}: params {'has an unknown' if name in params else 'lacks'} {name!r}")
         for name, value in self._saved.parameters.items():
-            constants[value] = jnp.asarray(params[name])
+            constants[value] = jnp.asarray(unseen(params[name]))
             if constants[value].shape != (shape := self._saved.graph.constants[value].shape):
                 raise InvalidArgument(f"{self._title}: {name!r} must have shape {shape}, got {constants[value].shape}")
-        arrays = list(map(jnp.asarray, arrays))
+        arrays = [jnp.asarray(unseen(array)) for array in arrays]
         levels = [tuple(map(jnp.asarray, lod)) for lod in lods] if self._saved.has_lod else []
         try:
             for feed, array in zip(self._saved.feeds, arrays):

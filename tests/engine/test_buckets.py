@@ -49,6 +49,7 @@ MASKABLE = {
     "reversed cumsum": lambda net, x: net.cumsum(x=x, axis=3, reverse=True, exclusive=True),
     "max pool": lambda net, x: net.pool2d(x=x, **POOL),
     "average pool": lambda net, x: net.pool2d(x=x, pooling_type="avg", paddings=(1, 1), **POOL),
+    "winograd": lambda net, x: net.conv(net.conv(net.concat(x=(x, x), axis=2), 2, 64, 1), 64, 64),
     "dilated": lambda net, x: net.conv(x, 2, 2, dilations=(2, 2), paddings=(2, 2)),
     "transposed": lambda net, x: net.conv2d_transpose(x=x, filter=net.weight(2, 2, 3, 3), strides=(2, 2)),
     "last column": lambda net, x: net.slice(input=x, axes=(3,), starts=(-1,), ends=(0,), decrease_axis=(3,)),

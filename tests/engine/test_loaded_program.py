@@ -88,3 +88,12 @@ def test_the_program_itself_can_be_jitted():
 def test_apply_refuses_other_params(params, message):
     with pytest.raises(InvalidArgument, match=message):
         linear().apply(params, randn(4, 3), randn(2))
+
+
+def test_one_int64_array_serves_both_a_call_and_a_narrowed_jit(engine):
+    net, ids = Net(), np.arange(2)
+    program = net.program(net.add(x=net.input(2, dtype="int64"), y=np.array([5, 6])))
+    params, apply = program.params, jax.jit(lambda: program.apply(params, ids))
+    for _ in range(2):
+        np.testing.assert_array_equal(program(ids), np.int64([5, 7]), strict=True)
+        np.testing.assert_array_equal(np.asarray(apply()), np.int32([5, 7]), strict=True)

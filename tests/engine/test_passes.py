@@ -63,7 +63,7 @@ def test_a_convolution_inside_a_branch_is_fused_too(engine):
     np.testing.assert_allclose(fused, plain, atol=1e-5)
 
 
-@pytest.mark.parametrize("size, folded", [(16, True), (2**40, False)])
+@pytest.mark.parametrize("size, folded", [(16, True), (2**31, False)])
 def test_only_small_fills_are_made_while_loading(size, folded):
     net = Net()
     graph = passes.optimise(net.graph(net.full(shape=(size,), value=1.0)))

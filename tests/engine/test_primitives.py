@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
-from nets import randn
+from nets import Net, randn
 
 from paddlejax.engine import cpu_forms, numpy_primitives
 from paddlejax.engine.jax_compat import bind
@@ -83,3 +83,17 @@ def test_every_form_of_a_convolution_agrees(window, channels, strides, padding, 
     want, got = jax.jit(lambda x, w: (convolve(x, w), *flat.run([x, w], tuned)))(x, w)
     np.testing.assert_allclose(got, want, atol=1e-4)
     np.testing.assert_allclose(numpy_primitives.evaluate(flat, [x, w])[0], want, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "form, shape, k, stride",
+    [("winograd", (2, 64, 7, 8), 3, 1), ("winograd", (1, 64, 10, 5), 3, 1), ("few pixels", (2, 64, 7, 6), 1, 2)],
+)
+def test_forms_with_prepared_weights_agree_also_from_the_disk_cache(on, compiles, monkeypatch, form, shape, k, stride):
+    net, used, (prepare, apply) = Net(), [], cpu_forms.PREPARED_FORMS[form]
+    out = net.conv(net.input(*shape), 64, 72, k, stride)
+    spy = cpu_forms.PreparedForm(prepare, lambda *args, **params: used.append(form) or apply(*args, **params))
+    monkeypatch.setitem(cpu_forms.PREPARED_FORMS, form, spy)
+    want, *got = (on(engine, net.program(out))(randn(*shape)) for engine in ("host", "xla", "xla"))
+    np.testing.assert_allclose(got, [want, want], atol=2e-5)
+    assert (used, len(compiles)) == ([form], 1)
