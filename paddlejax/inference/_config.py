@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
 from paddlejax.device import _jax
+from paddlejax.engine.jax_compat import default_device
 from paddlejax.inference._enums import PrecisionType
 from paddlejax.inference._options import EngineOptions
 from paddlejax.io.formats import loading, locate
@@ -89,7 +90,7 @@ class Config(EngineOptions):
 
     def use_gpu(self) -> bool:
         """Whether the program will run on a GPU."""
-        return (self._platform or _jax.default().platform) == "gpu"
+        return (self._platform or default_device().platform) == "gpu"
 
     def gpu_device_id(self) -> int:
         """The GPU that `enable_use_gpu` chose."""
@@ -117,7 +118,9 @@ class Config(EngineOptions):
 
     def _device(self) -> Any:
         return (
-            _jax.find(self._platform, self._gpu if self._platform == "gpu" else 0) if self._platform else _jax.default()
+            _jax.find(self._platform, self._gpu if self._platform == "gpu" else 0)
+            if self._platform
+            else default_device()
         )
 
     def _load(self) -> LoadedProgram:
