@@ -1,8 +1,9 @@
 """PaddlePaddle's API on JAX."""
 
-from paddlejax import device, errors, inference, static, version
+from paddlejax import autograd, device, errors, inference, nn, optimizer, regularizer, static, utils, version
 from paddlejax._alias import install_as_paddle
 from paddlejax._release import PADDLE_RELEASE
+from paddlejax.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from paddlejax.device import (
     get_device,
     is_compiled_with_cinn,
@@ -12,26 +13,21 @@ from paddlejax.device import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
+from paddlejax.eager.dtypes import dtype, get_default_dtype, set_default_dtype
+from paddlejax.eager.dtypes import paddle_dtype as _paddle_dtype
+from paddlejax.eager.tensor import Size, Tensor
+from paddlejax.engine.report import compile_report
 from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
+from paddlejax.tensor import *
 
 __version__ = PADDLE_RELEASE  # Libraries parse this to choose their code path.
 
+bool, uint8, int8, int16, int32, int64 = map(_paddle_dtype, ("bool", "uint8", "int8", "int16", "int32", "int64"))
+float16, bfloat16, float32, float64 = map(_paddle_dtype, ("float16", "bfloat16", "float32", "float64"))
+complex64, complex128 = map(_paddle_dtype, ("complex64", "complex128"))
+
 __all__ = [
-    "LoDArray",
-    "LoadedProgram",
-    "TensorSpec",
-    "device",
-    "errors",
-    "get_device",
-    "inference",
-    "install_as_paddle",
-    "is_compiled_with_cinn",
-    "is_compiled_with_cuda",
-    "is_compiled_with_custom_device",
-    "is_compiled_with_ipu",
-    "is_compiled_with_rocm",
-    "is_compiled_with_xpu",
-    "load_program",
-    "static",
-    "version",
+    name
+    for name in globals()
+    if not name.startswith("_") and name not in ("core", "eager", "engine", "ops", "PADDLE_RELEASE")
 ]

@@ -7,13 +7,26 @@ from pathlib import Path
 
 from paddlejax.core.errors import InvalidArgument
 
+_host_only = False
+
 
 def engine() -> str:
     """`PADDLEJAX_ENGINE`: `auto` compiles what repeats, `xla` compiles everything, and `host` nothing."""
     name = os.environ.get("PADDLEJAX_ENGINE") or "auto"
     if name not in ("auto", "xla", "host"):
         raise InvalidArgument(f"PADDLEJAX_ENGINE must be auto, xla or host, got {name!r}")
-    return name
+    return "host" if _host_only else name
+
+
+def keep_to_the_host() -> None:
+    """From now on this process never starts or calls a JAX backend. JAX is unsafe after `fork`."""
+    global _host_only
+    _host_only = True
+
+
+def op_by_op() -> bool:
+    """`PADDLEJAX_OP_BY_OP=1` runs each dygraph op as it is called, for debugging."""
+    return os.environ.get("PADDLEJAX_OP_BY_OP", "") not in ("", "0")
 
 
 def cache_folder() -> Path | None:
@@ -22,3 +35,7 @@ def cache_folder() -> Path | None:
     if folder is None:
         return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "paddlejax")
     return Path(folder) if folder else None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=keep_to_the_host)

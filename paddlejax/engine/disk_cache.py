@@ -29,10 +29,15 @@ _SUFFIX = ".executable"
 _log = logging.getLogger("paddlejax")
 
 
+def platform_key(device: Any) -> str:
+    """What decides the code for any computation."""
+    hardware = device.platform, device.device_kind, device.id, device.client.platform_version
+    return f"{_installation()} {hardware} {os.environ.get('XLA_FLAGS')}"
+
+
 def fingerprint(graph: Graph, device: Any) -> str:
     """Everything but the input types that decides a graph's code. Weights are arguments, so only their types count."""
-    digest = hashlib.sha256(f"{_installation()} {device.platform} {device.device_kind} {device.id}".encode())
-    digest.update(f"{device.client.platform_version} {os.environ.get('XLA_FLAGS')}".encode())
+    digest = hashlib.sha256(platform_key(device).encode())
     for line in _describe(graph, {}):
         digest.update(repr(line).encode())
     return digest.hexdigest()
@@ -59,7 +64,9 @@ def _installation() -> str:
     """Our source, JAX's release and the processor, whose features and number of cores are compiled in."""
     digest = hashlib.sha256()
     package = Path(__file__).parent.parent
-    for path in sorted(path for folder in ("core", "ops", "engine") for path in (package / folder).rglob("*.py")):
+    for path in sorted(
+        path for folder in ("core", "ops", "engine", "eager") for path in (package / folder).rglob("*.py")
+    ):
         digest.update(path.read_bytes())
     features: Any = platform.machine()
     with contextlib.suppress(OSError):

@@ -15,6 +15,7 @@ from paddlejax.engine import numpy_primitives
 from paddlejax.engine.interpreter import KERNEL_ERRORS, Env, Interpreter, arguments, explain
 from paddlejax.engine.jaxprs import Flat, flatten
 from paddlejax.ops import OPS, Op
+from paddlejax.ops.registry import IndexRange
 
 _TRACED_KINDS = ("Array", "Arrays", "TensorArray", "Lod")
 _traces: Lru[Any, tuple[Flat, Any]] = Lru(2048)
@@ -54,7 +55,7 @@ def run_node(node: Node, env: Mapping[Value, Any]) -> tuple[Any, ...]:
         if op.check:
             op.check(**args)
         if op.indices:
-            _check_indices(op, args)
+            check_range(op, op.indices(**args))
         if op.host:
             result = op.function(**args)
         elif op.takes_namespace and not any(_is_extended(each) for each in args.values()):
@@ -77,9 +78,9 @@ def _is_extended(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype.kind == "V"
 
 
-def _check_indices(op: Op, args: dict[str, Any]) -> None:
-    assert op.indices
-    if allowed := op.indices(**args):
+def check_range(op: Op, allowed: IndexRange | None) -> None:
+    """Raise the op's error for the first index outside the range that its `indices` gave."""
+    if allowed:
         values, low, high = np.broadcast_arrays(*allowed)
         if (wrong := (values < low) | (values >= high)).any():
             raise op.index_error(f"index {values[wrong][0]} is outside [{low[wrong][0]}, {high[wrong][0]})")

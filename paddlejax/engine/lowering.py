@@ -117,3 +117,19 @@ def compile_for(device: Any, function: Callable[..., Any], types: Sequence[Any],
     with jax.default_device(device):
         lowered = jax.jit(function, donate_argnums=donate).lower(*placed)
         return lowered.compile(cpu_forms.COMPILER_OPTIONS if device.platform == "cpu" else None)
+
+
+def compile_function(
+    function: Callable[..., Any], types: Sequence[Any], device: Any, donate: Sequence[int]
+) -> Compiled:
+    """Any JAX function as an executable, with the device's fastest forms."""
+    jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*types)
+    flat = flatten(jaxpr)
+
+    def tuned(*arguments: Any) -> Any:
+        outputs = flat.run(
+            jax.tree.leaves(arguments), lambda step, *args: lower(step.primitive, step.params, args, device)
+        )
+        return jax.tree.unflatten(jax.tree.structure(results), outputs)
+
+    return Compiled(compile_for(device, tuned, types, donate))

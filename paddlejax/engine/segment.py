@@ -16,7 +16,7 @@ import numpy as np
 from paddlejax.core.errors import PaddleError
 from paddlejax.core.graph import Graph
 from paddlejax.core.lru import Lru
-from paddlejax.engine import background, disk_cache
+from paddlejax.engine import background, disk_cache, report
 from paddlejax.engine.buckets import Shapes, Sizes, Template, find_template, round_up
 from paddlejax.engine.host import Host
 from paddlejax.engine.jax_compat import paddle_semantics
@@ -149,11 +149,12 @@ class Segment:
         return f"{self._fingerprint} {parts}"
 
     def _compile_exact(self, signature: Any, types: Any, wait: bool) -> None:
+        def compile() -> Compiled:
+            return Traced(self.graph, types).compile(self._device, {})
+
         def job() -> None:
-            self._keep_exact(
-                signature,
-                self._build(self._key(signature), lambda: Traced(self.graph, types).compile(self._device, {})),
-            )
+            why = f"inputs {_spelt(types)} {'cannot wait' if wait else 'came again'}"
+            self._keep_exact(signature, self._build(self._key(signature), compile, why))
             self._waste.put(signature, 0)
 
         self._exact_count += self._start(signature, job, wait)
@@ -165,18 +166,16 @@ class Segment:
         def job() -> None:
             if any(family is each for _, each in self._families.items()):
                 key = self._key(template.pattern, [each.dtype for each in types], bucket)
-                family.executables.put(
-                    bucket, self._weights.bind(self._build(key, lambda: template.compile(self._device, bucket)))
-                )
+                why = f"sizes vary, and inputs {_spelt(types)} need a new bucket"
+                compiled = self._build(key, lambda: template.compile(self._device, bucket), why)
+                family.executables.put(bucket, self._weights.bind(compiled))
 
         if bucket not in dict(family.executables.items()):
             self._start((template, bucket), job, wait)
 
-    def _build(self, key: str, compile: Callable[[], Compiled]) -> Compiled:
-        if not (executable := disk_cache.load(key, self._device)):
-            _log.info("compiling %d ops for %s", len(self.graph.nodes), key.partition(" ")[2])
-            disk_cache.store(key, executable := compile())
-        return executable
+    def _build(self, key: str, compile: Callable[[], Compiled], why: str) -> Compiled:
+        what = f"a saved program's {report.summary(node.op for node in self.graph.nodes)}"
+        return report.build(key, self._device, compile, what, why)
 
     def _start(self, name: Hashable, job: Callable[[], None], wait: bool) -> bool:
         """Run `job` now or in the background, unless it is under way or has failed. True if this call began it."""
@@ -211,3 +210,7 @@ def _type_of(value: Any) -> Any:
     if value is None or type(value) is tuple:
         return value and tuple(map(_type_of, value))
     return value.shape, value.dtype
+
+
+def _spelt(types: Any) -> str:
+    return ", ".join(f"{each.dtype}{list(each.shape)}" for each in jax.tree.leaves(types)[:4])

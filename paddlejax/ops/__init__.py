@@ -1,6 +1,6 @@
 """Private: the table of ops. Importing a family's module declares its kernels."""
 
-from paddlejax.ops import (  # noqa: F401
+from paddlejax.ops import (
     activation,
     boxes,
     compatibility,
@@ -13,6 +13,7 @@ from paddlejax.ops import (  # noqa: F401
     linalg,
     manipulation,
     normalization,
+    optimizers,
     padding,
     pooling,
     quantization,
@@ -20,6 +21,7 @@ from paddlejax.ops import (  # noqa: F401
     reduction,
     sampling,
     sequence,
+    strided,
     suppression,
     tensor_array,
 )

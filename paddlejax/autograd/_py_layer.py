@@ -1,0 +1,130 @@
+"""Ops whose forward and backward passes are the user's own Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.dispatch import Node, edge_of
+from paddlejax.eager.forms import is_differentiable
+from paddlejax.eager.modes import modes, no_grad
+from paddlejax.eager.tensor import Tensor, from_array, wrap
+
+
+class PyLayerContext:
+    """What `forward` hands on to `backward`. Any attribute may be set on it."""
+
+    _saved: tuple[Any, ...] = ()
+    _constant: tuple[Tensor, ...] = ()
+    _materialize = True
+
+    def save_for_backward(self, *tensors: Any) -> None:
+        """Keep these, with the values that they have now."""
+        self._saved = tuple(_frozen(each) if isinstance(each, Tensor) else each for each in tensors)
+        self._originals = list(map(id, tensors))
+
+    def saved_tensor(self) -> tuple[Any, ...]:
+        """What `save_for_backward` kept."""
+        return self._saved
+
+    saved_tensors = property(saved_tensor)
+
+    def mark_non_differentiable(self, *args: Tensor) -> None:
+        """These outputs stop gradients."""
+        self._constant = args
+
+    def mark_not_inplace(self, *args: Tensor) -> None:
+        """Does nothing: an input that `forward` returns always comes out as a new tensor."""
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """With False, `backward` gets None instead of zeros for an output that was not used."""
+        self._materialize = value
+
+
+class PyLayer:
+    """Subclass it with static methods `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`.
+
+    `backward` returns one gradient for each Tensor input. Written in tensor ops, it can be differentiated in turn.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        """The outputs: a Tensor, or a tuple or list that holds some."""
+        raise NotImplementedError("a PyLayer must define forward")
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        """The gradients of the Tensor inputs, from those of the Tensor outputs."""
+        raise NotImplementedError("a PyLayer must define backward")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, and put `backward` on the tape."""
+        context, inputs = PyLayerContext(), _tensors_in([*args, *kwargs.values()])
+        edges, cells = list(map(edge_of, inputs)), [each._value() for each in inputs]
+        with no_grad():
+            result = cls.forward(context, *args, **kwargs)
+        if not modes.grad_enabled or all(edge is None for edge in edges):
+            return result
+        made = _tensors_in([result])
+        node = Node(_Rule(cls, context, [each._cell.type for each in made], len(inputs)), cells, edges)
+        outputs = {}
+        for index, tensor in enumerate(made):
+            outputs[id(tensor)] = output = wrap(tensor._value())
+            if is_differentiable(tensor._dtype) and not any(tensor is each for each in context._constant):
+                output.stop_gradient, output._origin = False, (node, index)
+        # A saved input or output must lead back along the tape, for the derivative of `backward`.
+        links = {key: edge_of(each) for key, each in outputs.items()} | dict(zip(map(id, inputs), edges))
+        for saved, key in zip(context._saved, getattr(context, "_originals", ())):
+            if links.get(key) is not None:
+                saved.stop_gradient, saved._origin = False, links[key]
+        return _replaced(result, outputs)
+
+
+class _Rule:
+    """Stands on the tape where an op's form would."""
+
+    def __init__(self, layer: type[PyLayer], context: PyLayerContext, outputs: Sequence[Any], count: int) -> None:
+        self.name, self._layer, self._context, self._outputs, self._count = (
+            layer.__name__,
+            layer,
+            context,
+            outputs,
+            count,
+        )
+
+    def pull(self, given: dict[int, Tensor]) -> list[Tensor | None]:
+        def gradient(index: int) -> Tensor | None:
+            if index in given:
+                return _frozen(given[index])
+            return from_array(np.zeros(*self._outputs[index])) if self._context._materialize else None
+
+        result = self._layer.backward(self._context, *map(gradient, range(len(self._outputs))))
+        parts = result if isinstance(result, (list, tuple)) else [result]
+        results = [each for part in parts for each in (part if isinstance(part, (list, tuple)) else [part])]
+        if len(results) != self._count:
+            raise InvalidArgument(f"{self.name}.backward must return {self._count} gradients, got {len(results)}")
+        return results
+
+
+def _frozen(tensor: Tensor) -> Tensor:
+    copy = wrap(tensor._value())
+    copy.stop_gradient, copy._origin = tensor.stop_gradient, edge_of(tensor)
+    return copy
+
+
+def _tensors_in(items: Sequence[Any]) -> list[Tensor]:
+    nested = (
+        [item] if isinstance(item, Tensor) else _tensors_in(item) if isinstance(item, (list, tuple)) else []
+        for item in items
+    )
+    return [tensor for part in nested for tensor in part]
+
+
+def _replaced(item: Any, outputs: dict[int, Tensor]) -> Any:
+    if isinstance(item, (list, tuple)):
+        return getattr(type(item), "_make", type(item))(_replaced(each, outputs) for each in item)
+    return outputs.get(id(item), item)

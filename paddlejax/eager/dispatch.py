@@ -1,0 +1,191 @@
+"""Every op on tensors goes through `call`, which validates it, records or runs it, and puts it on the tape."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from paddlejax.core import settings
+from paddlejax.core.errors import InvalidArgument, InvalidType, PaddleError
+from paddlejax.eager.dtypes import numpy_dtype
+from paddlejax.eager.forms import Form, OpForm
+from paddlejax.eager.modes import modes
+from paddlejax.eager.recording import Cell, record
+from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax.engine.jax_compat import default_device
+from paddlejax.ops import OPS
+from paddlejax.ops.registry import REQUIRED
+
+_RUN_TIME_NUMBERS = {
+    name: {p.name for p in op.attributes if p.kind in ("Scalar", "Double")} for name, op in OPS.items()
+}
+_NUMBER_TYPES = {kind: ((), np.dtype(kind)) for kind in (bool, int, float, complex)}
+_SLICES = ("slice", "strided_slice")
+_GENERATION = 4096
+_forms: list[dict[Any, OpForm]] = [{}, {}]  # The young and the old. An old form that is used becomes young again.
+_order = itertools.count()
+
+
+class Node:
+    """An op on the tape. Each edge leads to where an input came from: a leaf tensor, a node's output, or nowhere."""
+
+    __slots__ = ("edges", "form", "hooks", "inputs", "order")
+
+    def __init__(self, form: Any, inputs: Sequence[Cell], edges: Sequence[Any]) -> None:
+        self.form, self.inputs, self.edges, self.order = form, inputs, edges, next(_order)
+        self.hooks: dict[int, dict[int, Any]] | None = None
+
+
+def edge_of(tensor: Tensor) -> Any:
+    return None if tensor.stop_gradient else tensor if tensor._origin is None else tensor._origin
+
+
+def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
+    """Apply an op of the table. Returns a Tensor, a list of them, or a tuple of those for an op with several outputs.
+
+    Operands are Tensors, lists of them, or None. Attributes are plain values, in lists too; a Tensor among them is
+    read at once, except for one declared `Scalar` or `Double`, which stays a run-time value as a number does.
+    """
+    tensors: list[Tensor] = []
+    key: list[Any] = [name]
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            tensors.append(operand)
+            key.append(operand._cell.type)
+        elif operand is None:
+            key.append(None)
+        elif isinstance(operand, (list, tuple)) and all(isinstance(each, Tensor) for each in operand):
+            tensors += operand
+            key.append((None, *[each._cell.type for each in operand]))
+        else:
+            raise InvalidType(f"{name} takes Tensors, got {type(operand).__name__}")
+    if attributes:
+        numbers = _RUN_TIME_NUMBERS[name]
+        for attribute, value in attributes.items():
+            if attribute in numbers and value is not None:
+                tensors.append(value := _as_number(value, name, attribute))
+                key += attribute, value._cell.type
+            else:
+                key += attribute, value if type(value) in _PLAIN else _plain(value)
+    cells = [tensor._cell if tensor._view is None else tensor._value() for tensor in tensors]
+    edges = None
+    if modes.grad_enabled:
+        for tensor in tensors:
+            if not tensor.stop_gradient:
+                edges = list(map(edge_of, tensors))
+                break
+
+    form = _forms[0].get(signature := tuple(key)) or _revive(signature)
+    if form is None:
+        form, results = _first_call(name, signature, len(operands), cells)
+    elif name in _SLICES and edges is None and type(cells[0].data) is np.ndarray:
+        # A batch cut from a data set: its position must not become part of the recording.
+        results = list(map(Cell.of, form.run_now([cell.numpy() for cell in cells])))
+    else:
+        if form.checks_indices:
+            _check_known_indices(form, cells)
+        results = record(form, cells)
+    outputs = taped(form, cells, edges, results)
+    return outputs[0] if form.counts == _ONE_TENSOR else _regrouped(outputs, form.counts)
+
+
+def taped(form: Form, inputs: Sequence[Cell], edges: Sequence[Any] | None, results: Sequence[Cell]) -> list[Tensor]:
+    """Tensors for a form's results, on the tape if there are `edges`."""
+    outputs = list(map(wrap, results))
+    if edges is not None:
+        node = Node(form, inputs, edges)
+        for index, output in enumerate(outputs):
+            if output._cell.type[1].kind in "fcV":
+                output.stop_gradient, output._origin = False, (node, index)
+    return outputs
+
+
+_PLAIN = frozenset({int, float, bool, str, type(None)})
+_ONE_TENSOR = [-1]
+
+
+def _plain(value: Any) -> Any:
+    """An attribute as something hashable."""
+    if isinstance(value, (list, tuple, range)):
+        return tuple([each if type(each) in _PLAIN else _plain(each) for each in value])
+    if isinstance(value, (Tensor, np.ndarray, np.generic)):
+        return _plain((value._value().numpy() if isinstance(value, Tensor) else value).tolist())
+    return value
+
+
+def _as_number(value: Any, op: str, attribute: str) -> Tensor:
+    if isinstance(value, Tensor):
+        if np.prod(value._shape) != 1:
+            raise InvalidArgument(f"{op}: {attribute} must be one number, got a tensor of shape {list(value._shape)}")
+        return call("reshape", value, shape=()) if value._shape else value
+    value = value.item() if isinstance(value, (np.ndarray, np.generic)) else value
+    if (kind := _NUMBER_TYPES.get(type(value))) is None:
+        raise InvalidType(f"{op}: {attribute} must be a number, got {type(value).__name__}")
+    return wrap(Cell(np.array(value, kind[1]), kind, is_number=True))
+
+
+def _revive(signature: Any) -> OpForm | None:
+    form = _forms[1].get(signature)
+    return form and _keep(signature, form)
+
+
+def _keep(signature: Any, form: OpForm) -> OpForm:
+    if len(_forms[0]) >= _GENERATION:
+        _forms[:] = {}, _forms[0]
+    _forms[0][signature] = form
+    return form
+
+
+def _first_call(name: str, signature: Any, count: int, cells: list[Cell]) -> tuple[OpForm, list[Cell]]:
+    """A call that has not been seen before runs at once on the host, which costs less than finding its shapes."""
+    op, places, position = OPS[name], {}, 0
+    fixed = {each.name: each.default for each in op.parameters.values() if each.default is not REQUIRED}
+    for parameter, kind in zip(op.operands, signature[1 : 1 + count]):
+        if kind is None:
+            if parameter.default is REQUIRED:
+                raise InvalidType(f"{name}: {parameter.name} must be a Tensor, got None")
+        elif kind[0] is None:
+            places[parameter.name], position = slice(position, position + len(kind) - 1), position + len(kind) - 1
+        else:
+            places[parameter.name], position = position, position + 1
+    for attribute, value in zip(signature[1 + count :: 2], signature[2 + count :: 2]):
+        if value is not None and attribute in _RUN_TIME_NUMBERS[name]:
+            places[attribute], position = position, position + 1
+        elif value is not None and op.parameters[attribute].kind == "DType":
+            fixed[attribute] = numpy_dtype(value)
+        else:
+            try:
+                fixed[attribute] = op.normalise(attribute, value)
+            except (TypeError, ValueError) as error:
+                raise InvalidType(f"{name}: {attribute} cannot be {value!r}: {error}") from None
+    form = OpForm(op, fixed, places, tuple([cell.type for cell in cells]))
+    if op.host or not _records_at_once():
+        results = list(map(Cell.of, form.run_now([cell.numpy() for cell in cells])))
+        return form if op.host else _keep(signature, form), results
+    form.infer()
+    if form.checks_indices:
+        _check_known_indices(form, cells)
+    return _keep(signature, form), record(form, cells)
+
+
+def _records_at_once() -> bool:
+    engine = settings.engine()
+    return engine == "xla" or (engine == "auto" and default_device().platform != "cpu")
+
+
+def _check_known_indices(form: OpForm, cells: Sequence[Cell]) -> None:
+    """Indices that are on the host are checked now, so that the error comes on the user's line."""
+    try:
+        form.check_indices([c.data if type(c.data) is np.ndarray else jax.ShapeDtypeStruct(*c.type) for c in cells])
+    except PaddleError as error:
+        raise form.explain(error) from None
+
+
+def _regrouped(outputs: list[Tensor], counts: Sequence[int | None]) -> Any:
+    rest = iter(outputs)
+    groups = [None if n is None else next(rest) if n < 0 else list(itertools.islice(rest, n)) for n in counts]
+    return groups[0] if len(groups) == 1 else tuple(groups)

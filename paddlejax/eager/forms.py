@@ -1,0 +1,198 @@
+"""A form is an op with its attributes and input types fixed: a function from flat arrays to flat arrays."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from paddlejax.core.errors import PaddleError, as_paddle_error
+from paddlejax.engine import host, numpy_primitives
+from paddlejax.engine.interpreter import KERNEL_ERRORS
+from paddlejax.engine.jax_compat import paddle_semantics
+from paddlejax.engine.jaxprs import Flat, flatten
+from paddlejax.ops import Op
+
+Type = tuple[tuple[int, ...], np.dtype]
+
+
+def is_differentiable(dtype: np.dtype) -> bool:
+    return dtype.kind in "fcV"
+
+
+class Form:
+    """Equal calls share one Form, so its identity stands for all of that in a recording's key."""
+
+    name: str
+    spelling: str  # Tells it from every other form, across processes too.
+    inputs: tuple[Type, ...]
+    outputs: tuple[Type, ...]  # Unset until it has been run or traced.
+    checks_indices = False
+    forward: Form | None = None
+
+    def __init__(self) -> None:
+        self._backward: dict[Any, Backward] = {}
+
+    def traced(self, *arrays: Any) -> Sequence[Any]:
+        """The outputs, as JAX computes them."""
+        raise NotImplementedError
+
+    def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
+        with paddle_semantics():
+            return numpy_primitives.evaluate(self.flat, arrays)
+
+    @functools.cached_property
+    def flat(self) -> Flat:
+        with paddle_semantics():
+            return flatten(jax.make_jaxpr(self.traced)(*[jax.ShapeDtypeStruct(*each) for each in self.inputs]))
+
+    @functools.cached_property
+    def elements(self) -> int:
+        """How much it reads and writes."""
+        return sum(math.prod(shape) for shape, _ in self.inputs + self.outputs)
+
+    def backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> Backward:
+        """The form from the inputs and the gradients of the `given` outputs to those of the `wanted` inputs."""
+        return self._backward.get((wanted, given)) or self._backward.setdefault(
+            (wanted, given), Backward(self, wanted, given)
+        )
+
+    def explain(self, error: Exception) -> PaddleError:
+        types = ", ".join(f"{dtype}{list(shape)}" for shape, dtype in self.inputs[:8])
+        return as_paddle_error(error).within(f"{self.name} on {types}" if types else self.name)
+
+
+class OpForm(Form):
+    """`places` says which inputs go to each run-time argument: one index, or a slice for a list."""
+
+    def __init__(self, op: Op, fixed: dict[str, Any], places: dict[str, Any], inputs: tuple[Type, ...]) -> None:
+        super().__init__()
+        self.op, self.name, self.inputs, self._fixed, self._places = op, op.name, inputs, fixed, places
+        self.counts: list[int | None] = []  # For each output of the op: -1 for a tensor, a list's length, or None.
+
+    @functools.cached_property
+    def spelling(self) -> str:  # type: ignore[override]
+        return f"{self.name} {self._fixed} {self._places} {self.inputs}"
+
+    def arguments(self, arrays: Sequence[Any]) -> dict[str, Any]:
+        return self._fixed | {name: arrays[place] for name, place in self._places.items()}
+
+    def validate(self, arrays: Sequence[Any]) -> None:
+        """Run the validator, and find out whether the op's indices depend on its inputs' elements."""
+        if self.op.check:
+            self.op.check(**self.arguments(arrays))
+        if self.op.indices:
+            self.checks_indices = not self.check_indices([jax.ShapeDtypeStruct(*each) for each in self.inputs])
+
+    def check_indices(self, arrays: Sequence[Any]) -> bool:
+        """Raise for an index out of range. False if that depends on an input of which `arrays` has only the type."""
+        assert self.op.indices
+        try:
+            allowed = self.op.indices(**self.arguments(arrays))
+        except (AttributeError, TypeError):
+            return False
+        if allowed and any(isinstance(each, jax.ShapeDtypeStruct) for each in allowed):
+            return False
+        host.check_range(self.op, allowed)
+        return True
+
+    def in_range(self, *arrays: Any) -> Any:
+        """The same check as a traced flag."""
+        assert self.op.indices
+        allowed = self.op.indices(**self.arguments(arrays))
+        return jnp.all((allowed.values >= allowed.low) & (allowed.values < allowed.high)) if allowed else True
+
+    def traced(self, *arrays: Any) -> Sequence[Any]:
+        return self._flattened(self.op.function(**self.arguments(arrays)))
+
+    def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
+        if self.op.host:
+            result = self.op.function(**self.arguments(arrays))
+        elif self._is_direct:
+            result = self.op.function(**self.arguments(arrays), xp=np)
+        else:
+            return super().on_host(*arrays)
+        return list(map(np.asarray, self._flattened(result)))
+
+    @functools.cached_property
+    def _is_direct(self) -> bool:
+        # NumPy's own arithmetic does not keep bfloat16 and the float8 types.
+        return self.op.takes_namespace and all(dtype.kind != "V" for _, dtype in self.inputs)
+
+    def _flattened(self, result: Any) -> list[Any]:
+        parts = (result,) if len(self.op.outputs) == 1 else result
+        self.counts = [None if each is None else len(each) if isinstance(each, (list, tuple)) else -1 for each in parts]
+        return [
+            a for each, count in zip(parts, self.counts) if count is not None for a in ([each] if count < 0 else each)
+        ]
+
+    def infer(self) -> None:
+        """Validate and find the output types without computing."""
+        try:
+            self.validate([jax.ShapeDtypeStruct(*each) for each in self.inputs])
+            self.outputs = tuple(
+                (self.flat.types[slot].shape, self.flat.types[slot].dtype) for slot in self.flat.outputs
+            )
+        except KERNEL_ERRORS as error:
+            raise self.explain(error) from None
+
+    def run_now(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        """Validate and compute on the host, which shows the output types too."""
+        try:
+            with np.errstate(all="ignore"):
+                self.validate(arrays)
+                if self.checks_indices:
+                    self.check_indices(arrays)
+                results = self.on_host(*arrays)
+        except KERNEL_ERRORS as error:
+            raise self.explain(error) from None
+        self.outputs = tuple([(each.shape, each.dtype) for each in results])
+        return results
+
+
+class Backward(Form):
+    """The `vjp` of another form. It has a `vjp` of its own, which gives gradients of any order."""
+
+    forward: Form
+
+    def __init__(self, forward: Form, wanted: tuple[int, ...], given: tuple[int, ...]) -> None:
+        super().__init__()
+        self.forward, self.wanted, self._given, self.name = forward, wanted, given, f"{forward.name}_grad"
+        self.inputs = forward.inputs + tuple(forward.outputs[index] for index in given)
+        self.outputs = tuple(forward.inputs[index] for index in wanted)
+
+    @functools.cached_property
+    def spelling(self) -> str:  # type: ignore[override]
+        return f"({self.forward.spelling}) {self.wanted} {self._given}"
+
+    def traced(self, *arrays: Any) -> Sequence[Any]:
+        count = len(self.forward.inputs)
+        return self.pull(linearise(self.forward, arrays[:count], self.wanted)[1], arrays[count:])
+
+    def pull(self, pullback: Any, gradients: Sequence[Any]) -> list[Any]:
+        """Apply the result of `linearise`. Paddle's complex gradients are the conjugates of JAX's."""
+        given = dict(zip(self._given, map(_conjugate, gradients)))
+        (results,) = pullback([given[n] if n in given else _zero(*kind) for n, kind in enumerate(self.forward.outputs)])
+        return [_conjugate(results[index]) for index in self.wanted]
+
+
+def linearise(form: Form, arrays: Sequence[Any], wanted: Sequence[int]) -> tuple[Sequence[Any], Any]:
+    """The form's outputs, and its pullback to a dict of gradients for the `wanted` inputs."""
+
+    def function(varying: dict[int, Any]) -> list[Any]:
+        return list(form.traced(*[varying.get(index, array) for index, array in enumerate(arrays)]))
+
+    return jax.vjp(function, {index: arrays[index] for index in wanted})
+
+
+def _conjugate(x: Any) -> Any:
+    return x.conj() if x.dtype.kind == "c" else x
+
+
+def _zero(shape: tuple[int, ...], dtype: np.dtype) -> Any:
+    return jnp.zeros(shape, dtype) if is_differentiable(dtype) else np.zeros(shape, jax.dtypes.float0)

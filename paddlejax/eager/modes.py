@@ -1,0 +1,88 @@
+"""Whether ops are put on the tape. Each thread has its own setting."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable
+from typing import Any
+
+
+class _Modes(threading.local):
+    grad_enabled = True
+
+
+modes = _Modes()
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops in this thread are kept for `backward`."""
+    return modes.grad_enabled
+
+
+class _GradMode:
+    """A context manager and a decorator, of generators too."""
+
+    _mode: bool
+
+    def __enter__(self) -> None:
+        self.__dict__.setdefault("_outer", []).append(modes.grad_enabled)
+        modes.grad_enabled = self._mode
+
+    def __exit__(self, *exception: object) -> None:
+        modes.grad_enabled = self.__dict__["_outer"].pop()
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def inside(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            with grad_mode(self._mode):
+                return call(*args, **kwargs)
+
+        def generator(*args: Any, **kwargs: Any) -> Any:
+            steps, sent = function(*args, **kwargs), None
+            try:
+                while True:
+                    sent = yield inside(steps.send, sent)
+            except StopIteration as end:
+                return end.value
+
+        if inspect.isgeneratorfunction(function):
+            return functools.wraps(function)(generator)
+        return functools.wraps(function)(lambda *args, **kwargs: inside(function, *args, **kwargs))
+
+
+def grad_mode(mode: bool) -> _GradMode:
+    """Taping on or off, inside a `with` block."""
+    context = _GradMode()
+    context._mode = mode
+    return context
+
+
+class no_grad(_GradMode):
+    """Ops inside, or in a decorated function, give results that stop gradients."""
+
+    _mode = False
+
+    def __new__(cls, func: Callable[..., Any] | None = None) -> Any:
+        return super().__new__(cls) if func is None else cls()(func)
+
+
+class enable_grad(_GradMode):
+    """Undoes an enclosing `no_grad`."""
+
+    _mode = True
+
+
+class set_grad_enabled(_GradMode):
+    """Turns taping on or off from now on or, used with `with`, until the block ends."""
+
+    def __init__(self, mode: bool) -> None:
+        self._mode = bool(mode)
+        super().__enter__()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        self.__exit__()
+        return super().__call__(function)

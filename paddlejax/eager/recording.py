@@ -1,0 +1,142 @@
+"""Ops are recorded instead of run. Reading a value runs all that is pending, as one piece."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from paddlejax.core import settings
+from paddlejax.core.errors import PaddleError
+from paddlejax.eager import steps
+from paddlejax.eager.forms import Form, Type
+
+_MAX_STEPS = 8192
+_MAX_HELD_BYTES = 1 << 30  # Of host arrays, such as batches, that only pending work may be keeping alive.
+
+
+class Cell:
+    """An immutable value: an array on the host or the device, or a result that is still pending."""
+
+    __slots__ = ("__weakref__", "data", "is_number", "owned", "recording", "slot", "type")
+    recording: Recording
+    slot: int
+
+    def __init__(self, data: Any, type: Type, is_number: bool = False) -> None:
+        self.data, self.type = data, type
+        self.is_number = is_number  # It came from a Python number. Those travel to the device together.
+        self.owned = False  # Nothing else refers to the device buffer, so it may be reused once this cell has gone.
+
+    @classmethod
+    def of(cls, array: Any) -> Cell:
+        """A cell that takes over `array`, which nobody may change from now on."""
+        return cls(array, (array.shape, array.dtype))
+
+    def array(self) -> Any:
+        """The value where it is, as a NumPy or a JAX array. It must not be changed."""
+        if self.data is None:
+            self.recording.run()
+        if _state.unchecked:
+            _raise_index_errors()
+        self.owned = False
+        return self.data
+
+    def numpy(self) -> np.ndarray:
+        """The value on the host. It must not be changed."""
+        return np.asarray(self.array())
+
+
+class Recording:
+    """One thread's pending work. Slots below zero are leaves, and the others number the results of steps."""
+
+    def __init__(self) -> None:
+        self.steps: list[steps.Step] = []
+        self.leaves: list[Cell] = []
+        self.leaf_slots: dict[int, int] = {}
+        self.results: list[weakref.ref[Cell]] = []
+        self.held_bytes = 0
+        self.limit = 1 if settings.op_by_op() else _MAX_STEPS
+        self.lock = threading.RLock()
+        self.closed = False
+        self._inputs: steps.Inputs | None = None
+
+    def leaf_slot(self, cell: Cell) -> int:
+        if (slot := self.leaf_slots.get(id(cell))) is None:
+            self.leaves.append(cell)
+            slot = self.leaf_slots[id(cell)] = -len(self.leaves)
+            if type(cell.data) is np.ndarray:
+                self.held_bytes += cell.data.nbytes
+        return slot
+
+    def run(self) -> None:
+        """Give every cell that is still alive its value. If this is interrupted, it can be called again."""
+        with self.lock:
+            self.closed = True
+            if not self.steps:
+                return
+            if _state.unchecked:  # By now the device has had time to finish the recording before.
+                _raise_index_errors()
+            if self._inputs is None:
+                self._inputs = steps.Inputs(self.leaves)
+            self.leaves.clear()
+            alive = [cell for result in self.results if (cell := result()) is not None]
+
+            def deliver(arrays: Sequence[Any], check: steps.Check | None) -> None:
+                for cell, array in zip(alive, arrays):
+                    cell.data, cell.owned = array, True
+                self.steps, self.results, self._inputs = [], [], None
+                if check:
+                    _state.unchecked.append(check)
+
+            steps.run(tuple(self.steps), tuple([cell.slot for cell in alive]), self._inputs, deliver)
+
+
+class _State(threading.local):
+    def __init__(self) -> None:
+        self.recording: Recording | None = None
+        self.unchecked: list[steps.Check] = []
+
+
+_state = _State()
+
+
+def record(form: Form, inputs: Sequence[Cell]) -> list[Cell]:
+    """The cells that will hold the form's outputs."""
+    recording = _state.recording
+    if recording is None or recording.closed:
+        recording = _state.recording = Recording()
+    for cell in inputs:
+        if cell.data is None and cell.recording is not recording:
+            cell.recording.run()  # Another thread's.
+    with recording.lock:
+        if recording.closed:
+            return record(form, inputs)
+        slots = tuple([cell.slot if cell.data is None else recording.leaf_slot(cell) for cell in inputs])
+        slot, cells = len(recording.steps) << steps.SLOT_BITS, []
+        recording.steps.append((form, slots))
+        for kind in form.outputs:
+            cells.append(cell := Cell(None, kind))
+            cell.recording, cell.slot = recording, slot
+            recording.results.append(weakref.ref(cell))
+            slot += 1
+    if len(recording.steps) >= recording.limit or recording.held_bytes > _MAX_HELD_BYTES:
+        recording.run()
+        if recording.limit == 1:
+            _raise_index_errors()
+    return cells
+
+
+def flush() -> None:
+    """Start this thread's pending work, without waiting for it."""
+    if _state.recording:
+        _state.recording.run()
+
+
+def _raise_index_errors() -> None:
+    while _state.unchecked:
+        error: PaddleError | None = _state.unchecked.pop(0)()
+        if error:
+            raise error

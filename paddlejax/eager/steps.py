@@ -1,0 +1,216 @@
+"""Runs a recording: on the host at first, and as one executable once it has repeated enough to earn that."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import signal
+import threading
+import weakref
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from paddlejax.core import settings
+from paddlejax.core.errors import PaddleError
+from paddlejax.core.lru import Lru
+from paddlejax.eager.forms import Backward, Form, OpForm, linearise
+from paddlejax.engine import disk_cache, lowering, report
+from paddlejax.engine.interpreter import KERNEL_ERRORS
+from paddlejax.engine.jax_compat import default_device, paddle_semantics
+
+Step = tuple[Form, tuple[int, ...]]  # With the slots of its inputs.
+Check = Callable[[], PaddleError | None]  # Waits for the work, and gives the error of an index out of range.
+Deliver = Callable[[Sequence[Any], Check | None], None]
+
+SLOT_BITS = 20  # A result's slot is the number of its step, shifted by this, plus its own number.
+_SMALLEST_DONATION = 1 << 16  # Bytes. Below this, a new buffer costs next to nothing.
+_LARGE_WORK = 1_000_000  # Elements. An accelerator compiles such work at once.
+
+_sightings: Lru[int, int] = Lru(4096)
+_executables: Lru[int, Executable] = Lru(64)
+
+
+class Inputs:
+    """The values of a recording's leaves, without keeping their cells alive."""
+
+    def __init__(self, leaves: Sequence[Any]) -> None:
+        self.arrays = [cell.data for cell in leaves]
+        self.owned = [cell.owned for cell in leaves]
+        self.cells = list(map(weakref.ref, leaves))
+        self.numbers = tuple([index for index, cell in enumerate(leaves) if cell.is_number])
+
+
+def run(steps: tuple[Step, ...], outputs: tuple[int, ...], inputs: Inputs, deliver: Deliver) -> None:
+    """Compute the slots `outputs` and hand them to `deliver`."""
+    key, engine = (steps, outputs, inputs.numbers), settings.engine()
+    digest = hash(key)
+    executable = None if engine == "host" else _executables.get(digest)
+    if executable is None or executable.key != key:
+        live = _live(steps, outputs)
+        count = _sightings.put(digest, (_sightings.get(digest) or 0) + 1)
+        if engine == "host" or not live or not (reason := _reason_to_compile(live, count, engine)):
+            return deliver(*_run_on_host(live, outputs, inputs.arrays))
+        executable = _executables.put(digest, Executable(key, live, inputs, reason))
+        _sightings.put(digest, 0)
+    executable.run(inputs, deliver)
+
+
+def _live(steps: Sequence[Step], outputs: Sequence[int]) -> dict[int, Step]:
+    """By the slot of their first result, the steps that lead to an output or must check their indices."""
+    needed, live = {slot >> SLOT_BITS for slot in outputs}, {}
+    for number in reversed(range(len(steps))):
+        if number in needed or steps[number][0].checks_indices:
+            live[number << SLOT_BITS] = steps[number]
+            needed.update([slot >> SLOT_BITS for slot in steps[number][1]])
+    return dict(reversed(live.items()))
+
+
+def _reason_to_compile(live: dict[int, Step], count: int, engine: str) -> str | None:
+    """By counts and sizes and never by the clock, so that a seeded script takes the same path on every run."""
+    if engine == "xla":
+        return "PADDLEJAX_ENGINE is xla"
+    elements = sum(form.elements for form, _ in live.values())
+    if elements >= _LARGE_WORK and default_device().platform != "cpu":
+        return "it is large, and there is an accelerator"
+    if count < 2 or len(live) < 3:
+        return None
+    # In microseconds. What has repeated is expected to go on, unless earlier executables hardly did.
+    saved, cost = 25 * len(live) + elements / 500, 50_000 + 5_000 * len(live)
+    letdowns = sum(executable.runs < 8 for _, executable in _executables.items())
+    return f"it came {count} times" if count >= 2 + letdowns and 20 * count * saved >= cost * (1 + letdowns) else None
+
+
+def _run_on_host(live: dict[int, Step], outputs: Sequence[int], leaves: Sequence[Any]) -> tuple[list[Any], Any]:
+    values: dict[int, Any] = {~index: array for index, array in enumerate(leaves)}
+    readers = Counter([*outputs, *(slot for _, slots in live.values() for slot in slots)])
+    errors: list[PaddleError] = []
+    with np.errstate(all="ignore"):
+        for first, (form, slots) in live.items():
+            arrays = [np.asarray(values[slot]) for slot in slots]
+            try:
+                if form.checks_indices and isinstance(form, OpForm):
+                    form.check_indices(arrays)
+                results = form.on_host(*arrays)
+            except KERNEL_ERRORS as error:  # The next read raises it, and the other tensors stay usable.
+                errors.append(form.explain(error))
+                results = [np.zeros(*kind) for kind in form.outputs]
+            values.update(enumerate(results, first))
+            for slot in slots:
+                readers[slot] -= 1
+                if not readers[slot]:
+                    del values[slot]
+    return [values[slot] for slot in outputs], (lambda: errors[0]) if errors else None
+
+
+class Executable:
+    """A compiled recording. It takes the leaves that it may overwrite, the other arrays, and the numbers by dtype."""
+
+    def __init__(self, key: Any, live: dict[int, Step], inputs: Inputs, reason: str) -> None:
+        self.key, self.runs, self._device = key, 0, default_device()
+        outputs, arrays = key[1], inputs.arrays
+        self._checked = [form for form, _ in live.values() if isinstance(form, OpForm) and form.checks_indices]
+        used = sorted({~slot for _, slots in live.values() for slot in slots if slot < 0})
+        room = Counter(live[slot >> SLOT_BITS << SLOT_BITS][0].outputs[slot % (1 << SLOT_BITS)] for slot in outputs)
+        self._donated: list[int] = []
+        self._kept: list[int] = []
+        self._numbers: dict[np.dtype, list[int]] = defaultdict(list)
+        for index in used:
+            kind = arrays[index].shape, arrays[index].dtype
+            if index in inputs.numbers:
+                self._numbers[kind[1]].append(index)
+            elif room[kind] and inputs.cells[index]() is None and arrays[index].nbytes >= _SMALLEST_DONATION:
+                room[kind] -= 1
+                self._donated.append(index)
+            else:
+                self._kept.append(index)
+
+        def function(donated: Any, kept: Any, numbers: Any) -> Any:
+            groups = zip([self._donated, self._kept, *self._numbers.values()], [donated, kept, *numbers])
+            return _trace(live, outputs, {~index: leaf for group in groups for index, leaf in zip(*group)})
+
+        types = [
+            [jax.ShapeDtypeStruct(arrays[i].shape, arrays[i].dtype) for i in each]
+            for each in (self._donated, self._kept)
+        ]
+        types.append([jax.ShapeDtypeStruct((len(indices),), dtype) for dtype, indices in self._numbers.items()])
+        text = (
+            [(first, form.spelling, slots) for first, (form, slots) in live.items()],
+            outputs,
+            self._donated,
+            inputs.numbers,
+        )
+        name = f"{disk_cache.platform_key(self._device)} {hashlib.sha256(repr(text).encode()).hexdigest()}"
+        what = f"a recording of {report.summary(form.name for form, _ in live.values())}"
+        with paddle_semantics():
+            compile = functools.partial(lowering.compile_function, function, types, self._device, donate=(0,))
+            self._code = report.build(name, self._device, compile, what, reason).code
+
+    def run(self, inputs: Inputs, deliver: Deliver) -> None:
+        self.runs += 1
+        arrays, cells = inputs.arrays, inputs.cells
+        numbers = [np.array([arrays[index] for index in indices], dtype) for dtype, indices in self._numbers.items()]
+        with jax.enable_x64(True):
+            for index in self._kept:  # A host array that outlives the step will be back, as frozen weights are.
+                if type(arrays[index]) is np.ndarray and (cell := cells[index]()) and arrays[index].nbytes > 4096:
+                    cell.data = arrays[index] = jax.device_put(arrays[index], self._device)
+                    cell.owned = False
+            donated = [
+                arrays[index]
+                if inputs.owned[index] and cells[index]() is None and type(arrays[index]) is not np.ndarray
+                else jax.device_put(np.array(arrays[index]), self._device)
+                for index in self._donated
+            ]
+            with _uninterrupted() if donated else contextlib.nullcontext():
+                results, flags = self._code(donated, [arrays[index] for index in self._kept], numbers)
+                deliver(results, functools.partial(self._first_error, flags) if self._checked else None)
+
+    def _first_error(self, flags: Any) -> PaddleError | None:
+        for form, in_range in zip(self._checked, np.asarray(flags)):
+            if not in_range:
+                return form.explain(form.op.index_error("an index is out of range; it was found once it was computed"))
+        return None
+
+
+def _trace(live: dict[int, Step], outputs: Sequence[int], values: dict[int, Any]) -> tuple[list[Any], Any]:
+    # A step and its backward share one `jax.vjp`. XLA merges plain ops that repeat, but would run a scan twice.
+    wanted: dict[Step, set[int]] = defaultdict(set)
+    for form, slots in live.values():
+        if isinstance(form, Backward):
+            wanted[form.forward, slots[: len(form.forward.inputs)]].update(form.wanted)
+    pullbacks, flags = {}, []
+    for first, (form, slots) in live.items():
+        arrays = [values[slot] for slot in slots]
+        count = len(form.forward.inputs) if form.forward else 0
+        if isinstance(form, OpForm) and form.checks_indices:
+            flags.append(form.in_range(*arrays))
+        if (form, slots) in wanted:
+            results, pullbacks[form, slots] = linearise(form, arrays, sorted(wanted[form, slots]))
+        elif isinstance(form, Backward) and (pullback := pullbacks.get((form.forward, slots[:count]))):
+            results = form.pull(pullback, arrays[count:])
+        else:
+            results = form.traced(*arrays)
+        values.update(enumerate(results, first))
+    return [values[slot] for slot in outputs], jnp.stack(flags) if flags else None
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back: between giving up the old weights and storing the new ones, it would lose both."""
+    handler: Any = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    held: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])

@@ -1,0 +1,137 @@
+"""What a Tensor holds. `paddlejax.tensor` gives the class its operators and most of its methods."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from paddlejax.eager import dtypes
+from paddlejax.eager.recording import Cell
+
+_serial = itertools.count()
+
+
+class Size(list[int]):
+    """A tensor's shape: a list of its sizes."""
+
+    def __repr__(self) -> str:
+        return f"paddle.Size({list(self)})"
+
+    def __getitem__(self, index: Any) -> Any:
+        item = super().__getitem__(index)
+        return Size(item) if isinstance(index, slice) else item
+
+    def numel(self) -> int:
+        """The number of elements."""
+        return int(np.prod(self, dtype=np.int64))
+
+
+class Tensor:
+    """An array that follows Paddle's rules and tracks gradients. Make one with `paddle.to_tensor`."""
+
+    stop_gradient = True
+    persistable = False
+    _cell: Cell  # Read it through `_value()`, which brings a view up to date.
+    _view: Any = None  # Set once it shares its storage; see `views.py`.
+    _origin: Any = None  # The tape node that made it and which output it is, or the leaf that it is a copy of.
+    _grad: Tensor | None = None
+    _hooks: dict[int, Callable[..., Any]] | None = None
+    _name: str | None = None
+
+    def _value(self) -> Cell:
+        return self._cell if self._view is None else self._view.refresh(self)
+
+    def _store(self, cell: Cell) -> None:
+        """Replace the value, for every tensor that shares the storage. The tape knows nothing of it."""
+        if self._view is None:
+            self._cell = cell
+        else:
+            self._view.write(self, cell)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self._cell.type[0]
+
+    @property
+    def _dtype(self) -> np.dtype:
+        return self._cell.type[1]
+
+    @property
+    def shape(self) -> Size:
+        """The size of each axis."""
+        return Size(self._cell.type[0])
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._cell.type[0])
+
+    @property
+    def dtype(self) -> dtypes.dtype:
+        """The element type."""
+        return dtypes.DTYPES[self._cell.type[1]]
+
+    @property
+    def name(self) -> str:
+        """A name that is unique unless one was assigned."""
+        if self._name is None:
+            self._name = f"generated_tensor_{next(_serial)}"
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether no op on the tape made it."""
+        return self._origin is None
+
+    def numpy(self) -> np.ndarray:
+        """A copy of the elements. As in Paddle, bfloat16 comes as its bits, in uint16."""
+        array = np.array(self._value().numpy(), order="C")
+        return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+
+    if TYPE_CHECKING:  # The rest is attached at import.
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, index: Any) -> Tensor: ...
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+        def __len__(self) -> int: ...
+        def __iter__(self) -> Any: ...
+        def __float__(self) -> float: ...
+        def __int__(self) -> int: ...
+        def __neg__(self) -> Tensor: ...
+        def __invert__(self) -> Tensor: ...
+        def _binary(self, other: Any) -> Tensor: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _binary
+        __floordiv__ = __mod__ = __pow__ = __rpow__ = __matmul__ = __and__ = __or__ = __xor__ = _binary
+        __lt__ = __le__ = __gt__ = __ge__ = _binary
+
+
+def wrap(cell: Cell) -> Tensor:
+    """A new tensor that holds `cell`."""
+    tensor = _new(Tensor)
+    tensor._cell = cell
+    return tensor
+
+
+def from_array(array: Any) -> Tensor:
+    """A tensor that takes over a NumPy or JAX array, which nobody may change from now on."""
+    return wrap(Cell.of(array))
+
+
+def from_number(number: Any, dtype: np.dtype) -> Tensor:
+    """A Python number as a 0-D operand. Its value is an input of compiled code, so changing it compiles nothing."""
+    try:
+        array = np.array(number, dtype)
+    except OverflowError:  # It wraps, as in C.
+        array = np.array(number).astype(dtype)
+    return wrap(Cell(array, ((), dtype), is_number=True))
+
+
+_new = object.__new__

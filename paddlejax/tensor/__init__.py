@@ -1,0 +1,25 @@
+"""Paddle's functions on tensors. Each module's `__all__` is exported as `paddle.NAME`.
+
+A function whose first parameter is a Tensor becomes a method too.
+"""
+
+import inspect
+import sys
+
+from paddlejax.eager.tensor import Tensor
+from paddlejax.tensor import _gradients
+from paddlejax.tensor._exports import with_aliases
+from paddlejax.tensor.creation import *
+from paddlejax.tensor.math import *
+
+__all__: list[str] = []
+
+for _module in [each for name, each in sys.modules.items() if name.rpartition(".")[0] == __name__]:
+    for _name in getattr(_module, "__all__", ()):
+        if inspect.isfunction(_function := getattr(_module, _name)):
+            globals()[_name] = _function = with_aliases(_function)
+            setattr(_module, _name, _function)
+            _first = next(iter(inspect.signature(_function).parameters.values()), None)
+            if _first and str(_first.annotation).split(" | ")[0] == "Tensor" and _name not in vars(Tensor):
+                setattr(Tensor, _name, _function)
+        __all__.append(_name)

@@ -1,0 +1,93 @@
+"""The rules that every public tensor function follows: argument aliases, `out=`, in-place twins and methods."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.eager.tensor import Tensor
+from paddlejax.eager.views import assign_in_place
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Paddle 3.3 also takes PyTorch's names. Each stands for the first of these parameters that the function has.
+_ALIASES = {
+    "input": ("x", "arr"),
+    "tensor": ("x", "arr"),
+    "tensors": ("x",),
+    "other": ("y",),
+    "exponent": ("y",),
+    "mat2": ("y",),
+    "dim": ("axis",),
+    "dims": ("axis", "perm", "repeat_times"),
+    "keepdims": ("keepdim",),
+    "size": ("shape",),
+    "index": ("indices",),
+    "src": ("values", "value"),
+    "start_dim": ("start_axis",),
+    "end_dim": ("stop_axis",),
+    "split_size_or_sections": ("num_or_sections",),
+}
+
+
+def with_aliases(function: Function) -> Function:
+    """`function`, also taking the usual aliases of its parameters and, unless it has its own, `out=`."""
+    own = inspect.signature(function).parameters
+    targets = {alias: next((name for name in names if name in own), None) for alias, names in _ALIASES.items()}
+    renames = {alias: name for alias, name in targets.items() if name and alias not in own}
+
+    @functools.wraps(function)
+    def aliased(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs:
+            return function(*args)
+        for alias in kwargs.keys() & renames.keys():
+            if renames[alias] in kwargs:
+                raise InvalidArgument(f"{function.__name__} got both {renames[alias]} and its alias {alias}")
+            kwargs[renames[alias]] = kwargs.pop(alias)
+        out = None if "out" in own else kwargs.pop("out", None)
+        return write_out(function(*args, **kwargs), out)
+
+    return aliased  # type: ignore[return-value]
+
+
+def write_out(result: Any, out: Any) -> Any:
+    """Put a result, or each of several, into the tensors given as `out=`."""
+    if out is None:
+        return result
+    if isinstance(result, Tensor):
+        if not isinstance(out, Tensor):
+            raise InvalidType(f"out must be a Tensor, got {type(out).__name__}")
+        out._store(result._value())
+        out.stop_gradient, out._origin = result.stop_gradient, result._origin
+        return out
+    if not isinstance(out, (list, tuple)) or len(out) != len(result) or not all(isinstance(o, Tensor) for o in out):
+        got = [type(each).__name__ for each in out] if isinstance(out, (list, tuple)) else type(out).__name__
+        raise InvalidType(f"out must be a list or tuple of {len(result)} Tensors, got {got}")
+    return getattr(type(result), "_make", type(result))(map(write_out, result, out))
+
+
+def in_place(function: Function, reshapes: bool = False) -> Function:
+    """The twin of `function` that writes into its first argument, which must keep its shape unless it `reshapes`."""
+    first = next(iter(inspect.signature(function).parameters))
+
+    @functools.wraps(function)
+    def twin(*args: Any, **kwargs: Any) -> Tensor:
+        x, result = args[0] if args else kwargs[first], function(*args, **kwargs)
+        if not reshapes and result._shape != x._shape:
+            raise InvalidArgument(
+                f"{twin.__name__}: the result has shape {list(result._shape)}, but its target {list(x._shape)}"
+            )
+        return x if result is x else assign_in_place(x, result)
+
+    twin.__name__ = twin.__qualname__ = f"{function.__name__}_"
+    twin.__doc__ = f"`{function.__name__}`, written into `{first}`."
+    return twin  # type: ignore[return-value]
+
+
+def method(function: Any) -> Any:
+    """Attach a function, or a property, to Tensor under its own name."""
+    setattr(Tensor, getattr(function, "fget", function).__name__, function)
+    return function

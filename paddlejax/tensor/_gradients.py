@@ -1,0 +1,85 @@
+"""Tensor's methods for gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager import tape, views
+from paddlejax.eager.tensor import Tensor
+from paddlejax.tensor._exports import method
+
+
+@method
+def backward(self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
+    """Add this tensor's gradient to the `grad` of the leaves that it came from, starting from ones or `grad_tensor`."""
+    tape.backward([self], [grad_tensor], retain_graph)
+
+
+def _set_grad(self: Tensor, grad: Tensor | None) -> None:
+    if grad is not None and (not isinstance(grad, Tensor) or grad._cell.type != self._cell.type):
+        raise InvalidArgument(f"grad must be None or a {self._dtype} Tensor of shape {list(self._shape)}")
+    self._grad = None
+    if grad is not None:
+        tape.accumulate(self, grad)
+
+
+Tensor.grad = property(lambda self: self._grad, _set_grad, doc="The gradient so far, or None.")  # type: ignore[attr-defined]
+
+
+@method
+def gradient(self: Tensor) -> np.ndarray | None:
+    """`grad` as a NumPy array."""
+    return None if self._grad is None else self._grad.numpy()
+
+
+@method
+def clear_gradient(self: Tensor, set_to_zero: bool = True) -> None:
+    """Set `grad` to zero, or drop it."""
+    tape.clear_gradient(self, set_to_zero)
+
+
+@method
+def clear_grad(self: Tensor, set_to_zero: bool = True) -> None:
+    """Another name for `clear_gradient`."""
+    tape.clear_gradient(self, set_to_zero)
+
+
+@method
+def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> tape.HookHandle:
+    """Call `hook` with this tensor's gradient in each backward pass. What it returns replaces the gradient."""
+    return tape.register_hook(self, hook)
+
+
+@method
+def retain_grads(self: Tensor) -> None:
+    """Have `backward` fill in `grad`, though this tensor is no leaf."""
+    tape.retain_grads(self)
+
+
+@method
+def detach(self: Tensor) -> Tensor:
+    """A tensor that shares this one's storage and stops gradients."""
+    return views.detach(self)
+
+
+@method
+def detach_(self: Tensor) -> Tensor:
+    """Take this tensor off the tape."""
+    self.stop_gradient, self._origin = True, None
+    return self
+
+
+@method
+def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    """Set `stop_gradient` to the opposite."""
+    self.stop_gradient = not requires_grad
+    return self
+
+
+Tensor.requires_grad = property(  # type: ignore[attr-defined]
+    lambda self: not self.stop_gradient, requires_grad_, doc="The opposite of `stop_gradient`."
+)

@@ -1,0 +1,5 @@
+"""Helpers."""
+
+from paddlejax.utils import unique_name
+
+__all__ = ["unique_name"]

@@ -1,0 +1,46 @@
+"""Names that count up by prefix, as in `linear_0`. Optimizer checkpoints are keyed by them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+
+__all__ = ["generate", "guard", "switch"]
+
+
+class UniqueNameGenerator:
+    """The counts so far, and a prefix for every name."""
+
+    def __init__(self, prefix: str | None = None) -> None:
+        self.prefix, self.ids = prefix or "", Counter[str]()
+
+    def __call__(self, key: str) -> str:
+        self.ids[key] += 1
+        return f"{self.prefix}{key}_{self.ids[key] - 1}"
+
+
+_current = [UniqueNameGenerator()]
+
+
+def generate(key: str) -> str:
+    """`key_0`, then `key_1`, and so on."""
+    return _current[0](key)
+
+
+def switch(new_generator: UniqueNameGenerator | None = None) -> UniqueNameGenerator:
+    """Count afresh, or go on with an earlier generator. Returns the one that was in use."""
+    old, _current[0] = _current[0], new_generator or UniqueNameGenerator()
+    return old
+
+
+@contextlib.contextmanager
+def guard(new_generator: str | bytes | UniqueNameGenerator | None = None) -> Iterator[None]:
+    """Count afresh inside a `with` block; a string becomes the prefix of every name."""
+    if isinstance(new_generator, (str, bytes)):
+        new_generator = UniqueNameGenerator(new_generator if isinstance(new_generator, str) else new_generator.decode())
+    old = switch(new_generator)
+    try:
+        yield
+    finally:
+        switch(old)
