@@ -1,6 +1,6 @@
 """PaddlePaddle's API on JAX."""
 
-from paddlejax import autograd, device, errors, inference, nn, optimizer, regularizer, static, utils, version
+from paddlejax import autograd, device, errors, inference, io, nn, optimizer, regularizer, static, utils, version
 from paddlejax._alias import install_as_paddle
 from paddlejax._release import PADDLE_RELEASE
 from paddlejax.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
@@ -17,6 +17,8 @@ from paddlejax.eager.dtypes import dtype, get_default_dtype, set_default_dtype
 from paddlejax.eager.dtypes import paddle_dtype as _paddle_dtype
 from paddlejax.eager.tensor import Size, Tensor
 from paddlejax.engine.report import compile_report
+from paddlejax.io._checkpoints import load, save
+from paddlejax.nn._param_attr import ParamAttr, create_parameter
 from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 from paddlejax.tensor import *
 

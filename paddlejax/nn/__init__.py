@@ -1,5 +1,6 @@
-"""Layers."""
+"""Layers, and what goes with them."""
 
+from paddlejax.eager.parameter import Parameter
+from paddlejax.nn import functional, initializer, layer
 from paddlejax.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
-
-__all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
+from paddlejax.nn.layer import *

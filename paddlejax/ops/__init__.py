@@ -7,6 +7,7 @@ from paddlejax.ops import (
     convolution,
     creation,
     decoding,
+    dense,
     elementwise,
     indexing,
     interpolation,

@@ -1,0 +1,90 @@
+"""How a parameter is named, filled and trained."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.eager.dtypes import float_dtype
+from paddlejax.eager.parameter import Parameter
+from paddlejax.eager.recording import Cell
+from paddlejax.nn import initializer as initializers
+from paddlejax.regularizer import WeightDecayRegularizer
+from paddlejax.utils import unique_name
+
+
+class ParamAttr:
+    """A parameter's options. `learning_rate` multiplies the optimizer's, and `regularizer` replaces its decay."""
+
+    def __init__(
+        self,
+        name: str | None = None,
+        initializer: Any = None,
+        learning_rate: float = 1.0,
+        regularizer: Any = None,
+        trainable: bool = True,
+        do_model_average: bool = True,
+        need_clip: bool = True,
+    ) -> None:
+        if name == "":
+            raise InvalidArgument("a ParamAttr's name cannot be empty")
+        if not isinstance(learning_rate, (int, float)):
+            raise InvalidType(f"learning_rate must be a number, got {type(learning_rate).__name__}")
+        self.name, self.initializer, self.learning_rate = name, initializer, learning_rate
+        self.regularizer, self.trainable = regularizer, trainable
+        self.do_model_average, self.need_clip = do_model_average, need_clip
+
+    @staticmethod
+    def _to_attr(arg: Any) -> Any:
+        """A ParamAttr from any of its shorthands. False, which asks for no parameter, stays False."""
+        if isinstance(arg, ParamAttr) or arg is False:
+            return arg
+        if arg is None or arg is True or arg == "":
+            return ParamAttr()
+        if isinstance(arg, (list, tuple)):
+            return list(map(ParamAttr._to_attr, arg))
+        if isinstance(arg, str):
+            return ParamAttr(arg)
+        if isinstance(arg, initializers.Initializer):
+            return ParamAttr(initializer=arg)
+        if isinstance(arg, WeightDecayRegularizer):
+            return ParamAttr(regularizer=arg)
+        raise InvalidType(f"expected a ParamAttr, name, initializer, regularizer or bool; got {type(arg).__name__}")
+
+
+def new_parameter(owner: str, shape: Any, attr: Any, dtype: Any, is_bias: bool, default: Any) -> Any:
+    """A parameter named after `owner`, or None if `attr` is False."""
+    if (attr := ParamAttr._to_attr(attr)) is False:
+        return None
+    sizes, dtype = tuple(map(int, shape)), float_dtype(dtype)
+    if any(size < 0 for size in sizes):
+        raise InvalidArgument(f"a parameter's sizes cannot be negative, got {list(sizes)}")
+    name = attr.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}")
+    parameter = Parameter._holding(Cell.of(np.zeros(sizes, dtype)), name, attr.trainable)
+    parameter.optimize_attr["learning_rate"] = attr.learning_rate
+    parameter.regularizer, parameter.need_clip = copy.copy(attr.regularizer), attr.need_clip
+    fill = attr.initializer or initializers._global[is_bias] or default
+    if fill is None and not is_bias:
+        if dtype.kind not in "fV":
+            raise InvalidType(f"a parameter of dtype {dtype} needs an initializer")
+        fill = initializers.XavierUniform()
+    if fill is not None:
+        fill(parameter, None)
+    return parameter
+
+
+def create_parameter(
+    shape: Sequence[int],
+    dtype: Any,
+    name: str | None = None,
+    attr: Any = None,
+    is_bias: bool = False,
+    default_initializer: Any = None,
+) -> Parameter:
+    """A parameter outside any layer. Without an initializer a bias is zero, and a weight Xavier uniform."""
+    owner, attr = name or unique_name.generate("create_parameter"), ParamAttr(name) if attr is None else attr
+    return new_parameter(owner, shape, attr, dtype, is_bias, default_initializer)  # type: ignore[no-any-return]

@@ -1,0 +1,3 @@
+"""The functions behind the layers."""
+
+from paddlejax.nn.functional.common import *
