@@ -27,6 +27,7 @@ MAX_EXECUTABLES = 24  # Of each kind, exact and bucket, for one segment.
 _HOST_COST = 6  # The host is about this many times slower, so a bucket that much too large gains nothing.
 _COMPILE_COST = 40  # In runs. Padding may waste this much before a closer executable is compiled.
 _MASK_COST = 0.1  # In runs.
+_FREE_BUCKETS = 8
 _MAX_FAILED_TRACES = 4
 _SMALL_WORK = 4  # With fewer nodes than this and small inputs, calling XLA costs more than it saves.
 _LARGE_INPUT = 100_000  # Elements. An accelerator compiles such work at once.
@@ -55,7 +56,7 @@ class Segment:
         self._families: Lru[Hashable, _Family] = Lru(8)
         self._waste: Lru[Hashable, float] = Lru(4096)  # What each missing executable has cost so far.
         self._queued: set[Hashable] = set()
-        self._exact_count = 0
+        self._exact_count = self._bucket_count = 0
         self._untraceable: Untraceable | None = None
         self._lock = threading.RLock()
 
@@ -127,19 +128,28 @@ class Segment:
         coarse, fine = (tuple(round_up(size, steps) for size in sizes) for steps in (2, 4))
         if not template.fits(sizes, coarse):
             return None
-        self._compile_bucket(family, coarse, types, wait)
+        # The first few buckets are compiled on sight. Each later executable must save more than the one before it,
+        # so that a service settles down.
+        price = _COMPILE_COST * (1 + max(self._bucket_count - _FREE_BUCKETS, 0) + self._exact_count // 2)
+        if self._bucket_count < _FREE_BUCKETS:
+            self._compile_bucket(family, coarse, types, wait)
         ready = [each for each in family.executables.items() if template.fits(sizes, each[0])]
         bucket, executable = min(ready, key=lambda each: math.prod(each[0]), default=(coarse, None))
         cost = math.prod(bucket) / math.prod(sizes)
         if not executable or cost > _HOST_COST:
-            return None
+            self._compile_bucket(family, coarse, types, wait)
+            if not (executable := family.executables.get(bucket := coarse)):
+                return None
+            cost = math.prod(bucket) / math.prod(sizes)
         family.executables.get(bucket)
-        if self._charge(signature, cost - 1 + _MASK_COST) > _COMPILE_COST * (1 + self._exact_count):
+        if self._charge(signature, cost - 1 + _MASK_COST) > 2 * price:
             self._compile_exact(signature, types, wait)
-        elif self._charge((template, fine), math.prod(bucket) / math.prod(fine) - 1) > _COMPILE_COST:
-            self._waste.put((template, fine), 0)
-            if template.fits(sizes, fine):
-                self._compile_bucket(family, fine, types, wait)
+        for closer in (coarse, fine):
+            if self._charge((template, closer), max(math.prod(bucket) / math.prod(closer) - 1, 0)) > price:
+                self._waste.put((template, closer), 0)
+                if template.fits(sizes, closer):
+                    self._compile_bucket(family, closer, types, wait)
+                break
         return lambda inputs: template.run(executable, inputs, all_sizes, bucket)
 
     def _charge(self, key: Hashable, runs: float) -> float:
@@ -171,7 +181,7 @@ class Segment:
                 family.executables.put(bucket, self._weights.bind(compiled))
 
         if bucket not in dict(family.executables.items()):
-            self._start((template, bucket), job, wait)
+            self._bucket_count += self._start((template, bucket), job, wait)
 
     def _build(self, key: str, compile: Callable[[], Compiled], why: str) -> Compiled:
         what = f"a saved program's {report.summary(node.op for node in self.graph.nodes)}"

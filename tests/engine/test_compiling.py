@@ -44,7 +44,7 @@ def test_a_shape_starts_on_the_host_and_is_compiled_once_it_repeats(compiles):
 def test_a_size_that_keeps_repeating_earns_an_exact_executable(compiles):
     net = Net()
     program = net.program(net.softmax(x=net.sin(x=net.cos(x=net.exp(x=net.input(-1))))))
-    for size in [3] + [33] * 200:
+    for size in [3] + [33] * 400:
         assert program(randn(size)).sum() == pytest.approx(1, 1e-5)
         background.wait()
     assert compiles[0] == {"s0": 48}
