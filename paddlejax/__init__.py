@@ -13,6 +13,7 @@ from paddlejax.device import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
+from paddlejax.device._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, set_device
 from paddlejax.eager.dtypes import dtype, get_default_dtype, set_default_dtype
 from paddlejax.eager.dtypes import paddle_dtype as _paddle_dtype
 from paddlejax.eager.tensor import Size, Tensor

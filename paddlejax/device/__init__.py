@@ -5,6 +5,7 @@ from __future__ import annotations
 import jax
 
 from paddlejax.device import _jax, cuda
+from paddlejax.device._place import set_device
 from paddlejax.engine.jax_compat import default_device
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "is_compiled_with_ipu",
     "is_compiled_with_rocm",
     "is_compiled_with_xpu",
+    "set_device",
 ]
 
 

@@ -7,9 +7,12 @@ import inspect
 import sys
 
 from paddlejax.eager.tensor import Tensor
-from paddlejax.tensor import _gradients
+from paddlejax.tensor import _gradients, _indexing
 from paddlejax.tensor._exports import with_aliases
+from paddlejax.tensor._conversion import *
 from paddlejax.tensor.creation import *
+from paddlejax.tensor.manipulation import *
+from paddlejax.tensor.random import *
 from paddlejax.tensor.math import *
 
 __all__: list[str] = []

@@ -2,16 +2,212 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from paddlejax.eager.tensor import Tensor
-from paddlejax.tensor._operands import new_tensor
+import numpy as np
 
-__all__ = ["to_tensor"]
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.device._place import require_current
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.dtypes import float_dtype, numpy_dtype
+from paddlejax.eager.tensor import Tensor, from_array, wrap
+from paddlejax.tensor._arguments import creates, integers, number, spread
+from paddlejax.tensor._exports import method, write_out
+from paddlejax.tensor._operands import new_tensor, number_dtype
+
+__all__ = [
+    "arange", "as_tensor", "asarray", "assign", "clone", "empty", "empty_like", "eye", "from_numpy", "full",
+    "full_like", "linspace", "logspace", "meshgrid", "ones", "ones_like", "to_tensor", "tril_indices", "triu_indices",
+    "zeros", "zeros_like",
+]  # fmt: skip
 
 
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
     """A tensor with a copy of `data`. Python ints give int64, Python floats the default dtype, and arrays their own."""
+    if place is not None:
+        require_current(place)
     tensor = new_tensor(data, dtype)
     tensor.stop_gradient = stop_gradient
     return tensor
+
+
+@creates
+def as_tensor(data: Any, dtype: Any = None) -> Tensor:
+    """`to_tensor`, with PyTorch's keywords."""
+    return new_tensor(data, dtype)
+
+
+@creates
+def asarray(obj: Any, *, dtype: Any = None, copy: bool | None = None) -> Tensor:
+    """`obj` itself if it is a Tensor of that dtype and `copy` is not True; otherwise a copy."""
+    if isinstance(obj, Tensor) and not copy and (dtype is None or numpy_dtype(dtype) == obj._dtype):
+        return obj
+    if copy is False:
+        raise InvalidArgument(f"copy is False, but this {type(obj).__name__} cannot be used without a copy")
+    return new_tensor(obj, dtype)
+
+
+def from_numpy(ndarray: np.ndarray) -> Tensor:
+    """A tensor with a copy of the array."""
+    if not isinstance(ndarray, np.ndarray):
+        raise InvalidType(f"from_numpy takes a NumPy array, got {type(ndarray).__name__}")
+    return new_tensor(ndarray)
+
+
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of a tensor, array, list or number, which gradients pass through. It goes into `output` if given."""
+    if isinstance(x, (list, tuple)) and x and all(isinstance(each, Tensor) for each in x):
+        x = call("stack", x)
+    source = x if isinstance(x, Tensor) else new_tensor([x] if np.isscalar(x) else x)
+    if output is not None and source.stop_gradient:  # A parameter stays one.
+        output._store(source._value())
+        return output
+    return write_out(call("assign", source), output)  # type: ignore[no-any-return]
+
+
+def clone(x: Tensor, name: str | None = None) -> Tensor:
+    """A copy that gradients pass through."""
+    return wrap(x._value()) if x.stop_gradient else call("assign", x)
+
+
+def _fill_value(value: Any) -> Any:
+    return wrap(value._value()) if isinstance(value, Tensor) else float(value) if isinstance(value, str) else value
+
+
+@creates
+def full(shape: Any, fill_value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """A tensor of one value. Without a `dtype`, even an integer gives the default float."""
+    if dtype is None and isinstance(fill_value, (bool, complex)):
+        dtype = bool if isinstance(fill_value, bool) else complex
+    return call("full", shape=shape, value=_fill_value(fill_value), dtype=float_dtype(dtype))
+
+
+@spread(0)
+@creates
+def zeros(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """A tensor of zeros."""
+    return call("full", shape=shape, value=0, dtype=float_dtype(dtype))
+
+
+@spread(0)
+@creates
+def ones(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """A tensor of ones."""
+    return call("full", shape=shape, value=1, dtype=float_dtype(dtype))
+
+
+@spread(0)
+@creates
+def empty(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """A tensor to be filled in later. It holds zeros."""
+    return zeros(shape, dtype)
+
+
+@creates
+def full_like(x: Tensor, fill_value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """One value, in `x`'s shape and by default its dtype."""
+    return call("full", shape=x._shape, value=_fill_value(fill_value), dtype=x._dtype if dtype is None else dtype)
+
+
+@creates
+def zeros_like(x: Tensor, dtype: Any = None, name: str | None = None) -> Tensor:
+    """Zeros, in `x`'s shape and by default its dtype."""
+    return full_like(x, 0, dtype)
+
+
+@creates
+def ones_like(x: Tensor, dtype: Any = None, name: str | None = None) -> Tensor:
+    """Ones, in `x`'s shape and by default its dtype."""
+    return full_like(x, 1, dtype)
+
+
+@creates
+def empty_like(x: Tensor, dtype: Any = None, name: str | None = None) -> Tensor:
+    """`empty`, in `x`'s shape and by default its dtype."""
+    return full_like(x, 0, dtype)
+
+
+@method
+@creates
+def new_full(self: Tensor, size: Any, fill_value: Any, *, dtype: Any = None) -> Tensor:
+    """`full`, by default in this tensor's dtype."""
+    return full(size, fill_value, self._dtype if dtype is None else dtype)
+
+
+def _new_filled(name: str, value: int) -> None:
+    def new(self: Tensor, size: Any, *, dtype: Any = None) -> Tensor:
+        return new_full(self, size, value, dtype=dtype)  # type: ignore[no-any-return]
+
+    new.__name__, new.__doc__ = f"new_{name}", f"`{name}`, by default in this tensor's dtype."
+    method(spread(1)(creates(new)))
+
+
+_new_filled("zeros", 0)
+_new_filled("ones", 1)
+_new_filled("empty", 0)
+
+
+@creates
+def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None, name: str | None = None) -> Tensor:
+    """A matrix with ones on its diagonal."""
+    rows, columns = integers([num_rows, num_rows if num_columns is None else num_columns])
+    if min(rows, columns) < 0:
+        raise InvalidType(f"eye takes sizes that are not negative, got {rows} and {columns}")
+    return call("eye", num_rows=rows, num_columns=columns, dtype=float_dtype(dtype))
+
+
+@creates
+def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, name: str | None = None) -> Tensor:
+    """Every `step` from `start` up to `end`, which is left out: int64, or the default float if any of them is one."""
+    start, end, step = map(number, (0, start, step) if end is None else (start, end, step))
+    floats = any(isinstance(each, float) for each in (start, end, step))
+    dtype = number_dtype(2 if floats else 1) if dtype is None else numpy_dtype(dtype)
+    if step == 0 or not all(map(math.isfinite, (start, end, step))):
+        raise InvalidArgument(f"arange takes finite numbers and a step other than 0, got {start}, {end} and {step}")
+    count = math.ceil((end - start) / step) if floats else len(range(start, end, step))
+    return from_array((np.arange(max(count, 0)) * step + start).astype(dtype, copy=False))
+
+
+def _evenly(start: Any, stop: Any, num: Any) -> np.ndarray:
+    return np.linspace(number(start), number(stop), int(number(num)))  # type: ignore[no-any-return]
+
+
+@creates
+def linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`, both included."""
+    return from_array(_evenly(start, stop, num).astype(float_dtype(dtype)))
+
+
+def logspace(start: Any, stop: Any, num: Any, base: Any = 10.0, dtype: Any = None, name: str | None = None) -> Tensor:
+    """`base` to the powers that `linspace` gives."""
+    return from_array((number(base) ** _evenly(start, stop, num)).astype(float_dtype(dtype)))
+
+
+def meshgrid(*args: Any, indexing: str | None = "ij", name: str | None = None) -> list[Tensor]:
+    """Each vector repeated along the axes of the others. With `indexing="xy"` the first two axes are swapped."""
+    vectors = args[0] if len(args) == 1 and isinstance(args[0], (list, tuple)) else args
+    if indexing not in ("ij", "xy", None) or any(each.ndim > 1 for each in vectors):
+        raise InvalidArgument(f"meshgrid takes vectors, and indexing 'ij' or 'xy'; got indexing {indexing!r}")
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = [math.prod(vectors[axis]._shape) for axis in axes]
+    lined_up = [call("reshape", each, shape=[-1 if n == at else 1 for n in axes]) for at, each in enumerate(vectors)]
+    return [call("expand", each, shape=shape) for each in lined_up]
+
+
+def _triangle(indices: Any, row: int, col: int | None, offset: int, dtype: Any) -> Tensor:
+    if not all(isinstance(size, int) and size >= 0 for size in (row, col or 0)):
+        raise InvalidType(f"row and col must be integers that are not negative, got {row!r} and {col!r}")
+    return from_array(np.array(indices(row, offset, col), numpy_dtype(dtype)))
+
+
+def tril_indices(row: int, col: int, offset: int = 0, dtype: Any = "int64") -> Tensor:
+    """The rows and the columns of a matrix's lower triangle, as [2, n]."""
+    return _triangle(np.tril_indices, row, col, offset, dtype)
+
+
+def triu_indices(row: int, col: int | None = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
+    """The rows and the columns of a matrix's upper triangle, as [2, n]."""
+    return _triangle(np.triu_indices, row, col, offset, dtype)

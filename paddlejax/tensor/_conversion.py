@@ -1,0 +1,298 @@
+"""Tensor's methods that give its elements in another form, replace them, or describe it."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.device._place import Place, as_place, current_place, require_current
+from paddlejax.eager import views
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.dtypes import float_dtype, numpy_dtype
+from paddlejax.eager.recording import Cell
+from paddlejax.eager.tensor import Tensor, from_array, wrap
+from paddlejax.tensor import _operands
+from paddlejax.tensor._exports import in_place, method
+from paddlejax.tensor._operands import as_tensor, new_tensor
+from paddlejax.utils import unique_name
+
+__all__ = [
+    "cast", "cast_", "is_complex", "is_empty", "is_floating_point", "is_integer", "is_tensor", "numel", "rank",
+    "shape", "tolist",
+]  # fmt: skip
+
+_NOT_COPIED = ("_cell", "_view", "_origin", "_grad", "_hooks")
+
+
+def _attach(name: str, function: Any, doc: str | None = None) -> None:
+    function.__name__, function.__qualname__, function.__doc__ = name, f"Tensor.{name}", doc
+    method(function)
+
+
+@method
+def __init__(
+    self: Tensor,
+    value: Any = (),
+    place: Any = None,
+    persistable: bool = False,
+    *,
+    name: str | None = None,
+    stop_gradient: bool = True,
+    dtype: Any = None,
+) -> None:
+    """A copy of an array or a Tensor. A list gives the default float, as in PyTorch."""
+    if place is not None:
+        require_current(place)
+    if isinstance(value, (int, float)):
+        raise InvalidType("Tensor takes an array, a list or a Tensor; use paddle.to_tensor or paddle.empty")
+    self._cell = new_tensor(value, float_dtype(dtype) if isinstance(value, (list, tuple)) else dtype)._cell
+    self.persistable, self._name, self.stop_gradient = persistable, name, stop_gradient
+
+
+# Dtypes and devices
+
+
+def cast(x: Tensor, dtype: Any) -> Tensor:
+    """`x` in another dtype, or `x` itself if it has that one."""
+    return _operands.cast(x, numpy_dtype(dtype))
+
+
+cast_ = in_place(cast)
+_attach("astype", lambda self, dtype: _operands.cast(self, numpy_dtype(dtype)), "Another name for `cast`.")
+_attach("type_as", lambda self, other: _operands.cast(self, other._dtype), "This tensor in `other`'s dtype.")
+
+_SHORTHANDS = {"half": "float16", "float": "float32", "double": "float64", "byte": "uint8", "char": "int8"}
+_SHORTHANDS |= {"short": "int16", "int": "int32", "long": "int64", "cfloat": "complex64", "cdouble": "complex128"}
+for _name, _dtype in [*_SHORTHANDS.items(), *[(each, each) for each in (*_SHORTHANDS.values(), "bool", "bfloat16")]]:
+    _attach(_name, (lambda dtype: lambda self: cast(self, dtype))(_dtype), f"This tensor in {_dtype}.")
+
+
+@method
+@property  # type: ignore[misc]
+def place(self: Tensor) -> Place:
+    """JAX's default device."""
+    return current_place()
+
+
+@method
+def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """This tensor in a `dtype`, on a `device`, or like an `other` tensor. With `copy=True` it is never itself."""
+    if unknown := kwargs.keys() - {"device", "dtype", "other", "blocking", "non_blocking", "copy"}:
+        raise InvalidType(f"to got an unexpected keyword argument {min(unknown)!r}")
+    result = call("assign", self) if kwargs.get("copy") else self
+    for target in (*args, *map(kwargs.get, ("device", "dtype", "other"))):
+        if isinstance(target, Tensor):
+            result = cast(result, target._dtype)
+        elif target is not None and not isinstance(target, bool):  # A bool says whether to block, which is a hint.
+            try:
+                result = cast(result, target)
+            except InvalidType:
+                require_current(target)
+    return result
+
+
+@method
+def cpu(self: Tensor) -> Tensor:
+    """This tensor, with its elements brought to the host. Ops on it still run on JAX's default device."""
+    if not current_place().is_cpu_place():
+        cell = self._value()
+        cell.data = cell.numpy()
+    return self
+
+
+@method
+def cuda(self: Tensor, device_id: Any = None, blocking: bool = True) -> Tensor:
+    """This tensor, if JAX's default device is that GPU."""
+    require_current(f"gpu:{device_id or 0}" if device_id is None or isinstance(device_id, int) else as_place(device_id))
+    return self
+
+
+# Python's and NumPy's values
+
+
+def tolist(x: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    array = x._value().numpy()
+    return (array.astype(np.float32) if array.dtype.kind == "V" else array).tolist()
+
+
+@method
+def item(self: Tensor, *args: int) -> Any:
+    """The only element as a Python number, or the one at a flat position or at an index for each axis."""
+    if not args and self.size != 1:
+        raise InvalidArgument(f"item needs an index, or a tensor of one element; got shape {list(self._shape)}")
+    array = self._value().numpy()
+    try:
+        value = array.item(*args)
+    except IndexError as error:
+        raise InvalidArgument(str(error)) from None
+    return float(value) if array.dtype.kind == "V" else value
+
+
+def _only(x: Tensor, kind: str) -> Any:
+    if x.size != 1:
+        raise AssertionError(f"only a tensor of one element converts to {kind}, got shape {list(x._shape)}")
+    return item(x)
+
+
+for _kind in (bool, int, float, complex):
+    _attach(f"__{_kind.__name__}__", (lambda kind: lambda self: kind(_only(self, kind.__name__)))(_kind))
+_attach("__index__", lambda self: int(_only(self, "an index")))
+
+
+@method
+def __len__(self: Tensor) -> int:
+    if not self._shape:
+        raise AssertionError("a 0-D tensor has no len()")
+    return self._shape[0]
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if not self._shape:
+        raise InvalidType("a 0-D tensor cannot be iterated over")
+    return (self[position] for position in range(self._shape[0]))
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    return format(item(self), spec) if not self._shape or (spec and self.size == 1) else format(str(self), spec)
+
+
+@method
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    if copy is False:
+        raise InvalidArgument("a Tensor's elements reach NumPy only as a copy")
+    return self.numpy() if dtype is None else self._value().numpy().astype(dtype, order="C")
+
+
+# Copies
+
+
+def _state(x: Tensor) -> dict[str, Any]:
+    return {name: value for name, value in vars(x).items() if name not in _NOT_COPIED}
+
+
+def _rebuild(kind: type[Tensor], cell: Cell | np.ndarray, state: dict[str, Any]) -> Tensor:
+    tensor = object.__new__(kind)
+    vars(tensor).update(state, _cell=cell if isinstance(cell, Cell) else new_tensor(cell)._cell)
+    return tensor
+
+
+@method
+def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
+    return _rebuild, (type(self), self._value().numpy(), _state(self))
+
+
+@method
+def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
+    result = memo[id(self)] = _rebuild(type(self), self._value(), {})
+    vars(result).update(copy.deepcopy(_state(self), memo), _name=self.name + unique_name.generate("_deepcopy"))
+    return result
+
+
+# Writing
+
+
+@method
+def set_value(self: Tensor, value: Any) -> None:
+    """Replace the elements with those of an array or Tensor of the same shape and dtype. The tape is not told."""
+    if not isinstance(value, (Tensor, np.ndarray)):
+        raise AssertionError(f"set_value takes a Tensor or a NumPy array, got {type(value).__name__}")
+    value = as_tensor(value)
+    if value._cell.type != self._cell.type:
+        raise AssertionError(
+            f"{self.name} is {self._dtype}{list(self._shape)}, but the new value {value._dtype}{list(value._shape)}"
+        )
+    self._store(value._value())
+
+
+@method
+def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:
+    """Replace the elements with those of `other`, broadcast and cast to fit. Whether to block is only a hint."""
+    source = _operands.cast(wrap(other._value()), self._dtype)
+    if source._shape != self._shape and self._shape != (0,):
+        source = call("expand", source, shape=self._shape)
+    self._store(source._cell)
+    return self
+
+
+@method
+def fill_(x: Tensor, value: Any) -> Tensor:
+    """Set every element to `value`."""
+    return views.assign_in_place(x, call("full_like", x, value=value))
+
+
+@method
+def zero_(x: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return fill_(x, 0)  # type: ignore[no-any-return]
+
+
+Tensor.data = property(  # type: ignore[attr-defined]
+    views.detach, lambda self, value: self._store(value._value()), doc="The same storage, outside the tape."
+)
+
+
+# Descriptions
+
+Tensor.size = property(lambda self: math.prod(self._cell.type[0]), doc="The number of elements.")  # type: ignore[attr-defined]
+Tensor.itemsize = property(lambda self: self._dtype.itemsize, doc="The bytes in one element.")  # type: ignore[attr-defined]
+Tensor.is_cuda = property(lambda self: self.place.is_gpu_place(), doc="Whether it is on a GPU.")  # type: ignore[attr-defined]
+_attach("element_size", lambda self: self._dtype.itemsize, "The bytes in one element.")
+_attach("dim", lambda self: self.ndim, "The number of axes.")
+_attach("ndimension", lambda self: self.ndim, "The number of axes.")
+_attach("is_dense", lambda self: True, "True: there are no sparse tensors.")
+_attach("is_sparse", lambda self: False, "False: there are no sparse tensors.")
+_attach("is_dist", lambda self: False, "False: there are no distributed tensors.")
+
+
+def numel(x: Tensor, name: str | None = None) -> Tensor:
+    """The number of elements, as a 0-D int64 tensor."""
+    return from_array(np.array(x.size, np.int64))
+
+
+def shape(input: Tensor) -> Tensor:
+    """The size of each axis, as an int64 tensor."""
+    return from_array(np.array(input._shape, np.int64))
+
+
+def rank(input: Tensor) -> Tensor:
+    """The number of axes, as a 0-D tensor."""
+    return from_array(np.array(input.ndim, np.int64))
+
+
+def is_empty(x: Tensor, name: str | None = None) -> Tensor:
+    """Whether `x` has no elements, as a 0-D tensor."""
+    return from_array(np.array(x.size == 0))
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a Tensor."""
+    return isinstance(x, Tensor)
+
+
+def _kind_of(x: Tensor) -> str:
+    if not isinstance(x, Tensor):
+        raise InvalidType(f"expected a Tensor, got {type(x).__name__}")
+    return x._dtype.kind
+
+
+def is_floating_point(x: Tensor) -> bool:
+    """Whether `x` holds real floats."""
+    return _kind_of(x) in "fV"
+
+
+def is_integer(x: Tensor) -> bool:
+    """Whether `x` holds integers. Bools are not."""
+    return _kind_of(x) in "iu"
+
+
+def is_complex(x: Tensor) -> bool:
+    """Whether `x` holds complex numbers."""
+    return _kind_of(x) == "c"

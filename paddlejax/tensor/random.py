@@ -1,0 +1,202 @@
+"""Random tensors. `paddle.seed` makes them repeatable, on any device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.dtypes import float_dtype, numpy_dtype
+from paddlejax.eager.random import get_rng_state, next_key, seed, set_rng_state
+from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax.eager.views import assign_in_place
+from paddlejax.tensor._arguments import creates, spread
+from paddlejax.tensor._exports import method
+from paddlejax.tensor._operands import as_tensor, cast, promote
+
+__all__ = [
+    "bernoulli", "bernoulli_", "binomial", "cauchy_", "geometric_", "get_cuda_rng_state", "get_rng_state", "log_normal",
+    "log_normal_", "manual_seed", "multinomial", "normal", "normal_", "poisson", "rand", "rand_like", "randint",
+    "randint_like", "randn", "randn_like", "randperm", "seed", "set_cuda_rng_state", "set_rng_state", "standard_gamma",
+    "standard_normal", "uniform",
+]  # fmt: skip
+
+manual_seed, get_cuda_rng_state, set_cuda_rng_state = seed, get_rng_state, set_rng_state
+
+
+@creates
+def uniform(
+    shape: Any, dtype: Any = None, min: Any = -1.0, max: Any = 1.0, seed: int = 0, name: str | None = None
+) -> Tensor:
+    """Uniform in [`min`, `max`). A `seed` other than 0 gives the same numbers at each call."""
+    return call("_uniform", *next_key(seed), shape=shape, dtype=float_dtype(dtype), min=min, max=max)
+
+
+@spread(0)
+@creates
+def rand(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """Uniform in [0, 1)."""
+    return uniform(shape, dtype, 0.0, 1.0)
+
+
+@creates
+def rand_like(input: Tensor, name: str | None = None, *, dtype: Any = None) -> Tensor:
+    """`rand`, in `input`'s shape and by default its dtype."""
+    return uniform(input._shape, input._dtype if dtype is None else dtype, 0.0, 1.0)
+
+
+def _gaussian(shape: Any, dtype: np.dtype, mean: Any = 0.0, std: Any = 1.0) -> Tensor:
+    if dtype.kind != "c":
+        return call("_normal", *next_key(), shape=shape, dtype=dtype, mean=mean, std=std)
+    real, imag = (cast(_gaussian(shape, np.finfo(dtype).dtype, 0.0, std * 0.5**0.5), dtype) for _ in range(2))
+    return real + imag * 1j + mean
+
+
+@creates
+def standard_normal(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """Normal with mean 0 and variance 1."""
+    return _gaussian(shape, float_dtype(dtype))
+
+
+randn = spread(0)(standard_normal)
+
+
+@creates
+def randn_like(x: Tensor, dtype: Any = None, name: str | None = None) -> Tensor:
+    """`randn`, in `x`'s shape and by default its dtype."""
+    return _gaussian(x._shape, x._dtype if dtype is None else numpy_dtype(dtype))
+
+
+def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None, name: str | None = None) -> Tensor:
+    """Normal numbers, in the shape of `mean` or `std` if either is a Tensor."""
+    if isinstance(mean, Tensor) or isinstance(std, Tensor):
+        mean, std = promote(mean, std)
+        if mean.size == std.size and mean.ndim and std.ndim:
+            std = call("reshape", std, shape=mean._shape)
+        return _gaussian(np.broadcast_shapes(mean._shape, std._shape), mean._dtype) * std + mean
+    if shape is None:
+        raise InvalidType("normal needs a shape, unless mean or std is a Tensor")
+    return _gaussian(shape, np.dtype(np.complex64) if isinstance(mean, complex) else float_dtype(), mean, std)
+
+
+def log_normal(mean: Any = 1.0, std: Any = 2.0, shape: Any = None, name: str | None = None) -> Tensor:
+    """The exponential of `normal`."""
+    return call("exp", normal(mean, std, shape))
+
+
+def _integers(low: Any, high: Any, shape: Any, dtype: Any) -> Tensor:
+    low, high = (0, int(low)) if high is None else (int(low), int(high))
+    if low >= high:
+        raise InvalidArgument(f"low must be less than high, got {low} and {high}")
+    return call("_randint", *next_key(), shape=shape, dtype=dtype, low=low, high=high)
+
+
+def randint(
+    low: int = 0, high: int | None = None, shape: Any = (1,), dtype: Any = None, name: str | None = None
+) -> Tensor:
+    """Integers in [`low`, `high`), or below `low` if there is no `high`. They are int64 by default."""
+    return _integers(low, high, shape, "int64" if dtype is None else dtype)
+
+
+def randint_like(
+    x: Tensor, low: int = 0, high: int | None = None, dtype: Any = None, name: str | None = None
+) -> Tensor:
+    """`randint`, in `x`'s shape and by default its dtype."""
+    return _integers(low, high, x._shape, x._dtype if dtype is None else dtype)
+
+
+@creates
+def randperm(n: int, dtype: Any = "int64", name: str | None = None) -> Tensor:
+    """The integers below `n`, shuffled."""
+    return call("_randperm", *next_key(), n=n, dtype=dtype)
+
+
+def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Tensor:
+    """Ones with the probabilities in `x`, or with probability `p`, and otherwise zeros."""
+    chances = wrap(x._value()) if p is None else call("full", shape=x._shape, value=p, dtype=x._dtype)
+    return call("_bernoulli", chances, *next_key())
+
+
+def multinomial(x: Tensor, num_samples: int = 1, replacement: bool = False, name: str | None = None) -> Tensor:
+    """Positions drawn in proportion to the weights in each row of `x`."""
+    return call("_multinomial", x, *next_key(), num_samples=num_samples, replacement=replacement)
+
+
+def poisson(x: Tensor, name: str | None = None) -> Tensor:
+    """Poisson counts with the rates in `x`."""
+    return call("_poisson", wrap(x._value()), *next_key())
+
+
+def standard_gamma(x: Tensor, name: str | None = None) -> Tensor:
+    """Gamma numbers of scale 1, with the concentrations in `x`."""
+    return call("_standard_gamma", wrap(x._value()), *next_key())
+
+
+def binomial(count: Tensor, prob: Tensor, name: str | None = None) -> Tensor:
+    """How many of `count` trials succeed, each with probability `prob`."""
+    return call("_binomial", count, prob, *next_key())
+
+
+# Filling a tensor
+
+
+def _refill(x: Tensor, values: Tensor) -> Tensor:
+    values = cast(values, x._dtype)
+    if x._origin is not None:
+        return assign_in_place(x, values)
+    x._store(values._value())  # A leaf stays one, so this can initialise a parameter.
+    return x
+
+
+def _unit_like(x: Tensor) -> Tensor:
+    return uniform(x._shape, np.float64 if x._dtype == np.float64 else np.float32, 0.0, 1.0)
+
+
+@method
+def uniform_(x: Tensor, min: float = -1.0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
+    """Fill `x` as `uniform` does."""
+    return _refill(x, uniform(x._shape, x._dtype, min, max, seed))
+
+
+def normal_(x: Tensor, mean: Any = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
+    """Fill `x` as `normal` does."""
+    return _refill(x, _gaussian(x._shape, x._dtype, mean, std))
+
+
+def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None = None) -> Tensor:
+    """Fill `x` as `log_normal` does."""
+    return _refill(x, call("exp", _gaussian(x._shape, x._dtype, mean, std)))
+
+
+def bernoulli_(x: Tensor, p: Any = 0.5, name: str | None = None) -> Tensor:
+    """Fill `x` with ones at probability `p`, and otherwise zeros."""
+    return _refill(x, _unit_like(x) < p)
+
+
+@method
+def exponential_(x: Tensor, lam: float = 1.0, name: str | None = None) -> Tensor:
+    """Fill `x` from the exponential distribution of rate `lam`."""
+    return _refill(x, call("log1p", -_unit_like(x)) / -lam)
+
+
+def cauchy_(x: Tensor, loc: Any = 0, scale: Any = 1, name: str | None = None) -> Tensor:
+    """Fill `x` from Cauchy's distribution."""
+    return _refill(x, call("tan", (_unit_like(x) - 0.5) * np.pi) * scale + loc)
+
+
+def geometric_(x: Tensor, probs: Any, name: str | None = None) -> Tensor:
+    """Fill `x` with the number of trials up to the first success, each with probability `probs`."""
+    unit = _unit_like(x)
+    return _refill(x, call("floor", call("log1p", -unit) / call("log1p", -cast(as_tensor(probs), unit._dtype))) + 1)
+
+
+@method
+def random_(x: Tensor, from_: int = 0, to: int | None = None) -> Tensor:
+    """Fill `x` with integers in [`from_`, `to`); by default, with those from 0 that its dtype holds exactly."""
+    if to is None and not from_:
+        kind = x._dtype.kind
+        to = 2 if kind == "b" else np.iinfo(x._dtype).max if kind in "iu" else 2 ** (jnp.finfo(x._dtype).nmant + 1)
+    return _refill(x, _integers(from_, to, x._shape, x._dtype))
