@@ -23,7 +23,7 @@ def _seeds(given: Any, outputs: list[Tensor], name: str) -> list[Tensor | None]:
     seeds = [None] * len(outputs) if given is None else list(given) if isinstance(given, (list, tuple)) else [given]
     if len(seeds) != len(outputs):
         raise AssertionError(f"{name} must have one entry for each of the {len(outputs)} outputs, got {len(seeds)}")
-    return seeds  # type: ignore[return-value]
+    return seeds
 
 
 def backward(

@@ -37,7 +37,7 @@ class Node:
 
     def __init__(self, form: Any, inputs: Sequence[Cell], edges: Sequence[Any]) -> None:
         self.form, self.inputs, self.edges, self.order = form, inputs, edges, next(_order)
-        self.hooks: dict[int, dict[int, Any]] | None = None
+        self.hooks: dict[int, Any] | None = None  # By output; under `~output`, the tensor that keeps its gradient.
 
 
 def edge_of(tensor: Tensor) -> Any:
@@ -142,7 +142,7 @@ def _keep(signature: Any, form: OpForm) -> OpForm:
 
 def _first_call(name: str, signature: Any, count: int, cells: list[Cell]) -> tuple[OpForm, list[Cell]]:
     """A call that has not been seen before runs at once on the host, which costs less than finding its shapes."""
-    op, places, position = OPS[name], {}, 0
+    op, places, position = OPS[name], dict[str, Any](), 0
     fixed = {each.name: each.default for each in op.parameters.values() if each.default is not REQUIRED}
     for parameter, kind in zip(op.operands, signature[1 : 1 + count]):
         if kind is None:

@@ -11,11 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from paddlejax.core import settings
 from paddlejax.core.errors import PaddleError, as_paddle_error
-from paddlejax.engine import host, numpy_primitives
+from paddlejax.engine import cpu_training, host, numpy_primitives
 from paddlejax.engine.interpreter import KERNEL_ERRORS
-from paddlejax.engine.jax_compat import paddle_semantics
-from paddlejax.engine.jaxprs import Flat, flatten
+from paddlejax.engine.jax_compat import bind, default_device, paddle_semantics
+from paddlejax.engine.jaxprs import Flat, Step, flatten
 from paddlejax.ops import Op
 
 Type = tuple[tuple[int, ...], np.dtype]
@@ -41,6 +42,10 @@ class Form:
     def traced(self, *arrays: Any) -> Sequence[Any]:
         """The outputs, as JAX computes them."""
         raise NotImplementedError
+
+    def tuned(self, *arrays: Any) -> Sequence[Any]:
+        """The same, spelt so that a CPU is fast at it and at its gradient."""
+        return self.traced(*arrays)
 
     def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
         with paddle_semantics():
@@ -109,6 +114,17 @@ class OpForm(Form):
 
     def traced(self, *arrays: Any) -> Sequence[Any]:
         return self._flattened(self.op.function(**self.arguments(arrays)))
+
+    def tuned(self, *arrays: Any) -> Sequence[Any]:
+        def apply(step: Step, *operands: Any) -> Any:
+            form = cpu_training.FORMS.get(step.primitive.name)
+            result = form(*operands, **step.params) if form and all(map(np.size, operands)) else NotImplemented
+            return bind(step.primitive, step.params, *operands) if result is NotImplemented else result
+
+        # Only these, since flattening would drop another kernel's own gradient rules.
+        if self.op.function.__module__.endswith((".convolution", ".pooling")) and _runs_on_cpu():
+            return self.flat.run(arrays, apply)
+        return self.traced(*arrays)
 
     def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
         if self.op.host:
@@ -185,9 +201,13 @@ def linearise(form: Form, arrays: Sequence[Any], wanted: Sequence[int]) -> tuple
     """The form's outputs, and its pullback to a dict of gradients for the `wanted` inputs."""
 
     def function(varying: dict[int, Any]) -> list[Any]:
-        return list(form.traced(*[varying.get(index, array) for index, array in enumerate(arrays)]))
+        return list(form.tuned(*[varying.get(index, array) for index, array in enumerate(arrays)]))
 
     return jax.vjp(function, {index: arrays[index] for index in wanted})
+
+
+def _runs_on_cpu() -> bool:
+    return settings.engine() == "host" or default_device().platform == "cpu"
 
 
 def _conjugate(x: Any) -> Any:

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from paddlejax.core import settings
@@ -133,6 +134,13 @@ def flush() -> None:
     """Start this thread's pending work, without waiting for it."""
     if _state.recording:
         _state.recording.run()
+
+
+def settle() -> None:
+    """Finish this thread's pending work. A forked child could not wait for the device."""
+    flush()
+    if steps.has_compiled():
+        jax.block_until_ready(jax.live_arrays())
 
 
 def _raise_index_errors() -> None:

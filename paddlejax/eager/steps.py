@@ -61,6 +61,10 @@ def run(steps: tuple[Step, ...], outputs: tuple[int, ...], inputs: Inputs, deliv
     executable.run(inputs, deliver)
 
 
+def has_compiled() -> bool:
+    return bool(_executables.items())
+
+
 def _live(steps: Sequence[Step], outputs: Sequence[int]) -> dict[int, Step]:
     """By the slot of their first result, the steps that lead to an output or must check their indices."""
     needed, live = {slot >> SLOT_BITS for slot in outputs}, {}
@@ -194,7 +198,7 @@ def _trace(live: dict[int, Step], outputs: Sequence[int], values: dict[int, Any]
         elif isinstance(form, Backward) and (pullback := pullbacks.get((form.forward, slots[:count]))):
             results = form.pull(pullback, arrays[count:])
         else:
-            results = form.traced(*arrays)
+            results = form.tuned(*arrays)
         values.update(enumerate(results, first))
     return [values[slot] for slot in outputs], jnp.stack(flags) if flags else None
 

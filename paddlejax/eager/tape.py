@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, PreconditionNotMet
+from paddlejax.core.errors import Fatal, InvalidArgument, PreconditionNotMet
 from paddlejax.eager.dispatch import Node, call, edge_of, taped
 from paddlejax.eager.forms import Form
 from paddlejax.eager.modes import grad_mode
@@ -174,7 +174,7 @@ def _propagate(
         if not (sums := arrived.pop(node, None)):
             continue
         for index in sums if node.hooks or targets else ():
-            sums[index] = _after_hooks(sums[index], node.hooks and node.hooks.get(index))
+            sums[index] = _after_hooks(sums[index], (node.hooks or {}).get(index))
             if targets and (node, index) in targets:
                 found[node, index] = (node, index), sums[index]
             elif not targets and node.hooks and ~index in node.hooks and (holder := node.hooks[~index]()) is not None:
@@ -182,7 +182,7 @@ def _propagate(
         if targets is not None and node not in useful:
             continue
         if not node.edges:
-            raise PreconditionNotMet(f"{node.form.name} was freed by an earlier backward pass; pass retain_graph=True")
+            raise Fatal(f"{node.form.name} was freed by an earlier backward pass; pass retain_graph=True")
         wanted = tuple([index for index, edge in enumerate(node.edges) if leads_on(edge)])
         for index, gradient in zip(wanted, _pull(node, sums, wanted, create)):
             if gradient is not None:

@@ -86,7 +86,7 @@ def layout_of(x: Tensor) -> Layout:
 def _shared(x: Tensor) -> View:
     if x._view is None:
         x._view = View(_Storage(x._cell), ())
-    return x._view  # type: ignore[no-any-return]
+    return x._view
 
 
 def view(op: str, x: Tensor, /, **attributes: Any) -> Any:

@@ -26,7 +26,7 @@ _INPUT_MIX = np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]
 _OUTPUT_MIX = np.array([[1, 1, 1, 0], [0, 1, -1, -1]], np.float32)
 
 
-def _taps(x: Array, window: Any, strides: Any, padding: Any, dilation: Any, fill: Any = 0) -> list[Array]:
+def taps_of(x: Array, window: Any, strides: Any, padding: Any, dilation: Any, fill: Any = 0) -> list[Array]:
     """For each place in the window, what it sees of `x` as the window moves."""
     # Without the barrier, XLA would compute the padding and all that leads to it again for every tap.
     x = lax.optimization_barrier(lax.pad(x, np.array(fill, x.dtype), [(low, high, 0) for low, high in padding]))
@@ -45,7 +45,7 @@ def _convolution(x: Array, w: Array, *, dimension_numbers: Any, **p: Any) -> Arr
     if groups > 1:
         if (inputs, outputs) != (1, groups) or math.prod(window) > _MAX_TAPS:
             return NotImplemented
-        taps = _taps(x, (1, *window, 1), (1, *strides, 1), ((0, 0), *padding, (0, 0)), (1, *dilation, 1))
+        taps = taps_of(x, (1, *window, 1), (1, *strides, 1), ((0, 0), *padding, (0, 0)), (1, *dilation, 1))
         return sum(tap * row for tap, row in zip(taps, w.reshape(-1, groups)))
     if window == _ONES and padding == ((0, 0), (0, 0)):
         x = lax.slice(x, (0,) * 4, x.shape, (1, *strides, 1))
@@ -53,7 +53,7 @@ def _convolution(x: Array, w: Array, *, dimension_numbers: Any, **p: Any) -> Arr
     if math.prod(window) * inputs <= 27 and outputs <= 32:
         # A network's stem has too few channels for a matrix product. Its image usually came channels-first.
         image = x.transpose(0, 3, 1, 2)
-        taps = _taps(image, (1, 1, *window), (1, 1, *strides), ((0, 0), (0, 0), *padding), (1, 1, *dilation))
+        taps = taps_of(image, (1, 1, *window), (1, 1, *strides), ((0, 0), (0, 0), *padding), (1, 1, *dilation))
         planes = [tap[:, channel, :, :, None] for tap in taps for channel in range(inputs)]
         return sum(plane * row for plane, row in zip(planes, w.reshape(-1, outputs)))
     return NotImplemented
@@ -101,7 +101,7 @@ def _pooling(combine: Any, fill: float) -> Callable[..., Any]:
     def form(x: Array, *, window_dimensions: Any, window_strides: Any, **p: Any) -> Array:
         if x.dtype.kind != "f" or math.prod(window_dimensions) > 25 or set(p["base_dilation"]) != {1}:
             return NotImplemented
-        taps = _taps(x, window_dimensions, window_strides, p["padding"], p["window_dilation"], fill)
+        taps = taps_of(x, window_dimensions, window_strides, p["padding"], p["window_dilation"], fill)
         return functools.reduce(combine, taps)
 
     return form

@@ -9,7 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-CALL_PRIMITIVES = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}
+CALL_PRIMITIVES = {
+    "jit": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+}
 
 
 @contextlib.contextmanager

@@ -10,6 +10,15 @@ from jax.extend.core import Literal
 
 from paddlejax.engine.jax_compat import CALL_PRIMITIVES, open_jaxpr
 
+ELEMENTWISE = frozenset(
+    {"abs", "acos", "acosh", "add", "add_any", "and", "asin", "asinh", "atan", "atan2", "atanh"}
+    | {"ceil", "clamp", "convert_element_type", "copy", "cos", "cosh", "div", "eq", "erf", "erfc", "exp"}
+    | {"exp2", "expm1", "floor", "ge", "gt", "integer_pow", "is_finite", "le", "log", "log1p", "log2"}
+    | {"logistic", "lt", "max", "min", "mul", "ne", "neg", "not", "or", "pow", "rem"}
+    | {"round", "rsqrt", "select_n", "sign", "sin", "sinh", "sqrt", "square", "stop_gradient", "sub", "tan"}
+    | {"tanh", "xor"}
+)
+
 
 class Step(NamedTuple):
     """One primitive. Operands and results are numbers of slots."""

@@ -11,7 +11,7 @@ from jax.sharding import make_single_device_sharding
 
 from paddlejax.core.graph import Graph
 from paddlejax.core.memory import aligned_copy
-from paddlejax.engine import cpu_forms
+from paddlejax.engine import cpu_forms, transposes
 from paddlejax.engine.analysis import is_small
 from paddlejax.engine.jax_compat import bind, size_at
 from paddlejax.engine.jaxprs import Step, flatten
@@ -127,8 +127,8 @@ def compile_function(
     flat = flatten(jaxpr)
 
     def tuned(*arguments: Any) -> Any:
-        outputs = flat.run(
-            jax.tree.leaves(arguments), lambda step, *args: lower(step.primitive, step.params, args, device)
+        outputs = transposes.run(
+            flat, jax.tree.leaves(arguments), lambda step, *args: lower(step.primitive, step.params, args, device)
         )
         return jax.tree.unflatten(jax.tree.structure(results), outputs)
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from paddlejax.engine.jaxprs import Flat
+from paddlejax.engine.jaxprs import ELEMENTWISE, Flat
 
 is_symbolic = jax.export.is_symbolic_dim
 
@@ -193,13 +193,7 @@ def _unpadded(parameter: str) -> Callable[..., Iterator[Mix]]:
     return rule
 
 
-_POSITION_BLIND = frozenset(
-    {"abs", "acos", "acosh", "add", "and", "asin", "asinh", "atan", "atan2", "atanh", "broadcast_in_dim", "ceil"}
-    | {"clamp", "convert_element_type", "copy", "cos", "cosh", "div", "eq", "erf", "erfc", "exp", "exp2", "expm1"}
-    | {"floor", "ge", "gt", "integer_pow", "is_finite", "le", "log", "log1p", "log2", "logistic", "lt", "max", "min"}
-    | {"mul", "ne", "neg", "not", "or", "pow", "rem", "round", "rsqrt", "select_n", "sign", "sin", "sinh", "sqrt"}
-    | {"square", "squeeze", "stack", "stop_gradient", "sub", "tan", "tanh", "transpose", "xor"}
-)
+_POSITION_BLIND = ELEMENTWISE | {"broadcast_in_dim", "squeeze", "stack", "transpose"}
 _RULES: dict[str, Callable[..., Iterator[Mix]]] = {
     "dim_as_value": lambda *, dim, **_: iter([Mix(dim)]),
     "iota": lambda *, shape, dimension, **_: iter([Mix(shape[dimension])]),

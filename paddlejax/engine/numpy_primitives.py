@@ -213,6 +213,8 @@ _UFUNCS = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh exp ex
 _RULES: dict[str, Callable[..., Any]] = {
     **{row.split(":")[0]: _plain(getattr(np, row.split(":")[-1])) for row in _UFUNCS.split()},
     **dict.fromkeys(["convert_element_type", "copy", "stop_gradient"], _plain(lambda x: x)),  # `evaluate` casts.
+    "optimization_barrier": lambda *operands: operands,
+    "add_any": _plain(np.add),
     **{f"reduce_{name}": _reducer(getattr(np, name)) for name in ("sum", "prod", "max", "min")},
     "reduce_and": _reducer(np.bitwise_and.reduce),
     "reduce_or": _reducer(np.bitwise_or.reduce),

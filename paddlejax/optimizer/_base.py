@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import numbers
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -203,7 +202,7 @@ class Optimizer:
     def _new_state(self, parameter: Tensor, master: Tensor) -> list[Tensor]:
         state = []
         for kind, start in self._initial_state(master._shape).items():
-            array = np.broadcast_to(start, master._shape) if isinstance(start, numbers.Number) else start
+            array = np.broadcast_to(start, master._shape) if isinstance(start, float) else start
             state.append(tensor := from_array(array.astype(master._dtype if array.dtype.kind == "f" else array.dtype)))
             tensor.name = unique_name.generate(f"{master.name}_{self._name + '_' if self._name else ''}{kind}")
             if self._loaded.keys() - {"master_weights"}:

@@ -16,6 +16,8 @@ from paddlejax.tensor._exports import method
 @method
 def backward(self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
     """Add this tensor's gradient to the `grad` of the leaves that it came from, starting from ones or `grad_tensor`."""
+    if isinstance(grad_tensor, Tensor) and grad_tensor._shape != self._shape:
+        raise AssertionError(f"grad_tensor must have shape {list(self._shape)}, got {list(grad_tensor._shape)}")
     tape.backward([self], [grad_tensor], retain_graph)
 
 

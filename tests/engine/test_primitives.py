@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from jax import lax
 from nets import Net, randn
 
-from paddlejax.engine import cpu_forms, numpy_primitives
+from paddlejax.engine import cpu_forms, cpu_training, numpy_primitives, transposes
 from paddlejax.engine.jax_compat import bind
 from paddlejax.engine.jaxprs import flatten
 
@@ -97,3 +97,52 @@ def test_forms_with_prepared_weights_agree_also_from_the_disk_cache(on, compiles
     want, *got = (on(engine, net.program(out))(randn(*shape)) for engine in ("host", "xla", "xla"))
     np.testing.assert_allclose(got, [want, want], atol=2e-5)
     assert (used, len(compiles)) == ([form], 1)
+
+
+def assert_same_with_gradients(function, *inputs):
+    flat = flatten(jax.make_jaxpr(function)(*inputs))
+
+    def tuned(*inputs):
+        def apply(step, *operands):
+            form = cpu_training.FORMS.get(step.primitive.name)
+            return form(*operands, **step.params) if form else bind(step.primitive, step.params, *operands)
+
+        return flat.run(inputs, apply)[0]
+
+    def with_gradients(function):
+        return lambda *inputs: jax.value_and_grad(lambda inputs: jnp.sin(function(*inputs)).sum())(inputs)
+
+    both = flatten(jax.make_jaxpr(with_gradients(tuned))(*inputs))
+    sunk = jax.jit(lambda *inputs: transposes.run(both, inputs, lambda s, *args: bind(s.primitive, s.params, *args)))
+    # The reference is on NumPy, since XLA aborts on the plain gradient of some small strided convolutions.
+    plain = numpy_primitives.evaluate(flatten(jax.make_jaxpr(with_gradients(function))(*inputs)), inputs)
+    for got, want in zip(sunk(*inputs), plain, strict=True):
+        np.testing.assert_allclose(got, want, atol=2e-3)
+
+
+@settings(max_examples=30)
+@given(
+    window=st.sampled_from([(1, 1), (3, 3), (2, 3)]),
+    channels=st.sampled_from([(2, 3, 1), (4, 4, 4), (4, 2, 2), (8, 3, 1)]),
+    size=st.sampled_from([5, 10]),
+    strides=pairs(1, 3),
+    padding=st.sampled_from([((0, 0), (0, 0)), ((1, 1), (1, 1)), ((3, 0), (0, 2))]),
+    dilation=pairs(1, 2),
+)
+def test_training_forms_of_a_convolution_agree_with_their_gradients(window, channels, size, strides, padding, dilation):
+    cin, cout, groups = channels
+
+    def layer(x, w):
+        y = lax.conv_general_dilated(x, w, strides, padding, None, dilation, None, groups)
+        return y - y.mean((0, 2, 3), keepdims=True) + y.sum(3, keepdims=True) * 0.1
+
+    assert_same_with_gradients(layer, randn(2, cin, size, 6), randn(cout, cin // groups, *window) / 4)
+
+
+@settings(max_examples=10)
+@given(window=pairs(2, 3), strides=pairs(1, 3), padding=st.tuples(pairs(0, 1), pairs(0, 1)))
+def test_max_pooling_gives_the_gradient_to_the_first_of_equals(window, strides, padding):
+    def pool(x):
+        return lax.reduce_window(x, -np.inf, lax.max, (1, 1, *window), (1, 1, *strides), ((0, 0), (0, 0), *padding))
+
+    assert_same_with_gradients(pool, abs(randn(2, 2, 7, 6)).round())

@@ -1,0 +1,114 @@
+"""The DataLoader."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax.io._batches import Exhausted, Fetcher, map_arrays
+from paddlejax.io._datasets import IterableDataset
+from paddlejax.io._samplers import BatchSampler, check_batch_size
+from paddlejax.io._workers import Workers
+from paddlejax.tensor._operands import as_tensor
+
+
+class DataLoader:
+    """Batches of Tensors from a data set, made here or by `num_workers` processes.
+
+    `batch_size=None` gives the samples one by one. `use_buffer_reader`, `reader_buffer_size` and `use_shared_memory`
+    are tuning hints and do nothing, and so is `places`: a batch goes to the device when an op needs it.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        feed_list: Any = None,
+        places: Any = None,
+        return_list: bool = True,
+        batch_sampler: Any = None,
+        batch_size: int | None = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        collate_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        use_buffer_reader: bool = True,
+        reader_buffer_size: int = 2,
+        prefetch_factor: int = 2,
+        use_shared_memory: bool = True,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], Any] | None = None,
+        persistent_workers: bool = False,
+    ) -> None:
+        if feed_list is not None or not return_list:
+            raise Unimplemented("DataLoader's feed_list and return_list=False, which are for static mode")
+        if num_workers < 0 or timeout < 0 or prefetch_factor < 1:
+            raise AssertionError("num_workers and timeout must be 0 or more, and prefetch_factor 1 or more")
+        self._is_stream = isinstance(dataset, IterableDataset)
+        if self._is_stream and (shuffle or batch_sampler is not None):
+            raise InvalidArgument("an IterableDataset cannot be shuffled or sampled")
+        if batch_sampler is not None and (batch_size != 1 or shuffle or drop_last):
+            raise AssertionError("a batch_sampler decides batch_size, shuffle and drop_last, so don't give them too")
+        if batch_size is None and (shuffle or drop_last):
+            raise InvalidArgument("shuffle and drop_last need a batch_size")
+        if batch_size is not None:
+            check_batch_size(batch_size)
+        self.dataset, self.collate_fn, self.auto_collate_batch = dataset, collate_fn, batch_size is not None
+        self.batch_size, self.drop_last = batch_size if batch_sampler is None else None, drop_last
+        if batch_sampler is None and batch_size is not None and not self._is_stream:
+            batch_sampler = BatchSampler(dataset, shuffle=shuffle, batch_size=batch_size, drop_last=drop_last)
+        self.batch_sampler, self.num_workers, self.prefetch_factor = batch_sampler, num_workers, prefetch_factor
+        self.timeout, self.worker_init_fn, self._persistent = timeout, worker_init_fn, persistent_workers
+        self._workers: Workers | None = None
+
+    def __len__(self) -> int:
+        if self._is_stream:
+            raise _NoLength("a DataLoader over an IterableDataset has no length")
+        return len(self.batch_sampler if self.auto_collate_batch else self.dataset)
+
+    def __iter__(self) -> _Pass:
+        if self._is_stream:
+            tasks: Iterator[Any] = itertools.repeat(None)
+        else:
+            tasks = iter(self.batch_sampler if self.auto_collate_batch else range(len(self.dataset)))
+        return _Pass(self, self._from_workers(tasks) if self.num_workers else self._from_here(tasks))
+
+    def __call__(self) -> _Pass:
+        """The same as iterating."""
+        return iter(self)
+
+    def _from_here(self, tasks: Iterator[Any]) -> Iterator[Any]:
+        fetch = Fetcher(self)
+        try:
+            for task in tasks:
+                yield fetch(task)
+        except Exhausted:
+            return
+
+    def _from_workers(self, tasks: Iterator[Any]) -> Iterator[Any]:
+        workers = self._workers if self._workers and self._workers.close.alive else Workers(self)
+        self._workers = workers if self._persistent else None
+        try:
+            yield from workers.batches(tasks)
+        finally:
+            if not self._persistent:
+                workers.close()
+
+
+class _NoLength(InvalidArgument, InvalidType):
+    """Paddle raises a ValueError, and `list(loader)` passes over only a TypeError."""
+
+
+class _Pass:
+    def __init__(self, loader: DataLoader, batches: Iterator[Any]) -> None:
+        self._loader, self._batches = loader, batches
+
+    def __iter__(self) -> _Pass:
+        return self
+
+    def __next__(self) -> Any:
+        return map_arrays(as_tensor, next(self._batches))
+
+    def __len__(self) -> int:
+        return len(self._loader)

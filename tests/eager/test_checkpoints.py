@@ -1,0 +1,144 @@
+import argparse
+import contextlib
+import errno
+import io
+import os
+import pickle
+import struct
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import paddlejax as paddle
+from paddlejax.errors import InvalidArgument, PaddleError
+from paddlejax.io.formats import pickles
+
+ONES = np.ones(2, "float32")
+
+
+def saved(obj, **options):
+    paddle.save(obj, buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
+
+
+def loaded(data, **options):
+    return paddle.load(io.BytesIO(data), **options)
+
+
+def named(name, data=ONES):
+    tensor = paddle.to_tensor(data)
+    tensor.name = name
+    return tensor
+
+
+class Call:
+    def __init__(self, *call):
+        self.call = call
+
+    def __reduce__(self):
+        return self.call
+
+
+def test_a_state_dict_is_plain_arrays_with_a_table_of_names():
+    data = saved({"weight": named("w_0"), "LR_Scheduler": {"last_epoch": 3}})
+    table = {"StructuredToParameterName@@": {"weight": "w_0"}}
+    np.testing.assert_equal(pickle.loads(data), {"weight": ONES, "LR_Scheduler": {"last_epoch": 3}} | table)
+    assert list(loaded(data)) == ["weight", "LR_Scheduler"]
+    assert loaded(data)["weight"].name == "w_0"
+    np.testing.assert_equal(loaded(data, return_numpy=True, keep_name_table=True), pickle.loads(data))
+
+
+def test_anything_else_holds_each_tensor_as_a_name_and_an_array():
+    data = saved({"epoch": 3, "parts": [OrderedDict(w=named("w_0"))], "array": ONES, "best": np.float32(0.5)})
+    np.testing.assert_equal(pickle.loads(data)["parts"], [{"w": ("w_0", ONES)}])
+    back = loaded(data)
+    assert [type(back["parts"][0]), type(back["parts"][0]["w"])] == [OrderedDict, paddle.Tensor]
+    assert (back["epoch"], type(back["array"]), repr(back["best"])) == (3, np.ndarray, "np.float32(0.5)")
+
+
+@given(
+    st.sampled_from(["bool", "uint8", "int64", "float16", "bfloat16", "float64", "complex64"]),
+    st.lists(st.integers(0, 3), max_size=3),
+    st.sampled_from([{"protocol": 2}, {"protocol": 3}, {}, {"use_binary_format": True}]),
+)
+def test_every_tensor_comes_back(dtype, shape, options):
+    tensor = paddle.to_tensor(np.arange(int(np.prod(shape))).reshape(shape)).astype(dtype).T
+    back = loaded(saved(tensor, **options))
+    assert back.dtype == tensor.dtype
+    np.testing.assert_array_equal(back.numpy(), tensor.numpy(), strict=True)
+
+
+def test_old_protocols_slice_large_arrays(monkeypatch):
+    monkeypatch.setattr(pickles, "_OLD_PROTOCOL_BYTES", 16)
+    data = saved({"w": paddle.arange(6).reshape([2, 3])}, protocol=2)
+    assert "w@@.1" in pickle.loads(data)
+    assert loaded(data)["w"].tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_static_mode_tensors_and_dtypes_are_read():
+    assert loaded(pickle.dumps({"w": Call(eval, ("data", {"data": ONES}))}))["w"].tolist() == [1, 1]
+    dtype = b"\x80\x02cpaddle\ndtype\n)\x81K%cb."
+    assert (loaded(dtype % 10), loaded(dtype % 22)) == (paddle.float32, paddle.bfloat16)
+    with pytest.raises(InvalidArgument, match="differs between releases"):
+        loaded(dtype % 5)
+
+
+def test_several_objects_share_a_buffer():
+    buffer = io.BytesIO(saved(named("a")) + saved(named("b")))
+    assert [paddle.load(buffer).name for _ in range(2)] == ["a", "b"]
+
+
+def test_code_in_a_file_is_never_run(tmp_path):
+    marker = tmp_path / "ran"
+    for call in (Call(os.mkdir, (str(marker),)), Call(eval, (f"open({str(marker)!r}, 'w')", {}))):
+        (tmp_path / "m.pdparams").write_bytes(pickle.dumps({"w": call}))
+        with pytest.raises(InvalidArgument, match=r"m\.pdparams.*(mkdir|eval).*never runs code"):
+            paddle.load(tmp_path / "m.pdparams")
+    assert not marker.exists()
+
+
+def test_saving_what_cannot_be_loaded_warns():
+    with pytest.warns(UserWarning, match=r"argparse\.Namespace"):
+        saved({"options": argparse.Namespace()})
+
+
+@pytest.mark.parametrize(
+    "data, message",
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1", "LFS"),
+        (pickle.dumps({"w": ONES})[:-9], "truncated"),
+        (b"\x80\x04\x8e" + struct.pack("<Q", 1 << 50), "truncated"),
+        (b"\x80\x04]q\x00h\x00a.", "hold themselves"),
+    ],
+)
+def test_a_damaged_file_is_named_with_the_cause(tmp_path, data, message):
+    (tmp_path / "m.pdparams").write_bytes(data)
+    with pytest.raises(InvalidArgument, match=rf"m\.pdparams: .*{message}"):
+        paddle.load(tmp_path / "m.pdparams")
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 10**6), st.integers(1, 255))
+def test_a_flipped_byte_raises_only_our_errors(position, flip):
+    data = bytearray(saved({"w": named("w_0"), "b": named("b_0")}))
+    data[position % len(data)] ^= flip
+    with contextlib.suppress(PaddleError):
+        assert loaded(bytes(data)) is not NotImplemented
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
+def test_a_save_that_fails_leaves_the_old_file_whole(tmp_path, monkeypatch, failure):
+    def write_half(file, *_):
+        file.write(b"\x80\x04")
+        assert paddle.load(path).name == "old"  # What a kill at this moment would leave.
+        raise failure
+
+    paddle.save(named("old"), path := tmp_path / "new folder" / "m.pdparams")
+    monkeypatch.setattr(pickles, "write_pickle", write_half)
+    with pytest.raises(type(failure)):
+        paddle.save(named("new"), path)
+    assert (paddle.load(path).name, os.listdir(path.parent)) == ("old", ["m.pdparams"])
