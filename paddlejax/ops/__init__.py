@@ -24,6 +24,8 @@ from paddlejax.ops import (
     sampling,
     scattering,
     sequence,
+    special,
+    statistics,
     strided,
     suppression,
     tensor_array,

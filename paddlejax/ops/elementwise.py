@@ -13,7 +13,7 @@ from paddlejax.ops.declaration import Array, Arrays, DType, Namespace, Scalar
 from paddlejax.ops.registry import kernel
 
 # A row gives an op's name, and after a colon that of the array function if it differs.
-_UNARY_ROWS = """abs acos acosh asin asinh atan atanh ceil cos cosh exp expm1 floor log log10 log1p log2 reciprocal sign
+_UNARY_ROWS = """acos acosh asin asinh atan atanh ceil cos cosh exp expm1 floor log log10 log1p log2 reciprocal sign
     sin sinh sqrt square tan tanh trunc isfinite isinf isnan logical_not bitwise_not:invert"""
 _BINARY_ROWS = """add subtract multiply floor_divide remainder maximum minimum elementwise_pow:power equal not_equal
     less_than:less less_equal greater_than:greater greater_equal logical_and logical_or logical_xor bitwise_and
@@ -61,6 +61,12 @@ def divide(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
 
 
 @kernel(elementwise=True)
+def abs(x: Array, *, xp: Namespace = jnp) -> Array:
+    # JAX's slope at 0 is 1, and Paddle's is 0.
+    return x * jnp.sign(x) if xp is jnp and x.dtype.kind in "fV" else xp.abs(x)
+
+
+@kernel(elementwise=True)
 def erf(x: Array) -> Array:
     return lax.erf(x)
 
@@ -71,7 +77,7 @@ def rsqrt(x: Array) -> Array:
 
 
 @kernel(elementwise=True)
-def pow(x: Array, *, y: float = 1.0) -> Array:
+def pow(x: Array, *, y: float = 1.0, xp: Namespace = jnp) -> Array:
     return (x ** (int(y) if y.is_integer() else y)).astype(x.dtype)
 
 
@@ -95,7 +101,11 @@ def clip(x: Array, *, min: Scalar, max: Scalar, xp: Namespace = jnp) -> Array:
     if not is_inexact(x):  # An absent bound is saved as the largest float.
         limits = jnp.iinfo(x.dtype)
         min, max = (sorted([limits.min, n, limits.max])[1] if isinstance(n, float) else n for n in (min, max))
-    return xp.minimum(xp.maximum(x, number_like(min, x)), number_like(max, x))
+    min, max = number_like(min, x), number_like(max, x)
+    if xp is not jnp:
+        return xp.minimum(xp.maximum(x, min), max)
+    x = jnp.where(x < min, min, x)  # This way the slope is 1 at both bounds.
+    return jnp.where(x > max, max, x)
 
 
 @kernel(elementwise=True)

@@ -6,7 +6,8 @@ import math
 
 import jax.numpy as jnp
 
-from paddlejax.ops.declaration import Array, Namespace
+from paddlejax.ops.axes import number_like, resolve_axis
+from paddlejax.ops.declaration import Array, Arrays, Namespace, Scalar
 from paddlejax.ops.registry import kernel
 
 
@@ -37,3 +38,46 @@ def matmul_with_flatten(
     x = x.reshape(*rows, math.prod(x.shape[x_num_col_dims:]))
     y = y.reshape(math.prod(y.shape[:y_num_col_dims]), math.prod(columns))
     return xp.matmul(x, y).reshape(rows + columns)
+
+
+@kernel(check=_check_matmul)
+def _dot(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
+    if x.shape != y.shape or x.ndim not in (1, 2):
+        raise ValueError(f"expected vectors or matrices of one shape, got {list(x.shape)} and {list(y.shape)}")
+    return xp.sum(x * y, -1, dtype=x.dtype)
+
+
+@kernel
+def _product(x: Array, y: Array, *, function: str, xp: Namespace = jnp) -> Array:
+    return getattr(xp, function)(x, y)
+
+
+@kernel
+def _cross(x: Array, y: Array, *, axis: int, xp: Namespace = jnp) -> Array:
+    if x.shape[resolve_axis(axis, x.ndim)] != 3:
+        raise ValueError(f"axis {axis} must have size 3")
+    return xp.cross(x, y, axis=axis)
+
+
+def _check_add_product(input: Array, x: Array, y: Array, *, rank: int, **_: object) -> None:
+    _check_matmul(x, y)
+    if x.ndim != rank or y.ndim != rank or x.shape[:-2] != y.shape[:-2] or x.shape[-1] != y.shape[-2]:
+        raise ValueError(f"x and y must be {rank}-D and multiply, got shapes {list(x.shape)} and {list(y.shape)}")
+    product = (*x.shape[:-1], y.shape[-1])
+    if input.ndim not in (rank - 1, rank) or any(n not in (1, m) for n, m in zip(input.shape[::-1], product[::-1])):
+        raise ValueError(f"input must have rank {rank - 1} or {rank} and broadcast to {list(product)}")
+    if input.dtype != x.dtype:
+        raise ValueError(f"input must be {x.dtype}, as x is; got {input.dtype}")
+
+
+@kernel(check=_check_add_product)
+def _add_product(
+    input: Array, x: Array, y: Array, *, beta: Scalar, alpha: Scalar, rank: int, xp: Namespace = jnp
+) -> Array:
+    return input * number_like(beta, x) + xp.matmul(x, y) * number_like(alpha, x)
+
+
+@kernel
+def _einsum(operands: Arrays, *, equation: str, xp: Namespace = jnp) -> Array:
+    dtype = jnp.result_type(*[each.dtype for each in operands])
+    return xp.einsum(equation, *[each.astype(dtype) for each in operands], optimize="greedy")

@@ -87,6 +87,23 @@ def in_place(function: Function, reshapes: bool = False) -> Function:
     return twin  # type: ignore[return-value]
 
 
+def export(namespace: dict[str, Any], in_place_twins: str = "") -> list[str]:
+    """Add the named functions' in-place twins to a module's `globals()`, and return its `__all__`."""
+    namespace.update({f"{name}_": in_place(namespace[name]) for name in in_place_twins.split()})
+    return [
+        name
+        for name, each in namespace.items()
+        if name[0] != "_" and inspect.isfunction(each) and each.__module__ == namespace["__name__"]
+    ]
+
+
+def named(function: Function, name: str, doc: str) -> Function:
+    """Give a member of a family its own name and docstring."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
 def method(function: Any) -> Any:
     """Attach a function, or a property, to Tensor under its own name."""
     setattr(Tensor, getattr(function, "fget", function).__name__, function)

@@ -1,20 +1,280 @@
-"""Arithmetic."""
+"""Functions of single elements. Those with two operands broadcast them, and take a number for either."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
-from paddlejax.tensor._exports import in_place
-from paddlejax.tensor._operands import promote
+from paddlejax.tensor._exports import export, named
+from paddlejax.tensor._operands import as_float, as_tensor, cast, promote
 
-__all__ = ["add", "add_"]
-
-
-def add(x: Tensor, y: Any, name: str | None = None) -> Tensor:
-    """`x + y`, with broadcasting."""
-    return call("add", *promote(x, y))
+# Exponents that become multiplications or roots. Any other is a run-time value, so that changing it compiles nothing.
+_CONSTANT_EXPONENTS = frozenset({*range(-4, 9), 0.5, -0.5})
 
 
-add_ = in_place(add)
+def _unary(name: str, op: str = "", exact: bool = False, **attributes: Any) -> Callable[..., Tensor]:
+    """Integers become float32 first, unless the function is `exact`."""
+    op = op or name
+
+    def function(x: Tensor, name: str | None = None) -> Tensor:
+        x = as_tensor(x)
+        return call(op, x if exact else as_float(x), **attributes)
+
+    return named(function, name, f"`{name}` of each element.")
+
+
+def _binary(name: str, op: str = "", exact: bool = True, **attributes: Any) -> Callable[..., Tensor]:
+    op = op or name
+
+    def function(x: Tensor, y: Any, name: str | None = None) -> Tensor:
+        return call(op, *(promote(x, y) if exact else map(as_float, promote(x, y))), **attributes)
+
+    return named(function, name, f"`{name}` of each pair of elements.")
+
+
+sin, cos, tan, asin, acos, atan = map(_unary, ("sin", "cos", "tan", "asin", "acos", "atan"))
+sinh, cosh, tanh, asinh, acosh, atanh = map(_unary, ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"))
+exp, expm1, log, log2, log10, log1p = map(_unary, ("exp", "expm1", "log", "log2", "log10", "log1p"))
+sqrt, rsqrt, reciprocal, erf, sigmoid = map(_unary, ("sqrt", "rsqrt", "reciprocal", "erf", "sigmoid"))
+abs, ceil, floor, sign, square = (_unary(each, exact=True) for each in ("abs", "ceil", "floor", "sign", "square"))
+conj, real, imag, signbit = (_unary(each, f"_{each}", True) for each in ("conj", "real", "imag", "signbit"))
+angle, sinc = _unary("angle", "_angle"), _unary("sinc", "_sinc")
+neg = negative = _unary("neg", "_negative", True)
+sgn = _unary("sgn", "sign", True)
+erfinv, digamma, gammaln, i0, i0e, i1, i1e = (
+    _unary(each, "_special", function=each) for each in ("erfinv", "digamma", "gammaln", "i0", "i0e", "i1", "i1e")
+)
+lgamma = _unary("lgamma", "_special", function="gammaln")
+
+multiply, maximum, minimum = map(_binary, ("multiply", "maximum", "minimum"))
+gcd, lcm = _binary("gcd", "_gcd"), _binary("lcm", "_lcm")
+fmax, fmin = _binary("fmax", "_fmax"), _binary("fmin", "_fmax", smaller=True)
+heaviside = _binary("heaviside", "_heaviside")
+hypot, logaddexp, nextafter = (_binary(each, f"_{each}", False) for each in ("hypot", "logaddexp", "nextafter"))
+gammainc, gammaincc = (_binary(each, "_special", False, function=each) for each in ("gammainc", "gammaincc"))
+
+
+def add(x: Tensor, y: Any, name: str | None = None, *, alpha: Any = 1) -> Tensor:
+    """`x + alpha * y`."""
+    return call("add", *promote(x, y if alpha == 1 else y * alpha))
+
+
+def subtract(x: Tensor, y: Any, name: str | None = None, *, alpha: Any = 1) -> Tensor:
+    """`x - alpha * y`."""
+    x, y = promote(x, y if alpha == 1 else y * alpha)
+    return call("logical_xor" if x._cell.type[1].kind == "b" else "subtract", x, y)
+
+
+def divide(x: Tensor, y: Any, name: str | None = None, *, rounding_mode: str | None = None) -> Tensor:
+    """`x / y`, which is float32 for integers, unless `rounding_mode` is "floor" or "trunc"."""
+    if rounding_mode is None:
+        x = as_float(x) if isinstance(x, Tensor) and type(y) is int else x
+        return call("divide", *map(as_float, promote(x, y)))
+    if rounding_mode == "floor":
+        return floor_divide(x, y)
+    if rounding_mode != "trunc":
+        raise InvalidArgument(f'rounding_mode must be None, "floor" or "trunc", got {rounding_mode!r}')
+    return trunc(call("divide", *_divisible(x, y)))
+
+
+def _divisible(x: Any, y: Any) -> tuple[Tensor, Tensor]:
+    x, y = promote(x, y)
+    if y._dtype.kind in "biu" and not y._value().numpy().all():
+        raise InvalidArgument("integer division by zero")
+    return x, y
+
+
+def true_divide(input: Tensor, other: Any) -> Tensor:
+    """`input / other`."""
+    return divide(input, other)
+
+
+def floor_divide(x: Tensor, y: Any, name: str | None = None) -> Tensor:
+    """`x / y`, rounded down."""
+    return call("floor_divide", *_divisible(x, y))
+
+
+def remainder(x: Tensor, y: Any, name: str | None = None) -> Tensor:
+    """`x % y`, with the sign of `y`."""
+    return call("remainder", *_divisible(x, y))
+
+
+sub, mul, div, mod, floor_mod = subtract, multiply, divide, remainder, remainder
+
+
+def pow(x: Tensor, y: Any, name: str | None = None) -> Tensor:
+    """`x ** y`. An integer to a negative power is rounded towards zero."""
+    base, exponent = promote(x, y)
+    if base._dtype.kind in "fV":
+        if type(y) in (int, float) and y in _CONSTANT_EXPONENTS:
+            return call("pow", base, y=float(y))
+    elif base._dtype.kind == "i" and not (type(y) is int and y >= 0):
+        power = call("elementwise_pow", base, abs(exponent))
+        return power * ((exponent >= 0) | (abs(base) == 1))
+    return call("elementwise_pow", base, exponent)
+
+
+def scale(
+    x: Tensor,
+    scale: Any = 1.0,
+    bias: float = 0.0,
+    bias_after_scale: bool = True,
+    act: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`scale * x + bias`, or `scale * (x + bias)`, in the dtype of `x`; then the activation named `act`."""
+    x = as_tensor(x)
+    bias = int(bias) if x._dtype.kind in "iu" else bias
+    x = call("scale", add(x, bias) if bias and not bias_after_scale else x, scale=scale)
+    x = add(x, bias) if bias and bias_after_scale else x
+    if act not in (None, "relu", "tanh", "sigmoid", "softmax", "gelu", "leaky_relu", "softplus", "swish"):
+        raise InvalidArgument(f"scale: unknown activation {act!r}")
+    return call(act, x) if act else x
+
+
+def clip(x: Tensor, min: Any = None, max: Any = None, name: str | None = None) -> Tensor:
+    """`x`, held between the bounds that are given. They may be tensors that broadcast against it."""
+    if any(isinstance(bound, Tensor) and math.prod(bound._shape) != 1 for bound in (min, max)):
+        x = x if min is None else call("where", x < min, *promote(min, x))
+        return x if max is None else call("where", x > max, *promote(max, x))
+    if isinstance(min, (int, float)) and isinstance(max, (int, float)) and min > max:
+        raise InvalidArgument(f"clip: min must not exceed max, got {min} and {max}")
+    x = as_float(x) if isinstance(min, float) or isinstance(max, float) else as_tensor(x)
+    low, high = -math.inf, math.inf
+    if x._dtype.kind in "iu":
+        low, high = np.iinfo(x._dtype).min, np.iinfo(x._dtype).max
+        min, max = (sorted([low, bound, high])[1] if type(bound) is int else bound for bound in (min, max))
+    return call("clip", x, min=low if min is None else min, max=high if max is None else max)
+
+
+clamp = clip
+
+
+def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
+    """Round to a number of decimals, with halves going to the even neighbour."""
+    return call("_round", x, decimals=decimals)
+
+
+def trunc(input: Tensor, name: str | None = None) -> Tensor:
+    """Round towards zero."""
+    return call("trunc", input)
+
+
+def frac(x: Tensor, name: str | None = None) -> Tensor:
+    """What `trunc` drops."""
+    return x - trunc(x)
+
+
+def positive(x: Tensor, name: str | None = None) -> Tensor:
+    """`x` itself, which must not be bool."""
+    if x._dtype.kind == "b":
+        raise InvalidType("a bool tensor has no unary +")
+    return x
+
+
+def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
+    """Add `value` to a tensor of one element, in place."""
+    if math.prod(x._shape) != 1:
+        raise InvalidArgument(f"increment needs one element, got shape {list(x._shape)}")
+    x._store(scale(x, bias=value)._value())
+    return x
+
+
+def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The sum of tensors of one shape."""
+    inputs = [inputs] if isinstance(inputs, Tensor) else inputs
+    if len({each._cell.type for each in inputs}) != 1:
+        raise InvalidArgument("add_n needs one or more tensors of one shape and dtype")
+    return call("add_n", inputs)
+
+
+def atan2(x: Tensor, y: Any, name: str | None = None) -> Tensor:
+    """The angle of the point whose height is `x`. Integers give float64."""
+    x, y = (cast(each, np.dtype(float)) if each._dtype.kind in "biu" else each for each in promote(x, y))
+    return call("_arctan2", x, y)
+
+
+def copysign(x: Tensor, y: Any, name: str | None = None) -> Tensor:
+    """The size of `x` with the sign of `y`, in the dtype of `x`."""
+    return cast(call("_copysign", *map(as_float, promote(x, y))), x._dtype)
+
+
+def ldexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """`x * 2 ** y`."""
+    x, y = map(as_float, promote(x, y))
+    return x * 2**y
+
+
+def frexp(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
+    """The mantissas and the exponents, both in the dtype of `x`."""
+    if x._dtype.kind != "f":
+        raise InvalidType(f"frexp needs floats, got {x._dtype}")
+    return call("_frexp", x)
+
+
+def lerp(x: Tensor, y: Tensor, weight: Any, name: str | None = None) -> Tensor:
+    """The point at `weight` on the way from `x` to `y`."""
+    return x + (y - x) * weight
+
+
+def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None) -> Tensor:
+    """`scale_b * tanh(scale_a * x)`."""
+    return tanh(x * scale_a) * scale_b
+
+
+def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tensor:
+    """The inverse of `sigmoid`, of `x` held `eps` away from 0 and 1."""
+    return call("_logit", as_float(x), eps=eps or 0.0)
+
+
+def polygamma(x: Tensor, n: int, name: str | None = None) -> Tensor:
+    """The `n`th derivative of `digamma`."""
+    if not isinstance(n, int):
+        raise InvalidType(f"polygamma: n must be an int, got {type(n).__name__}")
+    if n < 0:
+        raise InvalidArgument(f"polygamma: n must not be negative, got {n}")
+    return call("_polygamma", as_float(x), n=n) if n else digamma(x)
+
+
+def multigammaln(x: Tensor, p: int, name: str | None = None) -> Tensor:
+    """The log of the gamma function of dimension `p`."""
+    if p < 1:
+        raise AssertionError(f"multigammaln: p must be at least 1, got {p}")
+    return add_n([lgamma(x - step / 2) for step in range(p)]) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+def rad2deg(x: Tensor, name: str | None = None) -> Tensor:
+    """Radians as degrees."""
+    return x * math.degrees(1)
+
+
+def deg2rad(x: Tensor, name: str | None = None) -> Tensor:
+    """Degrees as radians."""
+    return x * math.radians(1)
+
+
+def nan_to_num(
+    x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: str | None = None
+) -> Tensor:
+    """Replace NaN and the infinities, the latter by default with the dtype's limits."""
+    if x._dtype.kind in "biu":
+        return call("assign", x)
+    largest = float(jnp.finfo(x._dtype).max)
+    posinf, neginf = largest if posinf is None else posinf, -largest if neginf is None else neginf
+    return call("_nan_to_num", x, nan=nan, posinf=posinf, neginf=neginf)
+
+
+__all__ = export(
+    globals(),
+    """abs acos acosh add asin asinh atan atanh ceil clip copysign cos cosh digamma div divide erf erfinv exp expm1
+    floor floor_divide floor_mod frac gammainc gammaincc gammaln gcd hypot i0 lcm ldexp lerp lgamma log log10 log1p log2
+    logit mod mul multigammaln multiply nan_to_num neg polygamma pow reciprocal remainder round rsqrt scale sigmoid sin
+    sinc sinh sqrt square sub subtract tan tanh trunc""",
+)

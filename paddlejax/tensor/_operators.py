@@ -1,0 +1,52 @@
+"""Tensor's operators. As in Paddle there are no in-place ones, so `x += 1` rebinds `x`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from paddlejax.eager.tensor import Tensor
+from paddlejax.tensor import logic, math, products
+from paddlejax.tensor._operands import as_tensor
+
+_OPERANDS = (Tensor, float, int, complex, np.ndarray, np.generic, list, tuple, jax.Array)
+
+
+def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Tensor]:
+    def operator(self: Tensor, other: Any) -> Any:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
+        return function(other, self) if reflected else function(self, other)
+
+    return operator
+
+
+_ARITHMETIC: dict[str, Callable[..., Tensor]] = {
+    "add": math.add,
+    "sub": math.subtract,
+    "mul": math.multiply,
+    "truediv": math.divide,
+    "div": math.divide,
+    "floordiv": math.floor_divide,
+    "mod": math.remainder,
+    "pow": math.pow,
+    "matmul": lambda x, y: products.matmul(as_tensor(x), as_tensor(y)),
+    "and": logic.bitwise_and,
+    "or": logic.bitwise_or,
+    "xor": logic.bitwise_xor,
+    "lshift": logic.bitwise_left_shift,
+    "rshift": logic.bitwise_right_shift,
+}
+for _name, _function in _ARITHMETIC.items():
+    setattr(Tensor, f"__{_name}__", _operator(_function))
+    setattr(Tensor, f"__r{_name}__", _operator(_function, reflected=True))
+# `__eq__` comes after the class is made, so tensors keep hashing by identity.
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(Tensor, f"__{_name}__", _operator(getattr(logic, _name)))
+for _name, _function in ("neg", math.neg), ("pos", math.positive), ("abs", math.abs), ("invert", logic.bitwise_not):
+    setattr(Tensor, f"__{_name}__", _function)
+
+Tensor.__array_ufunc__ = None  # type: ignore[attr-defined]  # An array on the left then defers to the tensor.
