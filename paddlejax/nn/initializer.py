@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.eager.random import next_key
 from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._operands import new_tensor
 
@@ -41,7 +42,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def _generator() -> np.random.Generator:
-    return np.random.default_rng()
+    return np.random.default_rng([int(word._value().numpy()) for word in next_key()])
 
 
 def _uniform(shape: Shape, dtype: Any, low: float, high: float) -> Any:

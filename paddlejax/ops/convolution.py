@@ -27,6 +27,8 @@ def _check_operands(input: Array, filter: Array, channels: int, strides: Ints, d
 
 
 def _check_conv(input: Array, filter: Array, *, groups: int, strides: Ints, data_format: str, **_: object) -> None:
+    if groups < 1 or filter.ndim < 3 or filter.shape[0] % groups:
+        raise ValueError(f"a filter of shape {list(filter.shape)} does not suit {groups} groups")
     _check_operands(input, filter, filter.shape[1] * groups, strides, data_format)
 
 
@@ -106,3 +108,18 @@ def conv2d_transpose(
     numbers = _numbers(x.ndim, data_format, range(x.ndim))
     ones = [1] * len(sizes)
     return lax.conv_general_dilated(x, filter, ones, padding, strides, dilations, numbers, groups, 1, _PRECISION)
+
+
+@kernel(check=_check_conv)
+def conv3d(
+    input: Array,
+    filter: Array,
+    *,
+    strides: Ints = (1, 1, 1),
+    paddings: Ints = (0, 0, 0),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: Ints = (1, 1, 1),
+    data_format: str = "NCDHW",
+) -> Array:
+    return convolve(input, filter, range(5), strides, paddings, padding_algorithm, dilations, groups, data_format)

@@ -6,6 +6,7 @@ import math
 
 import jax.numpy as jnp
 
+from paddlejax.ops.activation import softmax
 from paddlejax.ops.declaration import Array, Namespace
 from paddlejax.ops.registry import kernel
 
@@ -25,3 +26,33 @@ def linear_v2(
     rows = input.reshape(math.prod(input.shape[:-1]), input.shape[-1]) @ (weight.T if transpose_weight else weight)
     y = rows.reshape(*input.shape[:-1], rows.shape[1])
     return y if bias is None else y + bias
+
+
+@kernel
+def bilinear(x: Array, y: Array, weight: Array, bias: Array | None = None, *, xp: Namespace = jnp) -> Array:
+    if (x.ndim, y.ndim) != (2, 2) or x.shape[0] != y.shape[0] or weight.shape[1:] != (x.shape[1], y.shape[1]):
+        raise ValueError(f"inputs {list(x.shape)} and {list(y.shape)} do not suit a weight {list(weight.shape)}")
+    product = xp.sum((x @ weight) * y, -1).T
+    return product if bias is None else product + bias
+
+
+@kernel
+def _split_heads(x: Array, *, heads: int, xp: Namespace = jnp) -> Array:
+    """[batch, length, width] as [batch, heads, length, width / heads]."""
+    if x.ndim != 3:
+        raise ValueError(f"attention takes [batch, length, width], got shape {list(x.shape)}")
+    return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
+
+
+@kernel
+def _attention_weights(query: Array, key: Array, mask: Array | None, *, scale: float, xp: Namespace = jnp) -> Array:
+    """`mask` is added to the scores."""
+    scores = (query * scale) @ key.mT
+    return softmax(scores if mask is None else scores + mask, xp=xp)
+
+
+@kernel
+def _join_heads(weights: Array, value: Array, *, xp: Namespace = jnp) -> Array:
+    """Each head's weighted values, side by side."""
+    mixed = (weights @ value).swapaxes(1, 2)
+    return mixed.reshape(*mixed.shape[:2], mixed.shape[2] * mixed.shape[3])

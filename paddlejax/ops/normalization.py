@@ -126,3 +126,10 @@ def lrn(
     squares = xp.pad(xp.moveaxis(x * x, axis, 0), [((n - 1) // 2, n // 2)] + [(0, 0)] * (x.ndim - 1))
     nearby = sum(squares[first : first + x.shape[axis]] for first in range(n))
     return x * (k + alpha * xp.moveaxis(nearby, 0, axis)) ** -beta, None
+
+
+@kernel
+def _rms_norm(x: Array, scale: Array | None, *, epsilon: float, begin_norm_axis: int, xp: Namespace = jnp) -> Array:
+    y = _widened(x)
+    y = y * (1 / xp.sqrt(xp.mean(y * y, tuple(range(begin_norm_axis, x.ndim)), keepdims=True) + epsilon))
+    return (y if scale is None else y * scale).astype(x.dtype)

@@ -9,14 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from paddlejax.ops.axes import spatial_axes, window_padding
-from paddlejax.ops.declaration import Array, IntArray, Ints
-from paddlejax.ops.registry import kernel
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.ops.axes import is_inexact, spatial_axes, window_padding
+from paddlejax.ops.declaration import Array, IntArray, Ints, Namespace
+from paddlejax.ops.registry import IndexRange, kernel
 
 
 def _check_pool(x: Array, *, kernel_size: IntArray, pooling_type: str, **_: object) -> None:
     if x.ndim != len(kernel_size) + 2:
         raise ValueError(f"the input must have {len(kernel_size) + 2} dimensions, got shape {list(x.shape)}")
+    if not is_inexact(x):
+        raise ValueError(f"pooling needs floats, got {x.dtype}")
     if pooling_type not in ("max", "avg"):
         raise ValueError(f"pooling_type must be max or avg, got {pooling_type!r}")
 
@@ -83,3 +86,55 @@ def _pool_into(x: Array, axis: int, count: int, reduce: Any) -> Array:
         return reduce(x.reshape(*x.shape[:axis], count, size // count, *x.shape[axis + 1 :]), axis + 1)
     bins = [lax.slice_in_dim(x, i * size // count, -(-(i + 1) * size // count), axis=axis) for i in range(count)]
     return jnp.stack([reduce(each, axis) for each in bins], axis)
+
+
+@kernel(
+    names="max_pool2d_with_index max_pool3d_with_index", check=lambda **args: _check_pool(**args, pooling_type="max")
+)
+def max_pool_with_index(
+    x: Array,
+    *,
+    kernel_size: Ints,
+    strides: Ints = (1, 1),
+    paddings: Ints = (0, 0),
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    ceil_mode: bool = False,
+    xp: Namespace = jnp,
+) -> tuple[Array, Array]:
+    windows = []
+    for axis, (n, k) in enumerate(zip(x.shape[2:], kernel_size)):
+        if adaptive or global_pooling:
+            count = 1 if global_pooling else k
+            windows.append([(i * n // count, -(-(i + 1) * n // count)) for i in range(count)])
+        else:
+            slack = n + 2 * paddings[axis] - k
+            last = slack + _overhang(slack, strides[axis], ceil_mode) - paddings[axis]
+            windows.append([(first, first + k) for first in range(-paddings[axis], last + 1, strides[axis])])
+    return _largest_in(x, windows, xp)
+
+
+def _largest_in(x: Array, windows: Any, xp: Namespace) -> tuple[Array, Array]:
+    """The first maximum of each window, and its flat place in the image. `windows` lists the spans on each axis."""
+    places = xp.broadcast_to(xp.arange(math.prod(x.shape[2:]), dtype="int32").reshape(x.shape[2:]), x.shape)
+    for axis, spans in reversed(list(enumerate(windows, 2))):
+        first, end = np.array(spans).T[..., None]
+        # Short windows repeat an element, which changes neither the maximum nor where it first appears.
+        taps = np.minimum(first + np.arange((end - first).max()), end - 1).clip(0, x.shape[axis] - 1)
+        x, places = xp.take(x, taps, axis, mode="clip"), xp.take(places, taps, axis, mode="clip")
+        best = xp.argmax(x, axis + 1, keepdims=True)
+        x, places = (xp.take_along_axis(each, best, axis + 1).squeeze(axis + 1) for each in (x, places))
+    return x, places
+
+
+@kernel(
+    indices=lambda indices, output_size, **_: IndexRange(indices, 0, math.prod(output_size)),
+    index_error=InvalidArgument,
+)
+def _unpool(x: Array, indices: Array, *, output_size: Ints) -> Array:
+    if x.shape != indices.shape or indices.dtype.kind != "i":
+        raise ValueError(f"expected integer indices of shape {list(x.shape)}, got {indices.dtype}{list(indices.shape)}")
+    planes = x.shape[0] * x.shape[1]
+    canvas = jnp.zeros((planes, math.prod(output_size)), x.dtype)
+    canvas = canvas.at[np.arange(planes)[:, None], indices.reshape(planes, -1)].set(x.reshape(planes, -1))
+    return canvas.reshape(*x.shape[:2], *output_size)

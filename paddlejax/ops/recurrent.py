@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from paddlejax.ops.activation import relu
 from paddlejax.ops.declaration import Array, Arrays
 from paddlejax.ops.registry import kernel
 
@@ -58,6 +59,12 @@ def rnn(
     return x, None, [jnp.stack(each) for each in zip(*finals)], None
 
 
+@kernel
+def _rnn_step(x: Array, state: Arrays, weights: Arrays, *, mode: str) -> Arrays:
+    input_matrix, state_matrix, input_bias, state_bias = weights
+    return _advance(mode, x @ input_matrix.T + input_bias, state[0] @ state_matrix.T + state_bias, state)
+
+
 def _sweep(x: Array, state: Arrays, weights: Arrays, live: Array | None, mode: str, reverse: bool) -> Any:
     """One cell over all steps. Where `live` is false it keeps its state and outputs zeros."""
     input_matrix, state_matrix, input_bias, state_bias = weights
@@ -82,4 +89,4 @@ def _advance(mode: str, from_input: Array, from_state: Array, state: Arrays) -> 
         inner, outer = jnp.split(from_state, 3, -1), jnp.split(from_input, 3, -1)
         reset, keep = jax.nn.sigmoid(outer[0] + inner[0]), jax.nn.sigmoid(outer[1] + inner[1])
         return [keep * state[0] + (1 - keep) * jnp.tanh(outer[2] + reset * inner[2])]
-    return [jnp.tanh(from_input + from_state) if mode == "RNN_TANH" else jnp.maximum(from_input + from_state, 0)]
+    return [jnp.tanh(from_input + from_state) if mode == "RNN_TANH" else relu(from_input + from_state)]

@@ -6,11 +6,12 @@ import itertools
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
 from paddlejax.ops.axes import channels_last
-from paddlejax.ops.declaration import Array, IntArray, Namespace
+from paddlejax.ops.declaration import Array, IntArray, Ints, Namespace
 from paddlejax.ops.registry import kernel
 
 
@@ -79,3 +80,69 @@ def pixel_shuffle(x: Array, *, upscale_factor: int = 1, data_format: str = "NCHW
         return x.reshape(n, h, w, c // k**2, k, k).transpose(0, 1, 4, 2, 5, 3).reshape(n, h * k, w * k, c // k**2)
     n, c, h, w = x.shape
     return x.reshape(n, c // k**2, k, k, h, w).transpose(0, 1, 4, 2, 5, 3).reshape(n, c // k**2, h * k, w * k)
+
+
+@kernel
+def pixel_unshuffle(x: Array, *, downscale_factor: int = 1, data_format: str = "NCHW", xp: Namespace = jnp) -> Array:
+    k, last = downscale_factor, channels_last(data_format)
+    if x.ndim != 4 or k < 1 or x.shape[2] % k or x.shape[1 if last else 3] % k:
+        raise ValueError(f"expected images whose height and width divide by {k}, got shape {list(x.shape)}")
+    if last:
+        n, h, w, c = x.shape
+        return x.reshape(n, h // k, k, w // k, k, c).transpose(0, 1, 3, 5, 2, 4).reshape(n, h // k, w // k, c * k * k)
+    n, c, h, w = x.shape
+    return x.reshape(n, c, h // k, k, w // k, k).transpose(0, 1, 3, 5, 2, 4).reshape(n, c * k * k, h // k, w // k)
+
+
+@kernel
+def channel_shuffle(x: Array, *, groups: int, data_format: str = "NCHW", xp: Namespace = jnp) -> Array:
+    axis = 3 if channels_last(data_format) else 1
+    if x.ndim != 4 or groups < 1 or x.shape[axis] % groups:
+        raise ValueError(f"expected images whose channels divide by {groups}, got shape {list(x.shape)}")
+    grouped = x.reshape(*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :])
+    return grouped.swapaxes(axis, axis + 1).reshape(x.shape)
+
+
+@kernel
+def temporal_shift(
+    x: Array, *, seg_num: int, shift_ratio: float = 0.25, data_format: str = "NCHW", xp: Namespace = jnp
+) -> Array:
+    if x.ndim != 4 or seg_num < 1 or x.shape[0] % seg_num or not 0 < shift_ratio <= 0.5:
+        raise ValueError(
+            f"expected clips of {seg_num} images and a ratio in (0, 0.5], got {list(x.shape)}, {shift_ratio}"
+        )
+    axis = 4 if channels_last(data_format) else 2
+    clips = xp.moveaxis(x.reshape(x.shape[0] // seg_num, seg_num, *x.shape[1:]), axis, -1)
+    one, two = int(clips.shape[-1] * shift_ratio), int(clips.shape[-1] * 2 * shift_ratio)
+    padded = xp.pad(clips, [(0, 0), (1, 1), (0, 0), (0, 0), (0, 0)])
+    shifted = xp.concatenate([padded[:, :-2, ..., :one], padded[:, 2:, ..., one:two], clips[..., two:]], -1)
+    return xp.moveaxis(shifted, -1, axis).reshape(x.shape)
+
+
+@kernel
+def unfold(
+    x: Array, *, kernel_sizes: Ints, strides: Ints, paddings: Ints, dilations: Ints, xp: Namespace = jnp
+) -> Array:
+    if x.ndim != 4 or min(*kernel_sizes, *strides, *dilations) < 1:
+        raise ValueError(f"expected images, and positive kernel sizes, strides and dilations; got {list(x.shape)}")
+    x = xp.pad(x, [(0, 0), (0, 0), tuple(paddings[::2]), tuple(paddings[1::2])])
+    cuts = []  # For each axis, what each place in the window sees as the window moves.
+    for n, k, stride, gap in zip(x.shape[2:], kernel_sizes, strides, dilations):
+        if (span := n - (k - 1) * gap) < 1:
+            raise ValueError(f"the padded input's size {list(x.shape[2:])} is smaller than the window")
+        cuts.append([slice(first, first + span, stride) for first in range(0, k * gap, gap)])
+    taps = xp.stack([x[:, :, rows, columns] for rows, columns in itertools.product(*cuts)], 2)
+    return taps.reshape(taps.shape[0], taps.shape[1] * taps.shape[2], taps.shape[3] * taps.shape[4])
+
+
+@kernel
+def fold(x: Array, *, output_sizes: Ints, kernel_sizes: Ints, strides: Ints, paddings: Ints, dilations: Ints) -> Array:
+    def patches(images: Array) -> Array:
+        return unfold(images, kernel_sizes=kernel_sizes, strides=strides, paddings=paddings, dilations=dilations)
+
+    if x.ndim != 3 or min(kernel_sizes) < 1:
+        raise ValueError(f"expected [batch, patch, count] and positive kernel sizes, got shape {list(x.shape)}")
+    images = jax.ShapeDtypeStruct((x.shape[0], x.shape[1] // math.prod(kernel_sizes), *output_sizes), x.dtype)
+    if (expected := jax.eval_shape(patches, images).shape) != x.shape:
+        raise ValueError(f"images of size {list(output_sizes)} have patches {list(expected)}, got {list(x.shape)}")
+    return jax.linear_transpose(patches, images)(x)[0]

@@ -1,0 +1,60 @@
+"""Attention as one function."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from paddlejax import tensor as T
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.tensor import Tensor
+from paddlejax.nn.functional.common import dropout
+from paddlejax.tensor._operands import cast
+
+__all__ = ["scaled_dot_product_attention"]
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    training: bool = True,
+    backend: str | None = None,
+    scale: float | None = None,
+    enable_gqa: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """`softmax(query @ key.T * scale + attn_mask) @ value` for inputs of [batch, length, heads, width].
+
+    A bool mask is true where attention is allowed. With `enable_gqa`, several query heads may share a key head.
+    `backend` is a tuning hint, and does nothing.
+    """
+    if query.ndim == key.ndim == value.ndim == 3:
+        batched = query[None], key[None], value[None]
+        return scaled_dot_product_attention(
+            *batched, attn_mask, dropout_p, is_causal, training, None, scale, enable_gqa
+        )[0]
+    if not query.ndim == key.ndim == value.ndim == 4:
+        raise InvalidArgument(f"expected inputs of 3 or 4 dimensions, got {query.ndim}, {key.ndim} and {value.ndim}")
+    sharing, rest = divmod(query._shape[2], key._shape[2])
+    if rest or (sharing > 1 and not enable_gqa):
+        raise AssertionError(f"{query._shape[2]} query heads do not suit {key._shape[2]} key heads")
+    if sharing > 1:
+        key, value = key.repeat_interleave(sharing, 2), value.repeat_interleave(sharing, 2)
+    query, key, value = (call("transpose", each, perm=(0, 2, 1, 3)) for each in (query, key, value))
+    if attn_mask is not None:
+        attn_mask = attn_mask[:, None] if attn_mask.ndim == 3 else attn_mask
+        is_bool = attn_mask._dtype == np.bool_
+        attn_mask = call("log", cast(attn_mask, query._dtype)) if is_bool else cast(attn_mask, query._dtype)
+    if is_causal:
+        future = T.triu(T.full([query._shape[2], key._shape[2]], -math.inf, query.dtype), 1)
+        attn_mask = future if attn_mask is None else attn_mask + future
+    weights = call(
+        "_attention_weights", query, key, attn_mask, scale=query._shape[3] ** -0.5 if scale is None else scale
+    )
+    return call("transpose", call("matmul", dropout(weights, dropout_p, training=training), value), perm=(0, 2, 1, 3))

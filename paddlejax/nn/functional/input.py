@@ -1,0 +1,65 @@
+"""From ids and lengths to vectors and masks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from paddlejax import tensor as T
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.dtypes import numpy_dtype
+from paddlejax.eager.modes import no_grad
+from paddlejax.eager.tensor import Tensor
+from paddlejax.tensor._operands import cast
+
+__all__ = ["embedding", "embedding_renorm_", "one_hot", "sequence_mask"]
+
+
+def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
+    """float32 vectors, on a new last axis, with a 1 at each id. With -1 classes, the largest id is the last."""
+    if not isinstance(num_classes, Tensor) and num_classes == -1:
+        num_classes = int(x.max()) + 1
+    return call("one_hot", x, num_classes=num_classes)
+
+
+def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: float = 2.0) -> Tensor:
+    """Shrink, in place, those of the rows `x` of `weight` whose norm exceeds `max_norm`."""
+    with no_grad():
+        norm = call("p_norm", weight, porder=float(norm_type), axis=1, keepdim=True)
+        shrink = (norm > max_norm) & (_uses(x, weight) > 0)
+        weight._store(call("where", shrink, weight * (max_norm / (norm + 1e-7)), weight)._cell)
+    return weight
+
+
+def _uses(x: Tensor, weight: Tensor) -> Tensor:
+    """How often each row is looked up, as a column."""
+    zeros, ids = T.zeros([weight._shape[0], 1], weight.dtype), x.flatten()
+    return T.index_add(zeros, ids, 0, T.ones([ids.size, 1], weight.dtype))
+
+
+def embedding(
+    x: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    sparse: bool = False,
+    scale_grad_by_freq: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The rows `x` of `weight`, but zeros for `padding_idx`. The gradient is dense, whatever `sparse` says."""
+    rows = weight._shape[0]
+    if padding_idx is not None and not -rows <= padding_idx < rows:
+        raise InvalidArgument(f"padding_idx must be in [-{rows}, {rows}), got {padding_idx}")
+    if max_norm:
+        embedding_renorm_(x, weight, max_norm, norm_type)
+    if scale_grad_by_freq:
+        fixed = weight.detach()
+        weight = fixed + (weight - fixed) / _uses(x, weight).clip(min=1)
+    return call("embedding", x, weight, padding_idx=-1 if padding_idx is None else padding_idx % rows)
+
+
+def sequence_mask(x: Tensor, maxlen: Any = None, dtype: Any = "int64", name: str | None = None) -> Tensor:
+    """For each length in `x`, that many ones and then zeros, on a new last axis of `maxlen` or the largest length."""
+    steps = T.arange(int(x.max() if maxlen is None else maxlen), dtype=x.dtype)
+    return cast(steps < x.unsqueeze(-1), numpy_dtype(dtype))

@@ -1,0 +1,285 @@
+"""Pooling."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.tensor import Tensor
+from paddlejax.nn.functional._arguments import check_format, integers, padding_of, per_axis
+
+__all__ = [
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d", "adaptive_max_pool2d",
+    "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "max_pool1d",
+    "max_pool2d", "max_pool3d", "max_unpool1d", "max_unpool2d", "max_unpool3d",
+]  # fmt: skip
+
+
+def _window(
+    rank: int, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool, data_format: str
+) -> dict[str, Any]:
+    window = per_axis(kernel_size, rank, "kernel_size")
+    paddings, algorithm = padding_of(padding, rank, check_format(data_format, rank))
+    if ceil_mode and algorithm == "VALID":
+        raise InvalidArgument("VALID padding cannot be combined with ceil_mode")
+    strides = window if stride is None else per_axis(stride, rank, "stride")
+    return {
+        "kernel_size": window,
+        "strides": strides,
+        "paddings": paddings,
+        "ceil_mode": ceil_mode,
+        "data_format": data_format,
+        "padding_algorithm": algorithm,
+    }
+
+
+def _average(x: Tensor, window: dict[str, Any], exclusive: bool, divisor: float | None = None) -> Tensor:
+    y = call("pool2d", x, **window, exclusive=exclusive, pooling_type="avg")
+    if divisor is not None and divisor <= 0:
+        raise AssertionError(f"divisor_override must be positive, got {divisor}")
+    return y if divisor is None else y * (math.prod(window["kernel_size"]) / divisor)
+
+
+def _largest(x: Tensor, window: dict[str, Any], return_mask: bool) -> Any:
+    if not return_mask:
+        return call("pool2d", x, **window, pooling_type="max")
+    if window.pop("data_format")[-1] == "C":
+        raise InvalidArgument("return_mask needs the channels first")
+    rank, paddings = len(window["strides"]), window.pop("paddings")
+    if len(paddings) > rank and paddings[::2] == paddings[1::2]:
+        paddings = paddings[::2]
+    if window.pop("padding_algorithm") == "SAME" or len(paddings) > rank:
+        raise InvalidArgument("return_mask needs a padding in numbers, equal on both sides")
+    return call("max_pool2d_with_index", x, **window, paddings=paddings)
+
+
+def _bins(x: Tensor, rank: int, output_size: Any, channels_last: bool = False) -> list[int]:
+    """None in `output_size` keeps that axis's size."""
+    if isinstance(output_size, (list, tuple)) and len(output_size) == rank == x.ndim - 2:
+        output_size = [size if n is None else n for n, size in zip(output_size, x._shape[2 - channels_last :])]
+    return per_axis(output_size, rank, "output_size")
+
+
+def _adaptive_average(x: Tensor, rank: int, output_size: Any, data_format: str) -> Tensor:
+    bins = _bins(x, rank, output_size, check_format(data_format, rank))
+    return call("pool2d", x, kernel_size=bins, data_format=data_format, pooling_type="avg", adaptive=True)
+
+
+def _adaptive_largest(x: Tensor, rank: int, output_size: Any, return_mask: bool) -> Any:
+    both = call("max_pool2d_with_index", x, kernel_size=_bins(x, rank, output_size), adaptive=True)
+    return both if return_mask else both[0]
+
+
+def _norm(x: Tensor, norm_type: float, window: dict[str, Any]) -> Tensor:
+    if norm_type == 0:
+        raise InvalidArgument("norm_type cannot be 0")
+    if norm_type == math.inf:
+        return _largest(x, window, False)
+    paddings, sizes = window["paddings"], window["kernel_size"]
+    if window["ceil_mode"]:  # Zeros under the overhang keep every window's count whole.
+        pairs = list(zip(paddings, paddings) if len(paddings) == len(sizes) else zip(paddings[::2], paddings[1::2]))
+        lengths = x._shape[1 if window["data_format"][-1] == "C" else 2 :]
+        more = [-(n + sum(pair) - k) % s for n, pair, k, s in zip(lengths, pairs, sizes, window["strides"])]
+        paddings = [n for (before, after), extra in zip(pairs, more) for n in (before, after + extra)]
+    rank = len(sizes)
+    edges = paddings if len(paddings) > rank else [n for n in paddings for _ in "ab"]
+    edges = [0, 0, *edges, 0, 0] if window["data_format"][-1] == "C" else [0, 0, 0, 0, *edges]
+    powers = call("pad", x ** float(norm_type), paddings=edges)
+    return _average(powers, window | {"paddings": [0] * rank}, False, 1) ** (1 / norm_type)
+
+
+def _unpool(x: Tensor, indices: Tensor, rank: int, window: dict[str, Any], output_size: Any) -> Tensor:
+    if x.ndim != rank + 2 or window["data_format"][-1] == "C":
+        raise InvalidArgument(f"expected {rank + 2} dimensions with the channels first, got shape {list(x._shape)}")
+    geometry = zip(x._shape[2:], window["kernel_size"], window["strides"], window["paddings"])
+    size = [(n - 1) * stride + k - 2 * padding for n, k, stride, padding in geometry]
+    if output_size is not None:
+        wanted = integers(output_size)
+        size = per_axis(wanted[2:] if len(wanted) == x.ndim else wanted, rank, "output_size")
+    return call("_unpool", x, indices, output_size=size)
+
+
+def avg_pool1d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    exclusive: bool = True,
+    ceil_mode: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The mean of each window of signals. If `exclusive`, padding does not count."""
+    return _average(x, _window(1, kernel_size, stride, padding, ceil_mode, "NCL"), exclusive)
+
+
+def max_pool1d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The maximum of each window of signals and, with `return_mask`, its flat place in the input."""
+    return _largest(x, _window(1, kernel_size, stride, padding, ceil_mode, "NCL"), return_mask)
+
+
+def adaptive_avg_pool1d(x: Tensor, output_size: Any, name: str | None = None) -> Tensor:
+    """`avg_pool1d` with the windows that give `output_size`."""
+    return _adaptive_average(x, 1, output_size, "NCL")
+
+
+def adaptive_max_pool1d(x: Tensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+    """`max_pool1d` with the windows that give `output_size`."""
+    return _adaptive_largest(x, 1, output_size, return_mask)
+
+
+def max_unpool1d(
+    x: Tensor,
+    indices: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    data_format: str = "NCL",
+    output_size: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """Zeros, with the results of `max_pool1d` put back at their places."""
+    return _unpool(x, indices, 1, _window(1, kernel_size, stride, padding, False, data_format), output_size)
+
+
+def lp_pool1d(
+    x: Tensor,
+    norm_type: float,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> Tensor:
+    """`sum(x ** norm_type) ** (1 / norm_type)` over each window of signals."""
+    return _norm(x, norm_type, _window(1, kernel_size, stride, padding, ceil_mode, data_format))
+
+
+def avg_pool2d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    divisor_override: float | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """The mean of each window of images. If `exclusive`, padding does not count."""
+    return _average(x, _window(2, kernel_size, stride, padding, ceil_mode, data_format), exclusive, divisor_override)
+
+
+def max_pool2d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Any:
+    """The maximum of each window of images and, with `return_mask`, its flat place in the input."""
+    return _largest(x, _window(2, kernel_size, stride, padding, ceil_mode, data_format), return_mask)
+
+
+def adaptive_avg_pool2d(x: Tensor, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> Tensor:
+    """`avg_pool2d` with the windows that give `output_size`."""
+    return _adaptive_average(x, 2, output_size, data_format)
+
+
+def adaptive_max_pool2d(x: Tensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+    """`max_pool2d` with the windows that give `output_size`."""
+    return _adaptive_largest(x, 2, output_size, return_mask)
+
+
+def max_unpool2d(
+    x: Tensor,
+    indices: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    data_format: str = "NCHW",
+    output_size: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """Zeros, with the results of `max_pool2d` put back at their places."""
+    return _unpool(x, indices, 2, _window(2, kernel_size, stride, padding, False, data_format), output_size)
+
+
+def lp_pool2d(
+    x: Tensor,
+    norm_type: float,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """`sum(x ** norm_type) ** (1 / norm_type)` over each window of images."""
+    return _norm(x, norm_type, _window(2, kernel_size, stride, padding, ceil_mode, data_format))
+
+
+def avg_pool3d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    divisor_override: float | None = None,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Tensor:
+    """The mean of each window of volumes. If `exclusive`, padding does not count."""
+    return _average(x, _window(3, kernel_size, stride, padding, ceil_mode, data_format), exclusive, divisor_override)
+
+
+def max_pool3d(
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Any:
+    """The maximum of each window of volumes and, with `return_mask`, its flat place in the input."""
+    return _largest(x, _window(3, kernel_size, stride, padding, ceil_mode, data_format), return_mask)
+
+
+def adaptive_avg_pool3d(x: Tensor, output_size: Any, data_format: str = "NCDHW", name: str | None = None) -> Tensor:
+    """`avg_pool3d` with the windows that give `output_size`."""
+    return _adaptive_average(x, 3, output_size, data_format)
+
+
+def adaptive_max_pool3d(x: Tensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
+    """`max_pool3d` with the windows that give `output_size`."""
+    return _adaptive_largest(x, 3, output_size, return_mask)
+
+
+def max_unpool3d(
+    x: Tensor,
+    indices: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    data_format: str = "NCDHW",
+    output_size: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """Zeros, with the results of `max_pool3d` put back at their places."""
+    return _unpool(x, indices, 3, _window(3, kernel_size, stride, padding, False, data_format), output_size)
