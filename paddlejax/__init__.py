@@ -34,3 +34,9 @@ __all__ = [
     for name in globals()
     if not name.startswith("_") and name not in ("core", "eager", "engine", "ops", "PADDLE_RELEASE")
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name not in ("distributed", "vision"):  # These are imported on first use.
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return __import__(f"{__name__}.{name}", fromlist=["_"])

@@ -11,6 +11,11 @@ from paddlejax.tensor import _gradients, _indexing, _operators
 from paddlejax.tensor._exports import with_aliases
 from paddlejax.tensor._conversion import *
 from paddlejax.tensor.creation import *
+from paddlejax.tensor.diagonals import *
+from paddlejax.tensor.gathering import *
+from paddlejax.tensor.printing import *
+from paddlejax.tensor.search import *
+from paddlejax.tensor.storage import *
 from paddlejax.tensor.manipulation import *
 from paddlejax.tensor.random import *
 from paddlejax.tensor.logic import *

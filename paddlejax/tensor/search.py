@@ -1,0 +1,199 @@
+"""Searching, sorting and choosing. A result whose shape depends on the elements makes pending work run."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.dtypes import numpy_dtype
+from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax.eager.views import assign_in_place
+from paddlejax.tensor._arguments import axis_of
+from paddlejax.tensor._operands import promote
+
+__all__ = [
+    "argmax", "argmin", "argsort", "argwhere", "bucketize", "kthvalue", "masked_select", "mode", "msort", "nonzero",
+    "searchsorted", "sort", "topk", "unique", "unique_consecutive", "where", "where_",
+]  # fmt: skip
+
+
+class TopK(NamedTuple):
+    """What `topk` returns."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def _index_dtype(dtype: Any) -> np.dtype:
+    if dtype is None or numpy_dtype(dtype).name not in ("int32", "int64"):
+        raise InvalidArgument(f"dtype must be int32 or int64, got {dtype}")
+    return numpy_dtype(dtype)
+
+
+def _position(op: str, x: Tensor, axis: Any, keepdim: bool, dtype: Any) -> Tensor:
+    flatten = axis is None
+    return call(op, x, axis=0 if flatten else axis, keepdims=keepdim, flatten=flatten, dtype=_index_dtype(dtype))
+
+
+def argmax(x: Tensor, axis: Any = None, keepdim: bool = False, dtype: Any = "int64", name: str | None = None) -> Tensor:
+    """The first position of the greatest value, along an axis or in all of `x`."""
+    return _position("argmax", x, axis, keepdim, dtype)
+
+
+def argmin(x: Tensor, axis: Any = None, keepdim: bool = False, dtype: Any = "int64", name: str | None = None) -> Tensor:
+    """The first position of the least value, along an axis or in all of `x`."""
+    return _position("argmin", x, axis, keepdim, dtype)
+
+
+def sort(x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None) -> Tensor:
+    """The values in order along an axis, with NaN as the greatest. It is always stable."""
+    return call("argsort", x, axis=axis, descending=descending)[0]
+
+
+def argsort(
+    x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
+) -> Tensor:
+    """The positions that `sort` takes its values from. It is always stable."""
+    return call("argsort", x, axis=axis, descending=descending)[1]
+
+
+def msort(input: Tensor) -> Tensor:
+    """`sort` along the first axis."""
+    return sort(input, 0)
+
+
+def topk(
+    x: Tensor, k: Any, axis: int | None = None, largest: bool = True, sorted: bool = True, name: str | None = None
+) -> TopK:
+    """The `k` greatest or least values along an axis, by default the last, and their positions. Always sorted."""
+    return TopK(*call("topk", x, k=k, axis=-1 if axis is None else axis, largest=largest))
+
+
+def _picked(x: Tensor, positions: Tensor, axis: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    values = call("take_along_axis", x, positions, axis=axis)
+    return (
+        (values, positions) if keepdim else (call("squeeze", values, axis=axis), call("squeeze", positions, axis=axis))
+    )
+
+
+def kthvalue(
+    x: Tensor, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The `k`th least value along an axis, counting from 1, and its position."""
+    axis = axis_of(x, -1 if axis is None else axis)
+    if not 1 <= k <= (x._shape or (1,))[axis]:
+        raise InvalidArgument(f"k must lie between 1 and the size of axis {axis} of {list(x._shape)}, got {k}")
+    if not x.ndim:
+        return call("argsort", x)
+    return _picked(x, call("slice", argsort(x, axis), axes=[axis], starts=[k - 1], ends=[k]), axis, keepdim)
+
+
+def mode(x: Tensor, axis: int = -1, keepdim: bool = False, name: str | None = None) -> tuple[Tensor, Tensor]:
+    """The commonest value along an axis, and its last position."""
+    return _picked(x, call("_mode_position", x, axis=axis), axis, keepdim) if x.ndim else call("argsort", x, axis=axis)
+
+
+def searchsorted(
+    sorted_sequence: Tensor,
+    values: Tensor,
+    out_int32: bool = False,
+    right: bool = False,
+    name: str | None = None,
+    *,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """Where each value would go in the last axis: before equal ones, or after them if `right`."""
+    if side not in (None, "left", "right"):
+        raise InvalidArgument(f"side must be 'left' or 'right', got {side!r}")
+    if sorter is not None:
+        sorted_sequence = call("take_along_axis", sorted_sequence, sorter, axis=-1)
+    return call("searchsorted", sorted_sequence, values, out_int32=out_int32, right=right or side == "right")
+
+
+def bucketize(
+    x: Tensor, sorted_sequence: Tensor, out_int32: bool = False, right: bool = False, name: str | None = None
+) -> Tensor:
+    """`searchsorted` in one vector of boundaries."""
+    if sorted_sequence.ndim != 1:
+        raise InvalidArgument(f"sorted_sequence must be a vector, got shape {list(sorted_sequence._shape)}")
+    return searchsorted(sorted_sequence, x, out_int32, right)
+
+
+def where(condition: Tensor, x: Any = None, y: Any = None, name: str | None = None) -> Any:
+    """`x` where the condition holds and `y` elsewhere. With neither, `nonzero(condition, as_tuple=True)`."""
+    if x is None and y is None:
+        return nonzero(condition, as_tuple=True)
+    if x is None or y is None:
+        raise InvalidArgument("where takes both x and y, or neither")
+    if condition._dtype.kind != "b":
+        raise InvalidArgument(f"the condition must be bool, got {condition._dtype}")
+    return call("where", condition, *promote(x, y))
+
+
+def where_(condition: Tensor, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
+    """`where`, written into `x`."""
+    if not isinstance(x, Tensor) or (result := where(condition, x, y))._shape != x._shape:
+        raise InvalidArgument("where_ needs x to be a Tensor with the shape of the result")
+    return assign_in_place(x, result)
+
+
+def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
+    """The positions of the elements that are not zero, as [n, rank], or as a vector for each axis."""
+    positions = np.argwhere(x._value().numpy())
+    return tuple(map(from_array, positions.T.copy())) if as_tuple else from_array(np.ascontiguousarray(positions))
+
+
+def argwhere(input: Tensor) -> Tensor:
+    """Another name for `nonzero`."""
+    return nonzero(input)  # type: ignore[no-any-return]
+
+
+def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
+    """A vector of the elements where `mask` holds. The two broadcast."""
+    if mask._dtype.kind != "b":
+        raise InvalidType(f"the mask must be bool, got {mask._dtype}")
+    shape = np.broadcast_shapes(x._shape, mask._shape)
+    positions = from_array(np.flatnonzero(np.broadcast_to(mask._value().numpy(), shape)))
+    return call("_index", call("reshape", call("expand", x, shape=shape), shape=[-1]), [positions], axes=[0])
+
+
+def _groups(values: np.ndarray, dtype: Any, *extras: tuple[bool, np.ndarray]) -> Any:
+    wanted = [from_array(array.reshape(-1).astype(_index_dtype(dtype))) for want, array in extras if want]
+    return (from_array(values), *wanted) if wanted else from_array(values)
+
+
+def unique(
+    x: Tensor,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: Any = "int64",
+    sorted: bool = True,
+    name: str | None = None,
+) -> Any:
+    """The different values or slices, always sorted; if asked, their first positions, the inverse and the counts."""
+    along = None if axis is None else axis_of(x, axis)
+    values, *extras = np.unique(x._value().numpy(), True, True, True, along, equal_nan=False)
+    return _groups(values, dtype, *zip((return_index, return_inverse, return_counts), extras))
+
+
+def unique_consecutive(
+    x: Tensor,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: Any = "int64",
+    name: str | None = None,
+) -> Any:
+    """The first of each run of equal values or slices; if asked, each element's run and the runs' lengths."""
+    array, axis = (x._value().numpy().reshape(-1), 0) if axis is None else (x._value().numpy(), axis_of(x, axis))
+    rows = np.moveaxis(array, axis, 0)
+    starts = np.ones(len(rows), bool)
+    starts[1:] = (rows[1:] != rows[:-1]).any(tuple(range(1, rows.ndim)))
+    runs = starts.cumsum() - 1
+    return _groups(array.compress(starts, axis), dtype, (return_inverse, runs), (return_counts, np.bincount(runs)))
