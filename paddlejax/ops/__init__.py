@@ -13,6 +13,7 @@ from paddlejax.ops import (
     indexing,
     interpolation,
     linalg,
+    losses,
     manipulation,
     normalization,
     optimizers,

@@ -7,6 +7,7 @@ from paddlejax.nn.functional.activation import *
 from paddlejax.nn.functional.common import *
 from paddlejax.nn.functional.conv import *
 from paddlejax.nn.functional.input import *
+from paddlejax.nn.functional.loss import *
 from paddlejax.nn.functional.norm import *
 from paddlejax.nn.functional.pooling import *
 from paddlejax.nn.functional.vision import *

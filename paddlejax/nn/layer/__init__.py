@@ -6,6 +6,7 @@ from paddlejax.nn.layer.common import *
 from paddlejax.nn.layer.container import *
 from paddlejax.nn.layer.conv import *
 from paddlejax.nn.layer.layers import *
+from paddlejax.nn.layer.loss import *
 from paddlejax.nn.layer.norm import *
 from paddlejax.nn.layer.pooling import *
 from paddlejax.nn.layer.rnn import *

@@ -1,0 +1,186 @@
+"""The losses that are worth fusing, or that need care to stay finite."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.ops.axes import resolve_axis
+from paddlejax.ops.declaration import Array, Namespace
+from paddlejax.ops.registry import IndexRange, kernel
+
+
+def _wide(x: Array) -> Array:
+    return x.astype("float32") if x.dtype.itemsize < 4 else x
+
+
+def _logs(x: Array, axis: int, use_softmax: bool, xp: Namespace) -> Array:
+    if not use_softmax:
+        return xp.log(x)
+    shifted = x - xp.max(lax.stop_gradient(x) if xp is jnp else x, axis, keepdims=True)
+    return shifted - xp.log(xp.sum(xp.exp(shifted), axis, keepdims=True))
+
+
+def _reduced(losses: Array, weights: Array | None, reduction: str, xp: Namespace) -> Array:
+    """A mean divides by the sum of the weights, and is 0 if that is."""
+    losses = losses if weights is None else losses * weights
+    if reduction != "mean":
+        return xp.sum(losses) if reduction == "sum" else losses
+    if weights is None or not losses.size:
+        return xp.sum(losses) / losses.size
+    return xp.sum(losses) / xp.where((total := xp.sum(weights)) == 0, 1, total)
+
+
+def _picked(logs: Array, label: Array, axis: int, xp: Namespace) -> Array:
+    """Each label's entry, in the shape of `label`. One that is no class gives 0."""
+    spread = label if label.ndim == logs.ndim else xp.expand_dims(label, axis)
+    # Unlike a gather, a mask fuses with the softmax and has no scatter for its gradient.
+    chosen = xp.indices(logs.shape, label.dtype, sparse=True)[axis] == spread
+    return xp.sum(xp.where(chosen, logs, 0), axis).reshape(label.shape)
+
+
+def _check_weight(input: Array, weight: Array | None, axis: int, **_: Any) -> None:
+    classes = input.shape[resolve_axis(axis, input.ndim)]
+    if weight is not None and weight.shape[-1:] != (classes,):
+        raise ValueError(f"weight must have one number for each of {classes} classes, got shape {list(weight.shape)}")
+
+
+def _check_labels(input: Array, label: Array, weight: Array | None, axis: int, **_: Any) -> None:
+    if not input.ndim or input.dtype.kind not in "fV" or label.dtype.kind not in "iu":
+        raise ValueError("input must be floats with an axis of classes, and label integers")
+    _check_weight(input, weight, axis)
+    before, after = input.shape[: axis % input.ndim], input.shape[axis % input.ndim + 1 :]
+    if label.shape not in (before + after, (*before, 1, *after)):
+        raise ValueError(f"label must have shape {[*before, *after]} or {[*before, 1, *after]}")
+
+
+def _label_range(input: Array, label: Array, axis: int, ignore_index: int, **_: Any) -> IndexRange:
+    return IndexRange(label * (label.astype(int) != ignore_index), 0, input.shape[axis])
+
+
+def _class_weights(weight: Array | None, label: Array, kept: Array, dtype: Any) -> Array:
+    return kept.astype(dtype) if weight is None else weight.reshape(-1).astype(dtype)[label * kept] * kept
+
+
+@kernel(check=_check_labels, indices=_label_range)
+def _cross_entropy(
+    input: Array,
+    label: Array,
+    weight: Array | None,
+    *,
+    axis: int,
+    ignore_index: int,
+    reduction: str,
+    use_softmax: bool,
+    xp: Namespace = jnp,
+) -> Array:
+    logs, label = _logs(_wide(input), axis, use_softmax, xp), label.astype(int)
+    kept = label != ignore_index
+    losses = -_picked(logs, xp.where(kept, label, -1), axis, xp)
+    # With a negative `ignore_index` and no weights, Paddle's mean counts the ignored labels too.
+    weights = None if weight is None and ignore_index < 0 else _class_weights(weight, label, kept, logs.dtype)
+    return _reduced(losses, weights, reduction, xp).astype(input.dtype)
+
+
+@kernel(check=_check_labels, indices=_label_range, index_error=InvalidArgument)
+def _nll_loss(
+    input: Array,
+    label: Array,
+    weight: Array | None,
+    *,
+    axis: int,
+    ignore_index: int,
+    reduction: str,
+    xp: Namespace = jnp,
+) -> Array:
+    label = (label.squeeze(axis) if label.ndim == input.ndim else label).astype(int)
+    kept = label != ignore_index
+    losses = -_picked(input, xp.where(kept, label, -1), axis, xp)
+    return _reduced(losses, _class_weights(weight, label, kept, input.dtype), reduction, xp)
+
+
+@kernel(check=_check_weight)
+def _soft_cross_entropy(
+    input: Array,
+    label: Array,
+    weight: Array | None,
+    *,
+    axis: int,
+    reduction: str,
+    use_softmax: bool,
+    xp: Namespace = jnp,
+) -> Array:
+    if label.shape != input.shape:
+        raise ValueError(f"a soft label must have the input's shape, {list(input.shape)}; got {list(label.shape)}")
+    logs = _logs(_wide(input), axis, use_softmax, xp)
+    label = label.astype(logs.dtype)
+    losses = -xp.sum(label * xp.where(xp.isinf(logs) & (label == 0), 0, logs), axis, keepdims=True)
+    weights = None if weight is None else xp.expand_dims(xp.moveaxis(label, axis, -1) @ weight.reshape(-1), axis)
+    return _reduced(losses, weights, reduction, xp).astype(input.dtype)
+
+
+def _check_alike(x: Array, label: Array, **_: Any) -> None:
+    if x.shape != label.shape:
+        raise ValueError(f"label must have the input's shape, {list(x.shape)}; got {list(label.shape)}")
+
+
+@kernel(check=_check_alike, elementwise=True)
+def _binary_cross_entropy(x: Array, label: Array, *, xp: Namespace = jnp) -> Array:
+    def log(p: Array) -> Array:
+        return xp.where(p == 0, -100, xp.log(xp.where(p == 0, 1, p)))
+
+    return (label - 1) * log(1 - x) - label * log(x)
+
+
+@kernel(check=_check_alike, elementwise=True)
+def _sigmoid_cross_entropy(x: Array, label: Array, pos_weight: Array | None, *, xp: Namespace = jnp) -> Array:
+    miss = xp.logaddexp(xp.zeros_like(x), -x)
+    losses = (1 - label) * x + (miss if pos_weight is None else miss * (1 + label * (pos_weight - 1)))
+    return xp.where(label == -100, 0, losses)
+
+
+@kernel(elementwise=True)
+def _huber(error: Array, *, delta: float, xp: Namespace = jnp) -> Array:
+    return xp.where(xp.abs(error) <= delta, 0.5 * error * error, delta * (xp.abs(error) - 0.5 * delta))
+
+
+@kernel(check=_check_alike, elementwise=True)
+def _kl_div(x: Array, label: Array, *, log_target: bool, xp: Namespace = jnp) -> Array:
+    if log_target:
+        return xp.exp(label) * (label - x)
+    return xp.where(label <= 0, 0, label * (xp.log(xp.where(label <= 0, 1, label)) - x))
+
+
+def _check_ctc(logits: Array, labels: Array, steps: Array, lengths: Array, *, blank: int, **_: Any) -> None:
+    if logits.ndim != 3 or labels.ndim != 2 or {labels.shape[:1], steps.shape, lengths.shape} != {logits.shape[1:2]}:
+        raise ValueError("expected logits [time, batch, classes], labels [batch, length] and two lengths [batch]")
+    if not 0 <= blank < logits.shape[2]:
+        raise ValueError(f"blank must be one of {logits.shape[2]} classes, got {blank}")
+
+
+@kernel(check=_check_ctc)
+def _ctc_loss(logits: Array, labels: Array, steps: Array, lengths: Array, *, blank: int, norm_by_times: bool) -> Array:
+    """The forward algorithm, over each label with a blank before and after every symbol."""
+    impossible, (batch, longest) = -1e30, labels.shape  # It is finite, so that gradients are too.
+    if norm_by_times:  # Only the gradient is divided.
+        logits = lax.stop_gradient(logits) + (logits - lax.stop_gradient(logits)) / steps[:, None].astype(logits.dtype)
+    symbols = jnp.where(jnp.arange(longest) < lengths[:, None], labels, blank)
+    states = jnp.full((batch, 2 * longest + 1), blank, labels.dtype).at[:, 1::2].set(symbols)
+    may_skip = states != jnp.roll(states, 2, 1)
+    emitted = jnp.take_along_axis(jax.nn.log_softmax(_wide(logits)), states[None], 2)
+
+    def advance(paths: Array, step: Any) -> tuple[Array, None]:
+        time, scores = step
+        padded = jnp.pad(paths, ((0, 0), (2, 0)), constant_values=impossible)
+        arrivals = jnp.stack([paths, padded[:, 1:-1], jnp.where(may_skip, padded[:, :-2], impossible)])
+        return jnp.where(time < steps[:, None], jax.nn.logsumexp(arrivals, 0) + scores, paths), None
+
+    start = jnp.full(states.shape, impossible, emitted.dtype).at[:, 0].set(0)
+    paths, _ = lax.scan(advance, start, (jnp.arange(len(logits)), emitted))
+    to_end = 2 * lengths[:, None] - jnp.arange(states.shape[1])
+    total = jax.nn.logsumexp(jnp.where((to_end == 0) | (to_end == 1), paths, impossible), 1)
+    return jnp.where(total < impossible / 2, 0, -total).astype(logits.dtype)
