@@ -16,12 +16,14 @@ from paddlejax.device import (
 from paddlejax.device._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, set_device
 from paddlejax.eager.dtypes import dtype, get_default_dtype, set_default_dtype
 from paddlejax.eager.dtypes import paddle_dtype as _paddle_dtype
+from paddlejax.eager.graph_mode import disable_static, in_dynamic_mode
 from paddlejax.eager.tensor import Size, Tensor
 from paddlejax.engine.report import compile_report
 from paddlejax.io._checkpoints import load, save
 from paddlejax.nn._param_attr import ParamAttr, create_parameter
 from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 from paddlejax.tensor import *
+from paddlejax.utils.dlpack import from_dlpack, to_dlpack
 
 __version__ = PADDLE_RELEASE  # Libraries parse this to choose their code path.
 

@@ -96,7 +96,13 @@ def tile(x: Array, *, repeat_times: IntArray = (), xp: Namespace = jnp) -> Array
     return xp.tile(x, repeat_times)
 
 
-@kernel
+def _check_expand_as(x: Array, y: Array | None, *, target_shape: Ints) -> None:
+    target = target_shape if y is None else y.shape
+    if x.ndim > len(target) or any(to != -1 and size not in (1, to) for size, to in zip(x.shape[::-1], target[::-1])):
+        raise ValueError(f"shape {list(x.shape)} cannot be expanded to {list(target)}")
+
+
+@kernel(check=_check_expand_as)
 def expand_as(x: Array, y: Array | None = None, *, target_shape: Ints = (), xp: Namespace = jnp) -> Array:
     return expand(x, shape=target_shape if y is None else y.shape, xp=xp)
 
@@ -114,8 +120,13 @@ def flip(x: Array, *, axis: Ints, xp: Namespace = jnp) -> Array:
     return xp.flip(x, tuple({resolve_axis(each, x.ndim) for each in axis})) if x.ndim else x
 
 
-@kernel
-def roll(x: Array, *, shifts: IntArray = (), axis: Longs = (), xp: Namespace = jnp) -> Array:
+def _check_roll(x: Array, *, shifts: IntArray, axis: Longs) -> None:
     if len(shifts) != max(len(axis), 1):
         raise ValueError(f"shifts {list(shifts)} do not pair up with axis {list(axis)}")
+    if not all(-x.ndim <= each < x.ndim for each in axis):
+        raise ValueError(f"axis {list(axis)} is out of range for a tensor of rank {x.ndim}")
+
+
+@kernel(check=_check_roll)
+def roll(x: Array, *, shifts: IntArray = (), axis: Longs = (), xp: Namespace = jnp) -> Array:
     return xp.roll(x, tuple(shifts), tuple(resolve_axis(each, x.ndim) for each in axis) or None)

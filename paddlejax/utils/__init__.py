@@ -1,5 +1,5 @@
 """Helpers."""
 
-from paddlejax.utils import unique_name
+from paddlejax.utils import dlpack, unique_name
 
-__all__ = ["unique_name"]
+__all__ = ["dlpack", "unique_name"]

@@ -1,0 +1,5 @@
+"""The part of `paddle.distributed` that one process uses."""
+
+from paddlejax.distributed import fleet
+
+__all__ = ["fleet"]

@@ -1,0 +1,67 @@
+"""Exchanging tensors with other libraries. Both directions copy, since a tensor's value is never written in place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from paddlejax.core.errors import InvalidType
+from paddlejax.device._place import require_current
+from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax.engine.jax_compat import paddle_semantics
+
+__all__ = ["from_dlpack", "to_dlpack"]
+
+_HOST = (1, 0)  # DLPack's device type and number.
+
+
+class _Capsule:
+    """A bare capsule of host memory, as the object that consumers now expect."""
+
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _HOST
+
+
+def to_dlpack(x: Tensor) -> Any:
+    """A DLPack capsule with a copy of `x` on the host."""
+    if not isinstance(x, Tensor):
+        raise InvalidType(f"to_dlpack takes a Tensor, got {type(x).__name__}")
+    return _export(x)
+
+
+def _export(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
+    if copy is False:
+        raise BufferError("a Tensor is exported only as a copy")
+    array = np.array(self._value().numpy(), order="C")
+    if array.dtype.kind == "V":  # NumPy does not export bfloat16.
+        return jax.device_put(array, jax.devices("cpu")[0]).__dlpack__(**options)
+    return array.__dlpack__(**options)
+
+
+def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
+    """A tensor with a copy of an array that has `__dlpack__`, or of a capsule of host memory."""
+    if device is not None:
+        require_current(device)
+    if copy is False:
+        raise BufferError("a Tensor is imported only as a copy")
+    if not hasattr(dlpack, "__dlpack__"):
+        if type(dlpack).__name__ != "PyCapsule":
+            raise InvalidType(f"from_dlpack takes a capsule or an array with __dlpack__, got {type(dlpack).__name__}")
+        dlpack = _Capsule(dlpack)
+    if isinstance(dlpack, np.ndarray):
+        return from_array(dlpack.copy())
+    with paddle_semantics():
+        return from_array(np.array(jnp.from_dlpack(dlpack)))
+
+
+Tensor.__dlpack__ = _export  # type: ignore[attr-defined]
+Tensor.__dlpack_device__ = lambda self: _HOST  # type: ignore[attr-defined]
