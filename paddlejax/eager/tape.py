@@ -43,7 +43,7 @@ def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain: 
     """Add the gradients of `outputs` to the `grad` of the leaves that they came from."""
     with grad_mode(create):
         for leaf, gradient in _propagate(outputs, seeds, retain, create, None, ()).values():
-            accumulate(leaf, gradient, create)
+            accumulate(leaf, _after_hooks(gradient, leaf._hooks), create)
 
 
 def gradients(
@@ -189,10 +189,7 @@ def _propagate(
                 send(node.edges[index], gradient)
         if not retain:
             node.inputs = node.edges = ()
-    return found | {
-        key: (leaf, _after_hooks(gradient, leaf._hooks)) if leaf._hooks else (leaf, gradient)
-        for key, (leaf, gradient) in leaves.items()
-    }
+    return found | leaves
 
 
 def _pull(node: Node, sums: dict[int, Tensor], wanted: tuple[int, ...], create: bool) -> Sequence[Tensor | None]:

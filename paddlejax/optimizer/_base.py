@@ -145,11 +145,14 @@ class Optimizer:
         # merging numbers that happen to be equal would change the recording from step to step.
         number = functools.cache(lambda value, dtype, role: from_number(value, dtype))
         rate = self.get_lr()
-        shared = [float(group.get(name, getattr(self, f"_{name}"))) for name in self._hyperparameters]
+        shared = [self._setting(name, group) for name in self._hyperparameters]
         with no_grad():
             for parameter, grad in self._prepared(pairs, group, number):
                 master = self._master(parameter)
-                state, dtype = self._states.get(id(parameter)) or self._new_state(parameter, master), master._dtype
+                state, dtype = (
+                    self._states.get(id(parameter)) or self._new_state(parameter, master, group),
+                    master._dtype,
+                )
                 factor = self._rate_factor(parameter)
                 values = [rate * factor, *shared, *self._extra_settings(parameter, group)]
                 settings = [number(value, dtype, (place, place or factor)) for place, value in enumerate(values)]
@@ -170,6 +173,9 @@ class Optimizer:
                 grad = call("_add_decay", grad, parameter, coefficient, l1=isinstance(decay, L1Decay))
             yield parameter, grad
 
+    def _setting(self, name: str, group: Mapping[str, Any]) -> float:
+        return float(group.get(name, getattr(self, f"_{name}")))
+
     def _rescaled(self, grad: Tensor, group: Mapping[str, Any]) -> Tensor:
         return grad
 
@@ -184,7 +190,7 @@ class Optimizer:
         """The rule's switches."""
         return {}
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...], group: Mapping[str, Any]) -> dict[str, Any]:
         """By name, what each accumulator starts as: a number to fill the parameter's shape with, or an array."""
         return {}
 
@@ -199,9 +205,9 @@ class Optimizer:
                 _restore(master, saved)
         return self._master_weights[parameter.name]
 
-    def _new_state(self, parameter: Tensor, master: Tensor) -> list[Tensor]:
+    def _new_state(self, parameter: Tensor, master: Tensor, group: Mapping[str, Any]) -> list[Tensor]:
         state = []
-        for kind, start in self._initial_state(master._shape).items():
+        for kind, start in self._initial_state(master._shape, group).items():
             array = np.broadcast_to(start, master._shape) if isinstance(start, float) else start
             state.append(tensor := from_array(array.astype(master._dtype if array.dtype.kind == "f" else array.dtype)))
             tensor.name = unique_name.generate(f"{master.name}_{self._name + '_' if self._name else ''}{kind}")

@@ -31,8 +31,8 @@ def _not_negative(name: str, value: float) -> float:
     return value
 
 
-def _moments(beta1: float, beta2: float, **more: float) -> dict[str, Any]:
-    powers = {"beta1_pow_acc": np.array([float(beta1)]), "beta2_pow_acc": np.array([float(beta2)])}
+def _moments(optimizer: Optimizer, group: Group, **more: float) -> dict[str, Any]:
+    powers = {f"{beta}_pow_acc": np.array([optimizer._setting(beta, group)]) for beta in ("beta1", "beta2")}
     return {"moment1": 0.0, "moment2": 0.0, **more, **powers}
 
 
@@ -77,7 +77,7 @@ class Momentum(Optimizer):
         self._multi_precision = multi_precision
         self._use_nesterov, self._rescale_grad = use_nesterov, rescale_grad
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
         return {"velocity": 0.0}
 
     def _attributes(self, parameter: Tensor, group: Group) -> dict[str, Any]:
@@ -117,8 +117,8 @@ class Adam(Optimizer):
         self._multi_precision = multi_precision
         self._amsgrad = amsgrad
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
-        return _moments(self._beta1, self._beta2, **({"moment2_max": 0.0} if self._amsgrad else {}))
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
+        return _moments(self, group, **({"moment2_max": 0.0} if self._amsgrad else {}))
 
     def _extra_settings(self, parameter: Tensor, group: Group) -> Sequence[float]:
         return (0.0,)
@@ -198,8 +198,8 @@ class Adamax(Optimizer):
             _not_negative("epsilon", epsilon),
         )
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
-        return {"moment": 0.0, "inf_norm": 0.0, "beta1_pow_acc": np.array([float(self._beta1)])}
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
+        return {"moment": 0.0, "inf_norm": 0.0, "beta1_pow_acc": np.array([self._setting("beta1", group)])}
 
 
 class Adagrad(Optimizer):
@@ -221,7 +221,7 @@ class Adagrad(Optimizer):
         self._epsilon = _not_negative("epsilon", epsilon)
         self.initial_accumulator_value = initial_accumulator_value
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
         return {"moment": float(self.initial_accumulator_value)}
 
 
@@ -243,7 +243,7 @@ class Adadelta(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._epsilon, self._rho = _not_negative("epsilon", epsilon), _not_negative("rho", rho)
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
         return {"_avg_squared_grad": 0.0, "_avg_squared_update": 0.0}
 
 
@@ -272,7 +272,7 @@ class RMSProp(Optimizer):
         )
         self._centered = centered
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
         return {"momentum": 0.0, "mean_square": 0.0, "mean_grad": 0.0}
 
     def _attributes(self, parameter: Tensor, group: Group) -> dict[str, Any]:
@@ -308,8 +308,8 @@ class Lamb(Optimizer):
         self._lamb_weight_decay, self.always_adapt = lamb_weight_decay, always_adapt
         self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
-        return _moments(self._beta1, self._beta2)
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
+        return _moments(self, group)
 
     def _extra_settings(self, parameter: Tensor, group: Group) -> Sequence[float]:
         excluded = self._exclude_from_weight_decay_fn and self._exclude_from_weight_decay_fn(parameter)
@@ -344,7 +344,7 @@ class NAdam(Optimizer):
             _not_negative("momentum_decay", momentum_decay),
         )
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
         return {"momentum_decay_pow": 1.0, "beta2_pow": 1.0, "mu_product": 1.0, "moment1": 0.0, "moment2": 0.0}
 
 
@@ -371,7 +371,7 @@ class RAdam(Optimizer):
             _not_negative("epsilon", epsilon),
         )
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
         return {"beta1_pow": 1.0, "beta2_pow": 1.0, "rho": 1.0, "moment1": 0.0, "moment2": 0.0}
 
 
@@ -398,7 +398,7 @@ class Rprop(Optimizer):
             raise InvalidArgument(f"etas must be one factor below 1 and one above, got {etas}")
         self._range, self._etas = learning_rate_range, etas
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
         return {"prevs": 0.0, "learning_rates": self.get_lr()}
 
     def _extra_settings(self, parameter: Tensor, group: Group) -> Sequence[float]:
@@ -426,5 +426,5 @@ class ASGD(Optimizer):
             raise InvalidArgument(f"batch_num must be 1 or more, got {batch_num}")
         self._batch_num = batch_num
 
-    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
         return {"d": 0.0, "y": np.zeros((self._batch_num, *shape)), "m": np.zeros(1, np.int64)}

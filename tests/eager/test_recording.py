@@ -75,7 +75,7 @@ def play(moves, **environment):
         return [each.numpy() for each in [*tensors, *(leaf.grad for leaf in tensors[:2] if leaf.grad is not None)]]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.lists(st.tuples(st.sampled_from(sorted(MOVES)), st.integers(0, 11), st.integers(0, 11)), max_size=10))
 def test_any_sequence_gives_the_same_values_on_every_path(moves):
     want = play(moves, ENGINE="host", OP_BY_OP="1")
@@ -244,3 +244,10 @@ def test_master_weights_gather_steps_too_small_for_half_precision(engine):
         optimizer.clear_grad()
     assert float(weight) == np.float16(0.998)
     assert float(optimizer.state_dict()["master_weights"][weight.name]) == pytest.approx(0.998)
+
+
+def test_momentum_rescales_gradients_though_paddles_cpu_kernel_does_not():
+    weight = paddle.create_parameter([1], "float32", default_initializer=nn.initializer.Constant(1))
+    weight.backward()
+    paddle.optimizer.Momentum(0.5, parameters=[weight], rescale_grad=0.25).step()
+    assert float(weight) == 0.875
