@@ -1,6 +1,22 @@
 """PaddlePaddle's API on JAX."""
 
-from paddlejax import autograd, device, errors, inference, io, nn, optimizer, regularizer, static, utils, version
+from math import e, inf, nan, pi
+
+from paddlejax import (
+    autograd,
+    compat,
+    device,
+    errors,
+    inference,
+    io,
+    linalg,
+    nn,
+    optimizer,
+    regularizer,
+    static,
+    utils,
+    version,
+)
 from paddlejax._alias import install_as_paddle
 from paddlejax._release import PADDLE_RELEASE
 from paddlejax.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
@@ -17,9 +33,11 @@ from paddlejax.device._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, set_de
 from paddlejax.eager.dtypes import dtype, get_default_dtype, set_default_dtype
 from paddlejax.eager.dtypes import paddle_dtype as _paddle_dtype
 from paddlejax.eager.graph_mode import disable_static, in_dynamic_mode
+from paddlejax.eager.limits import finfo, iinfo
 from paddlejax.eager.tensor import Size, Tensor
 from paddlejax.engine.report import compile_report
 from paddlejax.io._checkpoints import load, save
+from paddlejax.linalg import cdist, cholesky, dist, eigvalsh, inverse, matrix_transpose, norm
 from paddlejax.nn._param_attr import ParamAttr, create_parameter
 from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 from paddlejax.tensor import *
@@ -27,6 +45,7 @@ from paddlejax.utils.dlpack import from_dlpack, to_dlpack
 
 __version__ = PADDLE_RELEASE  # Libraries parse this to choose their code path.
 
+newaxis = None
 bool, uint8, int8, int16, int32, int64 = map(_paddle_dtype, ("bool", "uint8", "int8", "int16", "int32", "int64"))
 float16, bfloat16, float32, float64 = map(_paddle_dtype, ("float16", "bfloat16", "float32", "float64"))
 complex64, complex128 = map(_paddle_dtype, ("complex64", "complex128"))

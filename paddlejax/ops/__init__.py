@@ -7,6 +7,7 @@ from paddlejax.ops import (
     convolution,
     creation,
     decoding,
+    decompositions,
     dense,
     diagonals,
     elementwise,

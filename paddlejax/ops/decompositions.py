@@ -1,0 +1,129 @@
+"""Factorisations of matrices, and what is computed from them. Leading axes are a batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import jax.scipy.linalg
+from jax import lax
+
+from paddlejax.ops.declaration import Array, Scalar
+from paddlejax.ops.registry import kernel
+
+
+def _check_matrix(x: Array, **_: Any) -> None:
+    if x.ndim < 2:
+        raise ValueError(f"expected at least 2 axes, got shape {list(x.shape)}")
+
+
+def _check_square(x: Array, **_: Any) -> None:
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise ValueError(f"expected square matrices, got shape {list(x.shape)}")
+
+
+def _check_cholesky(x: Array, **_: Any) -> None:
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise AssertionError(f"cholesky needs square matrices, got shape {list(x.shape)}")
+
+
+def _check_eigh(x: Array, UPLO: str, **_: Any) -> None:
+    _check_square(x)
+    if UPLO not in ("L", "U"):
+        raise ValueError(f'UPLO must be "L" or "U", got {UPLO!r}')
+
+
+def _mirrored(x: Array, upper: bool) -> Array:
+    """The Hermitian matrix with one triangle of `x`. Its gradient goes to both triangles."""
+    full = jnp.triu(x) + jnp.triu(x, 1).mT.conj() if upper else jnp.tril(x) + jnp.tril(x, -1).mT.conj()
+    return lax.stop_gradient(full) + (x - lax.stop_gradient(x))
+
+
+@kernel(check=_check_cholesky)
+def _cholesky(x: Array, *, upper: bool) -> Array:
+    return jnp.linalg.cholesky(_mirrored(x, upper), upper=upper)
+
+
+@kernel(check=_check_eigh)
+def _eigh(x: Array, *, UPLO: str) -> tuple[Array, Array]:
+    return jnp.linalg.eigh(_mirrored(x, UPLO == "U"))
+
+
+@kernel(check=_check_square)
+def _of_square(x: Array, *, function: str) -> Array:
+    return jax.scipy.linalg.expm(x) if function == "expm" else getattr(jnp.linalg, function)(x)
+
+
+@kernel(check=_check_square)
+def _eig(x: Array) -> tuple[Array, Array]:
+    return jnp.linalg.eig(x)
+
+
+@kernel(check=_check_square)
+def _slogdet(x: Array) -> tuple[Array, Array]:
+    return jnp.linalg.slogdet(x)
+
+
+@kernel(check=_check_square)
+def _matrix_power(x: Array, *, n: int) -> Array:
+    return jnp.linalg.matrix_power(x, n)
+
+
+@kernel(check=_check_matrix)
+def _svd(x: Array, *, full_matrices: bool) -> tuple[Array, Array, Array]:
+    return jnp.linalg.svd(x, full_matrices)
+
+
+@kernel(check=_check_matrix)
+def _svdvals(x: Array, *, hermitian: bool = False) -> Array:
+    return jnp.linalg.svd(_mirrored(x, False) if hermitian else x, compute_uv=False, hermitian=hermitian)
+
+
+@kernel(check=_check_matrix)
+def _qr(x: Array, *, mode: str) -> tuple[Array, Array]:
+    return jnp.linalg.qr(x, mode)
+
+
+@kernel(check=_check_matrix)
+def _pinv(x: Array, *, rcond: Scalar, hermitian: bool) -> Array:
+    return jnp.linalg.pinv(_mirrored(x, False) if hermitian else x, rcond.astype(x.real.dtype), hermitian)
+
+
+@kernel(check=_check_matrix)
+def _lu(x: Array) -> tuple[Array, Array, Array]:
+    packed, pivots, _ = lax.linalg.lu(x)
+    zeros = jnp.diagonal(packed, 0, -2, -1) == 0
+    return packed, pivots + 1, jnp.where(zeros.any(-1), zeros.argmax(-1) + 1, 0).astype("int32")
+
+
+@kernel(check=_check_matrix)
+def _lu_unpack(x: Array, pivots: Array) -> tuple[Array, Array, Array]:
+    rows, k = x.shape[-2], min(x.shape[-2:])
+    order = lax.linalg.lu_pivots_to_permutation(pivots.astype("int32") - 1, rows)
+    permutation = (order[..., None, :] == jnp.arange(rows)[:, None]).astype(x.dtype)
+    return permutation, jnp.tril(x, -1)[..., :k] + jnp.eye(rows, k, dtype=x.dtype), jnp.triu(x)[..., :k, :]
+
+
+@kernel(check=_check_square)
+def _solve(x: Array, y: Array) -> Array:
+    if y.ndim == 1 or y.shape == x.shape[:-1]:
+        return jnp.linalg.solve(x, y[..., None])[..., 0]
+    return jnp.linalg.solve(x, y)
+
+
+@kernel(check=_check_square)
+def _triangular_solve(x: Array, y: Array, *, upper: bool, transpose: bool, unit: bool) -> Array:
+    _check_matrix(y)
+    batch = jnp.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    x, y = (jnp.broadcast_to(each, batch + each.shape[-2:]) for each in (x, y))
+    return lax.linalg.triangular_solve(x, y, left_side=True, lower=not upper, transpose_a=transpose, unit_diagonal=unit)
+
+
+@kernel(check=_check_matrix)
+def _householder_product(x: Array, tau: Array) -> Array:
+    rows = x.shape[-2]
+    vectors, result = jnp.tril(x, -1) + jnp.eye(*x.shape[-2:], dtype=x.dtype), jnp.eye(rows, dtype=x.dtype)
+    for column in range(tau.shape[-1]):
+        v = vectors[..., column, None]
+        result = result - tau[..., column, None, None] * (result @ v) @ v.mT.conj()
+    return result
