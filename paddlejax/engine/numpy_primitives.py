@@ -127,6 +127,17 @@ def _reduce_window(combine: Any, fill: float) -> Callable[..., Any]:
     return rule
 
 
+def _scatter_to_maxima(source: Array, x: Array, *, select_prim: Any, window_dimensions: Any, **p: Any) -> Any:
+    """The gradient of max pooling: each of `source` goes to the first maximum of its window."""
+    if select_prim is not lax.ge_p or x.dtype.kind != "f" or not x.size:
+        return NotImplemented
+    geometry = window_dimensions, p["window_strides"], p["padding"], [1] * x.ndim, [1] * x.ndim
+    values = _windows(x, -np.inf, *geometry).reshape(source.size, -1)
+    places = _windows(np.arange(x.size).reshape(x.shape), x.size, *geometry).reshape(source.size, -1)
+    chosen = places[np.arange(source.size), values.argmax(1)]
+    return np.bincount(chosen, source.ravel(), x.size + 1)[:-1].astype(x.dtype).reshape(x.shape)
+
+
 def _addresses(shape: Any, indices: Array, sizes: Any, mapped: Any, batching: Any, paired: Any) -> tuple[Any, Array]:
     """For a gather or scatter: the clamped start of each window along every indexed axis, and which were in range."""
     starts, inside = {}, np.ones(indices.shape[:-1], bool)
@@ -208,13 +219,14 @@ def _reducer(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 _UFUNCS = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh exp exp2 expm1 floor log log1p log2 pow sign
     sin sinh sqrt square tan tanh sub:subtract mul:multiply neg:negative max:maximum min:minimum rem:fmod eq:equal
     ne:not_equal lt:less le:less_equal gt:greater ge:greater_equal and:bitwise_and or:bitwise_or xor:bitwise_xor
-    not:invert is_finite:isfinite"""
+    shift_right_arithmetic:right_shift not:invert is_finite:isfinite"""
 
 _RULES: dict[str, Callable[..., Any]] = {
     **{row.split(":")[0]: _plain(getattr(np, row.split(":")[-1])) for row in _UFUNCS.split()},
     **dict.fromkeys(["convert_element_type", "copy", "stop_gradient"], _plain(lambda x: x)),  # `evaluate` casts.
     "optimization_barrier": lambda *operands: operands,
     "add_any": _plain(np.add),
+    "shift_right_logical": _plain(lambda x, by: x.view(f"u{x.itemsize}") >> by.view(f"u{by.itemsize}")),
     **{f"reduce_{name}": _reducer(getattr(np, name)) for name in ("sum", "prod", "max", "min")},
     "reduce_and": _reducer(np.bitwise_and.reduce),
     "reduce_or": _reducer(np.bitwise_or.reduce),
@@ -258,6 +270,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "dot_general": _dot,
     "conv_general_dilated": _convolve,
     "reduce_window_sum": _reduce_window(np.add, 0),
+    "select_and_scatter_add": _scatter_to_maxima,
     "reduce_window_max": _reduce_window(np.maximum, -np.inf),
     "scan": _scan,
 }

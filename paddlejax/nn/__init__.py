@@ -3,6 +3,7 @@
 from paddlejax.eager.parameter import Parameter
 from paddlejax.nn import functional, initializer, layer, utils
 from paddlejax.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
+from paddlejax.nn.decode import BeamSearchDecoder, dynamic_decode
 from paddlejax.nn.layer import *
 from paddlejax.nn.utils import spectral_norm
 

@@ -87,4 +87,4 @@ def create_parameter(
 ) -> Parameter:
     """A parameter outside any layer. Without an initializer a bias is zero, and a weight Xavier uniform."""
     owner, attr = name or unique_name.generate("create_parameter"), ParamAttr(name) if attr is None else attr
-    return new_parameter(owner, shape, attr, dtype, is_bias, default_initializer)  # type: ignore[no-any-return]
+    return new_parameter(owner, shape, attr, dtype, is_bias, default_initializer)

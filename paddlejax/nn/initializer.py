@@ -218,7 +218,8 @@ class Dirac(Initializer):
             raise AssertionError(f"Dirac needs a filter whose outputs divide by {self._groups}, got {list(shape)}")
         values = np.zeros(shape, dtype)
         identity = np.eye(shape[0] // self._groups, shape[1])
-        values[(..., *(size // 2 for size in shape[2:]))] = np.tile(identity, (self._groups, 1))
+        centre: Any = (..., *(size // 2 for size in shape[2:]))
+        values[centre] = np.tile(identity, (self._groups, 1))
         return values
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from paddlejax import tensor as T
 from paddlejax.core.errors import InvalidArgument
@@ -127,7 +128,8 @@ def remove_weight_norm(layer: Layer, name: str = "weight") -> Layer:
     return layer
 
 
-class _SpectralNorm(NamedTuple):
+@dataclass
+class _SpectralNorm:
     """The hook that divides a weight by its largest singular value."""
 
     name: str

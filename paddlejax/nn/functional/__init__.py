@@ -1,6 +1,7 @@
 """The functions behind the layers."""
 
 import inspect as _inspect
+import sys as _sys
 
 from paddlejax.nn.functional._attention import *
 from paddlejax.nn.functional.activation import *
@@ -13,10 +14,7 @@ from paddlejax.nn.functional.pooling import *
 from paddlejax.nn.functional.vision import *
 from paddlejax.tensor._exports import with_aliases as _with_aliases
 
-globals().update(
-    {
-        name: _with_aliases(each)
-        for name, each in list(globals().items())
-        if name[0] != "_" and _inspect.isfunction(each)
-    }
-)
+for _name, _function in list(globals().items()):
+    if _name[0] != "_" and _inspect.isfunction(_function) and _function.__module__.startswith(__name__):
+        globals()[_name] = _with_aliases(_function)
+        setattr(_sys.modules[_function.__module__], _name, globals()[_name])  # Where pickle looks for it.

@@ -48,7 +48,6 @@ def scaled_dot_product_attention(
         key, value = key.repeat_interleave(sharing, 2), value.repeat_interleave(sharing, 2)
     query, key, value = (call("transpose", each, perm=(0, 2, 1, 3)) for each in (query, key, value))
     if attn_mask is not None:
-        attn_mask = attn_mask[:, None] if attn_mask.ndim == 3 else attn_mask
         is_bool = attn_mask._dtype == np.bool_
         attn_mask = call("log", cast(attn_mask, query._dtype)) if is_bool else cast(attn_mask, query._dtype)
     if is_causal:

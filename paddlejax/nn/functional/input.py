@@ -12,7 +12,7 @@ from paddlejax.eager.modes import no_grad
 from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._operands import cast
 
-__all__ = ["embedding", "embedding_renorm_", "one_hot", "sequence_mask"]
+__all__ = ["embedding", "embedding_renorm_", "gather_tree", "one_hot", "sequence_mask"]
 
 
 def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
@@ -63,3 +63,16 @@ def sequence_mask(x: Tensor, maxlen: Any = None, dtype: Any = "int64", name: str
     """For each length in `x`, that many ones and then zeros, on a new last axis of `maxlen` or the largest length."""
     steps = T.arange(int(x.max() if maxlen is None else maxlen), dtype=x.dtype)
     return cast(steps < x.unsqueeze(-1), numpy_dtype(dtype))
+
+
+def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
+    """Whole sequences from a beam search's [time, batch, beam] ids, following `parents` back from the last step."""
+    if ids.ndim != 3 or ids._shape != parents._shape:
+        raise InvalidArgument(
+            f"expected two tensors of one 3-D shape, got {list(ids._shape)} and {list(parents._shape)}"
+        )
+    beams, steps = T.arange(ids._shape[2], dtype=parents.dtype).expand(ids._shape[1:]), []
+    for step in reversed(range(ids._shape[0])):
+        steps.append(ids[step].take_along_axis(beams, 1))
+        beams = parents[step].take_along_axis(beams, 1)
+    return T.stack(steps[::-1])

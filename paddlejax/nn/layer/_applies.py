@@ -65,6 +65,6 @@ class Applies(Layer):
 
         __init__.__signature__ = signature  # type: ignore[attr-defined]
         for method in (__init__, forward, extra_repr):
-            if method.__name__ not in vars(cls):
+            if getattr(cls, method.__name__) is getattr(Layer, method.__name__):
                 setattr(cls, method.__name__, method)
         cls.__doc__ = cls.__doc__ or f"`{function.__name__}` as a layer. {inspect.getdoc(function)}"

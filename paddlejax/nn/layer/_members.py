@@ -30,7 +30,7 @@ class Members(OrderedDict[str, Any]):
             del vars(layer)[name]
         super().__delitem__(name)
 
-    def pop(self, name: str, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, name: str, *default: Any) -> Any:
         if name not in self:
             return super().pop(name, *default)
         value = self[name]

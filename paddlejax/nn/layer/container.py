@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from paddlejax.core.errors import InvalidArgument
@@ -27,6 +27,8 @@ class _Container(Layer):
 
 
 class _List(_Container):
+    __init__: Callable[..., None]
+
     def _key(self, index: Any) -> Any:
         if isinstance(index, str):
             return index

@@ -420,14 +420,15 @@ class Layer:
             if isinstance(layer, excluded):
                 continue
             layer._dtype = wanted.name
-            for tensor in layer.parameters(False) + layer.buffers(False):
+            buffers = [each for each in layer.buffers(False) if each._dtype.kind in "fV"]
+            for tensor in [*layer.parameters(False), *buffers]:
                 if tensor._dtype != wanted and (tensor._dtype.kind in "fV" or not floats_only):
                     for each in [tensor] if tensor._grad is None else [tensor, tensor._grad]:
                         each._store(new_tensor(np.asarray(each._value().numpy()), wanted)._value())
         return self
 
     def astype(self, dtype: Any = None) -> Self:
-        """Convert every parameter, gradient and buffer in place."""
+        """Convert every parameter, gradient and floating-point buffer in place."""
         if dtype not in _SPELLINGS:
             raise InvalidArgument(f"{dtype!r} is not a dtype")
         return self._convert(dtype, floats_only=False)
