@@ -39,6 +39,7 @@ from paddlejax.engine.report import compile_report
 from paddlejax.io._checkpoints import load, save
 from paddlejax.linalg import cdist, cholesky, dist, eigvalsh, inverse, matrix_transpose, norm
 from paddlejax.nn._param_attr import ParamAttr, create_parameter
+from paddlejax.nn.functional.loss import pdist
 from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 from paddlejax.tensor import *
 from paddlejax.utils.dlpack import from_dlpack, to_dlpack

@@ -17,7 +17,12 @@ def _axes(x: Array, axis: IntArray) -> tuple[int, ...] | None:
     return tuple(sorted({resolve_axis(each, x.ndim) for each in axis})) if axis and x.ndim else None
 
 
-@kernel
+def _check_sum(x: Array, *, axis: IntArray, **_: object) -> None:
+    if len({resolve_axis(each, x.ndim) for each in axis}) < len(axis):
+        raise ValueError(f"an axis is named twice in {list(axis)}")
+
+
+@kernel(check=_check_sum)
 def sum(x: Array, *, axis: IntArray = (), dtype: DType = None, keepdim: bool = False, xp: Namespace = jnp) -> Array:
     if dtype is None:
         dtype = int if x.dtype.name in ("bool", "int32") else x.dtype

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy import special
 
+from paddlejax.core.errors import PreconditionNotMet
 from paddlejax.ops.axes import is_inexact, number_like
 from paddlejax.ops.declaration import Array, Double, Namespace, Scalar
 from paddlejax.ops.elementwise import _binary, _unary
@@ -77,7 +78,7 @@ def _check_isclose(x: Array, y: Array, **_: Any) -> None:
     if x.dtype != y.dtype:
         raise ValueError(f"x and y must have one dtype, got {x.dtype} and {y.dtype}")
     if x.shape != y.shape:
-        raise ValueError(f"x and y must have one shape, got {list(x.shape)} and {list(y.shape)}")
+        raise PreconditionNotMet(f"x and y must have one shape, got {list(x.shape)} and {list(y.shape)}")
 
 
 @kernel(check=_check_isclose, elementwise=True)
