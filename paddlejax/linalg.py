@@ -295,7 +295,7 @@ def cov(
     aweights: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The covariances of the rows, or columns. `fweights` repeat observations, and `aweights` say how much they count."""
+    """The covariances of the rows, or columns. `fweights` repeat observations, and `aweights` weigh them."""
     if x.ndim not in (1, 2):
         raise InvalidArgument(f"cov needs a vector or a matrix, got shape {list(x._shape)}")
     x = x.unsqueeze(0) if x.ndim == 1 else x if rowvar else x.mT

@@ -7,7 +7,7 @@ import math
 import jax.numpy as jnp
 
 from paddlejax.ops.axes import number_like, resolve_axis
-from paddlejax.ops.declaration import Array, Arrays, Namespace, Scalar
+from paddlejax.ops.declaration import Array, Arrays, Ints, Namespace, Scalar
 from paddlejax.ops.registry import kernel
 
 
@@ -81,3 +81,16 @@ def _add_product(
 def _einsum(operands: Arrays, *, equation: str, xp: Namespace = jnp) -> Array:
     dtype = jnp.result_type(*[each.dtype for each in operands])
     return xp.einsum(equation, *[each.astype(dtype) for each in operands], optimize="greedy")
+
+
+@kernel
+def _tensordot(x: Array, y: Array, *, left: Ints, right: Ints, xp: Namespace = jnp) -> Array:
+    for a, b in zip(left, right):
+        if 1 in (x.shape[a], y.shape[b]):  # It broadcasts.
+            x, y = x.sum(a, x.dtype, keepdims=True), y.sum(b, y.dtype, keepdims=True)
+    return xp.tensordot(x, y, (left, right))
+
+
+@kernel
+def _vander(x: Array, *, n: int | None, increasing: bool) -> Array:
+    return jnp.vander(x, n, increasing)

@@ -14,9 +14,9 @@ from paddlejax.ops.declaration import Array, Double, Namespace, Scalar
 from paddlejax.ops.elementwise import _binary, _unary
 from paddlejax.ops.registry import kernel
 
-for _row in "_negative _conj _real _imag _angle _signbit _sinc".split():
+for _row in ["_negative", "_conj", "_real", "_imag", "_angle", "_signbit", "_sinc"]:
     kernel(_unary(_row[1:]), names=_row, elementwise=True)
-for _row in "_arctan2 _copysign _hypot _logaddexp _nextafter _gcd _lcm".split():
+for _row in ["_arctan2", "_copysign", "_hypot", "_logaddexp", "_nextafter", "_gcd", "_lcm"]:
     kernel(_binary(_row[1:]), names=_row, elementwise=True)
 
 
@@ -66,6 +66,11 @@ def _shift(x: Array, y: Array, *, left: bool, arithmetic: bool, xp: Namespace = 
         return x << y if left else x >> y
     unsigned = f"uint{8 * x.dtype.itemsize}"
     return (x.astype(unsigned) >> y.astype(unsigned)).astype(x.dtype)
+
+
+@kernel(elementwise=True)
+def _complex(real: Array, imag: Array) -> Array:
+    return lax.complex(*jnp.broadcast_arrays(real, imag))
 
 
 @kernel

@@ -7,7 +7,7 @@ import math
 import jax.numpy as jnp
 from jax import lax
 
-from paddlejax.ops.axes import number_like, resolve_axis
+from paddlejax.ops.axes import is_inexact, number_like, resolve_axis
 from paddlejax.ops.declaration import Array, Double, IntArray, Namespace, Scalar
 from paddlejax.ops.elementwise import abs as magnitude
 from paddlejax.ops.reduction import _axes
@@ -74,6 +74,10 @@ def _median(
     values = xp.take_along_axis(rows, low, 1)
     if average:
         values = (values + xp.take_along_axis(rows, high, 1)) / 2
+    if xp is jnp and is_inexact(x) and (not axis or x.ndim < 2):  # Over a whole tensor, ties share the gradient.
+        ties = (rows == values) & jnp.isfinite(rows)
+        shared = jnp.where(ties, rows - lax.stop_gradient(rows), 0).sum() / jnp.maximum(ties.sum(), 1).astype(x.dtype)
+        values = jnp.where(ties.any(), lax.stop_gradient(values) + shared, values)
     return values.reshape(shape), low.reshape(shape).astype(int)
 
 

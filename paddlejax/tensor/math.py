@@ -219,6 +219,33 @@ def frexp(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
     return call("_frexp", x)
 
 
+def complex(real: Tensor, imag: Tensor, name: str | None = None) -> Tensor:
+    """Complex numbers from their parts."""
+    return call("_complex", *promote(real, imag))
+
+
+def polar(abs: Tensor, angle: Tensor, name: str | None = None) -> Tensor:
+    """Complex numbers from their sizes and angles."""
+    return complex(abs * cos(angle), abs * sin(angle))
+
+
+def as_complex(x: Tensor, name: str | None = None) -> Tensor:
+    """Complex numbers from pairs along the last axis."""
+    if x._shape[-1:] != (2,):
+        raise InvalidArgument(f"as_complex needs a last axis of size 2, got shape {list(x._shape)}")
+    return complex(x[..., 0], x[..., 1])
+
+
+def as_real(x: Tensor, name: str | None = None) -> Tensor:
+    """The parts of complex numbers, along a new last axis."""
+    return call("stack", [real(x), imag(x)], axis=-1)
+
+
+def broadcast_shapes(*shapes: Sequence[int]) -> list[int]:
+    """The shape that all of these broadcast to."""
+    return list(np.broadcast_shapes(*map(tuple, shapes)))
+
+
 def lerp(x: Tensor, y: Tensor, weight: Any, name: str | None = None) -> Tensor:
     """The point at `weight` on the way from `x` to `y`."""
     return x + (y - x) * weight

@@ -86,6 +86,24 @@ def baddbmm(
     return call("_add_product", input, x, y, beta=beta, alpha=alpha, rank=3)
 
 
+def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> Tensor:
+    """Sum products over the last `axes` of `x` and the first of `y`, or over one list of axes, or a list for each."""
+    axes = axes.tolist() if isinstance(axes, Tensor) else axes
+    if isinstance(axes, int):
+        left, right = list(range(x.ndim - axes, x.ndim)), list(range(axes))
+    elif axes and not isinstance(axes[0], int):
+        left, right = list(axes[0]), list(axes[-1])
+        left, right = left + right[len(left) :], right + left[len(right) :]  # The shorter follows the longer.
+    else:
+        left = right = list(axes)
+    return call("_tensordot", *promote(x, y), left=left, right=right)
+
+
+def vander(x: Tensor, n: int | None = None, increasing: bool = False, name: str | None = None) -> Tensor:
+    """The matrix whose columns are the first `n` powers of a vector, by default falling."""
+    return call("_vander", x, n=n, increasing=increasing)
+
+
 def einsum(equation: str, *operands: Any) -> Tensor:
     """Sum products of the operands over the axes that `equation` names, in Einstein's notation."""
     tensors = list(operands[0] if len(operands) == 1 and isinstance(operands[0], (list, tuple)) else operands)

@@ -246,7 +246,7 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, name:
     counts = np.bincount(values, minlength=minlength)
     if weights is None:
         return new_tensor(counts, "int64")
-    return call("_sum_by_bin", x, _as(weights, "int64" if weights._dtype.kind in "biu" else None), size=len(counts))
+    return call("_sum_by_bin", x, _as(weights, "float64" if weights._dtype.kind in "biu" else None), size=len(counts))
 
 
 def _bounds(x: Tensor, low: float, high: float) -> tuple[float, float]:
