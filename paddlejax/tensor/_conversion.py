@@ -72,8 +72,8 @@ for _name, _dtype in [*_SHORTHANDS.items(), *[(each, each) for each in (*_SHORTH
     _attach(_name, (lambda dtype: lambda self: cast(self, dtype))(_dtype), f"This tensor in {_dtype}.")
 
 
-@method
-@property  # type: ignore[misc]
+@method  # type: ignore[prop-decorator]
+@property
 def place(self: Tensor) -> Place:
     """JAX's default device."""
     return current_place()
@@ -231,7 +231,7 @@ def fill_(x: Tensor, value: Any) -> Tensor:
 @method
 def zero_(x: Tensor) -> Tensor:
     """Set every element to zero."""
-    return fill_(x, 0)  # type: ignore[no-any-return]
+    return fill_(x, 0)
 
 
 Tensor.data = property(  # type: ignore[attr-defined]
@@ -264,7 +264,7 @@ def shape(input: Tensor) -> Tensor:
 
 def rank(input: Tensor) -> Tensor:
     """The number of axes, as a 0-D tensor."""
-    return from_array(np.array(input.ndim, np.int64))
+    return from_array(np.array(input.ndim, np.int32))
 
 
 def is_empty(x: Tensor, name: str | None = None) -> Tensor:

@@ -45,7 +45,9 @@ class _Index:
         items = list(map(_item, index)) if isinstance(index, tuple) else [_item(index)]
         spare = len(shape) - sum(map(_width, items))
         if spare < 0 or sum([item is Ellipsis for item in items]) > 1:
-            raise InvalidArgument(f"too many indices, or more than one ..., for a tensor of shape {list(shape)}")
+            raise (OutOfRange if spare < 0 else InvalidArgument)(
+                f"too many indices, or more than one ..., for a tensor of shape {list(shape)}"
+            )
         self.ranges: list[tuple[int, int, int, int]] = []  # Axis, start, end and step.
         self.dropped: list[int] = []
         self.added: list[int] = []
@@ -78,7 +80,10 @@ class _Index:
     def _cut(self, axis: int, size: int, part: slice) -> None:
         if part.start is None and part.stop is None and part.step is None:
             return
-        taken = range(size)[part]
+        try:
+            taken = range(size)[part]
+        except (TypeError, ValueError) as error:
+            raise InvalidArgument(str(error)) from None
         if not taken:
             self.ranges.append((axis, 0, 0, 1))
         elif taken != range(size):
@@ -156,7 +161,7 @@ def updated(x: Tensor, index: Any, value: Any) -> Tensor:
         value = call("expand", _fitted(value, tuple(wide)), shape=wide)
     value = call("squeeze", value, axis=parsed.added) if parsed.added else _fitted(value, shape)
     if parsed.arrays and not parsed.ranges:
-        return value  # type: ignore[no-any-return]
+        return value
     axes, starts, ends, steps = zip(*parsed.ranges) if parsed.ranges else ((), (), (), ())
     position = {"starts": starts, "ends": ends, "steps": steps, "axes": axes, "decrease_axes": parsed.dropped}
     return call("set_value_with_tensor", x, value, **position)

@@ -52,6 +52,8 @@ def new_tensor(data: Any, dtype: Any = None) -> Tensor:
         except ValueError as error:
             raise InvalidArgument(f"the nested lists do not form a tensor: {error}") from None
         natural = number_dtype(_CATEGORY[array.dtype.kind]) if array.dtype.kind in "fc" else array.dtype
+        if isinstance(data, (list, tuple)) and data and isinstance(data[0], Tensor):
+            return new_tensor(array, wanted)
     else:
         raise InvalidType(f"a Tensor is made from numbers, lists, arrays or Tensors, not from {type(data).__name__}")
     if natural not in DTYPES:

@@ -59,11 +59,11 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """A copy of a tensor, array, list or number, which gradients pass through. It goes into `output` if given."""
     if isinstance(x, (list, tuple)) and x and all(isinstance(each, Tensor) for each in x):
         x = call("stack", x)
-    source = x if isinstance(x, Tensor) else new_tensor([x] if np.isscalar(x) else x)
+    source = x if isinstance(x, Tensor) else new_tensor(np.asarray([x] if np.isscalar(x) else x))
     if output is not None and source.stop_gradient:  # A parameter stays one.
         output._store(source._value())
         return output
-    return write_out(call("assign", source), output)  # type: ignore[no-any-return]
+    return write_out(call("assign", source), output)
 
 
 def clone(x: Tensor, name: str | None = None) -> Tensor:
@@ -137,7 +137,7 @@ def new_full(self: Tensor, size: Any, fill_value: Any, *, dtype: Any = None) -> 
 
 def _new_filled(name: str, value: int) -> None:
     def new(self: Tensor, size: Any, *, dtype: Any = None) -> Tensor:
-        return new_full(self, size, value, dtype=dtype)  # type: ignore[no-any-return]
+        return new_full(self, size, value, dtype=dtype)
 
     new.__name__, new.__doc__ = f"new_{name}", f"`{name}`, by default in this tensor's dtype."
     method(spread(1)(creates(new)))
@@ -170,7 +170,7 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, na
 
 
 def _evenly(start: Any, stop: Any, num: Any) -> np.ndarray:
-    return np.linspace(number(start), number(stop), int(number(num)))  # type: ignore[no-any-return]
+    return np.linspace(number(start), number(stop), int(number(num)))
 
 
 @creates

@@ -285,7 +285,8 @@ def shard_index(input: Tensor, index_num: int, nshards: int, shard_id: int, igno
 
 
 take_along_dim = take_along_axis
-index_add_, index_fill_, index_put_, masked_fill_, masked_scatter_, scatter_, scatter_add_ = map(
-    in_place, (index_add, index_fill, index_put, masked_fill, masked_scatter, scatter, scatter_add)
+_WITH_TWINS: list[Any] = [index_add, index_fill, index_put, masked_fill, masked_scatter, scatter, scatter_add]
+index_add_, index_fill_, index_put_, masked_fill_, masked_scatter_, scatter_, scatter_add_ = (
+    in_place(each) for each in _WITH_TWINS
 )
 method(in_place(put_along_axis))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import view
+from paddlejax.eager.views import assign_in_place, view
 from paddlejax.tensor._arguments import axis_of, integers, spread
 from paddlejax.tensor._exports import in_place, method
 from paddlejax.tensor._operands import as_tensor
@@ -119,18 +120,18 @@ def t(input: Tensor, name: str | None = None) -> Tensor:
     """The transpose of a matrix. A vector or a number stays as it is."""
     if input.ndim > 2:
         raise InvalidArgument(f"t takes at most 2 axes, got shape {list(input._shape)}; use transpose")
-    return input.T  # type: ignore[no-any-return]
+    return input.T
 
 
-@method
-@property  # type: ignore[misc]
+@method  # type: ignore[prop-decorator]
+@property
 def T(self: Tensor) -> Tensor:
     """A view with all axes reversed."""
     return self if self.ndim < 2 else view("transpose", self, perm=range(self.ndim)[::-1])
 
 
-@method
-@property  # type: ignore[misc]
+@method  # type: ignore[prop-decorator]
+@property
 def mT(self: Tensor) -> Tensor:
     """A view with the last two axes exchanged."""
     return swapaxes(self, -2, -1)
@@ -291,10 +292,27 @@ def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
     return call("unstack", x, axis=axis, num=num or 0) if x._shape[axis_of(x, axis)] else []
 
 
+def _viewing_in_place(function: Any) -> Any:
+    """The twin that turns its argument into the view. The storage does not change, so other views keep their values."""
+
+    @functools.wraps(in_place(function))
+    def twin(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if (result := function(x, *args, **kwargs)) is not x:
+            x._view, shared = None, x._view
+            try:
+                assign_in_place(x, result)
+                shared = result._view
+            finally:
+                x._view = shared
+        return x
+
+    return twin
+
+
 cat = concatenate = concat
 broadcast_to, reverse, row_stack, swapdims = expand, flip, vstack, swapaxes
-reshape_, flatten_, squeeze_, unsqueeze_, transpose_, t_ = (
-    in_place(each, reshapes=True) for each in (reshape, flatten, squeeze, unsqueeze, transpose, t)
+reshape_, flatten_, squeeze_, unsqueeze_, transpose_, t_ = map(
+    _viewing_in_place, (reshape, flatten, squeeze, unsqueeze, transpose, t)
 )
 for _function in (concat, stack, broadcast_tensors):  # Methods in Paddle too, which join the rows.
     method(_function)

@@ -29,7 +29,7 @@ manual_seed, get_cuda_rng_state, set_cuda_rng_state = seed, get_rng_state, set_r
 
 @creates
 def uniform(
-    shape: Any, dtype: Any = None, min: Any = -1.0, max: Any = 1.0, seed: int = 0, name: str | None = None
+    shape: Any, dtype: Any = None, min: Any = 0.0, max: Any = 1.0, seed: int = 0, name: str | None = None
 ) -> Tensor:
     """Uniform in [`min`, `max`). A `seed` other than 0 gives the same numbers at each call."""
     return call("_uniform", *next_key(seed), shape=shape, dtype=float_dtype(dtype), min=min, max=max)
@@ -156,7 +156,7 @@ def _unit_like(x: Tensor) -> Tensor:
 
 
 @method
-def uniform_(x: Tensor, min: float = -1.0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
+def uniform_(x: Tensor, min: float = 0.0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
     """Fill `x` as `uniform` does."""
     return _refill(x, uniform(x._shape, x._dtype, min, max, seed))
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import numpy_dtype
 from paddlejax.eager.tensor import Tensor, from_array
@@ -149,13 +149,13 @@ def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
 
 def argwhere(input: Tensor) -> Tensor:
     """Another name for `nonzero`."""
-    return nonzero(input)  # type: ignore[no-any-return]
+    return nonzero(input)
 
 
 def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
     """A vector of the elements where `mask` holds. The two broadcast."""
     if mask._dtype.kind != "b":
-        raise InvalidType(f"the mask must be bool, got {mask._dtype}")
+        raise InvalidArgument(f"the mask must be bool, got {mask._dtype}")
     shape = np.broadcast_shapes(x._shape, mask._shape)
     positions = from_array(np.flatnonzero(np.broadcast_to(mask._value().numpy(), shape)))
     return call("_index", call("reshape", call("expand", x, shape=shape), shape=[-1]), [positions], axes=[0])

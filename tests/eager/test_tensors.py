@@ -1,0 +1,35 @@
+"""What Paddle gets wrong, or has no answer for."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import paddlejax as paddle
+
+
+@pytest.mark.parametrize(
+    "index", [np.s_[None, :, [0], 1:3], np.s_[None, [0], 1:], np.s_[:, [1], 0], np.s_[None, 1, 1:]]
+)
+def test_new_axes_and_arrays_together_follow_numpy(engine, index):
+    array = np.arange(24.0).reshape(2, 3, 4)
+    x = paddle.to_tensor(array)
+    np.testing.assert_array_equal(x[index].numpy(), array[index], strict=True)
+    x[index] = array[index] = -array[index]
+    np.testing.assert_array_equal(x.numpy(), array)
+
+
+def test_an_index_tensor_out_of_range_raises(engine):
+    with pytest.raises(IndexError, match="index"):
+        paddle.ones([3])[paddle.arange(2) + 2].numpy()
+
+
+def test_a_pickled_parameter_is_still_one():
+    weight = paddle.nn.Linear(2, 3).weight
+    copy = pickle.loads(pickle.dumps(weight))
+    assert (type(copy), copy.name, copy.trainable, copy.tolist()) == (type(weight), weight.name, True, weight.tolist())
+
+
+def test_pretrained_weights_are_refused():
+    with pytest.raises(NotImplementedError, match="pretrained"):
+        paddle.vision.models.resnet18(pretrained=True)
