@@ -4,17 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from paddlejax.core.errors import InvalidType
+from paddlejax.eager.dtypes import float_dtype
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor
+from paddlejax.utils import unique_name
 
 
 class Parameter(Tensor):
-    """A Tensor that a Layer lists and an optimizer updates. Make one with `create_parameter`."""
+    """A Tensor that a Layer lists and an optimizer updates. Make one from a Tensor, or with `create_parameter`."""
 
     persistable = True
     need_clip = True
     regularizer: Any = None
     is_distributed = False
+
+    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+        if data is not None and not isinstance(data, Tensor):
+            raise InvalidType(f"a Parameter is made from a Tensor, got {type(data).__name__}")
+        cell = Cell.of(np.zeros(0, float_dtype())) if data is None else data._value()
+        vars(self).update(vars(self._holding(cell, unique_name.generate("_eager_param_base"), requires_grad)))
 
     @classmethod
     def _holding(cls, cell: Cell, name: str, trainable: bool = True) -> Parameter:

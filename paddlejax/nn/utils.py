@@ -103,7 +103,7 @@ def _hook_key(layer: Layer, kind: type, name: str) -> int | None:
 
 
 def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Layer:
-    """Learn a weight as a direction `weight_v` and a length `weight_g` for each index of `dim`, or one for None or -1."""
+    """Learn a weight as a direction `weight_v` and lengths `weight_g`: one per index of `dim`, one for None or -1."""
     if _hook_key(layer, _WeightNorm, name) is not None:
         raise RuntimeError(f"{name} has weight_norm already")
     weight = layer._parameters[name]
