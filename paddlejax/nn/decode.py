@@ -87,7 +87,7 @@ class BeamSearchDecoder(Decoder):
         logits, cell_states = _map_nested(self._split, self.cell(*merged, **kwargs))
         logits = logits if self.output_fn is None else self.output_fn(logits)
         batch, _, vocabulary = logits._shape
-        only_end = T.not_equal(T.arange(vocabulary), self.end_token).astype(logits.dtype) * _IMPOSSIBLE
+        only_end = T.arange(vocabulary).not_equal(self.end_token).astype(logits.dtype) * _IMPOSSIBLE
         gains = T.where(states.finished[..., None], only_end, F.log_softmax(logits))
         scores, best = (states.log_probs[..., None] + gains).flatten(1).topk(self.beam_size)
         parents, ids, samples = best // vocabulary, best % vocabulary, T.arange(batch)[:, None]
