@@ -11,9 +11,10 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
-from paddlejax.tensor import cross, diagonal, matmul, vecdot
 from paddlejax.tensor._exports import export, with_aliases, write_out
 from paddlejax.tensor._operands import as_float, cast, new_tensor
+from paddlejax.tensor.diagonals import diagonal
+from paddlejax.tensor.products import cross, matmul, vecdot
 
 
 def _finite(result: Tensor, problem: str, *inputs: Tensor) -> Tensor:

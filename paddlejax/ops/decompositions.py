@@ -71,7 +71,7 @@ def _matrix_power(x: Array, *, n: int) -> Array:
 
 @kernel(check=_check_matrix)
 def _svd(x: Array, *, full_matrices: bool) -> tuple[Array, Array, Array]:
-    return jnp.linalg.svd(x, full_matrices)
+    return tuple(jnp.linalg.svd(x, full_matrices))
 
 
 @kernel(check=_check_matrix)
@@ -81,7 +81,7 @@ def _svdvals(x: Array, *, hermitian: bool = False) -> Array:
 
 @kernel(check=_check_matrix)
 def _qr(x: Array, *, mode: str) -> tuple[Array, Array]:
-    return jnp.linalg.qr(x, mode)
+    return tuple(jnp.linalg.qr(x, mode))
 
 
 @kernel(check=_check_matrix)
@@ -122,7 +122,7 @@ def _triangular_solve(x: Array, y: Array, *, upper: bool, transpose: bool, unit:
 @kernel(check=_check_matrix)
 def _householder_product(x: Array, tau: Array) -> Array:
     rows = x.shape[-2]
-    vectors, result = jnp.tril(x, -1) + jnp.eye(*x.shape[-2:], dtype=x.dtype), jnp.eye(rows, dtype=x.dtype)
+    vectors, result = jnp.tril(x, -1) + jnp.eye(rows, x.shape[-1], dtype=x.dtype), jnp.eye(rows, dtype=x.dtype)
     for column in range(tau.shape[-1]):
         v = vectors[..., column, None]
         result = result - tau[..., column, None, None] * (result @ v) @ v.mT.conj()

@@ -36,7 +36,11 @@ def _vector_norm(x: Array, *, p: float, axis: IntArray, keepdim: bool, xp: Names
     axes = _axes(x, axis)
     sizes = x if p == 2 and x.dtype.kind != "c" else magnitude(x, xp=xp)
     if math.isinf(p):
-        return xp.max(sizes, axes, keepdims=keepdim, initial=0) if p > 0 else xp.min(sizes, axes, keepdims=keepdim)
+        best = xp.max(sizes, axes, keepdims=True, initial=0) if p > 0 else xp.min(sizes, axes, keepdims=True)
+        if xp is jnp:  # Each tie gets the whole gradient.
+            zeros = jnp.where((sizes == best) & jnp.isfinite(best), sizes - lax.stop_gradient(sizes), 0)
+            best = lax.stop_gradient(best) + zeros.sum(axes, keepdims=True)
+        return best if keepdim else xp.squeeze(best, axes)
     if p in (0, 1):
         return xp.sum(sizes if p else (sizes != 0).astype(sizes.dtype), axes, keepdims=keepdim)
     wide = sizes.astype(jnp.promote_types(sizes.dtype, "float32"))
@@ -60,6 +64,13 @@ def _rows(x: Array, axis: IntArray, keepdim: bool, xp: Namespace) -> tuple[Array
     return xp.transpose(x, (*kept, *axes)).reshape(math.prod(shape), math.prod(x.shape[each] for each in axes)), shape
 
 
+def _shared_by_ties(rows: Array, chosen: Array) -> Array:
+    """`chosen`, with its gradient spread over the elements of its row that equal it."""
+    ties = (rows == chosen) & jnp.isfinite(rows)
+    zero = jnp.where(ties, rows - lax.stop_gradient(rows), 0).sum(1, keepdims=True)
+    return lax.stop_gradient(chosen) + zero / jnp.maximum(ties.sum(1, keepdims=True), 1).astype(rows.dtype)
+
+
 @kernel
 def _median(
     x: Array, *, axis: IntArray, keepdim: bool, average: bool, skip_nan: bool, xp: Namespace = jnp
@@ -71,13 +82,10 @@ def _median(
     if not skip_nan:
         first_nan = missing.argmax(1, keepdims=True)
         low, high = (xp.where(count < rows.shape[1], first_nan, each) for each in (low, high))
-    values = xp.take_along_axis(rows, low, 1)
-    if average:
-        values = (values + xp.take_along_axis(rows, high, 1)) / 2
-    if xp is jnp and is_inexact(x) and (not axis or x.ndim < 2):  # Over a whole tensor, ties share the gradient.
-        ties = (rows == values) & jnp.isfinite(rows)
-        shared = jnp.where(ties, rows - lax.stop_gradient(rows), 0).sum() / jnp.maximum(ties.sum(), 1).astype(x.dtype)
-        values = jnp.where(ties.any(), lax.stop_gradient(values) + shared, values)
+    values, upper = (xp.take_along_axis(rows, each, 1) for each in (low, high))
+    if xp is jnp and is_inexact(x) and (average or not axis):
+        values, upper = _shared_by_ties(rows, values), _shared_by_ties(rows, upper)
+    values = (values + upper) / 2 if average else values
     return values.reshape(shape), low.reshape(shape).astype(int)
 
 

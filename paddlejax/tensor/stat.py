@@ -66,7 +66,7 @@ def nansum(x: Tensor, axis: Any = None, dtype: Any = None, keepdim: bool = False
 
 def nanmean(x: Tensor, axis: Any = None, keepdim: bool = False, name: str | None = None) -> Tensor:
     """The mean of the elements that are not NaN."""
-    return nansum(x, axis, None, keepdim) / sum(x == x, axis, x._dtype, keepdim)
+    return nansum(x, axis, None, keepdim) / sum(~x.isnan(), axis, x._dtype, keepdim)
 
 
 def var(
@@ -250,7 +250,7 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, name:
 
 
 def _bounds(x: Tensor, low: float, high: float) -> tuple[float, float]:
-    if low == high and math.prod(x._shape):
+    if low == high and 0 not in x._shape:
         low, high = float(min(x)), float(max(x))
     if not (low <= high and math.isfinite(high - low)):
         raise InvalidArgument(f"a histogram needs a finite range that goes upwards, got [{low}, {high}]")

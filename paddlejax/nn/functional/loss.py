@@ -261,7 +261,7 @@ def hinge_embedding_loss(
     input: Tensor, label: Tensor, margin: float = 1.0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
     """`input` where the label is 1, and how far it falls short of `margin` where that is -1."""
-    return _reduce(_only(label == 1, input) + _only(label == -1, (margin - input).clip(min=0)), reduction)
+    return _reduce(_only(label.equal(1), input) + _only(label.equal(-1), (margin - input).clip(min=0)), reduction)
 
 
 def cosine_embedding_loss(
@@ -272,7 +272,7 @@ def cosine_embedding_loss(
     if input1.ndim > 2 or label.ndim != 1:
         raise InvalidArgument(f"expected 1-D or 2-D inputs and 1-D labels, got ranks {input1.ndim} and {label.ndim}")
     cosine = cosine_similarity(input1, input2, -1, 1e-11)
-    return _reduce(_only(label == 1, 1 - cosine) + _only(label == -1, (cosine - margin).clip(min=0)), reduction)
+    return _reduce(_only(label.equal(1), 1 - cosine) + _only(label.equal(-1), (cosine - margin).clip(min=0)), reduction)
 
 
 def soft_margin_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
@@ -300,7 +300,7 @@ def multi_margin_loss(
     """How far the label's score falls short of beating each other class by `margin`, to the power `p`."""
     label = label.reshape([-1])
     gaps = input + nll_loss(input, label, reduction="none").unsqueeze(1) + margin
-    others = label.unsqueeze(1) != np.arange(input._shape[1])
+    others = label.unsqueeze(1).not_equal(np.arange(input._shape[1]))
     return _reduce(_only(others, gaps.clip(min=0) ** p).mean(1), reduction, None if weight is None else weight[label])
 
 
