@@ -72,7 +72,7 @@ for _name, _dtype in [*_SHORTHANDS.items(), *[(each, each) for each in (*_SHORTH
     _attach(_name, (lambda dtype: lambda self: cast(self, dtype))(_dtype), f"This tensor in {_dtype}.")
 
 
-@method  # type: ignore[prop-decorator]
+@method  # type: ignore[misc, prop-decorator]
 @property
 def place(self: Tensor) -> Place:
     """JAX's default device."""

@@ -123,14 +123,14 @@ def t(input: Tensor, name: str | None = None) -> Tensor:
     return input.T
 
 
-@method  # type: ignore[prop-decorator]
+@method  # type: ignore[misc, prop-decorator]
 @property
 def T(self: Tensor) -> Tensor:
     """A view with all axes reversed."""
     return self if self.ndim < 2 else view("transpose", self, perm=range(self.ndim)[::-1])
 
 
-@method  # type: ignore[prop-decorator]
+@method  # type: ignore[misc, prop-decorator]
 @property
 def mT(self: Tensor) -> Tensor:
     """A view with the last two axes exchanged."""

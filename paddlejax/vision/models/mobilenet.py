@@ -17,7 +17,7 @@ __all__ = [
 
 
 def _unit(
-    inputs: int, outputs: int, size: int, activation: Any, stride: int = 1, groups: int = 1, **norm: float
+    inputs: int, outputs: int, size: int, activation: Any, stride: int = 1, groups: int = 1, **norm: Any
 ) -> nn.Layer:
     conv = nn.Conv2D(inputs, outputs, size, stride, size // 2, groups=groups, bias_attr=False)
     return nn.Sequential(conv, nn.BatchNorm2D(outputs, **norm), *([activation()] if activation else []))

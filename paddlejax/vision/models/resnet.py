@@ -112,7 +112,7 @@ class ResNet(nn.Layer):
         return self.fc(x.flatten(1)) if self.num_classes > 0 else x
 
 
-def _builder(name: str, depth: int, **fixed: int) -> Callable[..., ResNet]:
+def _builder(name: str, depth: int, **fixed: Any) -> Callable[..., ResNet]:
     def build(pretrained: bool = False, **kwargs: Any) -> ResNet:
         refuse_pretrained(pretrained, name)
         return ResNet(BasicBlock if depth < 50 else BottleneckBlock, depth, **kwargs | fixed)
