@@ -71,7 +71,8 @@ def _matrix_power(x: Array, *, n: int) -> Array:
 
 @kernel(check=_check_matrix)
 def _svd(x: Array, *, full_matrices: bool) -> tuple[Array, Array, Array]:
-    return tuple(jnp.linalg.svd(x, full_matrices))
+    u, s, vh = jnp.linalg.svd(x, full_matrices)
+    return u, s, vh
 
 
 @kernel(check=_check_matrix)
@@ -81,7 +82,8 @@ def _svdvals(x: Array, *, hermitian: bool = False) -> Array:
 
 @kernel(check=_check_matrix)
 def _qr(x: Array, *, mode: str) -> tuple[Array, Array]:
-    return tuple(jnp.linalg.qr(x, mode))
+    q, r = jnp.linalg.qr(x, mode)
+    return q, r
 
 
 @kernel(check=_check_matrix)

@@ -64,9 +64,10 @@ def _rows(x: Array, axis: IntArray, keepdim: bool, xp: Namespace) -> tuple[Array
     return xp.transpose(x, (*kept, *axes)).reshape(math.prod(shape), math.prod(x.shape[each] for each in axes)), shape
 
 
-def _shared_by_ties(rows: Array, chosen: Array) -> Array:
-    """`chosen`, with its gradient spread over the elements of its row that equal it."""
+def _shared_by_ties(rows: Array, chosen: Array, shared: Array) -> Array:
+    """`chosen`, with its gradient spread over the elements of its row that equal it, or given to the first."""
     ties = (rows == chosen) & jnp.isfinite(rows)
+    ties &= shared | (ties.cumsum(1) == 1)
     zero = jnp.where(ties, rows - lax.stop_gradient(rows), 0).sum(1, keepdims=True)
     return lax.stop_gradient(chosen) + zero / jnp.maximum(ties.sum(1, keepdims=True), 1).astype(rows.dtype)
 
@@ -84,7 +85,8 @@ def _median(
         low, high = (xp.where(count < rows.shape[1], first_nan, each) for each in (low, high))
     values, upper = (xp.take_along_axis(rows, each, 1) for each in (low, high))
     if xp is jnp and is_inexact(x) and (average or not axis):
-        values, upper = _shared_by_ties(rows, values), _shared_by_ties(rows, upper)
+        single = values == upper if average else True
+        values, upper = _shared_by_ties(rows, values, single), _shared_by_ties(rows, upper, single)
     values = (values + upper) / 2 if average else values
     return values.reshape(shape), low.reshape(shape).astype(int)
 

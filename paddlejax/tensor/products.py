@@ -82,7 +82,8 @@ def addmm(
 def baddbmm(
     input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
 ) -> Tensor:
-    """`addmm` for stacks of matrices."""
+    """`addmm` for stacks of matrices. A 2-D `input` holds one row for each of them."""
+    input = call("unsqueeze", input, axis=[1]) if input.ndim == 2 else input
     return call("_add_product", input, x, y, beta=beta, alpha=alpha, rank=3)
 
 
