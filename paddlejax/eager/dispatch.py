@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from paddlejax.core import settings
 from paddlejax.core.errors import InvalidArgument, InvalidType, PaddleError
 from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.forms import Form, OpForm
+from paddlejax.eager.forms import Form, OpForm, Unread
 from paddlejax.eager.modes import modes
 from paddlejax.eager.recording import Cell, record
 from paddlejax.eager.tensor import Tensor, wrap
@@ -143,7 +143,7 @@ def _keep(signature: Any, form: OpForm) -> OpForm:
 def _first_call(name: str, signature: Any, count: int, cells: list[Cell]) -> tuple[OpForm, list[Cell]]:
     """A call that has not been seen before runs at once on the host, which costs less than finding its shapes."""
     op, places, position = OPS[name], dict[str, Any](), 0
-    fixed = {each.name: each.default for each in op.parameters.values() if each.default is not REQUIRED}
+    fixed = _defaults(name).copy()
     for parameter, kind in zip(op.operands, signature[1 : 1 + count]):
         if kind is None:
             if parameter.default is REQUIRED:
@@ -172,6 +172,11 @@ def _first_call(name: str, signature: Any, count: int, cells: list[Cell]) -> tup
     return _keep(signature, form), record(form, cells)
 
 
+@functools.cache
+def _defaults(name: str) -> dict[str, Any]:
+    return {each.name: each.default for each in OPS[name].parameters.values() if each.default is not REQUIRED}
+
+
 def _records_at_once() -> bool:
     engine = settings.engine()
     return engine == "xla" or (engine == "auto" and default_device().platform != "cpu")
@@ -180,7 +185,7 @@ def _records_at_once() -> bool:
 def _check_known_indices(form: OpForm, cells: Sequence[Cell]) -> None:
     """Indices that are on the host are checked now, so that the error comes on the user's line."""
     try:
-        form.check_indices([c.data if type(c.data) is np.ndarray else jax.ShapeDtypeStruct(*c.type) for c in cells])
+        form.check_indices([c.data if type(c.data) is np.ndarray else Unread(*c.type) for c in cells])
     except PaddleError as error:
         raise form.explain(error) from None
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from paddlejax.core import settings
+from paddlejax.core.dtypes import BY_NAME
 from paddlejax.core.errors import PaddleError, as_paddle_error
 from paddlejax.engine import cpu_training, host, numpy_primitives
 from paddlejax.engine.interpreter import KERNEL_ERRORS
@@ -21,9 +22,21 @@ from paddlejax.ops import Op
 
 Type = tuple[tuple[int, ...], np.dtype]
 
+# NumPy's own arithmetic does not keep bfloat16 and the float8 types.
+_EXTENDED = frozenset(dtype for dtype in BY_NAME.values() if dtype.kind == "V" or dtype.name.startswith("float8"))
+
 
 def is_differentiable(dtype: np.dtype) -> bool:
     return dtype.kind in "fcV"
+
+
+class Unread:
+    """Stands for an array whose elements are not at hand."""
+
+    __slots__ = ("dtype", "ndim", "shape", "size")
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype, self.ndim, self.size = shape, dtype, len(shape), math.prod(shape)
 
 
 class Form:
@@ -92,7 +105,7 @@ class OpForm(Form):
         if self.op.check:
             self.op.check(**self.arguments(arrays))
         if self.op.indices:
-            self.checks_indices = not self.check_indices([jax.ShapeDtypeStruct(*each) for each in self.inputs])
+            self.checks_indices = not self.check_indices([Unread(*each) for each in self.inputs])
 
     def check_indices(self, arrays: Sequence[Any]) -> bool:
         """Raise for an index out of range. False if that depends on an input of which `arrays` has only the type."""
@@ -101,7 +114,7 @@ class OpForm(Form):
             allowed = self.op.indices(**self.arguments(arrays))
         except (AttributeError, TypeError):
             return False
-        if allowed and any(isinstance(each, jax.ShapeDtypeStruct) for each in allowed):
+        if allowed and any(isinstance(each, Unread) for each in allowed):
             return False
         host.check_range(self.op, allowed)
         return True
@@ -129,18 +142,16 @@ class OpForm(Form):
     def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
         if self.op.host:
             result = self.op.function(**self.arguments(arrays))
-        elif self._is_direct:
+        elif self.op.takes_namespace and _EXTENDED.isdisjoint([dtype for _, dtype in self.inputs]):
             result = self.op.function(**self.arguments(arrays), xp=np)
         else:
             return super().on_host(*arrays)
         return list(map(np.asarray, self._flattened(result)))
 
-    @functools.cached_property
-    def _is_direct(self) -> bool:
-        # NumPy's own arithmetic does not keep bfloat16 and the float8 types.
-        return self.op.takes_namespace and all(dtype.kind != "V" for _, dtype in self.inputs)
-
     def _flattened(self, result: Any) -> list[Any]:
+        if self.op.outputs == ("Array",):
+            self.counts = [-1]
+            return [result]
         parts = (result,) if len(self.op.outputs) == 1 else result
         self.counts = [None if each is None else len(each) if isinstance(each, (list, tuple)) else -1 for each in parts]
         return [

@@ -64,12 +64,11 @@ class Recording:
         self.closed = False
         self._inputs: steps.Inputs | None = None
 
-    def leaf_slot(self, cell: Cell) -> int:
-        if (slot := self.leaf_slots.get(id(cell))) is None:
-            self.leaves.append(cell)
-            slot = self.leaf_slots[id(cell)] = -len(self.leaves)
-            if type(cell.data) is np.ndarray:
-                self.held_bytes += cell.data.nbytes
+    def new_leaf(self, cell: Cell) -> int:
+        self.leaves.append(cell)
+        slot = self.leaf_slots[id(cell)] = -len(self.leaves)
+        if type(cell.data) is np.ndarray:
+            self.held_bytes += cell.data.nbytes
         return slot
 
     def run(self) -> None:
@@ -115,7 +114,8 @@ def record(form: Form, inputs: Sequence[Cell]) -> list[Cell]:
     with recording.lock:
         if recording.closed:
             return record(form, inputs)
-        slots = tuple([cell.slot if cell.data is None else recording.leaf_slot(cell) for cell in inputs])
+        known = recording.leaf_slots.get
+        slots = tuple([c.slot if c.data is None else known(id(c)) or recording.new_leaf(c) for c in inputs])
         slot, cells = len(recording.steps) << steps.SLOT_BITS, []
         recording.steps.append((form, slots))
         for kind in form.outputs:

@@ -29,7 +29,7 @@ Check = Callable[[], PaddleError | None]  # Waits for the work, and gives the er
 Deliver = Callable[[Sequence[Any], Check | None], None]
 
 SLOT_BITS = 20  # A result's slot is the number of its step, shifted by this, plus its own number.
-_SMALLEST_DONATION = 1 << 16  # Bytes. Below this, a new buffer costs next to nothing.
+_SMALLEST_DONATION = 1 << 17  # Bytes. Below this, a new buffer costs next to nothing.
 _LARGE_WORK = 1_000_000  # Elements. An accelerator compiles such work at once.
 
 _sightings: Lru[int, int] = Lru(4096)
@@ -120,23 +120,20 @@ class Executable:
         outputs, arrays = key[1], inputs.arrays
         self._checked = [form for form, _ in live.values() if isinstance(form, OpForm) and form.checks_indices]
         used = sorted({~slot for _, slots in live.values() for slot in slots if slot < 0})
-        room = Counter(live[slot >> SLOT_BITS << SLOT_BITS][0].outputs[slot % (1 << SLOT_BITS)] for slot in outputs)
-        self._donated: list[int] = []
-        self._kept: list[int] = []
+        heirs = _heirs(live, outputs, inputs)
+        self._donated = list(heirs.values())
+        self._kept = [index for index in used if index not in inputs.numbers and index not in self._donated]
+        self._large = [index for index in self._kept if arrays[index].nbytes > 4096]
         self._numbers: dict[np.dtype, list[int]] = defaultdict(list)
-        for index in used:
-            kind = arrays[index].shape, arrays[index].dtype
-            if index in inputs.numbers:
-                self._numbers[kind[1]].append(index)
-            elif room[kind] and inputs.cells[index]() is None and arrays[index].nbytes >= _SMALLEST_DONATION:
-                room[kind] -= 1
-                self._donated.append(index)
-            else:
-                self._kept.append(index)
+        for index in sorted(set(inputs.numbers).intersection(used)):
+            self._numbers[arrays[index].dtype].append(index)
+        # JAX hands donated buffers to the outputs in order, and a wrong pairing costs a copy.
+        ordered = [*heirs, *(slot for slot in outputs if slot not in heirs)]
+        self._places = list(map({slot: place for place, slot in enumerate(ordered)}.__getitem__, outputs))
 
         def function(donated: Any, kept: Any, numbers: Any) -> Any:
             groups = zip([self._donated, self._kept, *self._numbers.values()], [donated, kept, *numbers])
-            return _trace(live, outputs, {~index: leaf for group in groups for index, leaf in zip(*group)})
+            return _trace(live, ordered, {~index: leaf for group in groups for index, leaf in zip(*group)})
 
         types = [
             [jax.ShapeDtypeStruct(arrays[i].shape, arrays[i].dtype) for i in each]
@@ -160,8 +157,8 @@ class Executable:
         arrays, cells = inputs.arrays, inputs.cells
         numbers = [np.array([arrays[index] for index in indices], dtype) for dtype, indices in self._numbers.items()]
         with jax.enable_x64(True):
-            for index in self._kept:  # A host array that outlives the step will be back, as frozen weights are.
-                if type(arrays[index]) is np.ndarray and (cell := cells[index]()) and arrays[index].nbytes > 4096:
+            for index in self._large:  # A host array that outlives the step will be back, as frozen weights are.
+                if type(arrays[index]) is np.ndarray and (cell := cells[index]()):
                     cell.data = arrays[index] = jax.device_put(arrays[index], self._device)
                     cell.owned = False
             donated = [
@@ -172,6 +169,7 @@ class Executable:
             ]
             with _uninterrupted() if donated else contextlib.nullcontext():
                 results, flags = self._code(donated, [arrays[index] for index in self._kept], numbers)
+                results = [results[place] for place in self._places]
                 deliver(results, functools.partial(self._first_error, flags) if self._checked else None)
 
     def _first_error(self, flags: Any) -> PaddleError | None:
@@ -179,6 +177,20 @@ class Executable:
             if not in_range:
                 return form.explain(form.op.index_error("an index is out of range; it was found once it was computed"))
         return None
+
+
+def _heirs(live: dict[int, Step], outputs: Sequence[int], inputs: Inputs) -> dict[int, int]:
+    """For each output that replaces an input of its step, as a new weight does the old one, the number of that leaf."""
+    heirs: dict[int, int] = {}
+    free = {i for i, array in enumerate(inputs.arrays) if array.nbytes >= _SMALLEST_DONATION and not inputs.cells[i]()}
+    for slot in outputs if free else ():
+        form, slots = live[slot >> SLOT_BITS << SLOT_BITS]
+        kind = form.outputs[slot % (1 << SLOT_BITS)]
+        leaves = [~each for each, own in zip(slots, form.inputs) if ~each in free and own == kind]
+        if leaves and not form.forward:
+            heirs[slot] = leaves[0]
+            free.remove(leaves[0])
+    return heirs
 
 
 def _trace(live: dict[int, Step], outputs: Sequence[int], values: dict[int, Any]) -> tuple[list[Any], Any]:

@@ -107,9 +107,19 @@ def _pooling(combine: Any, fill: float) -> Callable[..., Any]:
     return form
 
 
+def _sum(x: Array, *, axes: Any, **_: Any) -> Array:
+    """XLA sums over leading axes one element at a time; as a product with ones, it does whole rows."""
+    rows = math.prod(x.shape[: len(axes)])
+    if tuple(axes) != tuple(range(len(axes))) or len(axes) == x.ndim or x.dtype != np.float32 or x.size < 4096:
+        return NotImplemented
+    x, ones = lax.optimization_barrier((x, jnp.ones(rows, x.dtype)))
+    return (ones @ x.reshape(rows, -1)).reshape(x.shape[len(axes) :])
+
+
 # Each takes the primitive's operands and parameters, and gives NotImplemented where XLA does better.
 FORMS: dict[str, Callable[..., Any]] = {
     "conv_general_dilated": _convolution,
+    "reduce_sum": _sum,
     "reduce_window_max": _pooling(lax.max, -np.inf),
     "reduce_window_sum": _pooling(lax.add, 0),
 }

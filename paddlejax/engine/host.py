@@ -81,8 +81,8 @@ def _is_extended(value: Any) -> bool:
 def check_range(op: Op, allowed: IndexRange | None) -> None:
     """Raise the op's error for the first index outside the range that its `indices` gave."""
     if allowed:
-        values, low, high = np.broadcast_arrays(*allowed)
-        if (wrong := (values < low) | (values >= high)).any():
+        if np.count_nonzero(wrong := (allowed.values < allowed.low) | (allowed.values >= allowed.high)):
+            wrong, values, low, high = np.broadcast_arrays(wrong, *allowed)
             raise op.index_error(f"index {values[wrong][0]} is outside [{low[wrong][0]}, {high[wrong][0]})")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -36,7 +37,11 @@ def unseen(array: Any) -> Any:
 
 def default_device() -> Any:
     """Where JAX puts new arrays."""
-    chosen = jax_setting("jax_default_device")
+    return _device_for(jax_setting("jax_default_device"))
+
+
+@functools.cache
+def _device_for(chosen: Any) -> Any:
     return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
 
 

@@ -6,6 +6,7 @@ They are private because PHI's ops of these names also carry master weights and 
 from __future__ import annotations
 
 import jax.numpy as jnp
+from jax import lax
 
 from paddlejax.ops.declaration import Array, Arrays, Namespace
 from paddlejax.ops.registry import kernel
@@ -13,6 +14,11 @@ from paddlejax.ops.registry import kernel
 
 def _norm(x: Array, xp: Namespace) -> Array:
     return xp.sqrt(xp.sum(x * x))
+
+
+def _stored(xp: Namespace, *arrays: Array) -> Arrays:
+    """Keeps XLA from computing new state again inside the update, for which it would copy the old state first."""
+    return lax.optimization_barrier(arrays) if xp is jnp else arrays
 
 
 def _blend(old: Array, new: Array, share: Array) -> Array:
@@ -33,26 +39,26 @@ def _momentum(
     param: Array, grad: Array, state: Arrays, settings: Arrays, *, use_nesterov: bool, xp: Namespace = jnp
 ) -> Arrays:
     rate, momentum = settings
-    velocity = momentum * state[0] + grad
+    (velocity,) = _stored(xp, momentum * state[0] + grad)
     return [param - rate * (grad + momentum * velocity if use_nesterov else velocity), velocity]
 
 
 @kernel
 def _adam(param: Array, grad: Array, state: Arrays, settings: Arrays, *, xp: Namespace = jnp) -> Arrays:
-    (rate, beta1, beta2, epsilon, decay), (first, second, *largest, power1, power2) = settings, state
-    first, second = _blend(first, grad, beta1), _blend(second, grad * grad, beta2)
+    (rate, beta1, beta2, epsilon, decay, power1, power2), (first, second, *largest) = settings, state
+    first, second = _stored(xp, _blend(first, grad, beta1), _blend(second, grad * grad, beta2))
     largest = [xp.maximum(each, second) for each in largest]  # Only AMSGrad keeps it.
-    correction = xp.sqrt(1 - power2.reshape(()))
-    step = rate * correction / (1 - power1.reshape(()))
+    correction = xp.sqrt(1 - power2)
+    step = rate * correction / (1 - power1)
     param = param * (1 - rate * decay) - step * (first / (xp.sqrt([second, *largest][-1]) + epsilon * correction))
-    return [param, first, second, *largest, power1 * beta1, power2 * beta2]
+    return [param, first, second, *largest]
 
 
 @kernel
 def _adamax(param: Array, grad: Array, state: Arrays, settings: Arrays, *, xp: Namespace = jnp) -> Arrays:
-    (rate, beta1, beta2, epsilon), (moment, largest, power) = settings, state
+    (rate, beta1, beta2, epsilon, power), (moment, largest) = settings, state
     moment, largest = _blend(moment, grad, beta1), xp.maximum(abs(grad), beta2 * largest + epsilon)
-    return [param - rate / (1 - power.reshape(())) * moment / largest, moment, largest, power * beta1]
+    return [param - rate / (1 - power) * moment / largest, moment, largest]
 
 
 @kernel
@@ -81,13 +87,13 @@ def _rmsprop(
 
 @kernel
 def _lamb(param: Array, grad: Array, state: Arrays, settings: Arrays, *, adapt: bool, xp: Namespace = jnp) -> Arrays:
-    (rate, beta1, beta2, epsilon, decay), (first, second, power1, power2) = settings, state
+    (rate, beta1, beta2, epsilon, decay, power1, power2), (first, second) = settings, state
     first, second = _blend(first, grad, beta1), _blend(second, grad * grad, beta2)
-    update = first / (1 - power1.reshape(())) / (xp.sqrt(second / (1 - power2.reshape(()))) + epsilon) + decay * param
+    update = first / (1 - power1) / (xp.sqrt(second / (1 - power2)) + epsilon) + decay * param
     if adapt:
         size, change = _norm(param, xp), _norm(update, xp)
         rate = rate * xp.where((size > 0) & (change > 0), size / change, 1)
-    return [param - rate * update, first, second, power1 * beta1, power2 * beta2]
+    return [param - rate * update, first, second]
 
 
 @kernel

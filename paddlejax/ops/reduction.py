@@ -112,6 +112,11 @@ def cumsum(
     return lax.cumsum(x, axis, reverse)
 
 
+def _mirrored(x: Array) -> Array:
+    """The order reversed. NaN counts as the largest, so it comes last."""
+    return jnp.where(jnp.isnan(x), -jnp.inf, -x) if is_inexact(x) else ~x
+
+
 def _check_topk(x: Array, *, k: int, axis: int, **_: object) -> None:
     size = x.shape[resolve_axis(axis, x.ndim)] if x.ndim else 1
     if not 0 <= k <= size:
@@ -125,7 +130,7 @@ def topk(
     if not x.ndim:
         return x, jnp.zeros((), int)
     rows = jnp.moveaxis(x, axis, -1)
-    _, indices = lax.top_k(rows if largest else -rows if is_inexact(x) else ~rows, k)
+    _, indices = lax.top_k(rows if largest else _mirrored(rows), k)
     indices = jnp.moveaxis(indices, -1, axis)
     return jnp.take_along_axis(x, indices, axis, mode="promise_in_bounds"), indices.astype(int)
 

@@ -113,6 +113,8 @@ def _elements(value: Any) -> list[Any]:
 
 
 def _single(value: Any) -> Any:
+    if type(value) in (int, bool, float):
+        return value
     elements = _elements(value)
     if len(elements) != 1:
         raise ValueError(f"expected one number, got {len(elements)}")

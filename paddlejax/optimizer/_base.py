@@ -13,6 +13,7 @@ from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotM
 from paddlejax.eager import recording, tape
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.modes import no_grad
+from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, from_array, from_number, wrap
 from paddlejax.optimizer.lr import LRScheduler
 from paddlejax.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
@@ -34,6 +35,7 @@ class Optimizer:
     """
 
     _rule: ClassVar[str]  # The op that updates one parameter.
+    _power_count: ClassVar[int] = 0  # The last accumulators that are powers of its betas. They stay on the host.
     _hyperparameters: ClassVar[tuple[str, ...]] = ()  # Its settings after the rate. `beta1` is kept as `_beta1`.
 
     def __init__(
@@ -146,6 +148,14 @@ class Optimizer:
         number = functools.cache(lambda value, dtype, role: from_number(value, dtype))
         rate = self.get_lr()
         shared = [self._setting(name, group) for name in self._hyperparameters]
+        betas = shared[: self._power_count]
+        raised = functools.cache(lambda value, dtype: Cell.of(np.array([value], dtype)))
+
+        @functools.cache
+        def settings(dtype: np.dtype, factor: float, *own: float) -> list[Tensor]:
+            values = enumerate([*shared, *own])
+            return [number(rate * factor, dtype, ("rate", factor)), *[number(v, dtype, role) for role, v in values]]
+
         with no_grad():
             for parameter, grad in self._prepared(pairs, group, number):
                 master = self._master(parameter)
@@ -153,13 +163,15 @@ class Optimizer:
                     self._states.get(id(parameter)) or self._new_state(parameter, master, group),
                     master._dtype,
                 )
-                factor = self._rate_factor(parameter)
-                values = [rate * factor, *shared, *self._extra_settings(parameter, group)]
-                settings = [number(value, dtype, (place, place or factor)) for place, value in enumerate(values)]
+                factor, arrays = self._rate_factor(parameter), state[: len(state) - len(betas)]
+                powers = [each._value().numpy().item() for each in state[len(arrays) :]]
+                operands = settings(dtype, factor, *self._extra_settings(parameter, group), *powers)
                 grad = grad if grad._dtype == dtype else call("cast", grad, dtype=dtype)
-                results = call(self._rule, master, grad, state, settings, **self._attributes(parameter, group))
-                for target, result in zip([master, *state], results):
+                results = call(self._rule, master, grad, arrays, operands, **self._attributes(parameter, group))
+                for target, result in zip([master, *arrays], results):
                     target._store(result._cell)
+                for target, power, beta in zip(state[len(arrays) :], powers, betas):
+                    target._store(raised(power * beta, dtype))
                 if master is not parameter:
                     parameter._store(call("cast", master, dtype=parameter._dtype)._cell)
 

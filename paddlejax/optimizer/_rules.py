@@ -92,6 +92,7 @@ class Adam(Optimizer):
     """Adam, with epsilon added outside the root. `weight_decay` is added to the gradient."""
 
     _rule, _hyperparameters = "_adam", ("beta1", "beta2", "epsilon")
+    _power_count = 2
 
     def __init__(
         self,
@@ -179,6 +180,7 @@ class Adamax(Optimizer):
     """Adam with the largest recent gradient in place of the root mean square."""
 
     _rule, _hyperparameters = "_adamax", ("beta1", "beta2", "epsilon")
+    _power_count = 1
 
     def __init__(
         self,
@@ -283,6 +285,7 @@ class Lamb(Optimizer):
     """Adam whose step is scaled to the size of each parameter that decays, or of all with `always_adapt`."""
 
     _rule, _hyperparameters = "_lamb", ("beta1", "beta2", "epsilon")
+    _power_count = 2
 
     def __init__(
         self,

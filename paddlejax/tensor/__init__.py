@@ -8,20 +8,20 @@ import sys
 
 from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor import _gradients, _indexing, _operators
-from paddlejax.tensor._exports import with_aliases
 from paddlejax.tensor._conversion import *
+from paddlejax.tensor._exports import with_aliases
 from paddlejax.tensor.creation import *
 from paddlejax.tensor.diagonals import *
 from paddlejax.tensor.gathering import *
-from paddlejax.tensor.printing import *
-from paddlejax.tensor.search import *
-from paddlejax.tensor.storage import *
-from paddlejax.tensor.manipulation import *
-from paddlejax.tensor.random import *
 from paddlejax.tensor.logic import *
-from paddlejax.tensor.products import *
-from paddlejax.tensor.stat import *
+from paddlejax.tensor.manipulation import *
 from paddlejax.tensor.math import *
+from paddlejax.tensor.printing import *
+from paddlejax.tensor.products import *
+from paddlejax.tensor.random import *
+from paddlejax.tensor.search import *
+from paddlejax.tensor.stat import *
+from paddlejax.tensor.storage import *
 
 __all__: list[str] = []
 
