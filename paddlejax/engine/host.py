@@ -80,10 +80,9 @@ def _is_extended(value: Any) -> bool:
 
 def check_range(op: Op, allowed: IndexRange | None) -> None:
     """Raise the op's error for the first index outside the range that its `indices` gave."""
-    if allowed:
-        if np.count_nonzero(wrong := (allowed.values < allowed.low) | (allowed.values >= allowed.high)):
-            wrong, values, low, high = np.broadcast_arrays(wrong, *allowed)
-            raise op.index_error(f"index {values[wrong][0]} is outside [{low[wrong][0]}, {high[wrong][0]})")
+    if allowed and np.count_nonzero(wrong := (allowed.values < allowed.low) | (allowed.values >= allowed.high)):
+        wrong, values, low, high = np.broadcast_arrays(wrong, *allowed)
+        raise op.index_error(f"index {values[wrong][0]} is outside [{low[wrong][0]}, {high[wrong][0]})")
 
 
 def _through_jaxpr(op: Op, args: dict[str, Any]) -> Any:
