@@ -24,6 +24,11 @@ def keep_to_the_host() -> None:
     _host_only = True
 
 
+def is_kept_to_the_host() -> bool:
+    """Whether `keep_to_the_host` was called."""
+    return _host_only
+
+
 def op_by_op() -> bool:
     """`PADDLEJAX_OP_BY_OP=1` runs each dygraph op as it is called, for debugging."""
     return os.environ.get("PADDLEJAX_OP_BY_OP", "") not in ("", "0")
@@ -35,7 +40,3 @@ def cache_folder() -> Path | None:
     if folder is None:
         return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "paddlejax")
     return Path(folder) if folder else None
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=keep_to_the_host)

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
+from jax._src import xla_bridge
+
+from paddlejax.core import settings
 
 CALL_PRIMITIVES = {
     "jit": "jaxpr",
@@ -76,3 +80,13 @@ def size_at(size: Any, symbols: Any) -> int:
 def symbols_in(size: Any) -> set[str]:
     """The names of the symbols in a size."""
     return set(size._get_vars()) if jax.export.is_symbolic_dim(size) else set()
+
+
+def _after_fork() -> None:
+    # A backend's threads do not survive a fork. A child whose parent had none may start its own.
+    if xla_bridge._backends:
+        settings.keep_to_the_host()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

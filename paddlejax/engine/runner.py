@@ -38,8 +38,9 @@ class Runner:
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs, as NumPy or JAX arrays. They may be views of the inputs or the weights."""
         inputs = list(map(unseen, inputs))
+        plan = None if settings.is_kept_to_the_host() else self._plan
         with paddle_semantics(), np.errstate(all="ignore"):
-            return jax.block_until_ready(self._plan(inputs) if self._plan else Host().run(self._graph, inputs))
+            return jax.block_until_ready(plan(inputs) if plan else Host().run(self._graph, inputs))
 
 
 class _Plan(Host):

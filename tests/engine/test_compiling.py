@@ -141,3 +141,20 @@ def test_a_failure_to_compile_leaves_the_program_on_the_host(monkeypatch, compil
 def test_an_unknown_engine_is_refused(on):
     with pytest.raises(InvalidArgument, match="PADDLEJAX_ENGINE must be auto, xla or host"):
         on("fast", dense())
+
+
+def test_a_forked_child_compiles_only_if_its_parent_had_no_backend():
+    script = """
+import os, jax, test_compiling as t
+def in_child(program, compiled):
+    if not os.fork():
+        t.assert_right(program)
+        os._exit(isinstance(program._run([t.X])[0][0], jax.Array) != compiled)
+    assert os.wait()[1] == 0
+in_child(t.dense(), True)
+t.assert_right(program := t.dense())
+in_child(program, False)
+"""
+    environment = os.environ | {"PADDLEJAX_ENGINE": "xla", "PYTHONPATH": str(Path(__file__).parent)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
