@@ -179,6 +179,7 @@ def _state(x: Tensor) -> dict[str, Any]:
 
 
 def _rebuild(kind: type[Tensor], cell: Cell | np.ndarray, state: dict[str, Any]) -> Tensor:
+    """Users' pickles name this function and the two classes, so none of them may move."""
     tensor = object.__new__(kind)
     vars(tensor).update(state, _cell=cell if isinstance(cell, Cell) else new_tensor(cell)._cell)
     return tensor
