@@ -40,10 +40,10 @@ def test_each_op_alone_and_all_together_resolve_every_name():
 
 
 def test_only_what_is_used_is_extracted():
-    assert kernel_source(["relu"]).split("\n\n\n") == [
+    assert kernel_source(["tile"]).split("\n\n\n") == [
         "import jax.numpy as jnp",
-        "def relu(x, *, xp=jnp):\n    return xp.maximum(x, 0)",
-        "KERNELS = {\n    'relu': relu,\n}\n",
+        "def tile(x, *, repeat_times=(), xp=jnp):\n    return xp.tile(x, repeat_times)",
+        "KERNELS = {\n    'tile': tile,\n}\n",
     ]
 
 

@@ -88,9 +88,7 @@ def _pool_into(x: Array, axis: int, count: int, reduce: Any) -> Array:
     return jnp.stack([reduce(each, axis) for each in bins], axis)
 
 
-@kernel(
-    names="max_pool2d_with_index max_pool3d_with_index", check=lambda **args: _check_pool(**args, pooling_type="max")
-)
+@kernel(names="max_pool2d_with_index", check=lambda **args: _check_pool(**args, pooling_type="max"))
 def max_pool_with_index(
     x: Array,
     *,

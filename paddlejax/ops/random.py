@@ -9,7 +9,6 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from paddlejax.ops.axes import number_like
 from paddlejax.ops.declaration import Array, DType, Long, Namespace, Scalar, Shape
@@ -81,35 +80,6 @@ def _normal(
     radius, angle = xp.sqrt(-2 * xp.log(1 - first)) * number_like(std, first), second * (2 * math.pi)
     values = xp.concatenate([radius * xp.cos(angle), radius * xp.sin(angle)])[:count]
     return (values + number_like(mean, values)).reshape(shape).astype(dtype)
-
-
-def _inverse_erf(x: Array, xp: Namespace) -> Array:
-    if xp is not np:
-        return lax.erf_inv(x)
-    from scipy.special import erfinv  # JAX depends on SciPy, which is slow to import.
-
-    return erfinv(x)
-
-
-@kernel(check=_check_float)
-def _truncated_normal(
-    key0: Array,
-    key1: Array,
-    *,
-    shape: Shape,
-    dtype: DType,
-    mean: float = 0.0,
-    std: float = 1.0,
-    a: float = -2.0,
-    b: float = 2.0,
-    xp: Namespace = jnp,
-) -> Array:
-    """The bounds `a` and `b` are values, not multiples of `std`."""
-    low, high = (math.erf((bound - mean) / (std * math.sqrt(2))) if std else 0.0 for bound in (a, b))
-    unit = _unit(key0, key1, shape, dtype, xp)
-    inside = 1 - float(np.finfo(unit.dtype).epsneg)
-    values = _inverse_erf(xp.clip(unit * (high - low) + low, -inside, inside), xp)
-    return xp.clip(values * (std * math.sqrt(2)) + mean, a, b).astype(dtype)
 
 
 @kernel

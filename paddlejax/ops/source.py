@@ -103,6 +103,8 @@ def _globals_of(module: str) -> dict[str, list[ast.stmt]]:
         elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Tuple):
             for position, target in enumerate(map(ast.unparse, statement.targets[0].elts)):
                 table[target] = ast.parse(f"{target} = list({ast.unparse(statement.value)})[{position}]").body
+        elif isinstance(statement, ast.AugAssign):
+            table[ast.unparse(statement.target)].append(statement)
         elif not isinstance(statement, ast.For):  # Those only register rows.
             table |= {name: [statement] for name in _bound([statement])}
             hooks = [statement.value] if isinstance(statement, ast.Expr) else getattr(statement, "decorator_list", [])
