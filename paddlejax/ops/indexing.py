@@ -195,5 +195,20 @@ def _gather_nd_range(x: Array, index: Array) -> IndexRange:
 
 @kernel(check=_check_gather_nd, indices=_gather_nd_range)
 def gather_nd(x: Array, index: Array, *, xp: Namespace = jnp) -> Array:
-    picked = x[(*(index[..., column] for column in range(index.shape[-1])), ...)]
+    picked = xp.asarray(x)[(*(index[..., column] for column in range(index.shape[-1])), ...)]
     return xp.broadcast_to(picked, index.shape[:-1] + x.shape[index.shape[-1] :])
+
+
+def _check_repeats(x: Array, repeats: Any, axis: int, **_: object) -> None:
+    if getattr(repeats, "shape", ()) not in ((), (1,), (x.shape[resolve_axis(axis, x.ndim)],)):
+        raise ValueError(f"repeats of shape {list(repeats.shape)} do not suit axis {axis} of shape {list(x.shape)}")
+
+
+@kernel(check=_check_repeats)
+def repeat_interleave(x: Array, *, repeats: int, axis: int, xp: Namespace = jnp) -> Array:
+    return xp.repeat(x, repeats, axis)
+
+
+@kernel(check=_check_repeats, host=True)
+def repeat_interleave_with_tensor_index(x: Array, repeats: Array, *, axis: int) -> Array:
+    return np.repeat(x, repeats, axis)

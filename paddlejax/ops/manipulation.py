@@ -130,3 +130,8 @@ def _check_roll(x: Array, *, shifts: IntArray, axis: Longs) -> None:
 @kernel(check=_check_roll)
 def roll(x: Array, *, shifts: IntArray = (), axis: Longs = (), xp: Namespace = jnp) -> Array:
     return xp.roll(x, tuple(shifts), tuple(resolve_axis(each, x.ndim) for each in axis) or None)
+
+
+@kernel
+def broadcast_tensors(input: Arrays, *, xp: Namespace = jnp) -> Arrays:
+    return list(xp.broadcast_arrays(*input))

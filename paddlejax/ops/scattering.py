@@ -10,7 +10,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.ops.axes import resolve_axis
-from paddlejax.ops.declaration import Array, Arrays, Ints, Namespace
+from paddlejax.ops.declaration import Array, Arrays, Namespace
 from paddlejax.ops.registry import IndexRange, kernel
 
 _UFUNCS = {"add": np.add, "max": np.maximum, "min": np.minimum, "multiply": np.multiply}
@@ -28,41 +28,51 @@ def _combine(x: Array, index: Any, values: Array, how: str, xp: Namespace) -> Ar
     return x
 
 
-def _at_axes(x: Array, indices: Arrays, axes: Ints) -> tuple[Any, ...]:
-    given = dict(zip(axes, indices))
-    return tuple(given.get(axis, builtins.slice(None)) for axis in range(x.ndim))
-
-
 def _check_integers(*indices: Array) -> None:
     for index in indices:
         if index.dtype.kind not in "iu":
             raise ValueError(f"an index must hold integers, got {index.dtype}")
 
 
-def _check_arrays(indices: Arrays, **_: object) -> None:
-    _check_integers(*indices)
-    np.broadcast_shapes(*[index.shape for index in indices])
+def _check_index_put(x: Array, indices: Arrays, **_: object) -> None:
+    if not any(index.dtype.kind == "b" for index in indices):
+        _check_integers(*indices)
+    elif len(indices) > 1:
+        raise NotImplementedError("a mask beside other indices")
+    elif indices[0].shape != x.shape[: indices[0].ndim]:
+        raise ValueError(f"a mask of shape {list(indices[0].shape)} does not fit {list(x.shape)}")
+    if not 0 < len(indices) <= x.ndim:
+        raise ValueError(f"{len(indices)} indices do not suit a tensor of shape {list(x.shape)}")
 
 
-def _arrays_range(x: Array, indices: Arrays, axes: Ints, **_: object) -> IndexRange:
+def _arrays_range(x: Array, indices: Arrays, **_: object) -> IndexRange | None:
+    if indices[0].dtype.kind == "b":
+        return None
     xp = indices[0].__array_namespace__()
     if len(indices) == 1:
-        return IndexRange(indices[0], -x.shape[axes[0]], x.shape[axes[0]])
-    sizes = xp.concatenate([xp.full(index.size, x.shape[axis]) for index, axis in zip(indices, axes)])
+        return IndexRange(indices[0], -x.shape[0], x.shape[0])
+    sizes = xp.concatenate([xp.full(index.size, size) for index, size in zip(indices, x.shape)])
     return IndexRange(xp.concatenate([index.reshape(-1) for index in indices]), -sizes, sizes)
 
 
-@kernel(check=_check_arrays, indices=_arrays_range)
-def _index(x: Array, indices: Arrays, *, axes: Ints, xp: Namespace = jnp) -> Array:
-    """NumPy's rule places the result's axes."""
-    return xp.asarray(x)[_at_axes(x, indices, axes)]
+@kernel(check=_check_index_put, indices=_arrays_range)
+def index_put(x: Array, indices: Arrays, value: Array, *, accumulate: bool = False, xp: Namespace = jnp) -> Array:
+    if (mask := indices[0]).dtype.kind != "b":
+        return _combine(x, tuple(indices), value, "add" if accumulate else "set", xp)
+    if value.ndim > x.ndim - mask.ndim:  # It has a row for each true element, or one for all.
+        if not value.shape[0]:
+            return x
+        value = xp.take(value, xp.cumsum(mask.reshape(-1)).reshape(mask.shape) - 1, 0, mode="clip")
+    return xp.where(mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim)), x + value if accumulate else value, x)
 
 
-@kernel(check=_check_arrays, indices=_arrays_range)
-def _index_put(x: Array, indices: Arrays, value: Array, *, axes: Ints, how: str = "set", xp: Namespace = jnp) -> Array:
-    rank = x.ndim - len(axes) + max(index.ndim for index in indices)
-    value = value.reshape(value.shape[max(value.ndim - rank, 0) :])  # Further axes must have size 1.
-    return _combine(x, _at_axes(x, indices, axes), value, how, xp)
+def _index_add_range(x: Array, index: Array, axis: int, **_: object) -> IndexRange:
+    return IndexRange(index, -x.shape[axis], x.shape[axis])
+
+
+@kernel(check=lambda index, **_: _check_integers(index), indices=_index_add_range)
+def index_add(x: Array, index: Array, add_value: Array, *, axis: int = 0, xp: Namespace = jnp) -> Array:
+    return _combine(x, (*[builtins.slice(None)] * resolve_axis(axis, x.ndim), index), add_value, "add", xp)
 
 
 def _check_scatter(x: Array, index: Array, updates: Array, **_: object) -> None:

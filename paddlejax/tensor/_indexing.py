@@ -13,6 +13,7 @@ from paddlejax.eager.tensor import Tensor, from_array, from_number
 from paddlejax.eager.views import assign_in_place, view
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import cast, new_tensor
+from paddlejax.tensor._positions import coordinates, picked, put
 
 
 def _item(item: Any) -> Any:
@@ -102,11 +103,11 @@ class _Index:
         return apply("unsqueeze", x, axis=self.added) if self.added else x
 
     def positions(self) -> tuple[list[int], list[Tensor]]:
-        """The axes that have arrays, and integers for each. A mask's elements are read here."""
+        """The axes that have arrays, and integers for each."""
         found: dict[int, Tensor] = {}
         for place, array in self.arrays.items():
             if array._dtype.kind == "b":
-                found |= enumerate(map(from_array, np.nonzero(array._value().numpy())), place)
+                found |= enumerate(coordinates(array), place)
             else:
                 found[place] = array
         return list(found), list(found.values())
@@ -119,7 +120,7 @@ def __getitem__(self: Tensor, index: Any) -> Tensor:
         result = parsed.widen(parsed.cut(self, view), view)
         return view("unsqueeze", self, axis=()) if result is self else result
     axes, arrays = parsed.positions()
-    return call("_index", parsed.widen(parsed.cut(self, call), call), arrays, axes=axes)
+    return picked(parsed.widen(parsed.cut(self, call), call), axes, arrays)
 
 
 def value_like(value: Any, x: Tensor) -> Tensor:
@@ -144,7 +145,7 @@ def _through_arrays(part: Tensor, parsed: _Index, value: Tensor) -> Tensor:
         mask = call("reshape", first, shape=first._shape + (1,) * (part.ndim - place - first.ndim))
         return call("where", mask, _fitted(value, ()), part)
     axes, arrays = parsed.positions()
-    return call("_index_put", part, arrays, value, axes=axes)
+    return put(part, axes, arrays, value)
 
 
 def updated(x: Tensor, index: Any, value: Any) -> Tensor:

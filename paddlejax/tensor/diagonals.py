@@ -13,6 +13,7 @@ from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.eager.views import assign_in_place, view
 from paddlejax.tensor._exports import in_place, method
 from paddlejax.tensor._indexing import value_like
+from paddlejax.tensor._positions import put
 
 __all__ = [
     "block_diag", "diag", "diag_embed", "diagflat", "diagonal", "diagonal_scatter", "tril", "tril_", "triu", "triu_",
@@ -60,7 +61,7 @@ def diagonal_scatter(
 
 
 def _put_flat(x: Tensor, positions: np.ndarray, value: Any) -> Tensor:
-    flat = call("_index_put", call("reshape", x, shape=[-1]), [from_array(positions)], value_like(value, x), axes=[0])
+    flat = put(call("reshape", x, shape=[-1]), [0], [from_array(positions)], value_like(value, x))
     return call("reshape", flat, shape=x._shape)
 
 

@@ -16,7 +16,8 @@ from paddlejax.eager.views import view
 from paddlejax.tensor._arguments import axis_of, integers
 from paddlejax.tensor._exports import in_place, method
 from paddlejax.tensor._indexing import updated, value_like
-from paddlejax.tensor._operands import cast
+from paddlejax.tensor._operands import as_tensor, cast
+from paddlejax.tensor._positions import coordinates, picked, places, put
 
 __all__ = [
     "cartesian_prod", "combinations", "crop", "gather", "gather_nd", "index_add", "index_add_", "index_fill",
@@ -119,14 +120,12 @@ def index_add(x: Tensor, index: Tensor, axis: Any, value: Tensor, alpha: Any = 1
         raise InvalidArgument(
             f"value must be like x, with one slice for each of a vector of indices; got {value.shape}"
         )
-    return call(
-        "_index_put", x, [index], value if alpha == 1 else cast(value * alpha, x._dtype), axes=[axis], how="add"
-    )
+    return call("index_add", x, index, value if alpha == 1 else cast(value * alpha, x._dtype), axis=axis)
 
 
 def index_fill(x: Tensor, index: Tensor, axis: int, value: Any, name: str | None = None) -> Tensor:
     """A copy of `x` with one value in the slices at `index`."""
-    return call("_index_put", x, [_vector(index)], value_like(value, x), axes=[axis_of(x, axis)])
+    return put(x, [axis_of(x, axis)], [_vector(index)], value_like(value, x))
 
 
 def repeat_interleave(
@@ -134,16 +133,21 @@ def repeat_interleave(
 ) -> Tensor:
     """Each slice along an axis, or each element, repeated in place: `repeats` times, or by a count for each."""
     x, axis = (call("reshape", x, shape=[-1]), 0) if axis is None else (x, axis_of(x, axis))
-    positions = np.repeat(np.arange(x._shape[axis]), integers(repeats))
-    if output_size not in (None, -1, len(positions)):
-        raise InvalidArgument(f"output_size is {output_size}, but the repeats add up to {len(positions)}")
-    return call("_index", x, [from_array(positions)], axes=[axis])
+    if isinstance(repeats, (int, np.integer)):
+        result = call("repeat_interleave", x, repeats=repeats, axis=axis)
+    else:  # The op runs on the host and has no gradient, so it repeats the positions.
+        counts = call("reshape", _whole(as_tensor(repeats)), shape=[-1])
+        positions = call("repeat_interleave_with_tensor_index", places(x, axis), counts, axis=0)
+        result = call("index_select", x, positions, axis=axis)
+    if output_size not in (None, -1) and output_size != result._shape[axis]:
+        raise InvalidArgument(f"output_size is {output_size}, but the repeats add up to {result._shape[axis]}")
+    return result
 
 
 def multiplex(inputs: Sequence[Tensor], index: Tensor, name: str | None = None) -> Tensor:
     """Row `i` of `inputs[index[i]]`, for each `i`."""
-    rows = from_array(np.arange(index.size))
-    return call("_index", call("stack", inputs), [call("reshape", index, shape=[-1]), rows], axes=[0, 1])
+    index = call("reshape", index, shape=[-1])
+    return picked(call("stack", inputs), [0, 1], [index, places(index, 0)])
 
 
 # One element for each index
@@ -240,8 +244,8 @@ def index_put(
     """A copy of `x` after `x[indices] = value`, or with `value` added there."""
     if not accumulate:
         return updated(x, tuple(indices), value)
-    arrays = [each for index in indices for each in (index.nonzero(True) if index._dtype.kind == "b" else [index])]
-    return call("_index_put", x, arrays, value_like(value, x), axes=range(len(arrays)), how="add")
+    arrays = [each for index in indices for each in (coordinates(index) if index._dtype.kind == "b" else [index])]
+    return put(x, range(len(arrays)), arrays, value_like(value, x), accumulate=True)
 
 
 def masked_fill(x: Tensor, mask: Tensor, value: Any, name: str | None = None) -> Tensor:
@@ -253,12 +257,12 @@ def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = No
     """A copy of `x` with the first elements of `value`, in order, where `mask` holds."""
     if mask._dtype.kind != "b" or value._dtype != x._dtype:
         raise AssertionError(f"expected a bool mask and {x._dtype} values, got {mask._dtype} and {value._dtype}")
-    positions = np.flatnonzero(np.broadcast_to(mask._value().numpy(), x._shape))
-    if len(positions) > value.size:
-        raise AssertionError(f"the mask selects {len(positions)} elements, but value has {value.size}")
-    source = call("slice", call("reshape", value, shape=[-1]), axes=[0], starts=[0], ends=[len(positions)])
-    flat = call("_index_put", call("reshape", x, shape=[-1]), [from_array(positions)], source, axes=[0])
-    return call("reshape", flat, shape=x._shape)
+    if not x.ndim:
+        return masked_scatter(x[None], mask, value)[0]
+    positions = coordinates(call("expand_as", mask, x))
+    if isinstance(count := positions[0]._shape[0], int) and isinstance(value.size, int) and count > value.size:
+        raise AssertionError(f"the mask selects {count} elements, but value has {value.size}")
+    return put(x, range(x.ndim), positions, index_select(call("reshape", value, shape=[-1]), places(positions[0], 0)))
 
 
 def combinations(x: Tensor, r: int = 2, with_replacement: bool = False, name: str | None = None) -> Tensor:
@@ -267,7 +271,7 @@ def combinations(x: Tensor, r: int = 2, with_replacement: bool = False, name: st
         raise InvalidType(f"x must be a vector, got shape {list(x._shape)}")
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
     positions = np.array(list(choose(range(x.size), r)), np.int64).reshape((-1, r) if r else 0)
-    return call("_index", x, [from_array(positions)], axes=[0])
+    return picked(x, [0], [from_array(positions)])
 
 
 def cartesian_prod(x: Sequence[Tensor], name: str | None = None) -> Tensor:

@@ -12,7 +12,8 @@ from paddlejax.eager.dtypes import numpy_dtype
 from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.eager.views import assign_in_place
 from paddlejax.tensor._arguments import axis_of
-from paddlejax.tensor._operands import promote
+from paddlejax.tensor._operands import cast, promote
+from paddlejax.tensor._positions import coordinates
 
 __all__ = [
     "argmax", "argmin", "argsort", "argwhere", "bucketize", "kthvalue", "masked_select", "mode", "msort", "nonzero",
@@ -143,8 +144,7 @@ def where_(condition: Tensor, x: Any = None, y: Any = None, name: str | None = N
 
 def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
     """The positions of the elements that are not zero, as [n, rank], or as a vector for each axis."""
-    positions = np.argwhere(x._value().numpy())
-    return tuple(map(from_array, positions.T.copy())) if as_tuple else from_array(np.ascontiguousarray(positions))
+    return tuple(coordinates(x)) if as_tuple else call("nonzero", x)
 
 
 def argwhere(input: Tensor) -> Tensor:
@@ -156,9 +156,11 @@ def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
     """A vector of the elements where `mask` holds. The two broadcast."""
     if mask._dtype.kind != "b":
         raise InvalidArgument(f"the mask must be bool, got {mask._dtype}")
-    shape = np.broadcast_shapes(x._shape, mask._shape)
-    positions = from_array(np.flatnonzero(np.broadcast_to(mask._value().numpy(), shape)))
-    return call("_index", call("reshape", call("expand", x, shape=shape), shape=[-1]), [positions], axes=[0])
+    if x._shape != mask._shape:
+        x, flags = call("broadcast_tensors", [x, cast(mask, x._dtype)])  # Paddle's op wants one dtype.
+        mask = cast(flags, mask._dtype)
+    # The op `masked_select` runs on the host, and has no gradient.
+    return call("gather_nd", call("reshape", x, shape=[-1]), call("nonzero", call("reshape", mask, shape=[-1])))
 
 
 def _groups(values: np.ndarray, dtype: Any, *extras: tuple[bool, np.ndarray]) -> Any:

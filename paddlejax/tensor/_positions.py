@@ -1,0 +1,67 @@
+"""NumPy's indexing by arrays, from `gather_nd` and `index_put`, which index the leading axes only."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.tensor import Tensor
+from paddlejax.tensor._operands import cast
+
+
+def coordinates(mask: Tensor) -> list[Tensor]:
+    """Where `mask` is not zero, as a vector for each axis."""
+    return call("unstack", call("nonzero", mask), axis=1, num=mask.ndim) if mask.ndim else []
+
+
+def places(x: Tensor, axis: int) -> Tensor:
+    """The positions along an axis: 0, 1, 2 and so on."""
+    ones = call("full", shape=[x._shape[axis]], value=1, dtype="int64")
+    return call("cumsum", ones, axis=0, exclusive=True)
+
+
+def picked(x: Tensor, axes: Sequence[int], arrays: Sequence[Tensor]) -> Tensor:
+    """`x`, indexed by an array of integers on each of the rising `axes`."""
+    arrays = _alike(arrays)
+    result = call("gather_nd", _transposed(x, _first(axes, x.ndim)), call("stack", arrays, axis=-1))
+    return _transposed(result, np.argsort(_first(_result_axes(axes, arrays), result.ndim)).tolist())
+
+
+def put(x: Tensor, axes: Sequence[int], arrays: Sequence[Tensor], value: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy of `x` with `value` written, or added, where `picked` reads."""
+    arrays, order = _alike(arrays), _first(axes, x.ndim)
+    rank, placed = x.ndim - len(axes) + arrays[0].ndim, _result_axes(axes, arrays)
+    if value.ndim > rank:
+        if set(value._shape[: value.ndim - rank]) != {1}:
+            raise InvalidArgument(f"a value of shape {list(value._shape)} has too many axes for this index")
+        value = call("squeeze", value, axis=range(value.ndim - rank))
+    if placed.start and value.ndim:
+        value = _transposed(call("unsqueeze", value, axis=range(rank - value.ndim)), _first(placed, rank))
+    result = call("index_put", _transposed(x, order), arrays, value, accumulate=accumulate)
+    return _transposed(result, np.argsort(order).tolist())
+
+
+def _alike(arrays: Sequence[Tensor]) -> list[Tensor]:
+    """The arrays in one shape, and as int64 unless all are int32."""
+    if wrong := [each._dtype for each in arrays if each._dtype.kind not in "iu"]:
+        raise InvalidArgument(f"an index must hold integers, got {wrong[0]}")
+    if any(each._dtype != np.int32 for each in arrays):
+        arrays = [cast(each, np.dtype(np.int64)) for each in arrays]
+    return call("broadcast_tensors", arrays) if len(arrays) > 1 else list(arrays)
+
+
+def _result_axes(axes: Sequence[int], arrays: Sequence[Tensor]) -> range:
+    """The arrays' axes replace the indexed ones if those are neighbours, and otherwise come first."""
+    start = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    return range(start, start + arrays[0].ndim)
+
+
+def _first(axes: Sequence[int], rank: int) -> list[int]:
+    return [*axes, *(each for each in range(rank) if each not in axes)]
+
+
+def _transposed(x: Tensor, order: list[int]) -> Tensor:
+    return x if order == sorted(order) else call("transpose", x, perm=order)
