@@ -1,3 +1,4 @@
+import jax
 import pytest
 from hypothesis import settings
 
@@ -11,6 +12,12 @@ def private_cache(tmp_path_factory):
         patch.setenv("PADDLEJAX_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
         patch.delenv("PADDLEJAX_ENGINE", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def jax_settings_stay_the_users():
+    yield
+    assert not jax.config.jax_enable_x64
 
 
 @pytest.fixture(params=["host", "xla"])

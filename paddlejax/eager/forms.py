@@ -60,14 +60,14 @@ class Form:
         """The same, spelt so that a CPU is fast at it and at its gradient."""
         return self.traced(*arrays)
 
+    @paddle_semantics
     def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
-        with paddle_semantics():
-            return numpy_primitives.evaluate(self.flat, arrays)
+        return numpy_primitives.evaluate(self.flat, arrays)
 
     @functools.cached_property
+    @paddle_semantics
     def flat(self) -> Flat:
-        with paddle_semantics():
-            return flatten(jax.make_jaxpr(self.traced)(*[jax.ShapeDtypeStruct(*each) for each in self.inputs]))
+        return flatten(jax.make_jaxpr(self.traced)(*[jax.ShapeDtypeStruct(*each) for each in self.inputs]))
 
     @functools.cached_property
     def elements(self) -> int:

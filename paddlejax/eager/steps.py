@@ -115,6 +115,7 @@ def _run_on_host(live: dict[int, Step], outputs: Sequence[int], leaves: Sequence
 class Executable:
     """A compiled recording. It takes the leaves that it may overwrite, the other arrays, and the numbers by dtype."""
 
+    @paddle_semantics
     def __init__(self, key: Any, live: dict[int, Step], inputs: Inputs, reason: str) -> None:
         self.key, self.runs, self._device = key, 0, default_device()
         outputs, arrays = key[1], inputs.arrays
@@ -148,29 +149,28 @@ class Executable:
         )
         name = f"{disk_cache.platform_key(self._device)} {hashlib.sha256(repr(text).encode()).hexdigest()}"
         what = f"a recording of {report.summary(form.name for form, _ in live.values())}"
-        with paddle_semantics():
-            compile = functools.partial(lowering.compile_function, function, types, self._device, donate=(0,))
-            self._code = report.build(name, self._device, compile, what, reason).code
+        compile = functools.partial(lowering.compile_function, function, types, self._device, donate=(0,))
+        self._code = report.build(name, self._device, compile, what, reason).code
 
+    @paddle_semantics
     def run(self, inputs: Inputs, deliver: Deliver) -> None:
         self.runs += 1
         arrays, cells = inputs.arrays, inputs.cells
         numbers = [np.array([arrays[index] for index in indices], dtype) for dtype, indices in self._numbers.items()]
-        with jax.enable_x64(True):
-            for index in self._large:  # A host array that outlives the step will be back, as frozen weights are.
-                if type(arrays[index]) is np.ndarray and (cell := cells[index]()):
-                    cell.data = arrays[index] = jax.device_put(arrays[index], self._device)
-                    cell.owned = False
-            donated = [
-                arrays[index]
-                if inputs.owned[index] and cells[index]() is None and type(arrays[index]) is not np.ndarray
-                else jax.device_put(np.array(arrays[index]), self._device)
-                for index in self._donated
-            ]
-            with _uninterrupted() if donated else contextlib.nullcontext():
-                results, flags = self._code(donated, [arrays[index] for index in self._kept], numbers)
-                results = [results[place] for place in self._places]
-                deliver(results, functools.partial(self._first_error, flags) if self._checked else None)
+        for index in self._large:  # A host array that outlives the step will be back, as frozen weights are.
+            if type(arrays[index]) is np.ndarray and (cell := cells[index]()):
+                cell.data = arrays[index] = jax.device_put(arrays[index], self._device)
+                cell.owned = False
+        donated = [
+            arrays[index]
+            if inputs.owned[index] and cells[index]() is None and type(arrays[index]) is not np.ndarray
+            else jax.device_put(np.array(arrays[index]), self._device)
+            for index in self._donated
+        ]
+        with _uninterrupted() if donated else contextlib.nullcontext():
+            results, flags = self._code(donated, [arrays[index] for index in self._kept], numbers)
+            results = [results[place] for place in self._places]
+            deliver(results, functools.partial(self._first_error, flags) if self._checked else None)
 
     def _first_error(self, flags: Any) -> PaddleError | None:
         for form, in_range in zip(self._checked, np.asarray(flags)):

@@ -14,7 +14,7 @@ from paddlejax.core.graph import Graph
 from paddlejax.core.lru import Lru
 from paddlejax.core.memory import aligned_empty
 from paddlejax.engine import background
-from paddlejax.engine.jax_compat import size_at, symbols_in
+from paddlejax.engine.jax_compat import paddle_semantics, size_at, symbols_in
 from paddlejax.engine.lowering import Traced
 
 Shapes = tuple[tuple[int, ...], ...]  # One for each input.
@@ -115,13 +115,13 @@ class Template:
         true, padded = self._values(self.per_item(sizes)), self._values(bucket)
         mixed = np.array([true[size] for size in self._traced.mixed_sizes], np.int32)
 
+        @paddle_semantics
         def call(item: int) -> Any:
             arguments = [
                 _pad(array[item : item + 1] if kind.shape[:1] == (self._batch,) else array, kind.shape, padded)
                 for array, kind in zip(map(np.asarray, inputs), self._inputs)
             ]
-            with jax.enable_x64(True):
-                return jax.block_until_ready(executable(arguments, mixed))
+            return jax.block_until_ready(executable(arguments, mixed))
 
         count = 1 if self._batch is None else sizes[self._names.index(str(self._batch))]
         calls = background.each(call, range(count))

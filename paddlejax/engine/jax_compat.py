@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax._src import xla_bridge
 
 from paddlejax.core import settings
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 CALL_PRIMITIVES = {
     "jit": "jaxpr",
@@ -22,16 +23,43 @@ CALL_PRIMITIVES = {
 }
 
 
-@contextlib.contextmanager
-def paddle_semantics() -> Iterator[None]:
-    """The JAX settings of our own tracing, transfers and calls. They are local to the thread."""
-    with (
-        jax.enable_x64(True),
-        jax.default_matmul_precision("highest"),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        yield
+def _parsed(option: Any, value: Any) -> tuple[Any, Any]:
+    with option(value):
+        return option, option.get_local()
+
+
+_SEMANTICS = (
+    _parsed(jax.enable_x64, True),
+    _parsed(jax.default_matmul_precision, "highest"),
+    _parsed(jax.numpy_rank_promotion, "allow"),
+    _parsed(jax.numpy_dtype_promotion, "standard"),
+)
+
+
+def paddle_semantics(function: Function) -> Function:
+    """`function` under the JAX settings of our own tracing, transfers and calls, which are local to the thread.
+
+    It is no context manager, since Ctrl-C can skip an `__exit__` and would leave the user's JAX with our settings.
+    """
+
+    @functools.wraps(function)
+    def scoped(*args: Any, **kwargs: Any) -> Any:
+        outer = [(option, option.get_local()) for option, _ in _SEMANTICS]
+        try:
+            _set_local(_SEMANTICS)
+            result = function(*args, **kwargs)
+            _set_local(outer)
+        except BaseException:
+            _set_local(outer)
+            raise
+        return result
+
+    return scoped  # type: ignore[return-value]
+
+
+def _set_local(settings: Iterable[tuple[Any, Any]]) -> None:
+    for option, value in settings:
+        option.set_local(value)
 
 
 def unseen(array: Any) -> Any:

@@ -23,23 +23,22 @@ _MAX_SEGMENT_NODES = 5000  # XLA's compile time grows faster than the program.
 class Runner:
     """A graph ready to run, on `device` or else on JAX's default one. Threads may share it."""
 
+    @paddle_semantics
     def __init__(self, graph: Graph, device: Any = None) -> None:
         engine = settings.engine()
         self._graph, self._plan = graph, None
         if engine != "host":
             device = device or default_device()
-            with paddle_semantics():
-                constants = {
-                    v: a if is_small(a) else jax.device_put(unseen(a), device) for v, a in graph.constants.items()
-                }
+            constants = {v: a if is_small(a) else jax.device_put(unseen(a), device) for v, a in graph.constants.items()}
             self._graph = Graph(graph.inputs, graph.nodes, graph.outputs, constants)
             self._plan = _Plan(self._graph, device, wait=engine == "xla")
 
+    @paddle_semantics
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs, as NumPy or JAX arrays. They may be views of the inputs or the weights."""
         inputs = list(map(unseen, inputs))
         plan = None if settings.is_kept_to_the_host() else self._plan
-        with paddle_semantics(), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             return jax.block_until_ready(plan(inputs) if plan else Host().run(self._graph, inputs))
 
 

@@ -192,8 +192,8 @@ class Segment:
 
         def guarded() -> None:
             try:
-                with paddle_semantics(), np.errstate(all="ignore"):
-                    job()
+                with np.errstate(all="ignore"):
+                    paddle_semantics(job)()
                 self._queued.discard(name)
             except Untraceable as error:
                 self._untraceable = error

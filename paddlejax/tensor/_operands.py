@@ -13,9 +13,11 @@ from paddlejax.core.memory import aligned_empty
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import DTYPES, float_dtype, numpy_dtype
 from paddlejax.eager.tensor import Tensor, from_array, from_number, wrap
+from paddlejax.engine.jax_compat import paddle_semantics
 
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2, "V": 2, "c": 3}
 _NUMBER_CATEGORY = {bool: 0, int: 1, float: 2, complex: 3}
+_promote_types = paddle_semantics(jnp.promote_types)
 
 
 def cast(x: Tensor, dtype: np.dtype) -> Tensor:
@@ -76,8 +78,7 @@ def common_dtype(x: Tensor, y: Tensor) -> np.dtype:
     a, b = x._dtype, y._dtype
     if _CATEGORY[a.kind] == _CATEGORY[b.kind] and (x.ndim == 0) != (y.ndim == 0):
         return a if x.ndim else b
-    with jax.enable_x64(True), jax.numpy_dtype_promotion("standard"):
-        return jnp.promote_types(a, b)
+    return _promote_types(a, b)
 
 
 def promote(x: Any, y: Any) -> tuple[Tensor, Tensor]:

@@ -59,8 +59,7 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
         dlpack = _Capsule(dlpack)
     if isinstance(dlpack, np.ndarray):
         return from_array(dlpack.copy())
-    with paddle_semantics():
-        return from_array(np.array(jnp.from_dlpack(dlpack)))
+    return from_array(np.array(paddle_semantics(jnp.from_dlpack)(dlpack)))
 
 
 Tensor.__dlpack__ = _export  # type: ignore[attr-defined]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 import paddlejax as paddle
 from paddlejax import nn
 from paddlejax.eager import dispatch, recording, steps
-from paddlejax.engine import report
+from paddlejax.engine import jax_compat, report
 
 F = nn.functional
 
@@ -178,12 +179,13 @@ def test_ctrl_c_at_any_line_leaves_tensors_usable(monkeypatch):
     net, step = trainer(256)
     for _ in range(3):
         step(1)
-    watched = (steps.__file__, recording.__file__)
+    watched = (steps.__file__, recording.__file__, jax_compat.__file__)
+    functions = ("run", "deliver", "scoped", "_set_local")
 
-    for countdown in range(1, 400, 7):
+    for countdown in range(1, 450, 3):
 
         def interrupt(frame, event, _, left=[countdown]):  # noqa: B006
-            if frame.f_code.co_filename not in watched or frame.f_code.co_name not in ("run", "deliver"):
+            if frame.f_code.co_filename not in watched or frame.f_code.co_name not in functions:
                 return None
             left[0] -= 1
             if left[0] == 0:
@@ -198,6 +200,7 @@ def test_ctrl_c_at_any_line_leaves_tensors_usable(monkeypatch):
         finally:
             sys.settrace(None)
         assert all(np.isfinite(each.numpy()).all() for each in net.parameters())
+        assert not jax.config.jax_enable_x64
 
 
 def test_a_pending_tensor_may_cross_threads(engine):
