@@ -32,7 +32,7 @@ from paddlejax.device import (
 from paddlejax.device._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, set_device
 from paddlejax.eager.dtypes import dtype, get_default_dtype, set_default_dtype
 from paddlejax.eager.dtypes import paddle_dtype as _paddle_dtype
-from paddlejax.eager.graph_mode import disable_static, in_dynamic_mode
+from paddlejax.eager.graph_mode import in_dynamic_mode
 from paddlejax.eager.limits import finfo, iinfo
 from paddlejax.eager.tensor import Size, Tensor
 from paddlejax.engine.report import compile_report
@@ -41,6 +41,7 @@ from paddlejax.linalg import cdist, cholesky, dist, eigvalsh, inverse, matrix_tr
 from paddlejax.nn._param_attr import ParamAttr, create_parameter
 from paddlejax.nn.functional.loss import pdist
 from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
+from paddlejax.static._program import disable_static, enable_static
 from paddlejax.tensor import *
 from paddlejax.utils.dlpack import from_dlpack, to_dlpack
 

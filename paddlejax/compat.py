@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlejax import tensor as native
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.core.errors import InvalidArgument, InvalidType, Unavailable
 from paddlejax.eager.dispatch import call
+from paddlejax.eager.graph_mode import in_dynamic_mode
 from paddlejax.eager.tensor import Tensor
 from paddlejax.ops.axes import resolve_axis
-from paddlejax.tensor._exports import write_out
+from paddlejax.tensor import _exports
 
 __all__ = ["equal", "max", "median", "min", "nanmedian", "seed", "slogdet", "sort", "split", "unique"]
 
@@ -30,9 +31,15 @@ class SlogdetResult(NamedTuple):
     logabsdet: Tensor
 
 
+def _write_out(result: Any, out: Any) -> Any:
+    if out is not None and not in_dynamic_mode():
+        raise Unavailable("out= works only in dynamic mode")
+    return _exports.write_out(result, out)
+
+
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False, out: Any = None) -> Any:
     """The sorted values and their indices. Every sort is stable."""
-    return write_out(ValuesAndIndices(*call("argsort", input, axis=dim, descending=descending, stable=stable)), out)
+    return _write_out(ValuesAndIndices(*call("argsort", input, axis=dim, descending=descending, stable=stable)), out)
 
 
 def _extreme(name: str, input: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -54,29 +61,29 @@ def _extreme(name: str, input: Tensor, args: tuple[Any, ...], kwargs: dict[str, 
 
 def min(input: Tensor, *args: Any, out: Any = None, **kwargs: Any) -> Any:
     """The smallest element; with `other`, the smaller of each pair; with `dim` and `keepdim`, values and indices."""
-    return write_out(_extreme("min", input, args, kwargs), out)
+    return _write_out(_extreme("min", input, args, kwargs), out)
 
 
 def max(input: Tensor, *args: Any, out: Any = None, **kwargs: Any) -> Any:
     """The largest element; with `other`, the larger of each pair; with `dim` and `keepdim`, values and indices."""
-    return write_out(_extreme("max", input, args, kwargs), out)
+    return _write_out(_extreme("max", input, args, kwargs), out)
 
 
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Any = None) -> Any:
     """The lower of the middle elements, with its index if there is a `dim`."""
     result = input.median(dim, keepdim, "min")
-    return write_out(result if dim is None else ValuesAndIndices(*result), out)
+    return _write_out(result if dim is None else ValuesAndIndices(*result), out)
 
 
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Any = None) -> Any:
     """`median` of the elements that are not NaN."""
     result = input.nanmedian(dim, keepdim, "min")
-    return write_out(result if dim is None else ValuesAndIndices(*result), out)
+    return _write_out(result if dim is None else ValuesAndIndices(*result), out)
 
 
 def slogdet(x: Tensor, out: Any = None) -> Any:
     """The determinant's sign, and the log of its size."""
-    return write_out(SlogdetResult(*call("_slogdet", x)), out)
+    return _write_out(SlogdetResult(*call("_slogdet", x)), out)
 
 
 def equal(input: Tensor, other: Tensor) -> bool:

@@ -64,6 +64,8 @@ class PyLayer:
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and put `backward` on the tape."""
         context, inputs = PyLayerContext(), _tensors_in([*args, *kwargs.values()])
+        if modes.builder is not None and modes.grad_enabled and not all(each.stop_gradient for each in inputs):
+            return _as_node(cls, args, kwargs, inputs)
         edges, cells = list(map(edge_of, inputs)), [each._value() for each in inputs]
         with no_grad():
             result = cls.forward(context, *args, **kwargs)
@@ -82,6 +84,22 @@ class PyLayer:
             if links.get(key) is not None:
                 saved.stop_gradient, saved._origin = False, links[key]
         return _replaced(result, outputs)
+
+
+def _as_node(layer: type[PyLayer], args: Any, kwargs: Any, inputs: list[Tensor]) -> Any:
+    """In a graph, a node that calls `apply` when it runs. Tracing `forward` shows the types of its results."""
+
+    def apply(*tensors: Tensor) -> list[Tensor]:
+        given = dict(zip(map(id, inputs), tensors))
+        return _tensors_in(
+            [layer.apply(*_replaced(args, given), **{k: _replaced(v, given) for k, v in kwargs.items()})]
+        )
+
+    with no_grad():
+        result = layer.forward(PyLayerContext(), *args, **kwargs)
+    made = _tensors_in([result])
+    outputs = modes.builder.python(apply, inputs, [each._value().value.type for each in made], False)  # type: ignore[attr-defined]
+    return _replaced(result, dict(zip(map(id, made), outputs)))
 
 
 class _Rule:

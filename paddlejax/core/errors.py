@@ -27,6 +27,13 @@ class InvalidType(PaddleError, TypeError):
     """An argument of the wrong type."""
 
 
+class Unreadable(InvalidType):
+    """Elements, or a size, were needed while a graph was being built."""
+
+    def __str__(self) -> str:
+        return f"(InvalidType) {self.cause}"
+
+
 class NotFound(PaddleError, RuntimeError):
     """A file or name that does not exist."""
 

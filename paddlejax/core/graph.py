@@ -6,6 +6,11 @@ A node is an op of the table under its PHI name, or one of two with regions:
 - `while`: arguments `cond`, `carried` and `captured`. The region's inputs are the carried values and then the captured
   ones; its outputs are the next condition and the next carried values.
 
+Graphs built from Python may also hold two that no file can:
+
+- `gradient`: the gradients of `outputs` for `inputs`, from `seeds`, through every node but those that make `blocked`.
+- `python`: its `function` of the Tensors `inputs`. With `has_effect` it runs even if nothing reads its results.
+
 At run time a value is an array, a tuple of arrays (a tensor array, or LoD offsets by level) or None (never written).
 """
 

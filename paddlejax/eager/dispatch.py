@@ -1,4 +1,4 @@
-"""Every op on tensors goes through `call`, which validates it, records or runs it, and puts it on the tape."""
+"""Every op on tensors goes through `call`, which validates it and records, runs or builds it."""
 
 from __future__ import annotations
 
@@ -48,8 +48,11 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
     """Apply an op of the table. Returns a Tensor, a list of them, or a tuple of those for an op with several outputs.
 
     Operands are Tensors, lists of them, or None. Attributes are plain values, in lists too; a Tensor among them is
-    read at once, except for one declared `Scalar` or `Double`, which stays a run-time value as a number does.
+    read at once, except for one declared `Scalar` or `Double`, which stays a run-time value as a number does. An
+    operand declared `Known` is passed as an attribute.
     """
+    if modes.builder is not None:
+        return modes.builder.call(name, operands, attributes)
     tensors: list[Tensor] = []
     key: list[Any] = [name]
     for operand in operands:
@@ -146,7 +149,7 @@ def _first_call(name: str, signature: Any, count: int, cells: list[Cell]) -> tup
     fixed = _defaults(name).copy()
     for parameter, kind in zip(op.operands, signature[1 : 1 + count]):
         if kind is None:
-            if parameter.default is REQUIRED:
+            if parameter.default is REQUIRED and parameter.name not in signature[1 + count :: 2]:
                 raise InvalidType(f"{name}: {parameter.name} must be a Tensor, got None")
         elif kind[0] is None:
             places[parameter.name], position = slice(position, position + len(kind) - 1), position + len(kind) - 1
@@ -163,7 +166,7 @@ def _first_call(name: str, signature: Any, count: int, cells: list[Cell]) -> tup
             except (TypeError, ValueError) as error:
                 raise InvalidType(f"{name}: {attribute} cannot be {value!r}: {error}") from None
     form = OpForm(op, fixed, places, tuple([cell.type for cell in cells]))
-    if op.host or not _records_at_once():
+    if op.host or not records_at_once():
         results = list(map(Cell.of, form.run_now([cell.numpy() for cell in cells])))
         return form if op.host else _keep(signature, form), results
     form.infer()
@@ -177,7 +180,10 @@ def _defaults(name: str) -> dict[str, Any]:
     return {each.name: each.default for each in OPS[name].parameters.values() if each.default is not REQUIRED}
 
 
-def _records_at_once() -> bool:
+def records_at_once() -> bool:
+    """Whether work that has not been seen before is recorded too, instead of running on the host."""
+    if modes.capture is not None:
+        return True
     engine = settings.engine()
     return engine == "xla" or (engine == "auto" and default_device().platform != "cpu")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Sequence
@@ -48,9 +49,13 @@ class Form:
     outputs: tuple[Type, ...]  # Unset until it has been run or traced.
     checks_indices = False
     forward: Form | None = None
+    size = 1  # In ops.
+    expansion: Any = None  # For a macro, its steps and the slots of its outputs.
+    unreached: frozenset[int] = frozenset()  # For a gradient, the outputs that are zero because no path leads there.
+    place = ""  # Where the user wrote it, if it runs far from there.
 
     def __init__(self) -> None:
-        self._backward: dict[Any, Backward] = {}
+        self._backward: dict[Any, Form] = {}
 
     def traced(self, *arrays: Any) -> Sequence[Any]:
         """The outputs, as JAX computes them."""
@@ -74,15 +79,18 @@ class Form:
         """How much it reads and writes."""
         return sum(math.prod(shape) for shape, _ in self.inputs + self.outputs)
 
-    def backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> Backward:
+    def backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> Form:
         """The form from the inputs and the gradients of the `given` outputs to those of the `wanted` inputs."""
         return self._backward.get((wanted, given)) or self._backward.setdefault(
-            (wanted, given), Backward(self, wanted, given)
+            (wanted, given), self._make_backward(wanted, given)
         )
+
+    def _make_backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> Form:
+        return Backward(self, wanted, given)
 
     def explain(self, error: Exception) -> PaddleError:
         types = ", ".join(f"{dtype}{list(shape)}" for shape, dtype in self.inputs[:8])
-        return as_paddle_error(error).within(f"{self.name} on {types}" if types else self.name)
+        return as_paddle_error(error).within(f"{self.place or self.name} on {types}" if types else self.name)
 
 
 class OpForm(Form):
@@ -92,6 +100,14 @@ class OpForm(Form):
         super().__init__()
         self.op, self.name, self.inputs, self._fixed, self._places = op, op.name, inputs, fixed, places
         self.counts: list[int | None] = []  # For each output of the op: -1 for a tensor, a list's length, or None.
+        self._placed: dict[str, OpForm] = {}
+
+    def at(self, place: str) -> OpForm:
+        """A twin whose errors name that place."""
+        if place not in self._placed:
+            self._placed[place] = copy.copy(self)
+            self._placed[place].place = place
+        return self._placed[place]
 
     @functools.cached_property
     def spelling(self) -> str:  # type: ignore[override]
@@ -180,6 +196,19 @@ class OpForm(Form):
             raise self.explain(error) from None
         self.outputs = tuple([(each.shape, each.dtype) for each in results])
         return results
+
+
+class Copy(Form):
+    name = "copy"
+
+    def __init__(self, type: Type) -> None:
+        super().__init__()
+        self.inputs, self.outputs, self.spelling = (type,), (type,), f"copy {type}"
+
+    def traced(self, *arrays: Any) -> Sequence[Any]:
+        return arrays
+
+    on_host = traced
 
 
 class Backward(Form):

@@ -1,4 +1,4 @@
-"""Whether ops are put on the tape. Each thread has its own setting."""
+"""Where ops go, and whether they are put on the tape. Each thread has its own settings."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ from typing import Any
 
 class _Modes(threading.local):
     grad_enabled = True
+    builder: Any = None  # While a graph is built, the block that takes the ops.
+    convert: Any = None  # While `to_static` traces, what gives the function to call in place of a layer's.
+    capture: Any = None  # While a macro is made, what takes the place of the recording.
 
 
 modes = _Modes()

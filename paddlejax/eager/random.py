@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.modes import modes
 from paddlejax.eager.tensor import Tensor, from_number
 
 _WORD = np.dtype(np.uint32)
@@ -66,6 +67,8 @@ def _scramble(x: int) -> int:
 
 def next_key(seed: int = 0) -> tuple[Tensor, Tensor]:
     """The two operands that a random kernel takes. A `seed` other than 0 gives a fixed key and draws nothing."""
+    if modes.builder is not None and not seed:
+        return modes.builder.draw()
     draws = 1
     if not seed:
         with generator._lock:

@@ -14,6 +14,7 @@ from paddlejax.core import settings
 from paddlejax.core.errors import PaddleError
 from paddlejax.eager import steps
 from paddlejax.eager.forms import Form, Type
+from paddlejax.eager.modes import modes
 
 _MAX_STEPS = 8192
 _MAX_HELD_BYTES = 1 << 30  # Of host arrays, such as batches, that only pending work may be keeping alive.
@@ -25,6 +26,7 @@ class Cell:
     __slots__ = ("__weakref__", "data", "is_number", "owned", "recording", "slot", "type")
     recording: Recording
     slot: int
+    name: str | None = None
 
     def __init__(self, data: Any, type: Type, is_number: bool = False) -> None:
         self.data, self.type = data, type
@@ -35,6 +37,10 @@ class Cell:
     def of(cls, array: Any) -> Cell:
         """A cell that takes over `array`, which nobody may change from now on."""
         return cls(array, (array.shape, array.dtype))
+
+    def sizes(self) -> Any:
+        """The shape as users see it."""
+        return self.type[0]
 
     def array(self) -> Any:
         """The value where it is, as a NumPy or a JAX array. It must not be changed."""
@@ -105,6 +111,8 @@ _state = _State()
 
 def record(form: Form, inputs: Sequence[Cell]) -> list[Cell]:
     """The cells that will hold the form's outputs."""
+    if modes.capture is not None:
+        return modes.capture.record(form, inputs)
     recording = _state.recording
     if recording is None or recording.closed:
         recording = _state.recording = Recording()

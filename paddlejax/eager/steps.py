@@ -19,7 +19,7 @@ import numpy as np
 from paddlejax.core import settings
 from paddlejax.core.errors import PaddleError
 from paddlejax.core.lru import Lru
-from paddlejax.eager.forms import Backward, Form, OpForm, linearise
+from paddlejax.eager.forms import Backward, Copy, Form, OpForm, linearise
 from paddlejax.engine import disk_cache, lowering, report
 from paddlejax.engine.interpreter import KERNEL_ERRORS
 from paddlejax.engine.jax_compat import default_device, paddle_semantics
@@ -52,11 +52,12 @@ def run(steps: tuple[Step, ...], outputs: tuple[int, ...], inputs: Inputs, deliv
     digest = hash(key)
     executable = None if engine == "host" else _executables.get(digest)
     if executable is None or executable.key != key:
-        live = _live(steps, outputs)
+        steps, outputs = _expanded(steps, outputs) if any(form.expansion for form, _ in steps) else (steps, outputs)
+        live = live_steps(steps, outputs)
         count = _sightings.put(digest, (_sightings.get(digest) or 0) + 1)
         if engine == "host" or not live or not (reason := _reason_to_compile(live, count, engine)):
-            return deliver(*_run_on_host(live, outputs, inputs.arrays))
-        executable = _executables.put(digest, Executable(key, live, inputs, reason))
+            return deliver(*run_on_host(live, outputs, inputs.arrays))
+        executable = _executables.put(digest, Executable(key, live, outputs, inputs, reason))
         _sightings.put(digest, 0)
     executable.run(inputs, deliver)
 
@@ -65,7 +66,31 @@ def has_compiled() -> bool:
     return bool(_executables.items())
 
 
-def _live(steps: Sequence[Step], outputs: Sequence[int]) -> dict[int, Step]:
+def _expanded(steps: Sequence[Step], outputs: Sequence[int]) -> tuple[tuple[Step, ...], tuple[int, ...]]:
+    """The steps with each macro spelt out. One that repeats, as forward steps do in a backward macro, is kept once."""
+    firsts: dict[Step, int] = {}
+
+    def spell(steps: Sequence[Step], outputs: Sequence[int], slots: dict[int, int]) -> list[int]:
+        for number, (form, own) in enumerate(steps):
+            inputs = tuple([slots.get(slot, slot) for slot in own])
+            if form.expansion:
+                results = spell(form.expansion[0], form.expansion[1], {~n: slot for n, slot in enumerate(inputs)})
+            else:
+                first = firsts.setdefault((form, inputs), len(firsts) << SLOT_BITS)
+                results = list(range(first, first + len(form.outputs)))
+            slots.update(enumerate(results, number << SLOT_BITS))
+        return [slots.get(slot, slot) for slot in outputs]
+
+    results, taken = spell(steps, outputs, {}), set()
+    for index, (old, new) in enumerate(zip(outputs, results)):
+        if new < 0 or new in taken:  # Each cell must own its buffer, or donating one would take another's.
+            kind = steps[old >> SLOT_BITS][0].outputs[old % (1 << SLOT_BITS)]
+            results[index] = firsts.setdefault((Copy(kind), (new,)), len(firsts) << SLOT_BITS)
+        taken.add(new)
+    return tuple(firsts), tuple(results)
+
+
+def live_steps(steps: Sequence[Step], outputs: Sequence[int]) -> dict[int, Step]:
     """By the slot of their first result, the steps that lead to an output or must check their indices."""
     needed, live = {slot >> SLOT_BITS for slot in outputs}, {}
     for number in reversed(range(len(steps))):
@@ -82,15 +107,16 @@ def _reason_to_compile(live: dict[int, Step], count: int, engine: str) -> str | 
     elements = sum(form.elements for form, _ in live.values())
     if elements >= _LARGE_WORK and default_device().platform != "cpu":
         return "it is large, and there is an accelerator"
-    if count < 2 or len(live) < 3:
+    size = sum(form.size for form, _ in live.values())
+    if count < 2 or size < 3:
         return None
     # In microseconds. What has repeated is expected to go on, unless earlier executables hardly did.
-    saved, cost = 25 * len(live) + elements / 500, 50_000 + 5_000 * len(live)
+    saved, cost = 25 * size + elements / 500, 50_000 + 5_000 * size
     letdowns = sum(executable.runs < 8 for _, executable in _executables.items())
     return f"it came {count} times" if count >= 2 + letdowns and 20 * count * saved >= cost * (1 + letdowns) else None
 
 
-def _run_on_host(live: dict[int, Step], outputs: Sequence[int], leaves: Sequence[Any]) -> tuple[list[Any], Any]:
+def run_on_host(live: dict[int, Step], outputs: Sequence[int], leaves: Sequence[Any]) -> tuple[list[Any], Any]:
     values: dict[int, Any] = {~index: array for index, array in enumerate(leaves)}
     readers = Counter([*outputs, *(slot for _, slots in live.values() for slot in slots)])
     errors: list[PaddleError] = []
@@ -116,9 +142,9 @@ class Executable:
     """A compiled recording. It takes the leaves that it may overwrite, the other arrays, and the numbers by dtype."""
 
     @paddle_semantics
-    def __init__(self, key: Any, live: dict[int, Step], inputs: Inputs, reason: str) -> None:
+    def __init__(self, key: Any, live: dict[int, Step], outputs: Sequence[int], inputs: Inputs, reason: str) -> None:
         self.key, self.runs, self._device = key, 0, default_device()
-        outputs, arrays = key[1], inputs.arrays
+        arrays = inputs.arrays
         self._checked = [form for form, _ in live.values() if isinstance(form, OpForm) and form.checks_indices]
         used = sorted({~slot for _, slots in live.values() for slot in slots if slot < 0})
         heirs = _heirs(live, outputs, inputs)
@@ -134,7 +160,7 @@ class Executable:
 
         def function(donated: Any, kept: Any, numbers: Any) -> Any:
             groups = zip([self._donated, self._kept, *self._numbers.values()], [donated, kept, *numbers])
-            return _trace(live, ordered, {~index: leaf for group in groups for index, leaf in zip(*group)})
+            return trace(live, ordered, {~index: leaf for group in groups for index, leaf in zip(*group)})
 
         types = [
             [jax.ShapeDtypeStruct(arrays[i].shape, arrays[i].dtype) for i in each]
@@ -193,7 +219,7 @@ def _heirs(live: dict[int, Step], outputs: Sequence[int], inputs: Inputs) -> dic
     return heirs
 
 
-def _trace(live: dict[int, Step], outputs: Sequence[int], values: dict[int, Any]) -> tuple[list[Any], Any]:
+def trace(live: dict[int, Step], outputs: Sequence[int], values: dict[int, Any]) -> tuple[list[Any], Any]:
     # A step and its backward share one `jax.vjp`. XLA merges plain ops that repeat, but would run a scan twice.
     wanted: dict[Step, set[int]] = defaultdict(set)
     for form, slots in live.values():

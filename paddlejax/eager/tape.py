@@ -13,7 +13,8 @@ import numpy as np
 from paddlejax.core.errors import Fatal, InvalidArgument, PreconditionNotMet
 from paddlejax.eager.dispatch import Node, call, edge_of, taped
 from paddlejax.eager.forms import Form
-from paddlejax.eager.modes import grad_mode
+from paddlejax.eager.graph_mode import require_dynamic
+from paddlejax.eager.modes import grad_mode, modes
 from paddlejax.eager.recording import Cell, record
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 
@@ -41,6 +42,7 @@ def clear_gradient(tensor: Tensor, set_to_zero: bool) -> None:
 
 def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain: bool, create: bool = False) -> None:
     """Add the gradients of `outputs` to the `grad` of the leaves that they came from."""
+    require_dynamic("backward")
     with grad_mode(create):
         for leaf, gradient in _propagate(outputs, seeds, retain, create, None, ()).values():
             accumulate(leaf, _after_hooks(gradient, leaf._hooks), create)
@@ -55,6 +57,8 @@ def gradients(
     blocked: Sequence[Tensor] = (),
 ) -> list[Tensor | None]:
     """The gradients of `outputs` with respect to `inputs`, or None for one that they don't depend on."""
+    if modes.builder is not None:
+        return modes.builder.gradients(outputs, inputs, seeds, create, blocked)
     targets = [_key(edge_of(each)) for each in inputs]
     with grad_mode(create):
         found = _propagate(outputs, seeds, retain, create, set(targets), {_key(edge_of(each)) for each in blocked})
@@ -87,6 +91,7 @@ class HookHandle:
 
 def register_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
     """Call `hook` with the tensor's summed gradient in each backward pass; what it returns replaces that."""
+    require_dynamic("a gradient hook")
     if tensor.stop_gradient:
         raise PreconditionNotMet("a hook cannot be registered on a tensor that stops gradients")
     if type(tensor._origin) is not tuple:
@@ -199,4 +204,5 @@ def _pull(node: Node, sums: dict[int, Tensor], wanted: tuple[int, ...], create: 
     given = tuple(sorted(sums))
     form, cells = node.form.backward(wanted, given), [*node.inputs, *[sums[index]._value() for index in given]]
     edges = [*node.edges, *[edge_of(sums[index]) for index in given]] if create else None
-    return taped(form, cells, edges, record(form, cells))
+    results = taped(form, cells, edges, record(form, cells))
+    return [None if n in form.unreached else each for n, each in enumerate(results)] if form.unreached else results

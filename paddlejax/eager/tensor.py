@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paddlejax.eager import dtypes
+from paddlejax.eager.modes import modes
 from paddlejax.eager.recording import Cell
 
 _serial = itertools.count()
@@ -42,17 +43,22 @@ class Tensor:
     _name: str | None = None
 
     def _value(self) -> Cell:
+        if modes.builder is not None:
+            return modes.builder.read(self)
         return self._cell if self._view is None else self._view.refresh(self)
 
     def _store(self, cell: Cell) -> None:
         """Replace the value, for every tensor that shares the storage. The tape knows nothing of it."""
-        if self._view is None:
+        if modes.builder is not None:
+            modes.builder.write(self, cell)
+        elif self._view is None:
             self._cell = cell
         else:
             self._view.write(self, cell)
 
     @property
     def _shape(self) -> tuple[int, ...]:
+        """While a graph is built it may hold Dims; see `symbols.py`."""
         return self._cell.type[0]
 
     @property
@@ -62,7 +68,7 @@ class Tensor:
     @property
     def shape(self) -> Size:
         """The size of each axis."""
-        return Size(self._cell.type[0])
+        return Size(self._cell.sizes())
 
     @property
     def ndim(self) -> int:
@@ -78,7 +84,7 @@ class Tensor:
     def name(self) -> str:
         """A name that is unique unless one was assigned."""
         if self._name is None:
-            self._name = f"generated_tensor_{next(_serial)}"
+            self._name = self._cell.name or f"generated_tensor_{next(_serial)}"
         return self._name
 
     @name.setter
@@ -122,7 +128,7 @@ def wrap(cell: Cell) -> Tensor:
 
 def from_array(array: Any) -> Tensor:
     """A tensor that takes over a NumPy or JAX array, which nobody may change from now on."""
-    return wrap(Cell.of(array))
+    return wrap(Cell.of(array) if modes.builder is None else modes.builder.constant(array))
 
 
 def from_number(number: Any, dtype: np.dtype) -> Tensor:
@@ -131,7 +137,7 @@ def from_number(number: Any, dtype: np.dtype) -> Tensor:
         array = np.array(number, dtype)
     except OverflowError:  # It wraps, as in C.
         array = np.array(number).astype(dtype)
-    return wrap(Cell(array, ((), dtype), is_number=True))
+    return wrap(Cell(array, ((), dtype), is_number=True) if modes.builder is None else modes.builder.constant(array))
 
 
 _new = object.__new__

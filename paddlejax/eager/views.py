@@ -9,6 +9,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import _plain, call
+from paddlejax.eager.graph_mode import in_static_mode
 from paddlejax.eager.modes import modes
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, wrap
@@ -91,6 +92,8 @@ def _shared(x: Tensor) -> View:
 
 def view(op: str, x: Tensor, /, **attributes: Any) -> Any:
     """Like `call`, for an op whose result shares `x`'s storage. On NumPy, its kernel must return a view."""
+    if modes.builder is not None:
+        return modes.builder.alias(x, call(op, x, **attributes))
     source = _shared(x)
     result = call(op, x, **attributes)
     reordered = op in ("reshape", "flatten", "as_strided") and any(step[0] not in _KEEP_ORDER for step in source.path)
@@ -104,6 +107,8 @@ def view(op: str, x: Tensor, /, **attributes: Any) -> Any:
 
 def detach(x: Tensor) -> Tensor:
     """A tensor that shares `x`'s storage and stops gradients."""
+    if modes.builder is not None:
+        return modes.builder.alias(x, wrap(x._value()))
     result, source = wrap(x._value()), _shared(x)
     result._view = View(source.storage, source.path)
     return result
@@ -111,9 +116,11 @@ def detach(x: Tensor) -> Tensor:
 
 def assign_in_place(x: Tensor, result: Tensor) -> Tensor:
     """End an in-place op: `x` takes the value of `result`, and its place on the tape."""
-    if modes.grad_enabled and not x.stop_gradient and x._origin is None:
+    if modes.grad_enabled and not x.stop_gradient and x._origin is None and not in_static_mode():
         raise InvalidArgument("a leaf Tensor that needs a gradient cannot be changed in place; use paddle.no_grad()")
     x._store(result._value())
+    if modes.builder is not None and x.persistable:
+        return x
     if result._origin is not None:
         x.stop_gradient, x._origin = False, result._origin
     elif modes.grad_enabled:

@@ -10,8 +10,10 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dtypes import float_dtype
+from paddlejax.eager.graph_mode import in_dynamic_mode, persist
 from paddlejax.eager.parameter import Parameter
 from paddlejax.eager.recording import Cell
+from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.nn import initializer as initializers
 from paddlejax.regularizer import WeightDecayRegularizer
 from paddlejax.utils import unique_name
@@ -72,8 +74,15 @@ def new_parameter(owner: str, shape: Any, attr: Any, dtype: Any, is_bias: bool, 
         if dtype.kind not in "fV":
             raise InvalidType(f"a parameter of dtype {dtype} needs an initializer")
         fill = initializers.XavierUniform()
-    if fill is not None:
-        fill(parameter, None)
+
+    def filled(tensor: Tensor) -> Tensor:
+        if fill is not None:
+            fill(tensor, None)
+        return tensor
+
+    if in_dynamic_mode():
+        return filled(parameter)
+    persist(parameter, lambda read: filled(from_array(np.zeros(sizes, dtype))))
     return parameter
 
 

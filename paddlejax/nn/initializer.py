@@ -9,8 +9,9 @@ import numpy as np
 from scipy import special
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.eager.graph_mode import in_static_mode, persist
 from paddlejax.eager.random import next_key
-from paddlejax.eager.tensor import Tensor
+from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.tensor._operands import new_tensor
 
 __all__ = [
@@ -64,7 +65,14 @@ class Initializer:
     """Call one on a tensor to fill it in place."""
 
     def __call__(self, param: Tensor, block: Any = None) -> None:
-        self.forward(param, block)
+        def filled(tensor: Tensor) -> Tensor:
+            self.forward(tensor, block)
+            return tensor
+
+        if in_static_mode():  # It is the startup program's work.
+            persist(param, lambda read: filled(from_array(np.zeros(*param._cell.type))))
+        else:
+            filled(param)
 
     def forward(self, var: Tensor, block: Any = None) -> None:
         """Fill `var`."""

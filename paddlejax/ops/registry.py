@@ -133,6 +133,8 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "bool": lambda value: bool(_single(value)),
     "float": lambda value: float(_single(value)),
     "Floats": lambda value: tuple(map(float, _elements(value))),
+    "Known": np.asarray,
+    "KnownList": lambda value: tuple(map(np.asarray, value)),
     "Scalars": lambda value: tuple(_elements(value)),
     **dict.fromkeys(["Scalar", "Double"], _single),  # An int stays one: a float would round it past 2**53.
     **dict.fromkeys(["int", "Long", "IntScalar"], lambda value: _integer(_single(value))),

@@ -10,9 +10,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
+from paddlejax.core.graph import TensorType
 from paddlejax.eager import recording, tape
 from paddlejax.eager.dispatch import call
-from paddlejax.eager.modes import no_grad
+from paddlejax.eager.graph_mode import in_static_mode, is_symbolic, persist, require_dynamic
+from paddlejax.eager.modes import modes, no_grad
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, from_array, from_number, wrap
 from paddlejax.optimizer.lr import LRScheduler
@@ -46,18 +48,18 @@ class Optimizer:
         grad_clip: Any = None,
         name: str | None = None,
     ) -> None:
-        if parameters is None:
+        if parameters is None and not in_static_mode():
             raise AttributeError("an optimizer needs `parameters` in dygraph mode")
         if isinstance(parameters, (Tensor, dict)):
             raise InvalidType(f"parameters must be a list of Tensors or of dicts, got a {type(parameters).__name__}")
-        if not isinstance(learning_rate, (float, LRScheduler)):
+        if not isinstance(learning_rate, (float, LRScheduler)) and not is_symbolic(learning_rate):
             raise InvalidType(f"learning_rate must be a float or an LRScheduler, got {type(learning_rate).__name__}")
         if grad_clip is not None and not hasattr(grad_clip, "_dygraph_clip"):
             raise InvalidType(f"grad_clip must be one of the nn.ClipGradBy classes, got {type(grad_clip).__name__}")
         self._learning_rate, self._grad_clip, self._name = learning_rate, grad_clip, name
         self.regularization = _regularizer(weight_decay)
         self._multi_precision = False
-        self._parameter_list: list[Any] = list(parameters)
+        self._parameter_list: list[Any] = list(parameters or ())
         self._param_groups: list[Any] = self._parameter_list
         self._accumulators: dict[str, dict[str, Tensor]] = defaultdict(dict)  # By kind, then by parameter name.
         self._master_weights: dict[str, Tensor] = {}
@@ -117,14 +119,21 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
+        require_dynamic("an optimizer's step")
         for group in self._groups():
             self._update(_with_gradients(group["params"]), group)
         recording.flush()
 
     def minimize(
         self, loss: Tensor, startup_program: Any = None, parameters: Any = None, no_grad_set: Any = None
-    ) -> tuple[None, Pairs]:
-        """In dygraph mode, a `step` with the gradients that `loss.backward()` has left."""
+    ) -> tuple[Any, Pairs]:
+        """Add the gradients and the update to `loss`'s program. In dygraph mode, `step` after `loss.backward()`."""
+        if in_static_mode():
+            pairs = self.backward(loss, startup_program, parameters, no_grad_set)
+            with modes.builder.top.home(loss).guard(startup_program):
+                self.apply_gradients(pairs)
+            return [], pairs
+        require_dynamic("minimize")
         if startup_program is not None:
             raise InvalidArgument("minimize takes a startup_program only in static mode")
         chosen = set(map(id, self._parameters() if parameters is None else parameters))
@@ -137,16 +146,31 @@ class Optimizer:
         recording.flush()
         return None, updated
 
+    def backward(
+        self, loss: Tensor, startup_program: Any = None, parameters: Any = None, no_grad_set: Any = None
+    ) -> Pairs:
+        """The first half of `minimize`: each parameter with its gradient. Nothing needs `startup_program` yet."""
+        parameters = (self._parameters() or None) if parameters is None else parameters
+        if not in_static_mode():
+            skipped = {getattr(each, "name", each) for each in no_grad_set or ()}
+            return _with_gradients(each for each in parameters if each.name not in skipped)
+        with (block := modes.builder.top.home(loss)).guard(startup_program):
+            return block.backward(loss, parameters, no_grad_set)
+
     def apply_gradients(self, params_grads: Pairs) -> None:
         """Update these parameters with these gradients."""
-        self._update(params_grads, {})
+        groups = {id(parameter): group for group in self._groups() for parameter in group["params"]}
+        for group in [*self._groups(), None]:
+            if pairs := [pair for pair in params_grads if groups.get(id(pair[0])) is group]:
+                self._update(pairs, group or {})
         recording.flush()
 
     def _update(self, pairs: Pairs, group: Mapping[str, Any]) -> None:
         # One operand for each hyperparameter, however many parameters use it. Its role is part of the key, since
         # merging numbers that happen to be equal would change the recording from step to step.
         number = functools.cache(lambda value, dtype, role: from_number(value, dtype))
-        rate = self.get_lr()
+        is_static = in_static_mode()
+        rate = functools.cache(self._rate)
         shared = [self._setting(name, group) for name in self._hyperparameters]
         betas = shared[: self._power_count]
         raised = functools.cache(lambda value, dtype: Cell.of(np.array([value], dtype)))
@@ -154,7 +178,7 @@ class Optimizer:
         @functools.cache
         def settings(dtype: np.dtype, factor: float, *own: float) -> list[Tensor]:
             values = enumerate([*shared, *own])
-            return [number(rate * factor, dtype, ("rate", factor)), *[number(v, dtype, role) for role, v in values]]
+            return [rate(factor, dtype), *[number(v, dtype, role) for role, v in values]]
 
         with no_grad():
             for parameter, grad in self._prepared(pairs, group, number):
@@ -164,16 +188,29 @@ class Optimizer:
                     master._dtype,
                 )
                 factor, arrays = self._rate_factor(parameter), state[: len(state) - len(betas)]
-                powers = [each._value().numpy().item() for each in state[len(arrays) :]]
-                operands = settings(dtype, factor, *self._extra_settings(parameter, group), *powers)
+                own, powers = self._extra_settings(parameter, group), state[len(arrays) :]
+                if is_static:
+                    operands = settings(dtype, factor, *own) + [call("reshape", each, shape=()) for each in powers]
+                    following = [call("scale", each, scale=beta)._cell for each, beta in zip(powers, betas)]
+                else:
+                    values = [each._value().numpy().item() for each in powers]
+                    operands = settings(dtype, factor, *own, *values)
+                    following = [raised(value * beta, dtype) for value, beta in zip(values, betas)]
                 grad = grad if grad._dtype == dtype else call("cast", grad, dtype=dtype)
                 results = call(self._rule, master, grad, arrays, operands, **self._attributes(parameter, group))
                 for target, result in zip([master, *arrays], results):
                     target._store(result._cell)
-                for target, power, beta in zip(state[len(arrays) :], powers, betas):
-                    target._store(raised(power * beta, dtype))
+                for target, cell in zip(powers, following):
+                    target._store(cell)
                 if master is not parameter:
                     parameter._store(call("cast", master, dtype=parameter._dtype)._cell)
+
+    def _rate(self, factor: float, dtype: np.dtype) -> Tensor:
+        if isinstance(self._learning_rate, Tensor):
+            return call("cast", call("reshape", self._learning_rate * factor, shape=()), dtype=dtype)
+        if in_static_mode():  # Each run asks again.
+            return modes.builder.source(lambda: [self._rate(factor, dtype)], TensorType(dtype, ()))[0]
+        return from_number(self.get_lr() * factor, dtype)
 
     def _prepared(self, pairs: Pairs, group: Mapping[str, Any], number: Any) -> Iterable[tuple[Tensor, Tensor]]:
         """The pairs with clipping and then weight decay applied."""
@@ -213,6 +250,7 @@ class Optimizer:
         if parameter.name not in self._master_weights:
             master = self._master_weights[parameter.name] = wrap(call("cast", parameter, dtype=_FLOAT32)._cell)
             master.name = unique_name.generate(f"{parameter.name}_fp32_master")
+            persist(master, lambda read: call("cast", read(parameter), dtype=_FLOAT32))
             if (saved := self._loaded.get("master_weights", {}).get(parameter.name)) is not None:
                 _restore(master, saved)
         return self._master_weights[parameter.name]
@@ -223,6 +261,7 @@ class Optimizer:
             array = np.broadcast_to(start, master._shape) if isinstance(start, float) else start
             state.append(tensor := from_array(array.astype(master._dtype if array.dtype.kind == "f" else array.dtype)))
             tensor.name = unique_name.generate(f"{master.name}_{self._name + '_' if self._name else ''}{kind}")
+            persist(tensor, lambda read, start=tensor._cell.data: from_array(start))  # type: ignore[misc]
             if self._loaded.keys() - {"master_weights"}:
                 if tensor.name not in self._loaded:
                     raise AssertionError(f"the loaded optimizer state has no {tensor.name}")

@@ -1,5 +1,24 @@
 """Paddle's `paddle.static`: programs as graphs."""
 
-from paddlejax.static import attributes
+from paddlejax import tensor as _tensor
+from paddlejax.nn._param_attr import create_parameter
+from paddlejax.static import _arrays, attributes, nn
+from paddlejax.static._executor import BuildStrategy, CompiledProgram, ExecutionStrategy, Executor
+from paddlejax.static._program import (
+    Program,
+    append_backward,
+    data,
+    default_main_program,
+    default_startup_program,
+    gradients,
+    program_guard,
+)
+from paddlejax.static._scope import Scope, global_scope, scope_guard
+from paddlejax.static._spec import InputSpec
+from paddlejax.static._variable import Variable, create_global_var
 
-__all__ = ["attributes"]
+__all__ = [name for name in globals() if not name.startswith("_")]
+
+# Paddle keeps these among the tensor functions, which cannot import this package.
+vars(_tensor).update({name: getattr(_arrays, name) for name in _arrays.__all__})
+vars(_tensor.manipulation).update(tensor_array_to_tensor=_arrays.tensor_array_to_tensor)

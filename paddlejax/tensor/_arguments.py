@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from paddlejax.device._place import require_current
+from paddlejax.eager.graph_mode import is_symbolic
+from paddlejax.eager.symbols import Dim, elements_of
 from paddlejax.eager.tensor import Tensor
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.tensor._exports import Function
@@ -19,10 +21,18 @@ _OPTIONS = {"device": None, "requires_grad": False, "pin_memory": False}
 
 
 def integers(value: Any) -> list[int]:
-    """A list from one integer or several, any of which may be in a Tensor."""
+    """A list from one integer or several, any of which may be in a Tensor. In a graph, any may be a Dim."""
+    if isinstance(value, (list, tuple, range)):
+        return [each if type(each) is int else _integer(each) for each in value]
     if isinstance(value, (Tensor, np.ndarray)):
-        value = np.ravel(value).tolist()
-    return [operator.index(each) for each in (value if isinstance(value, (list, tuple, range)) else [value])]
+        return list(map(_integer, elements_of(value) if isinstance(value, Tensor) else value.ravel().tolist()))
+    return [_integer(value)]
+
+
+def _integer(value: Any) -> Any:
+    if is_symbolic(value) and value.size == 1:
+        (value,) = elements_of(value)
+    return value if type(value) is Dim else operator.index(value)
 
 
 def number(value: Any) -> Any:
@@ -41,7 +51,7 @@ def spread(position: int) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def gathering(*args: Any, **kwargs: Any) -> Any:
-            if len(args) > position + 1 and isinstance(args[position + 1], (int, np.integer, Tensor)):
+            if len(args) > position + 1 and isinstance(args[position + 1], (int, np.integer, Tensor, Dim)):
                 return function(*args[:position], args[position:], **kwargs)
             return function(*args, **kwargs)
 

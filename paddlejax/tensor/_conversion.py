@@ -14,6 +14,7 @@ from paddlejax.device._place import Place, as_place, current_place, require_curr
 from paddlejax.eager import views
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import float_dtype, numpy_dtype
+from paddlejax.eager.graph_mode import is_symbolic
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 from paddlejax.tensor import _operands
@@ -124,9 +125,9 @@ def tolist(x: Tensor) -> Any:
 @method
 def item(self: Tensor, *args: int) -> Any:
     """The only element as a Python number, or the one at a flat position or at an index for each axis."""
+    array = self._value().numpy()
     if not args and self.size != 1:
         raise InvalidArgument(f"item needs an index, or a tensor of one element; got shape {list(self._shape)}")
-    array = self._value().numpy()
     try:
         value = array.item(*args)
     except IndexError as error:
@@ -135,7 +136,7 @@ def item(self: Tensor, *args: int) -> Any:
 
 
 def _only(x: Tensor, kind: str) -> Any:
-    if x.size != 1:
+    if x.size != 1 and not is_symbolic(x):
         raise AssertionError(f"only a tensor of one element converts to {kind}, got shape {list(x._shape)}")
     return item(x)
 
@@ -255,12 +256,12 @@ _attach("is_dist", lambda self: False, "False: there are no distributed tensors.
 
 def numel(x: Tensor, name: str | None = None) -> Tensor:
     """The number of elements, as a 0-D int64 tensor."""
-    return from_array(np.array(x.size, np.int64))
+    return new_tensor(x.size)
 
 
 def shape(input: Tensor) -> Tensor:
     """The size of each axis, as an int64 tensor."""
-    return from_array(np.array(input._shape, np.int64))
+    return call("shape64", input) if is_symbolic(input) else from_array(np.array(input._shape, np.int64))
 
 
 def rank(input: Tensor) -> Tensor:
@@ -270,7 +271,7 @@ def rank(input: Tensor) -> Tensor:
 
 def is_empty(x: Tensor, name: str | None = None) -> Tensor:
     """Whether `x` has no elements, as a 0-D tensor."""
-    return from_array(np.array(x.size == 0))
+    return numel(x) == 0
 
 
 def is_tensor(x: Any) -> bool:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.symbols import is_open, sizes_differ
 from paddlejax.eager.tensor import Tensor
 from paddlejax.eager.views import assign_in_place
 
@@ -76,10 +78,12 @@ def in_place(function: Function, reshapes: bool = False) -> Function:
     @functools.wraps(function)
     def twin(*args: Any, **kwargs: Any) -> Tensor:
         x, result = args[0] if args else kwargs[first], function(*args, **kwargs)
-        if not reshapes and result._shape != x._shape:
+        if not reshapes and sizes_differ(result._shape, x._shape):
             raise InvalidArgument(
                 f"{twin.__name__}: the result has shape {list(result._shape)}, but its target {list(x._shape)}"
             )
+        if not reshapes and is_open(x._shape, result._shape):  # This checks the sizes once they are known.
+            result = call("_same_shape", result, x) if result is not x else x
         return x if result is x else assign_in_place(x, result)
 
     twin.__name__ = twin.__qualname__ = f"{function.__name__}_"

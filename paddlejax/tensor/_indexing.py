@@ -9,21 +9,25 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, OutOfRange
 from paddlejax.eager.dispatch import call
+from paddlejax.eager.symbols import Dim, element, is_open, sizes_differ
 from paddlejax.eager.tensor import Tensor, from_array, from_number
 from paddlejax.eager.views import assign_in_place, view
+from paddlejax.tensor._arguments import integers
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import cast, new_tensor
 from paddlejax.tensor._positions import coordinates, picked, put
 
+_FAR = 2**31 - 1  # An open end, as the narrowest format spells it.
+
 
 def _item(item: Any) -> Any:
     """One part of an index as None, `...`, a slice, an int, a bool, or a Tensor with at least one axis."""
-    if item is None or item is Ellipsis or type(item) in (int, slice, bool):
+    if item is None or item is Ellipsis or type(item) in (int, slice, bool, Dim):
         return item
     if isinstance(item, (list, tuple, range, np.ndarray, np.generic)):
-        item = new_tensor(item, None if np.size(item) or isinstance(item, np.ndarray) else "int64")
+        item = new_tensor(item, None if is_open(item) or np.size(item) or isinstance(item, np.ndarray) else "int64")
     if isinstance(item, Tensor) and item._dtype.kind in "biu":
-        return item if item._shape else item.item()
+        return item if item._shape else element(item, 0) if is_open(item) and item._dtype.kind != "b" else item.item()
     if not isinstance(item, Tensor) and hasattr(item, "__index__"):
         return operator.index(item)
     got = f"{item._dtype} elements" if isinstance(item, Tensor) else type(item).__name__
@@ -36,7 +40,7 @@ def _width(item: Any) -> int:
     """How many axes it uses up."""
     if isinstance(item, Tensor):
         return item.ndim if item._dtype.kind == "b" else 1
-    return int(type(item) in (int, slice))
+    return int(type(item) in (int, slice, Dim))
 
 
 class _Index:
@@ -55,7 +59,11 @@ class _Index:
         self.arrays: dict[int, Tensor] = {}
         axis = place = 0  # In the tensor, and in the view.
         for item in items:
-            if type(item) is int:
+            if type(item) is Dim or (type(item) is int and type(shape[axis]) is Dim):
+                self.ranges.append((axis, item, _FAR if item == -1 else item + 1, 1))
+                self.dropped.append(axis)
+                axis += 1
+            elif type(item) is int:
                 if not -shape[axis] <= item < shape[axis]:
                     raise OutOfRange(f"index {item} is out of range for axis {axis}, of size {shape[axis]}")
                 self.ranges.append((axis, item % shape[axis], item % shape[axis] + 1, 1))
@@ -71,7 +79,7 @@ class _Index:
                 if type(item) is slice:
                     self._cut(axis, shape[axis], item)
                 elif item is not Ellipsis:
-                    if item._dtype.kind == "b" and item._shape != shape[axis : axis + width]:
+                    if item._dtype.kind == "b" and sizes_differ(item._shape, shape[axis : axis + width]):
                         raise OutOfRange(
                             f"a mask of shape {list(item._shape)} does not fit {list(shape)} at axis {axis}"
                         )
@@ -80,6 +88,12 @@ class _Index:
 
     def _cut(self, axis: int, size: int, part: slice) -> None:
         if part.start is None and part.stop is None and part.step is None:
+            return
+        if is_open(size, part.start, part.stop, part.step):
+            (step,) = integers(1 if part.step is None else part.step)
+            first, last = (-1, -_FAR) if type(step) is int and step < 0 else (0, _FAR)
+            bounds = integers([first if part.start is None else part.start, last if part.stop is None else part.stop])
+            self.ranges.append((axis, bounds[0], bounds[1], step))
             return
         try:
             taken = range(size)[part]
@@ -134,7 +148,8 @@ def _fitted(value: Tensor, shape: tuple[int, ...]) -> Tensor:
     """`value` ready to broadcast to `shape`: it may have more axes, if they have size 1."""
     extra = max(value.ndim - len(shape), 0)
     own = value._shape[extra:]
-    if set(value._shape[:extra]) - {1} or any(size not in (1, to) for size, to in zip(own[::-1], shape[::-1])):
+    pairs = zip(value._shape[::-1], (*shape[::-1], *[1] * extra))
+    if any(size != 1 and sizes_differ([size], [to]) for size, to in pairs):
         raise InvalidArgument(f"a value of shape {list(value._shape)} cannot be assigned to shape {list(shape)}")
     return call("reshape", value, shape=own) if extra else value
 
@@ -151,8 +166,11 @@ def _through_arrays(part: Tensor, parsed: _Index, value: Tensor) -> Tensor:
 def updated(x: Tensor, index: Any, value: Any) -> Tensor:
     """A copy of `x` after `x[index] = value`."""
     parsed, value = _Index(x._shape, index), value_like(value, x)
-    sizes = {axis: len(range(x._shape[axis])[start:end:step]) for axis, start, end, step in parsed.ranges}
-    shape = tuple([sizes.get(axis, size) for axis, size in enumerate(x._shape) if axis not in parsed.dropped])
+    if is_open(x._shape, parsed.ranges):
+        shape = parsed.cut(x, call)._shape
+    else:
+        sizes = {axis: len(range(x._shape[axis])[start:end:step]) for axis, start, end, step in parsed.ranges}
+        shape = tuple([sizes.get(axis, size) for axis, size in enumerate(x._shape) if axis not in parsed.dropped])
     if parsed.arrays:
         value = _through_arrays(parsed.widen(parsed.cut(x, call), call), parsed, value)
     elif parsed.added:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -12,6 +14,9 @@ from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.core.memory import aligned_empty
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import DTYPES, float_dtype, numpy_dtype
+from paddlejax.eager.graph_mode import is_symbolic
+from paddlejax.eager.modes import modes
+from paddlejax.eager.symbols import Dim
 from paddlejax.eager.tensor import Tensor, from_array, from_number, wrap
 from paddlejax.engine.jax_compat import paddle_semantics
 
@@ -42,6 +47,12 @@ def new_tensor(data: Any, dtype: Any = None) -> Tensor:
     wanted = None if dtype is None else numpy_dtype(dtype)
     if isinstance(data, Tensor):
         return wrap(cast(wrap(data._value()), wanted or data._dtype)._cell)
+    if type(data) is Dim:
+        return cast(data.tensor(), wanted or np.dtype("int64"))
+    if isinstance(data, (list, tuple)) and any(type(x) is Dim or is_symbolic(x) for x in _leaves(data)):
+        parts = list(map(new_tensor, data))  # Its elements cannot be read, so ops must join them.
+        dtype = wanted or functools.reduce(_promote_types, [each._dtype for each in parts])
+        return call("stack", [cast(each, dtype) for each in parts])
     if isinstance(data, jax.Array):
         return cast(from_array(data), wanted or data.dtype)
     if isinstance(data, (np.ndarray, np.generic)):
@@ -68,6 +79,11 @@ def new_tensor(data: Any, dtype: Any = None) -> Tensor:
     return from_array(copy)
 
 
+def _leaves(nest: Any) -> Iterator[Any]:
+    for each in nest if modes.builder is not None else ():
+        yield from _leaves(each) if isinstance(each, (list, tuple)) else [each]
+
+
 def as_tensor(x: Any) -> Tensor:
     """`x` itself if it is a Tensor."""
     return x if isinstance(x, Tensor) else new_tensor(x)
@@ -91,7 +107,7 @@ def promote(x: Any, y: Any) -> tuple[Tensor, Tensor]:
             return cast(x, dtype), cast(y, dtype)
         y = y.item() if isinstance(y, np.generic) else y
         if (category := _NUMBER_CATEGORY.get(type(y))) is None:
-            return promote(x, new_tensor(y))
+            return promote(x, new_tensor(y, x._dtype if type(y) is Dim and x._dtype.kind != "b" else None))
         if category > _CATEGORY[x._dtype.kind]:
             x = cast(x, np.dtype("complex128") if x._dtype == np.float64 else number_dtype(category))
         return x, from_number(y, x._cell.type[1])

@@ -11,10 +11,12 @@ from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.device._place import require_current
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import float_dtype, numpy_dtype
+from paddlejax.eager.graph_mode import is_symbolic
+from paddlejax.eager.symbols import is_open
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 from paddlejax.tensor._arguments import creates, integers, number, spread
 from paddlejax.tensor._exports import method, write_out
-from paddlejax.tensor._operands import new_tensor, number_dtype
+from paddlejax.tensor._operands import cast, new_tensor, number_dtype
 
 __all__ = [
     "arange", "as_tensor", "asarray", "assign", "clone", "empty", "empty_like", "eye", "from_numpy", "full",
@@ -107,7 +109,10 @@ def empty(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
 @creates
 def full_like(x: Tensor, fill_value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
     """One value, in `x`'s shape and by default its dtype."""
-    return call("full", shape=x._shape, value=_fill_value(fill_value), dtype=x._dtype if dtype is None else dtype)
+    value, dtype = _fill_value(fill_value), x._dtype if dtype is None else dtype
+    if is_symbolic(x) and not isinstance(value, Tensor):
+        return call("full_like", wrap(x._value()), value=value, dtype=dtype)
+    return call("full", shape=x._shape, value=value, dtype=dtype)
 
 
 @creates
@@ -152,7 +157,7 @@ _new_filled("empty", 0)
 def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None, name: str | None = None) -> Tensor:
     """A matrix with ones on its diagonal."""
     rows, columns = integers([num_rows, num_rows if num_columns is None else num_columns])
-    if min(rows, columns) < 0:
+    if any(type(size) is int and size < 0 for size in (rows, columns)):
         raise InvalidType(f"eye takes sizes that are not negative, got {rows} and {columns}")
     return call("eye", num_rows=rows, num_columns=columns, dtype=float_dtype(dtype))
 
@@ -160,9 +165,13 @@ def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None, name: str | N
 @creates
 def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, name: str | None = None) -> Tensor:
     """Every `step` from `start` up to `end`, which is left out: int64, or the default float if any of them is one."""
-    start, end, step = map(number, (0, start, step) if end is None else (start, end, step))
-    floats = any(isinstance(each, float) for each in (start, end, step))
+    bounds = [x if is_open(x) else number(x) for x in ((0, start, step) if end is None else (start, end, step))]
+    floats = any(x._dtype.kind == "f" if isinstance(x, Tensor) else isinstance(x, float) for x in bounds)
     dtype = number_dtype(2 if floats else 1) if dtype is None else numpy_dtype(dtype)
+    if is_open(*bounds):
+        exact = dtype if dtype.kind == "f" or not floats else number_dtype(2)
+        return cast(call("arange", *[new_tensor(each, exact) for each in bounds], dtype=exact), dtype)
+    start, end, step = bounds
     if step == 0 or not all(map(math.isfinite, (start, end, step))):
         raise InvalidArgument(f"arange takes finite numbers and a step other than 0, got {start}, {end} and {step}")
     count = math.ceil((end - start) / step) if floats else len(range(start, end, step))

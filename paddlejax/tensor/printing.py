@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from paddlejax.core.errors import InvalidType
+from paddlejax.eager.graph_mode import is_symbolic
 from paddlejax.eager.parameter import Parameter
+from paddlejax.eager.symbols import Symbol
 from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._exports import method
 
@@ -70,6 +72,10 @@ def _elements(array: np.ndarray) -> str:
 
 @method
 def __repr__(self: Tensor) -> str:
+    if isinstance(self._cell, Symbol) and self._cell.data is None or is_symbolic(self):
+        kind = "Parameter" if isinstance(self, Parameter) else "Variable"
+        facts = f"shape={list(self._shape)}, dtype={self._dtype}, stop_gradient={self.stop_gradient}"
+        return f"{kind}(name={self.name!r}, {facts})"
     title = "Parameter containing:\n" if isinstance(self, Parameter) else ""
     facts = f"shape={list(self._shape)}, dtype={self._dtype}, place={self.place}, stop_gradient={self.stop_gradient}"
     return f"{title}Tensor({facts},\n{' ' * _INDENT}{_elements(self._value().numpy())})"

@@ -1,0 +1,173 @@
+"""Runs a Program as one step, whose state stays on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.core.graph import Graph, Value
+from paddlejax.device._place import as_place, current_place, require_current
+from paddlejax.eager import recording
+from paddlejax.eager.modes import modes
+from paddlejax.eager.random import seed
+from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax.static._block import needed
+from paddlejax.static._feeds import check_feed
+from paddlejax.static._program import Program, ProgramBlock, default_main_program
+from paddlejax.static._replay import GraphFunction
+from paddlejax.static._scope import DenseTensor, Scope, global_scope
+from paddlejax.tensor._operands import new_tensor
+
+
+class BuildStrategy:
+    """Paddle's choices of fusions and memory reuse. They are tuning hints: any can be set, and XLA decides."""
+
+
+class ExecutionStrategy:
+    """Paddle's choices of threads. They are tuning hints: any can be set, and XLA decides."""
+
+
+class CompiledProgram:
+    """Runs just as its program does, since every program is compiled."""
+
+    def __init__(self, program_or_graph: Program, build_strategy: BuildStrategy | None = None) -> None:
+        if not isinstance(program_or_graph, Program):
+            raise InvalidType(f"expected a Program, got {type(program_or_graph).__name__}")
+        self._program = program_or_graph
+
+    def with_data_parallel(self, loss_name: str | None = None, places: Any = None, **hints: Any) -> CompiledProgram:
+        """The whole batch runs on the one default device, which gives the same results."""
+        if isinstance(places, (list, tuple)) and len(set(map(as_place, places))) > 1:
+            raise NotImplementedError("with_data_parallel over several devices")
+        return self
+
+
+class Executor:
+    """Runs programs on JAX's default device, which `place` must be."""
+
+    def __init__(self, place: Any = None) -> None:
+        self.place = current_place() if place is None else require_current(place)
+
+    def close(self) -> None:
+        """Does nothing: an executor holds no resources."""
+
+    def run(
+        self,
+        program: Program | CompiledProgram | None = None,
+        feed: Any = None,
+        fetch_list: Any = None,
+        feed_var_name: str = "feed",
+        fetch_var_name: str = "fetch",
+        scope: Scope | None = None,
+        return_numpy: bool = True,
+        use_program_cache: bool = False,
+        use_prune: bool = False,
+    ) -> list[Any]:
+        """The fetched variables, as arrays or else as DenseTensors. Persistable variables are updated in `scope`.
+
+        With `use_prune`, they are not. The two names and `use_program_cache` are hints, and do nothing.
+        """
+        program = default_main_program() if program is None else getattr(program, "_program", program)
+        if not isinstance(program, Program):
+            raise InvalidType(f"expected a Program, got {type(program).__name__}")
+        outer = modes.builder, modes.grad_enabled
+        try:
+            modes.builder, modes.grad_enabled = None, False
+            results = _run(program, _feeds(feed), _fetches(program, fetch_list), scope or global_scope(), use_prune)
+            return [_returned(each, return_numpy) for each in results]
+        finally:
+            modes.builder, modes.grad_enabled = outer
+
+
+def _feeds(feed: Any) -> Mapping[str, Any]:
+    if isinstance(feed, (list, tuple)) and len(feed) == 1:  # One for each device.
+        feed = feed[0]
+    if feed is not None and not isinstance(feed, Mapping):
+        raise InvalidType(f"feed must be a dict from names to arrays, got {type(feed).__name__}")
+    return feed or {}
+
+
+def _fetches(program: Program, fetch_list: Any) -> list[Any]:
+    if not isinstance(fetch_list, (list, tuple)):
+        fetch_list = [] if fetch_list is None else [fetch_list]
+    return [each for item in fetch_list for each in (item if isinstance(item, (list, tuple)) else [item])]
+
+
+def _run(program: Program, feed: Mapping[str, Any], fetches: list[Any], scope: Scope, prune: bool) -> list[Any]:
+    block = program._block
+    if block.initialisers:
+        if program.random_seed:
+            seed(program.random_seed)
+        for name, initialise in block.initialisers.items():
+            scope._holder(name)._tensor = wrap(initialise(lambda variable: scope._read(variable.name))._value())
+    # A name is kept in the key, since looking it up takes as long as the program is.
+    key = len(block.nodes), prune, *[getattr(each, "_cell", each) for each in fetches], *map(id, block.finals())
+    plan = program._plans.get(key) or program._plans.put(key, _Plan(block, list(map(block.resolve, fetches)), prune))
+    if program._loaded and (results := program._loaded(plan.fetched, feed, scope)) is not None:
+        return results
+    return plan.run(feed, scope)
+
+
+class _Plan:
+    """What a list of fetches needs of a program."""
+
+    def __init__(self, block: ProgramBlock, fetches: Sequence[Tensor], prune: bool) -> None:
+        self._finals = block.finals()  # They are in the key by identity.
+        self._written = [] if prune else [str(name) for name in block.written]
+        self.fetched = [block.exported(each) for each in fetches]
+        outputs = [*self.fetched, *[block.exported(block.written[name]) for name in self._written]]
+        nodes, read = needed(block.nodes, outputs)
+        self._feeds = [value for each in block.feeds.values() if (value := each._cell.value) in read]  # type: ignore[attr-defined]
+        state = [value for _, value in block.captures.values() if value in read]
+        # In the order of the outputs, so that each donated buffer goes to its own successor.
+        order = {name: place for place, name in enumerate(self._written)}
+        self._state = sorted(state, key=lambda value: order.get(value.name, len(order)))
+        self._sources = {values: give for values, give in block.sources.items() if not read.isdisjoint(values)}
+        inputs = (*self._state, *self._feeds, *[value for values in self._sources for value in values])
+        constants = {value: array for value, array in block.constants.items() if value in read}
+        for value in read.difference(inputs, constants):
+            raise InvalidArgument(f"nothing in this program computes {value.name}; is it another program's variable?")
+        self._function = GraphFunction(Graph(inputs, tuple(nodes), tuple(outputs), constants))
+
+    def run(self, feed: Mapping[str, Any], scope: Scope) -> list[Any]:
+        inputs = [scope._read(value.name) for value in self._state]
+        for value, tensor in zip(self._state, inputs):
+            if tensor._cell.type != (value.type.shape, value.type.dtype):  # type: ignore[union-attr]
+                got = f"{tensor._dtype}{list(tensor._shape)}"
+                raise InvalidArgument(f"{value.name} is declared as {value.type}, but the scope holds {got}")
+        inputs += [fed(value, feed) for value in self._feeds]
+        inputs += [tensor for give in self._sources.values() for tensor in give()]
+        outputs = self._function(inputs)
+        del inputs  # Old values must be gone before the step runs, for it to reuse their memory.
+        tensor = None
+        for name, tensor in zip(self._written, outputs[len(self.fetched) :]):
+            scope._holder(name)._tensor = tensor
+        recording.flush()
+        return outputs[: len(self.fetched)]
+
+
+def fed(value: Value, feed: Mapping[str, Any]) -> Tensor:
+    """The feed for an input, checked against its declaration."""
+    if value.name not in feed:
+        raise KeyError(f"the program needs a feed named {value.name!r}, and was given {list(feed)}")
+    given, declared = feed[value.name], value.type
+    assert declared
+    given = given._held() if isinstance(given, DenseTensor) else given
+    tensor = new_tensor(given, None if hasattr(given, "dtype") else declared.dtype)
+    if {tensor._shape, declared.shape} == {(), (1,)}:
+        tensor = tensor.reshape(declared.shape)
+    check_feed(value, np.broadcast_to(np.zeros((), tensor._dtype), tensor._shape), legacy=False)
+    return tensor
+
+
+def _returned(result: Any, as_array: bool) -> Any:
+    if type(result) is tuple:
+        return [_returned(each, as_array) for each in result]
+    if result is None:
+        raise InvalidArgument("a fetched variable was never written on the path that these feeds take")
+    if isinstance(result, DenseTensor):
+        return np.asarray(result) if as_array else result
+    return result.numpy() if as_array else DenseTensor(result)

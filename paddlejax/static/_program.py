@@ -1,0 +1,330 @@
+"""A Program is a graph under construction, with the names of its inputs and of its persistable variables."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.core.graph import Node, TensorType, Value
+from paddlejax.core.lru import Lru
+from paddlejax.device._place import require_current
+from paddlejax.eager.dtypes import float_dtype
+from paddlejax.eager.graph_mode import in_static_mode
+from paddlejax.eager.modes import modes
+from paddlejax.eager.parameter import Parameter
+from paddlejax.eager.symbols import StateSymbol
+from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax.static import _listing
+from paddlejax.static._block import Block
+from paddlejax.static._scope import DenseTensor, Scope, global_scope
+from paddlejax.static._spec import declared_shape
+
+Initialiser = Callable[[Callable[[Tensor], Tensor]], Tensor]  # It is given a way to read other state.
+
+
+class ProgramBlock(Block):
+    """A Program's global block."""
+
+    idx = 0
+
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        self.program = program
+        self.feeds: dict[str, Tensor] = {}
+        self.state: dict[str, Tensor] = {}
+        self.initialisers: dict[str, Initialiser] = {}  # What running it as a startup program does first.
+        self.forward: Block | None = None  # As it was before the first `append_backward`.
+
+    def declare(self, tensor: Tensor, initialiser: Initialiser | None) -> None:
+        if type(tensor._cell) is not StateSymbol:
+            tensor._cell = StateSymbol(Value(tensor.name, TensorType(tensor._dtype, tensor._shape)))
+            tensor.persistable = True
+        known = self.state.setdefault(tensor.name, tensor)
+        if known._cell.type != tensor._cell.type:
+            raise InvalidArgument(f"{tensor.name} is {known._cell.value.type} already, not {tensor._cell.value.type}")
+        if initialiser:
+            startup = default_startup_program()._block
+            startup.state.setdefault(tensor.name, tensor)
+            startup.initialisers[tensor.name] = initialiser
+
+    def home(self, variable: Any) -> Any:
+        """The global block that holds `variable`: this one if it can, and else the one that made it."""
+        owner = getattr(getattr(variable, "_cell", None), "owner", None)
+        return owner.top if owner and owner not in self._marks else self
+
+    def guard(self, startup: Program | None = None) -> Any:
+        """A context in which ops go to this block's program, unless they do already."""
+        if modes.builder.top is self and startup is None:
+            return contextlib.nullcontext()
+        return program_guard(self.program, startup)
+
+    def finals(self) -> list[Any]:
+        """The symbol that each written variable ends with."""
+        return [self._bound[name] for name in self.written]
+
+    def persistables(self) -> dict[str, Tensor]:
+        """By name, those that were made here and those that were only used here."""
+        used = [*(tensor for tensor, _ in self.captures.values()), *self.written.values()]
+        return self.state | {each.name: each for each in used if each.name not in self.state}
+
+    def backward(self, loss: Tensor, parameters: Any, no_grad_set: Any) -> list[tuple[Tensor, Tensor]]:
+        """Each trainable parameter that `loss` depends on, with its gradient."""
+        if not isinstance(loss, Tensor):
+            raise InvalidType(f"loss must be a Variable, got {type(loss).__name__}")
+        self.forward = self.forward or self.copy()
+        chosen = self.all_parameters() if parameters is None else list(map(self.resolve, parameters))
+        blocked = list(map(self.resolve, no_grad_set or ()))
+        gradients = self.gradients([loss], chosen, [None], True, blocked)
+        return [(parameter, gradient) for parameter, gradient in zip(chosen, gradients) if gradient is not None]
+
+    def resolve(self, variable: Any) -> Tensor:
+        if not isinstance(variable, (Tensor, str)):
+            raise InvalidType(f"expected a Variable or its name, got {type(variable).__name__}")
+        return self.var(variable) if isinstance(variable, str) else variable
+
+    # Paddle's view of a block
+
+    @property
+    def ops(self) -> list[_listing.Operator]:
+        """The ops, in order."""
+        return list(map(_listing.Operator, self.nodes))
+
+    @property
+    def vars(self) -> dict[str, Tensor]:
+        """The variables by name."""
+        return self.persistables() | {each.name: each for each in self.variables}
+
+    def has_var(self, name: str) -> bool:
+        """Whether there is a variable of that name."""
+        return name in self.vars
+
+    def var(self, name: str) -> Tensor:
+        """The variable of that name."""
+        if (found := self.vars.get(name)) is None:
+            raise InvalidArgument(f"this program has no variable named {name!r}")
+        return found
+
+    def all_parameters(self) -> list[Parameter]:
+        """The parameters, trainable or not."""
+        return [each for each in self.persistables().values() if isinstance(each, Parameter)]
+
+    def create_var(
+        self,
+        name: str | None = None,
+        shape: Any = None,
+        dtype: Any = None,
+        persistable: bool = False,
+        stop_gradient: bool = False,
+    ) -> Tensor:
+        """A variable for `paddle.assign` or `py_func` to write."""
+        kind = TensorType(float_dtype(dtype), declared_shape(() if shape is None else shape))
+        variable = self.tensor(self.symbol(name, kind) if name else self.fresh("var", kind))
+        variable.stop_gradient = stop_gradient
+        if persistable:
+            self.declare(variable, None)
+        return variable
+
+
+class Program:
+    """Ops, to be run by an Executor. With a `random_seed` other than 0, running it as a startup program seeds."""
+
+    def __init__(self) -> None:
+        self.random_seed = 0
+        self._block = ProgramBlock(self)
+        self._plans: Lru[Any, Any] = Lru(16)
+        self._loaded: Any = None  # If it came from a file, the tuned way to run it.
+
+    def __str__(self) -> str:
+        block = self._block
+        return _listing.listing(block.feeds, block.persistables(), block.initialisers, block.graph((), ()))
+
+    __repr__ = __str__
+
+    def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        """The listing that `print` shows. It is always complete, so the arguments change nothing."""
+        return str(self)
+
+    def global_block(self) -> ProgramBlock:
+        """The outermost block. Those of branches and loops belong to their ops."""
+        return self._block
+
+    current_block = global_block
+    blocks = property(lambda self: [self._block], doc="The global block, in a list.")
+    num_blocks = property(lambda self: 1)
+
+    def block(self, index: int) -> ProgramBlock:
+        """One of `blocks`."""
+        return self.blocks[index]
+
+    def all_parameters(self) -> list[Parameter]:
+        """The parameters, trainable or not."""
+        return self._block.all_parameters()
+
+    def list_vars(self) -> list[Tensor]:
+        """Every variable of the global block."""
+        return list(self._block.vars.values())
+
+    def num_ops(self) -> int:
+        """How many ops it has, inside branches and loops too."""
+        return sum(1 for _ in self._block.graph((), ()).walk())
+
+    def global_seed(self, seed: int = 0) -> None:
+        """Set `random_seed`."""
+        self.random_seed = seed
+
+    def clone(self, for_test: bool = False) -> Program:
+        """A program with the same ops and variables. One for testing has no dropout and updates nothing trained."""
+        twin, source = Program(), self._block
+        block: Any = (source.forward if for_test and source.forward else source).copy()
+        if for_test:
+            if source.forward:
+                _add_later_forward_ops(block, source)
+            block.nodes = list(map(_for_test, block.nodes))
+        twin.random_seed, twin._block, twin._loaded, block.program = self.random_seed, block, self._loaded, twin
+        return twin
+
+    def state_dict(self, mode: str = "all", scope: Scope | None = None) -> dict[str, DenseTensor]:
+        """The parameters (`param`), the other persistable variables (`opt`) or `all`, as they are in the scope."""
+        if mode not in ("param", "opt", "all"):
+            raise InvalidArgument(f"mode must be param, opt or all, got {mode!r}")
+        state = self._block.persistables()
+        names = [name for name, x in state.items() if mode in ("all", "param" if isinstance(x, Parameter) else "opt")]
+        return {name: DenseTensor((scope or global_scope())._read(name)) for name in names}
+
+    def set_state_dict(self, state_dict: Mapping[str, Any], scope: Scope | None = None) -> None:
+        """Give the persistable variables that it names new values in the scope."""
+        state, holders = self._block.persistables(), {}
+        for name in state.keys() & state_dict.keys():
+            holders[name] = checked_value(state[name], state_dict[name])
+        for name, holder in holders.items():
+            (scope or global_scope())._holder(name).set(holder)
+
+
+def checked_value(variable: Tensor, value: Any) -> DenseTensor:
+    """`value`, if it has the variable's type. Paddle's releases differ in whether one number is [] or [1]."""
+    holder = DenseTensor()
+    holder.set(value)
+    given = holder._held()
+    if given._dtype == variable._dtype and {given._shape, variable._shape} == {(), (1,)}:
+        holder.set(np.asarray(holder).reshape(variable._shape))
+    elif given._cell.type != variable._cell.type:
+        kinds = [TensorType(each._dtype, each._shape) for each in (variable, given)]
+        raise InvalidArgument(f"{variable.name} is {kinds[0]}, but the new value is {kinds[1]}")
+    return holder
+
+
+def _add_later_forward_ops(block: Any, source: ProgramBlock) -> None:
+    """Such as a metric that was added after the optimizer."""
+    trained: set[Value] = set()
+    for node in source.nodes[len(block.nodes) :]:
+        if node.op == "gradient" or not trained.isdisjoint(node.inputs):
+            trained.update(node.results)
+        else:
+            block.nodes.append(node)
+    block.constants, block.feeds, block.sources = dict(source.constants), dict(source.feeds), dict(source.sources)
+    block.variables = [each for each in source.variables if each._cell.value not in trained]  # type: ignore[attr-defined]
+    block.captures = source.captures | block.captures
+
+
+def _for_test(node: Node) -> Node:
+    if node.regions:
+        return replace(node, regions=tuple(replace(r, nodes=tuple(map(_for_test, r.nodes))) for r in node.regions))
+    if node.op == "_dropout":
+        scale = 1.0 if node.args["mode"] == "upscale_in_train" else 1 - node.args["p"]
+        args = {"x": node.args["x"], "scale": scale, "bias": 0.0, "bias_after_scale": True}
+        return replace(node, op="scale", args=args)
+    return replace(node, args=node.args | {"is_test": True}) if "is_test" in node.args else node
+
+
+_programs = [Program(), Program()]  # Main and startup.
+
+
+def default_main_program() -> Program:
+    """The program that ops go into."""
+    return _programs[0]
+
+
+def default_startup_program() -> Program:
+    """The program that gives new parameters their first values."""
+    return _programs[1]
+
+
+@contextlib.contextmanager
+def program_guard(main_program: Program, startup_program: Program | None = None) -> Iterator[None]:
+    """Makes these the default programs inside a `with` block."""
+    outer, inner = _programs[:], [main_program, _programs[1] if startup_program is None else startup_program]
+    if not all(isinstance(each, Program) for each in inner):
+        raise InvalidType(f"program_guard takes Programs, got {[type(each).__name__ for each in inner]}")
+    block = modes.builder
+    try:
+        _switch(inner, main_program._block)
+        yield
+    finally:
+        _switch(outer, block if block and not block.is_tracing else outer[0]._block)
+
+
+def _switch(programs: Sequence[Program], block: Block) -> None:
+    _programs[:] = programs
+    if in_static_mode():
+        modes.builder = block
+
+
+def enable_static() -> None:
+    """From now on this thread's ops are not run, but added to the default main program."""
+    modes.builder = modes.builder if in_static_mode() else default_main_program()._block
+
+
+def disable_static(place: Any = None) -> None:
+    """Return to dynamic mode. `place`, if given, must be JAX's default device."""
+    if place is not None:
+        require_current(place)
+    modes.builder = None if in_static_mode() else modes.builder
+
+
+def current_block(what: str) -> ProgramBlock:
+    """The global block of the program that is being built."""
+    if not in_static_mode():
+        raise AssertionError(f"{what} works only in static mode; call paddle.enable_static() first")
+    return modes.builder.top
+
+
+def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: int = 0) -> Tensor:
+    """An input of the program, to be fed under `name`. None or -1 is a size that may vary."""
+    block = current_block("static.data")
+    if not isinstance(name, str):
+        raise InvalidType(f"name must be a string, got {type(name).__name__}")
+    if lod_level:
+        raise NotImplementedError("static.data with a lod_level; pad the sequences and pass their lengths instead")
+    kind = TensorType(float_dtype(dtype), declared_shape(shape))
+    if name not in block.feeds or block.feeds[name]._cell.value.type != kind:  # type: ignore[attr-defined]
+        block.feeds[name] = wrap(block.symbol(name, kind))  # Ops in place get another Tensor, and leave this one.
+    return block.tensor(block.feeds[name]._cell)  # type: ignore[arg-type]
+
+
+def append_backward(
+    loss: Tensor, parameter_list: Any = None, no_grad_set: Any = None, callbacks: Any = None, checkpoints: Any = None
+) -> list[tuple[Tensor, Tensor]]:
+    """Each trainable parameter that `loss` depends on, with its gradient. `checkpoints` is a hint, and unused."""
+    current_block("append_backward")
+    if callbacks:
+        raise NotImplementedError("append_backward with callbacks: a backward pass is one op here")
+    with (block := modes.builder.top.home(loss)).guard():
+        return block.backward(loss, parameter_list, no_grad_set)
+
+
+def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_set: Any = None) -> list[Tensor | None]:
+    """The gradient of the sum of `targets` for each of `inputs`, or None where there is no path."""
+    ends, starts, seeds = (
+        list(x) if isinstance(x, (list, tuple)) else [x] for x in (targets, inputs, target_gradients)
+    )
+    seeds = [None] * len(ends) if target_gradients is None else seeds
+    if len(seeds) != len(ends):
+        raise InvalidArgument(f"there are {len(ends)} targets, but {len(seeds)} target_gradients")
+    top = modes.builder.top if modes.builder else current_block("static.gradients")
+    blocked = [each if isinstance(each, Tensor) else top.resolve(each) for each in no_grad_set or ()]
+    return modes.builder.gradients(ends, starts, seeds, True, blocked)

@@ -1,0 +1,223 @@
+"""Runs a Graph on Tensors, through the dispatch that dynamic mode uses: so it has a tape, and is compiled as a step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from paddlejax.core.errors import PaddleError
+from paddlejax.core.graph import Graph, Node, Value, substitute, values_in
+from paddlejax.core.lru import Lru
+from paddlejax.eager import tape
+from paddlejax.eager.dispatch import call, edge_of, records_at_once, taped
+from paddlejax.eager.forms import Form, is_differentiable
+from paddlejax.eager.macros import Branch, Loop, Macro, Uncapturable, is_readable, varied, zeros_like
+from paddlejax.eager.modes import grad_mode, modes
+from paddlejax.eager.recording import Cell, record
+from paddlejax.eager.tensor import Tensor, from_array, wrap
+from paddlejax.engine import host
+from paddlejax.engine.analysis import SHAPE_OPS, is_small
+from paddlejax.engine.interpreter import KERNEL_ERRORS, explain, pair_results
+from paddlejax.ops import OPS
+
+_MOST_UNROLLED = 2000  # Steps. A longer loop is driven from the host, since XLA's time grows faster than its input.
+_ARRAY_OPS = frozenset({"create_array", "array_write", "array_read", "array_length"})  # They touch no elements.
+
+
+class GraphFunction:
+    """A graph as a function of Tensors, which is captured once for each set of input types and then is one op.
+
+    If a value decides what runs or a shape, it is replayed at each call. A tensor array is a tuple of Tensors.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        weights = {value: array for value, array in graph.constants.items() if array.size > 64}
+        small = {value: array for value, array in graph.constants.items() if value not in weights}
+        self._graph = replace(graph, inputs=(*graph.inputs, *weights), constants=small)
+        self._weights = [wrap(Cell.of(array)) for array in weights.values()]
+        self._has_regions = any(node.regions for node in graph.nodes)
+        self._macros: Lru[Any, Any] = Lru(32)
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        tensors = [*inputs, *self._weights]
+        if not all([isinstance(each, Tensor) for each in inputs]):
+            return replay(self._graph, tensors)
+        cells = [each._cell if each._view is None else each._value() for each in tensors]
+        varying = tuple([n for n, each in enumerate(tensors) if not each.stop_gradient]) if modes.grad_enabled else ()
+        key = tuple([each.type for each in cells]), varying
+        entry = self._macros.get(key)
+        # Shapes that come once cost less to run than to capture.
+        if entry == "seen" or (entry is None and (self._has_regions or records_at_once())):
+            entry = self._macros.put(key, self._capture(*key))
+        elif entry is None:
+            self._macros.put(key, "seen")
+        if type(entry) is not tuple:
+            return replay(self._graph, tensors)
+        macro, structure = entry
+        outputs = taped(macro, cells, list(map(edge_of, tensors)) if varying else None, record(macro, cells))
+        for index in macro.stopped if varying else ():
+            outputs[index].stop_gradient, outputs[index]._origin = True, None
+        return outputs if structure is None else jax.tree.unflatten(structure, outputs)
+
+    def _capture(self, types: Sequence[Any], varying: Sequence[int]) -> Any:
+        structures = []
+
+        def function(tensors: list[Tensor]) -> list[Tensor]:
+            outputs = replay(self._graph, tensors)
+            leaves, structure = jax.tree.flatten(outputs)
+            structures.append(None if all(isinstance(each, Tensor) for each in outputs) else structure)
+            return leaves
+
+        try:
+            return Macro(function, types, varying), structures[0]
+        except Uncapturable:
+            return "driven"
+
+
+def replay(graph: Graph, inputs: Sequence[Any]) -> list[Any]:
+    """The graph's outputs. Only the nodes that lead to a gradient which may be asked for go on the tape."""
+    env = {value: wrap(Cell.of(array)) for value, array in graph.constants.items()} | dict(zip(graph.inputs, inputs))
+    asked = [node for node in graph.nodes if node.op == "gradient"]
+    starts = {value for node in asked for value in node.args["inputs"]}
+    ends = {value for node in asked for value in node.args["outputs"]}
+    if modes.grad_enabled and not all(each.stop_gradient for each in jax.tree.leaves(list(inputs))):
+        ends.update(graph.outputs)
+    on_tape = set()
+    for node in reversed(graph.nodes) if ends else ():
+        if not ends.isdisjoint(node.results):
+            on_tape.add(node)
+            ends.update(node.inputs)
+    env.update({value: varied(env[value]) for value in starts.intersection(env)})
+    for node, dead in zip(graph.nodes, graph.last_reads):
+        with grad_mode(node in on_tape):
+            for value, result in pair_results(node, _step(node, env)):
+                env[value] = varied(result) if value in starts and result.stop_gradient else result
+        for value in dead:
+            env.pop(value, None)
+    return [value and env[value] for value in graph.outputs]
+
+
+def _step(node: Node, env: dict[Value, Any]) -> Sequence[Any]:
+    args = {name: substitute(arg, env) for name, arg in node.args.items()}
+    if node.op in _SPECIAL:
+        return _SPECIAL[node.op](node, **args)
+    if modes.capture is not None:
+        modes.capture.place = node.origin
+    try:
+        return _apply(node, args)
+    except KERNEL_ERRORS as error:
+        if not isinstance(error, PaddleError) or any(env[value] is None for value in node.inputs):
+            raise explain(error, node, env) from None
+        cause = error.cause.removeprefix(node.op)
+        raise type(error)(node.origin + (cause if cause != error.cause else f": {cause}")) from None
+
+
+def _apply(node: Node, args: dict[str, Any]) -> Sequence[Any]:
+    op = OPS[node.op]
+    if node.op in SHAPE_OPS or node.op in _ARRAY_OPS:
+        for name in op.must_be_known(args):
+            args[name] = op.normalise(name, args[name]._value().numpy()) if values_in([node.args[name]]) else args[name]
+        if node.op in SHAPE_OPS:
+            args = {
+                name: jax.ShapeDtypeStruct(*x._cell.type) if isinstance(x, Tensor) else x for name, x in args.items()
+            }
+        result = op.function(**args, xp=np)
+        return [from_array(result) if node.op in SHAPE_OPS else result]
+    if node.op == "share_data":
+        return [wrap(args["x"]._value())]
+    operands = [None if each.kind.startswith("Known") else args.pop(each.name) for each in op.operands]
+    if op.indices and modes.capture is None:  # On the host they are checked at once, while the place is known.
+        operands = jax.tree.map(lambda x: x if x._dtype.kind not in "iu" else from_array(x._value().numpy()), operands)
+    result = call(node.op, *operands, **args)
+    outputs = [result] if len(op.outputs) == 1 else result
+    return [tuple(each) if type(each) is list else each for each in outputs]
+
+
+def _gradient(node: Node, outputs: Any, inputs: Any, seeds: Any, blocked: Any) -> Sequence[Tensor]:
+    found = tape.gradients(outputs, inputs, seeds, True, modes.grad_enabled, blocked)
+    return [zeros_like(x) if each is None else each for each, x in zip(found, inputs)]
+
+
+def _python(node: Node, inputs: Any, function: Any, has_effect: bool) -> Sequence[Tensor]:
+    if has_effect and modes.capture is not None:
+        raise Uncapturable
+    return function(*inputs)
+
+
+def _truth(cond: Tensor | None, node: Node) -> bool:
+    return host.truth(None if cond is None else cond._value().numpy(), node)
+
+
+def _if(node: Node, cond: Tensor, true: Sequence[Any], false: Sequence[Any]) -> Sequence[Any]:
+    if cond is None or is_readable(cond._value()) or cond.size != 1:
+        return replay(node.regions[0], true) if _truth(cond, node) else replay(node.regions[1], false)
+    given = _Operands([*true, *false])
+    sides = (
+        given.macro(lambda values: replay(node.regions[0], values[: len(true)])),
+        given.macro(lambda values: replay(node.regions[1], values[len(true) :])),
+    )
+    outputs = given.apply(Branch(cond._cell.type, *sides), cond)
+    for index in set(sides[0].stopped).intersection(sides[1].stopped):
+        outputs[index].stop_gradient, outputs[index]._origin = True, None
+    return outputs
+
+
+def _while(node: Node, cond: Tensor, carried: Sequence[Any], captured: Sequence[Any]) -> Sequence[Any]:
+    (body,) = node.regions
+    if modes.capture is not None and cond is not None and cond.size == 1:
+        try:
+            given = _Operands([*carried, *captured], len(carried))
+            if not given.varying:
+                return given.apply(Loop(cond._cell.type, given.macro(lambda values: replay(body, values))), cond)
+        except Uncapturable:
+            pass  # It can still be unrolled, if its length follows from sizes.
+    start = len(modes.capture.steps) if modes.capture is not None else 0
+    while _truth(cond, node):
+        cond, *carried = replay(body, [*carried, *captured])
+        if modes.capture is not None and len(modes.capture.steps) - start > _MOST_UNROLLED:
+            raise Uncapturable
+    return carried
+
+
+class _Operands:
+    """What a region captures. Sizes and the like stay known inside it; the rest are inputs of its macro."""
+
+    def __init__(self, values: Sequence[Any], carried: int = 0) -> None:
+        if not all(isinstance(each, Tensor) for each in values[:carried]):
+            raise Uncapturable
+        self._leaves, self._structure = jax.tree.flatten(list(values))
+        self._passed = [n for n, each in enumerate(self._leaves) if n < carried or not _is_size(each)]
+        self._tensors = [self._leaves[n] for n in self._passed]
+        self.varying = [n for n, each in enumerate(self._tensors) if modes.grad_enabled and not each.stop_gradient]
+
+    def macro(self, region: Any) -> Macro:
+        fixed = [each if n in self._passed else each._value().numpy() for n, each in enumerate(self._leaves)]
+
+        def function(tensors: list[Tensor]) -> Sequence[Tensor]:
+            given = dict(zip(self._passed, tensors))
+            leaves = [given[n] if n in given else from_array(each) for n, each in enumerate(fixed)]
+            outputs = region(jax.tree.unflatten(self._structure, leaves))
+            if not all(isinstance(each, Tensor) for each in outputs):
+                raise Uncapturable
+            return outputs
+
+        try:
+            return Macro(function, [each._cell.type for each in self._tensors], self.varying)
+        except PaddleError:  # The region may never be reached with these shapes.
+            raise Uncapturable from None
+
+    def apply(self, form: Form, cond: Tensor) -> list[Tensor]:
+        cells = [each._value() for each in (cond, *self._tensors)]
+        edges = [None, *map(edge_of, self._tensors)] if self.varying else None
+        return taped(form, cells, edges, record(form, cells))
+
+
+def _is_size(x: Tensor) -> bool:
+    return is_readable(x._value()) and not is_differentiable(x._dtype) and is_small(jax.ShapeDtypeStruct(*x._cell.type))
+
+
+_SPECIAL: dict[str, Any] = {"if": _if, "while": _while, "gradient": _gradient, "python": _python}
