@@ -1,121 +1,201 @@
-"""Have real Paddle run what our writers save, and compare its answers with ours.
+"""Have real Paddle run what our writers save, and compare its answers with those of the original.
 
-    python tools/check_writers.py PYTHON [PYTHON ...] [--model FOLDER ...]
+    python tools/check_writers.py PYTHON [PYTHON ...] [--models FOLDER ...] [--loaders LOADER ...]
 
-Each PYTHON has a real Paddle installed. A small network is saved in both formats, and so is each `--model`, which is
-fed random inputs. Paddle 2 is given the `.pdmodel` alone.
+Each PYTHON has a real Paddle installed. Every model is saved in both formats, read back by us, and given to each Paddle
+that reads the format. Without `--models`, these are the programs of `tests/formats/sample_programs.py`.
+
+A FOLDER is a saved program or holds some, at any depth, loose or packed as `program.tar.xz`. A model is fed random
+inputs and compared with our answer, unless these files lie beside it:
+
+case.json  `model`, `params` (null for a file per variable), `tolerance`, and `runs`, each with the `lod` of its inputs
+case.npz   RUN/in/NAME and RUN/out/INDEX
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
+import json
+import select
 import subprocess
 import sys
+import tarfile
 import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlejax.core.errors import Unimplemented
-from paddlejax.core.graph import Graph, TensorType, Value
+from paddlejax.core.errors import PaddleError, Unimplemented
 from paddlejax.io.formats import loading, saving
 from paddlejax.io.formats.saved import SavedProgram
-from paddlejax.io.formats.scopes import Scope
-from paddlejax.static._loaded import LoadedProgram
+from paddlejax.static._loaded import LoadedProgram, LoDArray
 
-PREDICT = """
-import sys, numpy as np
-from paddle import inference
-model, parameters, inputs, outputs = sys.argv[1:]
-config = inference.Config(model, parameters)
-config.disable_glog_info()
-config.disable_mkldnn()
-predictor = inference.create_predictor(config)
-for name, array in np.load(inputs).items():
-    predictor.get_input_handle(name).copy_from_cpu(array)
-predictor.run()
-np.savez(outputs, *(predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()))
-"""
+ROOT = Path(__file__).resolve().parents[1]
+LOADERS = ("predictor", "optimised", "jit", "static")
 VERSION = "import importlib.metadata as m; print(m.version('paddlepaddle'))"
+PATIENCE = 120  # Seconds for one model.
 
 
-def small_network() -> SavedProgram:
-    """Convolution, normalisation, pooling, lists, tensor-valued attributes and two outputs; no temporary has a type."""
-    scope, random, constants = Scope(), np.random.default_rng(0), {}
-
-    def op(name: str, **args: Any) -> Any:
-        return scope.emit(name, args, name, count=2)[0]
-
-    def weight(*shape: int) -> Value:
-        constants[value := Value(f"w{len(constants)}")] = random.uniform(0.1, 0.5, shape).astype("float32")
-        return value
-
-    image = Value("image", TensorType(np.dtype("float32"), (-1, 3, 8, 8)))
-    factor = Value("factor", TensorType(np.dtype("float32"), (1,)))
-    x = op("conv2d", input=image, filter=weight(4, 3, 3, 3), paddings=(1, 1))
-    x = op("batch_norm", x=x, mean=weight(4), variance=weight(4), scale=weight(4), bias=weight(4), is_test=True)
-    x = op("pool2d", x=op("leaky_relu", x=x, negative_slope=0.1), kernel_size=(2, 2), strides=(2, 2))
-    left, right = op("split_with_num", x=x, num=2, axis=1)
-    x = op("concat", x=(op("hardswish", x=right), op("scale", x=left, scale=factor, bias=0.5)), axis=1)
-    x = op("mean", x=op("transpose", x=x, perm=(0, 2, 3, 1)), axis=(1,))
-    x = op("matmul", x=op("reshape", x=x, shape=(0, 16)), y=weight(5, 16), transpose_y=True)
-    x = op("softmax", x=op("add", x=op("add", x=x, y=weight(5)), y=op("full", shape=(5,), value=0.25)))
-    outputs = (x, op("argmax", x=x, axis=-1, dtype=np.dtype("int64")))
-    graph = Graph((image, factor), tuple(scope.nodes), outputs, constants)
-    return SavedProgram(graph, ["scores", "best"], {value.name: value for value in constants})
+class Case(NamedTuple):
+    saved: SavedProgram
+    inputs: list[list[np.ndarray]]  # For each run.
+    lods: list[dict[str, Any]]
+    expected: list[np.ndarray]  # Of all runs, end to end.
+    tolerance: float = 1e-4
 
 
-def random_feeds(saved: SavedProgram, size: int) -> dict[str, np.ndarray]:
-    random, feeds = np.random.default_rng(1), {}
-    for feed in saved.feeds:
-        assert feed.type
-        shape = [n if n >= 0 else size if axis else 2 for axis, n in enumerate(feed.type.shape)]
-        values = random.normal(size=shape) if feed.type.dtype.kind == "f" else random.integers(0, 2, shape)
-        feeds[feed.name] = values.astype(feed.type.dtype)
-    return feeds
+class Paddle:
+    """One process for many models, started again after a crash."""
+
+    def __init__(self, python: str) -> None:
+        self.command = [python, str(ROOT / "tools" / "paddle_worker.py")]
+        self.version = subprocess.check_output([python, "-c", VERSION], text=True).strip()
+        self.process: Any = None
+
+    def reads(self, format: str, loader: str) -> bool:
+        is_old = self.version.startswith("2.")
+        return not is_old if format == "json" else is_old or loader in ("predictor", "optimised")
+
+    def run(self, loader: str, model: Path, case: Case) -> list[np.ndarray]:
+        pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+        self.process = self.process or subprocess.Popen(self.command, **pipes)
+        arrays: Any = {f"{run}/{n}": array for run, feeds in enumerate(case.inputs) for n, array in enumerate(feeds)}
+        np.savez(model.with_name("inputs.npz"), **arrays)
+        names = [feed.name for feed in case.saved.feeds]
+        print(json.dumps([loader, str(model), names, case.lods]), file=self.process.stdin, flush=True)
+        if not (
+            select.select([self.process.stdout], [], [], PATIENCE)[0] and (reply := self.process.stdout.readline())
+        ):
+            self.stop()
+            raise RuntimeError("Paddle crashed or hung")
+        if error := json.loads(reply):
+            raise RuntimeError(" ".join(error.split())[-500:])
+        return list(np.load(model.with_name("outputs.npz")).values())
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.communicate()
+            self.process = None
 
 
-def verdict(python: str, model: Path, expected: list[np.ndarray]) -> str:
-    inputs, outputs = model.with_name("inputs.npz"), model.with_name("outputs.npz")
-    command = [python, "-c", PREDICT, model, model.with_suffix(".pdiparams"), inputs, outputs]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)  # type: ignore[arg-type]
-    if run.returncode:
-        return f"FAILED with status {run.returncode}: {run.stderr[-600:]}"
-    actual = list(np.load(outputs).values())
-    if [(each.dtype, each.shape) for each in actual] != [(each.dtype, each.shape) for each in expected]:
-        return "FAILED: the outputs have other types"
-    error = max(np.abs(a - b).max() / max(np.abs(b).max(), 1) for a, b in zip(actual, expected))
-    return f"{'ok' if error < 1e-4 else 'FAILED'}, largest error {error:.1e}"
+def our_answers(saved: SavedProgram, inputs: list[list[np.ndarray]], lods: list[dict[str, Any]]) -> list[np.ndarray]:
+    program, answers = LoadedProgram(saved, "program"), []
+    for arrays, lod in zip(inputs, lods):
+        outputs = program(*(LoDArray(array, lod.get(feed.name, ())) for feed, array in zip(saved.feeds, arrays)))
+        answers += outputs if type(outputs) is tuple else [outputs]
+    return [each.array if isinstance(each, LoDArray) else each for each in answers]
+
+
+def answered_by_us(saved: SavedProgram, inputs: list[list[np.ndarray]]) -> Case:
+    return Case(saved, inputs, [{}] * len(inputs), our_answers(saved, inputs, [{}] * len(inputs)))
+
+
+def random_input(declared: Any, size: int) -> np.ndarray:
+    random = np.random.default_rng(1)
+    shape = [n if n >= 0 else size if axis else 2 for axis, n in enumerate(declared.shape)]
+    return (random.normal(size=shape) if declared.dtype.kind == "f" else random.integers(0, 2, shape)).astype(
+        declared.dtype
+    )
+
+
+def read_case(folder: Path, size: int) -> Case:
+    with tempfile.TemporaryDirectory() as unpacked:
+        files = folder
+        if (folder / "program.tar.xz").exists():
+            with tarfile.open(folder / "program.tar.xz") as archive:
+                archive.extractall(files := Path(unpacked), filter="data")
+        if not (folder / "case.json").exists():
+            saved = loading.load(files)
+            return answered_by_us(saved, [[random_input(feed.type, size) for feed in saved.feeds]])
+        spec, arrays = json.loads((folder / "case.json").read_text()), np.load(folder / "case.npz")
+        saved = loading.load(files / spec["model"], spec["params"] and files / spec["params"])
+    runs = range(len(spec["runs"]))
+    inputs = [[arrays[f"{run}/in/{feed.name}"] for feed in saved.feeds] for run in runs]
+    expected = [arrays[f"{run}/out/{n}"] for run in runs for n in range(len(saved.output_names))]
+    return Case(saved, inputs, [run["lod"] for run in spec["runs"]], expected, spec["tolerance"])
+
+
+def cases(folders: list[Path], size: int) -> Iterator[tuple[str, Callable[[], Case]]]:
+    for root in folders:
+        patterns = ("case.json", "program.tar.xz", "__model__", "*.pdmodel", "*.pdiparams")
+        for folder in sorted({file.parent for pattern in patterns for file in root.rglob(pattern)}) or [root]:
+            yield folder.name, functools.partial(read_case, folder, size)
+    if not folders:
+        sys.path.insert(0, str(ROOT / "tests" / "formats"))
+        from sample_programs import INPUTS, SAMPLES, program
+
+        for name, build in SAMPLES.items():
+            yield name, functools.partial(answered_by_us, program(build), [[x] for x in INPUTS])
+
+
+def difference(actual: list[np.ndarray], case: Case) -> str:
+    """The first way in which the answers are wrong. The tolerance is a share of an output's largest magnitude."""
+    if len(actual) != len(case.expected):
+        return f"{len(actual)} outputs, expected {len(case.expected)}"
+    for got, want in zip(actual, case.expected):
+        if (got.dtype, got.shape) != (want.dtype, want.shape):
+            return f"an output is {got.dtype}{list(got.shape)}, expected {want.dtype}{list(want.shape)}"
+        scale = (np.abs(want[np.isfinite(want)]).max(initial=0) or 1) if want.dtype.kind in "fc" else 0
+        if not (np.allclose(got, want, 0, case.tolerance * scale, True) if scale else np.array_equal(got, want)):
+            return f"an output is off by {np.abs(got * 1.0 - want).max() / (scale or 1):.1e}"
+    return ""
+
+
+def verdicts(case: Case, format: str, paddles: list[Paddle], loaders: list[str]) -> Iterator[tuple[str, str]]:
+    """Each reader, with what is wrong."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = saving.save(case.saved, Path(folder, "model"), format)
+        readers: dict[str, Any] = {"paddlejax": lambda: our_answers(loading.load(model), case.inputs, case.lods)}
+        for paddle in paddles:
+            for loader in loaders:
+                if paddle.reads(format, loader) and not (loader == "jit" and any(case.lods)):
+                    readers[f"Paddle {paddle.version} {loader}"] = functools.partial(paddle.run, loader, model, case)
+        for reader, run in readers.items():
+            try:
+                yield reader, difference(run(), case)
+            except (PaddleError, RuntimeError) as error:
+                yield reader, str(error)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pythons", nargs="+", metavar="PYTHON")
-    parser.add_argument("--model", action="append", default=[], help="a further saved program to check")
+    parser.add_argument("pythons", nargs="*", metavar="PYTHON")
+    parser.add_argument("--models", nargs="+", default=[], type=Path, metavar="FOLDER")
+    parser.add_argument("--loaders", nargs="+", default=LOADERS[:1], choices=LOADERS, help="default: predictor")
+    parser.add_argument("--formats", nargs="+", default=["json", "pdmodel"], choices=["json", "pdmodel"])
     parser.add_argument("--size", type=int, default=64, help="for unknown sizes other than the batch")
+    parser.add_argument("-k", default="", metavar="TEXT", help="only the models whose name holds TEXT")
     options = parser.parse_args()
-    versions = {each: subprocess.check_output([each, "-c", VERSION], text=True).strip() for each in options.pythons}
-    failed = False
-    for title in ["small network", *options.model]:
-        saved = loading.load(title) if title in options.model else small_network()
-        feeds = random_feeds(saved, options.size)
-        expected = LoadedProgram(saved, title)(**feeds)
-        for format in ("pdmodel", "json"):
-            with tempfile.TemporaryDirectory() as folder:
+    paddles, tried, passed = list(map(Paddle, options.pythons)), Counter[str](), Counter[str]()
+    try:
+        for name, read in cases(options.models, options.size):
+            if options.k not in name:
+                continue
+            try:
+                case = read()
+            except Unimplemented as error:
+                print(f"SKIPPED {name}: {error}", flush=True)
+                continue
+            for format in options.formats:
                 try:
-                    model = saving.save(saved, Path(folder, "model"), format)
+                    for reader, problem in verdicts(case, format, paddles, options.loaders):
+                        tried[f".{format} in {reader}"] += 1
+                        passed[f".{format} in {reader}"] += not problem
+                        if problem:
+                            print(f"FAILED {name} as .{format} in {reader}: {problem}", flush=True)
                 except Unimplemented as error:
-                    print(f"{title} as .{format}: FAILED, {error}")
-                    failed = True
-                    continue
-                np.savez(Path(folder, "inputs.npz"), **feeds)  # type: ignore[arg-type]
-                for python, version in versions.items():
-                    if format == "pdmodel" or not version.startswith("2."):
-                        result = verdict(python, model, list(expected) if isinstance(expected, tuple) else [expected])
-                        print(f"{title} as .{format} in Paddle {version}: {result}", flush=True)
-                        failed |= result.startswith("FAILED")
-    return int(failed)
+                    print(f"REFUSED {name} as .{format}: {error}", flush=True)
+    finally:
+        for paddle in paddles:
+            paddle.stop()
+    for reader in sorted(tried):
+        print(f"{reader}: {passed[reader]} of {tried[reader]} match")
+    return int(not tried or passed.total() < tried.total())
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """The writers. `tools/check_writers.py` has real Paddle run what they save."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from program_files import DENSE_OF_X, PARAMETERS, Pir, X, pir_dense
+from program_files import DENSE_OF_X, PARAMETERS, X, pir_dense
 
 from paddlejax import load_program
 from paddlejax.core.graph import Graph, TensorType, Value
@@ -70,7 +69,7 @@ def test_a_program_desc_has_what_paddles_predictor_insists_on(tmp_path):
     (block,) = schema.ProgramDesc.FromString(saving.save(saved, tmp_path / "m").read_bytes()).blocks
     attributes = {op.type: {each.name: each.i for each in op.attrs} for op in block.ops}
     assert attributes["matmul_v2"].keys() == {"trans_x", "trans_y"}
-    assert attributes["cast"] == {"in_dtype": 5, "out_dtype": 3}
+    assert attributes["cast"] == {"in_dtype": 5, "out_dtype": 3, "use_mkldnn": 0}
     used = {name for op in block.ops for slot in (*op.inputs, *op.outputs) for name in slot.arguments}
     assert used == {each.name for each in block.vars}
 
@@ -84,19 +83,10 @@ def test_pir_has_version_1_widths_and_mutable_attributes_as_operands(tmp_path):
     assert (ops["1.reshape"]["A"], ops["1.reshape"]["I"][1]["%"]) == ([], ops["1.full_int_array"]["O"][0]["%"])
 
 
-def branching():
-    pir = Pir()
-    flag = pir.feed("flag", (), "bool")
-    return loading.load(pir.fetch(pir.op("if", flag, regions=[pir.region(lambda: [flag])] * 2)))
-
-
 @pytest.mark.parametrize(
     "saved, format, cause",
     [
-        (branching, "json", "op if cannot be saved"),
-        (lambda: replace(program(lambda op, x: [x]), has_lod=True), "pdmodel", "LoD"),
         (lambda: program(lambda op, x: [op("nonzero", condition=x)]), "json", "op nonzero .* depends on data"),
-        (lambda: program(lambda op, x: [op("_flatten_to_matrix", x=x)]), "json", "op _flatten_to_matrix"),
         (lambda: program(lambda op, x: [op("dropout", x=x, is_test=False)]), "pdmodel", "op dropout .* this form"),
         (lambda: program(lambda op, x: [op("full", shape=(), value=2**60 + 1, dtype=INT64)]), "json", "would round"),
     ],

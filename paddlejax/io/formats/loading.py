@@ -14,15 +14,17 @@ import numpy as np
 
 from paddlejax.core.errors import (
     InvalidArgument,
+    PaddleError,
     Unimplemented,
 )
 from paddlejax.core.graph import Value, values_in
 from paddlejax.io.formats import locate
 from paddlejax.io.formats.limits import MAX_PROGRAM_BYTES, check_shape
 from paddlejax.io.formats.opening import JSON_START, File, blaming, opened, title_of
+from paddlejax.io.formats.pickles import read_pickle
 from paddlejax.io.formats.pir import read_pir
 from paddlejax.io.formats.program_desc import read_program_desc
-from paddlejax.io.formats.saved import SavedProgram
+from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
 from paddlejax.io.formats.tensor_stream import read_tensors
 
 
@@ -51,6 +53,20 @@ def load(model: File, params: File | None = None) -> SavedProgram:
     with opened(params, "parameter") as file:
         constants = read_tensors(file, [saved.parameters[name] for name in names], used)
     return replace(saved, graph=replace(saved.graph, constants=constants))
+
+
+def load_with_info(model: str | os.PathLike[str], params: str | os.PathLike[str] | None = None) -> SavedProgram:
+    """`load`, with the structured names and flags of the `.pdiparams.info` file if there is one."""
+    saved = load(model, params)
+    path = Path(f"{params or locate.find_parameters(locate.find_model(Path(model)), [])}.info")
+    if not path.is_file():
+        return saved
+    with blaming(os.fspath(path), OSError, PaddleError), path.open("rb") as file:
+        entries = read_pickle(file)
+        if not isinstance(entries, dict) or not all(isinstance(each, dict) for each in entries.values()):
+            raise InvalidArgument("it does not describe parameters: it is not a dict of dicts")
+    found = {name: ParameterInfo.from_entry(entries[name]) for name in saved.parameters if name in entries}
+    return replace(saved, info=saved.info | found)
 
 
 def read_program(model: File) -> SavedProgram:

@@ -1,112 +1,158 @@
-"""What both writers need of a program: only the nodes that count, with plain attributes, and every value's type."""
+"""What both writers need of a program: only the nodes that count, in ops that the format has, and distinct names."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Mapping
-from dataclasses import dataclass
+import itertools
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.core.graph import Node, TensorType, Value, substitute, values_in
-from paddlejax.io.formats.saved import SavedProgram
-from paddlejax.ops.registry import OPS
+from paddlejax.core.graph import Graph, Node, TensorType, Value, values_in
+from paddlejax.io.formats import blocks
+from paddlejax.io.formats.emitter import Emitter
+from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
+from paddlejax.io.formats.spellings import SPELLINGS
+from paddlejax.ops.registry import OPS, REQUIRED
 
-_STAND_INS = (1009, 7919)  # For -1: primes so far apart that no stride or pooling maps them to one size.
-_LITERALS = ("full", "full_int_array")
+_MOST_ELEMENTS_IN_AN_OP = 256
+_LISTED_DTYPES = ("bool", "int32", "int64", "float32")  # Those that `assign_value` has in every release.
 
 
 @dataclass
 class Outline:
-    """A straight-line program, ready to be spelled in either format."""
+    """A program that is ready to be written. Every tensor that it reads has a type."""
 
+    block: Graph  # See `blocks.py`. Its constants are the parameters.
     feeds: dict[str, Value]
     parameters: dict[str, Value]  # In the order of the parameter file.
-    nodes: list[Node]
     fetches: list[tuple[str, Value]]
-    types: dict[Value, TensorType]
+    arrays: set[Value]  # The values that are tensor arrays.
+    info: dict[str, ParameterInfo]
+    lod_levels: dict[str, int]
 
 
-def outline(saved: SavedProgram) -> Outline:
-    """Raises Unimplemented, naming the op, for what no writer can spell."""
-    graph = saved.graph
-    if saved.has_lod:
-        raise Unimplemented("a program with LoD cannot be saved")
-    for node in graph.nodes:
-        if node.op not in OPS or "TensorArray" in OPS[node.op].outputs:
-            raise Unimplemented(f"op {node.op} cannot be saved: only straight-line programs of tensors can")
-    outputs = values_in(graph.outputs)
-    if len(outputs) != len(saved.output_names) or not all(feed.type for feed in graph.inputs):
+def outline(saved: SavedProgram, format: str) -> Outline:
+    """Raises Unimplemented, naming the op, for what `format` cannot say."""
+    graph, count = saved.graph, len(saved.graph.outputs) // (1 + saved.has_lod)
+    if count != len(saved.output_names) or not all(feed.type for feed in saved.feeds):
         raise InvalidArgument("every output needs a name, and every input a type")
+    constants: dict[Value, Any] = {}
+    block = blocks.as_block(
+        replace(graph, outputs=graph.outputs[:count]), saved.feeds, [None] * len(graph.inputs), constants
+    )
+    block = blocks.pruned(block)
+    levels = _lod_levels(saved)
+    if format == "json":
+        _refuse_lod(block, any(levels))
 
-    needed, nodes = set(outputs), []
-    for node in reversed(_with_plain_attributes(graph.nodes)):
-        if needed.intersection(node.results):
-            needed.update(node.inputs)
-            nodes.append(node)
-    nodes.reverse()
+    emitter = Emitter(SPELLINGS[format], trust=saved.format != "ProgramDesc")
+    given_names = {value: name for name, value in saved.parameters.items()}
+    table, stored, needed = {}, {}, blocks.reads(block)
+    for value in [value for value in constants if value in needed]:
+        array = np.asarray(constants[value])
+        literal = None if value in given_names else _as_op(emitter, array)
+        table[value] = literal or Value(given_names.get(value, ""), TensorType(array.dtype, array.shape))
+        if not literal:
+            stored[table[value]] = array
+    inputs = tuple(Value(feed.name, _feed_type(saved, feed, format)) for feed in saved.feeds)
+    outputs = emitter.block(block, table | dict(zip(saved.feeds, inputs)))
+    if len(values_in(outputs)) < count or emitter.arrays.intersection(outputs):
+        raise Unimplemented("every output must be a tensor; join a tensor array with concat or stack")
+    block = blocks.pruned(Graph(inputs, tuple(emitter.nodes), outputs))
+    _check_values(block, set(stored), blocks.reads(block) - emitter.arrays)
+    blocks.check_arrays(block, emitter.arrays, set())
+    needed = blocks.reads(block)
 
-    names = {value: name for name, value in saved.parameters.items()}
-    constants = [value for value in graph.constants if value in needed]
-    named = [(names.get(value, f"constant_{number}"), value) for number, value in enumerate(constants)]
-    feeds = {feed.name or f"input_{number}": feed for number, feed in enumerate(graph.inputs)}
-    if len(feeds | dict(named)) != len(graph.inputs) + len(named):
-        raise InvalidArgument("inputs and parameters must have distinct names")
+    taken: set[str] = set()
+    feeds = {_distinct(feed.name or f"input_{n}", taken): feed for n, feed in enumerate(inputs)}
+    taken |= {"feed", "fetch"}
+    stored = {value: stored[value] for value in sorted(stored, key=lambda each: not each.name) if value in needed}
+    parameters = dict(sorted((_distinct(value.name or "constant", taken), value) for value in stored))
+    fetches = [
+        (
+            name
+            if feeds.get(name) is value and name not in saved.output_names[:n]
+            else _distinct(name or f"output_{n}", taken),
+            value,
+        )
+        for n, (name, value) in enumerate(zip(saved.output_names, outputs))
+    ]
+    info = {name: saved.info_of(value.name, stored[value].dtype) for name, value in parameters.items()}
+    return Outline(
+        replace(block, constants=stored), feeds, parameters, fetches, emitter.arrays, info, dict(zip(feeds, levels))
+    )
 
-    types = {value: value.type for value in graph.inputs if value.type}
-    types |= {value: TensorType(graph.constants[value].dtype, graph.constants[value].shape) for value in constants}
-    for node in nodes:
+
+def _feed_type(saved: SavedProgram, feed: Any, format: str) -> Any:
+    """Old exporters wrote down the size of the training images and their users feed others, which PIR would forbid."""
+    shape = feed.type.shape
+    if (
+        format == "json"
+        and saved.format == "ProgramDesc"
+        and saved.version.startswith(("1.", "unknown"))
+        and len(shape) >= 4
+    ):
+        return TensorType(feed.type.dtype, shape[:2] + (-1,) * (len(shape) - 2))
+    return feed.type
+
+
+def _distinct(name: str, taken: set[str]) -> str:
+    name = next(
+        each for each in itertools.chain([name], (f"{name}_{n}" for n in itertools.count(1))) if each not in taken
+    )
+    taken.add(name)
+    return name
+
+
+def _as_op(op: Emitter, array: np.ndarray) -> Value | None:
+    """A small constant as an op, where the op's attributes can hold it exactly."""
+    if not 0 < array.size <= _MOST_ELEMENTS_IN_AN_OP or array.dtype.kind == "c":
+        return None
+    numbers = tuple(array.ravel().tolist())
+    if any(isinstance(number, int) and abs(number) > 2**53 for number in numbers):
+        return None
+    if array.tobytes() == array.ravel()[:1].tobytes() * array.size:
+        value: Value = op.constant(numbers[0], array.dtype, array.shape)
+    elif array.dtype.name in _LISTED_DTYPES:
+        value = op("assign_value", shape=array.shape, dtype=array.dtype, values=numbers)
+    else:
+        return None
+    op.literals[value] = lambda: array
+    return value
+
+
+def _lod_levels(saved: SavedProgram) -> list[int]:
+    """For each feed; where none is declared, 1 if its LoD is used."""
+    used = {value for node in saved.graph.nodes for value in node.inputs}.union(saved.graph.outputs)
+    lods = saved.graph.inputs[len(saved.feeds) :] or [Value()] * len(saved.feeds)
+    return [saved.lod_levels.get(feed.name, int(lod in used)) for feed, lod in zip(saved.feeds, lods)]
+
+
+def _refuse_lod(block: Graph, is_fed: bool) -> None:
+    for node in block.walk():
+        for _, kind, default in OPS[node.op].operands if node.op in OPS else ():
+            if kind == "Lod" and (is_fed or (default is REQUIRED and not node.op.startswith("_"))):
+                raise Unimplemented(f"op {node.op} reads a LoD, so it can be saved as a .pdmodel but not as PIR")
+
+
+def _check_values(block: Graph, defined: set[Value], tensors: Collection[Value]) -> None:
+    """Each value that is read must be defined, and each of `tensors` have a type."""
+    defined.update(block.inputs)
+    for node in (*block.nodes, Node("yield", {"values": block.outputs}, ())):
         for value in node.inputs:
-            if value not in types:
+            if value not in defined:
                 raise InvalidArgument(f"op {node.op} reads {value.name!r}, which has no value")
-        declared = {value: value.type for value in node.results if value.type}
-        types |= declared if len(declared) == len(node.results) else _infer(node, types) | declared
-    return Outline(feeds, dict(sorted(named)), nodes, list(zip(saved.output_names, outputs)), types)
-
-
-def _with_plain_attributes(nodes: tuple[Node, ...]) -> list[Node]:
-    """The nodes with every argument given, and with numbers in place of the literal ops that PIR spells them by."""
-    literals: dict[Value, Any] = {}
-    result = []
-    for node in nodes:
-        op = OPS[node.op]
-        args = {name: node.args.get(name, parameter.default) for name, parameter in op.parameters.items()}
-        for name, _, _ in op.attributes:
-            if all(value in literals for value in values_in([args[name]])):
-                known = {value: literals[value]() for value in values_in([args[name]])}
-                args[name] = op.normalise(name, substitute(args[name], known))
-        result.append(Node(node.op, args, node.outputs, origin=node.origin))
-        if node.op in _LITERALS and not result[-1].inputs:
-            literals[node.outputs[0]] = functools.partial(op.function, **args, xp=np)
-    return result
-
-
-def _infer(node: Node, types: Mapping[Value, TensorType]) -> dict[Value, TensorType]:
-    """Evaluates shapes with each stand-in for the unknown sizes; a size that differs between the two is unknown."""
-    op = OPS[node.op]
-    if op.host or values_in(node.args[name] for name in op.must_be_known(node.args)):
-        raise Unimplemented(f"op {node.op} cannot be saved without a declared type: its shape depends on data")
-
-    def results(*arrays: Any) -> list[Any]:
-        given = dict(zip(node.inputs, arrays))
-        outputs = op.function(**{name: op.normalise(name, substitute(arg, given)) for name, arg in node.args.items()})
-        pairs = zip(node.outputs, [outputs] if len(op.outputs) == 1 else outputs)
-        return jax.tree.leaves([output for target, output in pairs if target])
-
-    def evaluate(size: int) -> list[Any]:
-        inputs = [types[value] for value in node.inputs]
-        specs = [jax.ShapeDtypeStruct([size if n < 0 else n for n in each.shape], each.dtype) for each in inputs]
-        with jax.enable_x64(True):
-            return list(jax.eval_shape(results, *specs))
-
-    try:
-        first, second = map(evaluate, _STAND_INS)
-    except (TypeError, ValueError) as error:
-        raise InvalidArgument(f"op {node.op} has no declared type, and none can be derived: {error}") from None
-    return {
-        value: TensorType(a.dtype, tuple(m if m == n else -1 for m, n in zip(a.shape, b.shape)))
-        for value, a, b in zip(node.results, first, second)
-    }
+        if node.op in OPS and any(
+            node.args[name] is None and default is REQUIRED
+            for name, kind, default in OPS[node.op].operands
+            if kind != "Lod"
+        ):
+            raise InvalidArgument(f"op {node.op} reads a value that was never written")
+        if any(value.type is None and value in tensors for value in node.results):
+            raise Unimplemented(f"op {node.op} cannot be saved without a declared type: its shape depends on data")
+        for region in node.regions:
+            _check_values(region, defined, tensors)
+        defined.update(node.results)

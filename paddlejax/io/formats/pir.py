@@ -12,7 +12,7 @@ from paddlejax.core import dtypes
 from paddlejax.core.errors import InvalidArgument, PaddleError, Unimplemented, as_paddle_error
 from paddlejax.core.graph import Graph, TensorType, Value
 from paddlejax.io.formats import limits
-from paddlejax.io.formats.saved import SavedProgram, by_column
+from paddlejax.io.formats.saved import ParameterInfo, SavedProgram, by_column
 from paddlejax.io.formats.scopes import Scope
 from paddlejax.ops.registry import LIST_OPERANDS, MUTABLE_ATTRIBUTES, OPS, Op
 
@@ -61,7 +61,9 @@ def read_pir(data: bytes) -> SavedProgram:
     _, names, outputs = zip(*by_column(reader.fetches, "fetch"))
     graph = Graph(tuple(reader.feeds), tuple(scope.nodes), outputs)
     version, unsupported = str(header["version"]), list(reader.unsupported)
-    return SavedProgram(graph, list(names), reader.parameters, False, "PIR", version, reader.counts, unsupported)
+    return SavedProgram(
+        graph, list(names), reader.parameters, False, "PIR", version, reader.counts, unsupported, reader.info
+    )
 
 
 def table_op(kind: str) -> Op | None:
@@ -99,6 +101,7 @@ class _Reader:
         self.feeds: list[Value] = []
         self.fetches: list[tuple[int, str, Value]] = []
         self.parameters: dict[str, Value] = {}
+        self.info: dict[str, ParameterInfo] = {}
         self.counts: Counter[str] = Counter()
         self.unsupported: dict[str, None] = {}
         # Each id's variable, or a list of them. An in-place op's result is the variable of its operand.
@@ -115,7 +118,9 @@ class _Reader:
             origin = f"op {kind.removeprefix('1.')} (number {number}{' of its block' if scope.parent else ''})"
             try:
                 if kind == "p":
-                    self._parameter(op["A"][3], op["O"], scope, persistable=op.get("OA", [1])[0])
+                    (_, is_parameter, _, name), (persistable, stop_gradient, *_) = op["A"][:4], op.get("OA", (1, 0))
+                    self._parameter(name, op["O"], scope, persistable)
+                    self.info[name] = ParameterInfo("", bool(is_parameter), bool(is_parameter) and not stop_gradient)
                 elif kind == "2.yield":
                     yielded = self._operands(op, scope)
                 elif kind in STRUCTURAL_OPS:
@@ -213,6 +218,7 @@ class _Reader:
         name, (result,) = str(attributes["name"]), op["O"]
         flags = {entry["N"]: _attribute(entry["AT"]) for entry in op.get("OA", ())}
         if any(flags.get("persistable", ())):
+            self.info[name] = ParameterInfo("", is_parameter=False, trainable=False)
             return self._parameter(name, result, scope)
         value = self._define(scope, result["%"], result["TT"], Value(name))
         if value.type is None or scope.parent:

@@ -15,7 +15,7 @@ from paddlejax.io.formats import limits, schema
 from paddlejax.io.formats.attributes import AttrType, canonicalize, decode
 from paddlejax.io.formats.legacy_ops import LEGACY_OPS
 from paddlejax.io.formats.legacy_rows import HINTS, LegacyOp, Row, Slot, element_type
-from paddlejax.io.formats.saved import SavedProgram, by_column
+from paddlejax.io.formats.saved import ParameterInfo, SavedProgram, by_column
 from paddlejax.io.formats.scopes import Scope
 
 STRUCTURAL_OPS = ("feed", "fetch", "conditional_block", "select_input", "while")
@@ -79,9 +79,20 @@ class _Reader:
         version = f"{number // 10**6}.{number // 1000 % 1000}.{number % 1000}" if number else "unknown"
         graph = Graph(tuple(inputs), tuple(scope.nodes), tuple(outputs))
         names = [end[1] for end in fetches]
-        return SavedProgram(
+        saved = SavedProgram(
             graph, names, parameters, self.has_lod, "ProgramDesc", version, self.counts, sorted(self.unsupported)
         )
+        saved.lod_levels = {feed.name: self.variables[0][feed.name].type.dense_tensor.lod_level for feed in saved.feeds}
+        statistics = {
+            node.args[name].name for node in graph.walk() if node.op == "batch_norm" for name in ("mean", "variance")
+        }
+        for variables in self.variables:
+            saved.info |= {
+                name: _info(each, name in statistics)
+                for name, each in variables.items()
+                if name in parameters and each.persistable
+            }
+        return saved
 
     def _find(self, name: str) -> tuple[_Key, Any]:
         """The innermost variable of that name, and its VarDesc if it has one."""
@@ -219,6 +230,15 @@ class _Reader:
         if key not in body.written and not self.unsupported:
             raise InvalidArgument(f"the loop never updates its condition {name!r}")
         scope.emit_while(cond, (), body, (), [body.read(key) or cond], self._is_outer, origin)
+
+
+def _info(variable: Any, is_statistic: bool) -> ParameterInfo:
+    """Older programs don't mark parameters, and there every tensor of floats counts as one."""
+    is_float = element_type(variable.type.dense_tensor.tensor.data_type).kind not in "biu"
+    is_parameter = variable.is_parameter if variable.HasField("is_parameter") else is_float
+    return ParameterInfo(
+        "", is_parameter, is_parameter and is_float and not variable.stop_gradient and not is_statistic
+    )
 
 
 def _declared_type(variable: Any) -> TensorType | None:

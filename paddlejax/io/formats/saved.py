@@ -11,6 +11,31 @@ from paddlejax.core.errors import InvalidArgument
 from paddlejax.core.graph import Graph, Value
 
 
+@dataclass(frozen=True)
+class ParameterInfo:
+    """What fine-tuning needs to know of a stored tensor. A buffer is neither a parameter nor trainable."""
+
+    structured_name: str = ""  # Its key in the layer's state dict.
+    is_parameter: bool = True
+    trainable: bool = True
+
+    @property
+    def frozen(self) -> bool:
+        """Whether it is a parameter that is not trained."""
+        return self.is_parameter and not self.trainable
+
+    def entry(self, name: str) -> dict[str, Any]:
+        """Its entry in a `.pdiparams.info` file."""
+        entry = {"structured_name": self.structured_name or name, "stop_gradient": not self.trainable}
+        return entry | ({"trainable": self.trainable} if self.is_parameter else {})
+
+    @classmethod
+    def from_entry(cls, entry: dict[str, Any]) -> ParameterInfo:
+        """The inverse of `entry`."""
+        trainable = bool(entry.get("trainable")) and not entry.get("stop_gradient")
+        return cls(str(entry.get("structured_name", "")), entry.get("trainable") is not None, trainable)
+
+
 @dataclass
 class SavedProgram:
     """A Graph with the names that a file gives to its ends.
@@ -27,6 +52,13 @@ class SavedProgram:
     version: str = ""
     op_counts: Counter[str] = field(default_factory=Counter)
     unsupported: list[str] = field(default_factory=list)  # Op types, and attributes or slots of known ones.
+    info: dict[str, ParameterInfo] = field(default_factory=dict)  # By the names in `parameters`.
+    lod_levels: dict[str, int] = field(default_factory=dict)  # By the names of the feeds.
+
+    def info_of(self, name: str, dtype: Any) -> ParameterInfo:
+        """Without an entry, a named tensor of floats is a trainable parameter and any other is a buffer."""
+        is_weight = name in self.parameters and dtype.kind not in "biu"
+        return self.info.get(name, ParameterInfo("", is_weight, is_weight))
 
     @property
     def feeds(self) -> tuple[Value, ...]:

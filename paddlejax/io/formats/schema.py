@@ -31,7 +31,7 @@ _MESSAGES = {
     "TensorDesc": "1 data_type:int32!, 2 dims:int64*",
 }
 
-DENSE_TENSOR, FEED_MINIBATCH, FETCH_LIST, TENSOR_ARRAY = 7, 9, 10, 13  # Kinds of variable.
+DENSE_TENSOR, FEED_MINIBATCH, FETCH_LIST, STEP_SCOPES, TENSOR_ARRAY = 7, 9, 10, 11, 13  # Kinds of variable.
 
 
 def _build() -> dict[str, Any]:

@@ -1,0 +1,61 @@
+"""A shorter way for a spelling to append many ops."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from paddlejax.core.graph import Value
+from paddlejax.io.formats.emitter import Emitter
+from paddlejax.io.formats.spellings.table import rank_of, spelling
+from paddlejax.ops.axes import resolve_axis
+from paddlejax.ops.registry import OPS
+
+
+class Formula:
+    """`f.add(x, 1)` appends the op `add`. A number takes the dtype of the last tensor among the operands."""
+
+    def __init__(self, op: Emitter) -> None:
+        self.op, self.cast = op, op.cast
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        def apply(*operands: Any, **attributes: Any) -> Any:
+            for parameter, operand in zip(OPS[name].operands, operands):
+                if isinstance(operand, (int, float)):
+                    operand = self.op.constant(operand, [x for x in operands if isinstance(x, Value)][-1].type.dtype)
+                attributes[parameter.name] = operand
+            return self.op(name, **attributes)
+
+        return apply
+
+    def number(self, number: Any, dtype: Any) -> Any:
+        """An attribute, which may be a tensor already, as a 0-D tensor."""
+        if isinstance(number, Value):
+            return self.cast(self.reshape(number, shape=()) if rank_of(number) else number, dtype)
+        return self.op.constant(number, dtype)
+
+    def swapped(self, x: Any) -> Any:
+        """`x` with its last two axes exchanged."""
+        return self.transpose(x, perm=(*range(rank_of(x) - 2), rank_of(x) - 1, rank_of(x) - 2))
+
+    def widened(self, x: Any) -> Any:
+        """`x` in 32 bits at least."""
+        return self.cast(x, "float32") if x.type.dtype.itemsize < 4 else x
+
+
+def formula(ops: str, formats: str = "json pdmodel") -> Callable[[Any], Any]:
+    """`spelling`, for a function that takes a Formula in place of the Emitter."""
+
+    def register(function: Any) -> Any:
+        spelling(ops, formats)(functools.wraps(function)(lambda op, **args: function(Formula(op), **args)))
+        return function
+
+    return register
+
+
+def axes_of(x: Any, axis: Sequence[int]) -> tuple[int, ...]:
+    """The axes to reduce, rising; none named means all."""
+    return tuple(
+        sorted({resolve_axis(each, rank_of(x)) for each in axis}) if axis and rank_of(x) else range(rank_of(x))
+    )
