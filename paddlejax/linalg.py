@@ -11,6 +11,8 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
+from paddlejax.tensor._arguments import axis_of, integers
+from paddlejax.tensor._checks import has_zero, seen_anywhere
 from paddlejax.tensor._exports import export, with_aliases, write_out
 from paddlejax.tensor._operands import as_float, cast, new_tensor
 from paddlejax.tensor.diagonals import diagonal
@@ -19,7 +21,7 @@ from paddlejax.tensor.products import cross, matmul, vecdot
 
 def _finite(result: Tensor, problem: str, *inputs: Tensor) -> Tensor:
     """Paddle raises where LAPACK fails, so this reads the result."""
-    if not result.isfinite().all() and all(each.isfinite().all() for each in inputs):
+    if has_zero(result.isfinite()) and not any(has_zero(each.isfinite()) for each in inputs):
         raise InvalidArgument(problem)
     return result
 
@@ -40,7 +42,14 @@ def vector_norm(
     if isinstance(p, str):
         raise InvalidArgument(f"the p of a vector norm must be a number, got {p!r}")
     x = as_float(x if dtype is None else x.astype(dtype))
-    return call("_vector_norm", x, p=float(p), axis=() if axis is None else axis, keepdim=keepdim)
+    axes = sorted({axis_of(x, each) for each in integers(() if axis is None else axis)})
+    if len(axes) in (0, x.ndim):
+        return call("p_norm", x, porder=float(p), keepdim=keepdim, asvector=True)
+    if len(axes) == 1:
+        return call("p_norm", x, porder=float(p), axis=axes[0], keepdim=keepdim)
+    rows = call("transpose", x, perm=[*(each for each in range(x.ndim) if each not in axes), *axes])
+    norms = call("p_norm", call("flatten", rows, start_axis=-len(axes), stop_axis=-1), porder=float(p))
+    return call("unsqueeze", norms, axis=axes) if keepdim else norms
 
 
 def matrix_norm(
@@ -114,7 +123,7 @@ def cond(x: Tensor, p: Any = None, name: str | None = None) -> Tensor:
 
 def inv(x: Tensor, name: str | None = None) -> Tensor:
     """The inverse."""
-    return _finite(call("_of_square", x, function="inv"), "a singular matrix has no inverse", x)
+    return _finite(call("inverse", x), "a singular matrix has no inverse", x)
 
 
 inverse = inv
@@ -127,22 +136,22 @@ def pinv(x: Tensor, rcond: Any = 1e-15, hermitian: bool = False, name: str | Non
 
 def det(x: Tensor, name: str | None = None) -> Tensor:
     """The determinant."""
-    return call("_of_square", x, function="det")
+    return call("det", x)
 
 
 def slogdet(x: Tensor, name: str | None = None) -> Tensor:
     """The determinant's sign and the log of its size, stacked."""
-    return call("stack", [cast(each, x._dtype) for each in call("_slogdet", x)])
+    return call("slogdet", x)
 
 
 def matrix_exp(x: Tensor, name: str | None = None) -> Tensor:
     """The matrix exponential."""
-    return call("_of_square", x, function="expm")
+    return call("_matrix_exp", x)
 
 
 def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     """The product of `n` copies of the matrix, or of its inverse."""
-    return call("_matrix_power", inv(x) if n < 0 else x, n=abs(n))
+    return call("matrix_power", inv(x) if n < 0 else x, n=abs(n))
 
 
 def matrix_rank(
@@ -151,10 +160,10 @@ def matrix_rank(
     """How many singular values exceed `tol`, or both `atol` and `rtol` times the largest."""
     if tol is not None and (atol is not None or rtol is not None):
         raise InvalidArgument("give tol, or atol and rtol")
-    values, atol = call("_svdvals", x, hermitian=hermitian), atol if tol is None else tol
+    values, atol = eigvalsh(x).abs() if hermitian else svdvals(x), atol if tol is None else tol
     if rtol is None:
         rtol = float(np.finfo(values._dtype).eps) * max(x._shape[-2:]) if atol is None else 0
-    limit = (values[..., 0] * rtol).maximum(0 if atol is None else atol)
+    limit = (values.max(-1) * rtol).maximum(0 if atol is None else atol)
     return (values > limit.unsqueeze(-1)).sum(-1)
 
 
@@ -165,56 +174,54 @@ def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
 
 def cholesky(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """The triangular `L` with `x = L @ L.T`, or its transpose."""
-    return _finite(call("_cholesky", x, upper=upper), "cholesky needs a positive definite matrix")
+    return _finite(call("cholesky", x, upper=upper), "cholesky needs a positive definite matrix")
 
 
 def eigh(x: Tensor, UPLO: str = "L", name: str | None = None) -> tuple[Tensor, Tensor]:
     """The rising eigenvalues and the eigenvectors of a Hermitian matrix, given by its lower or upper triangle."""
-    return call("_eigh", x, UPLO=UPLO)
+    return call("eigh", x, UPLO=UPLO)
 
 
 def eigvalsh(x: Tensor, UPLO: str = "L", name: str | None = None) -> Tensor:
     """The eigenvalues of `eigh`."""
-    return eigh(x, UPLO)[0]
+    return call("eigvalsh", x, uplo=UPLO)[0]
 
 
 def eig(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
     """The complex eigenvalues and eigenvectors. Only `eigvals` has a gradient."""
-    return call("_eig", x)
+    return call("eig", x)
 
 
 def eigvals(x: Tensor, name: str | None = None) -> Tensor:
     """The complex eigenvalues."""
-    return call("_of_square", x, function="eigvals")
+    return call("eigvals", x)
 
 
 def svd(x: Tensor, full_matrices: bool = False, name: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """`U`, `S` and `VH`, with `x = U @ diag(S) @ VH`."""
-    return call("_svd", x, full_matrices=full_matrices)
+    return call("svd", x, full_matrices=full_matrices)
 
 
 def svdvals(x: Tensor, name: str | None = None) -> Tensor:
     """The singular values, falling."""
-    return call("_svdvals", x)
+    return call("svdvals", x)
 
 
 def qr(x: Tensor, mode: str = "reduced", name: str | None = None) -> Any:
     """An orthogonal `Q` and a triangular `R`, "reduced" or "complete"; for mode "r" only `R`."""
-    return call("_qr", x, mode="reduced")[1] if mode == "r" else call("_qr", x, mode=mode)
+    return call("qr", x, mode="reduced")[1] if mode == "r" else call("qr", x, mode=mode)
 
 
 def lu(x: Tensor, pivot: bool = True, get_infos: bool = False, name: str | None = None) -> tuple[Tensor, ...]:
     """Both triangular factors in one matrix, the pivots from 1, and if asked the place of the first zero pivot."""
-    if not pivot:
-        raise InvalidArgument("lu without pivoting is not supported")
-    return call("_lu", x)[: 3 if get_infos else 2]
+    return call("lu", x, pivot=pivot)[: 3 if get_infos else 2]
 
 
 def lu_unpack(
     x: Tensor, y: Tensor, unpack_ludata: bool = True, unpack_pivots: bool = True, name: str | None = None
 ) -> Any:
     """`P`, `L` and `U` from the results of `lu`, with None for those that are not asked for."""
-    permutation, *factors = call("_lu_unpack", x, y)
+    permutation, *factors = call("lu_unpack", x, y)
     return permutation.detach() if unpack_pivots else None, *(factors if unpack_ludata else (None, None))
 
 
@@ -230,7 +237,7 @@ def lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, trans: str = "N", name: str 
 
 def solve(x: Tensor, y: Tensor, left: bool = True, name: str | None = None) -> Tensor:
     """The `X` with `x @ X = y`, or if not `left` with `X @ x = y`."""
-    return _finite(call("_solve", x, y) if left else call("_solve", x.mT, y.mT).mT, "the matrix is singular", x, y)
+    return _finite(call("solve", x, y) if left else call("solve", x.mT, y.mT).mT, "the matrix is singular", x, y)
 
 
 def triangular_solve(
@@ -242,7 +249,7 @@ def triangular_solve(
     name: str | None = None,
 ) -> Tensor:
     """`solve` for one triangle of `x`."""
-    return call("_triangular_solve", x, y, upper=upper, transpose=transpose, unit=unitriangular)
+    return call("triangular_solve", x, y, upper=upper, transpose=transpose, unitriangular=unitriangular)
 
 
 def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
@@ -265,7 +272,7 @@ def lstsq(
     rows, columns = x._shape[-2:]
     rcond = float(np.finfo(x._dtype).eps) * max(rows, columns) if rcond is None else rcond
     solution, rank, empty = pinv(x, rcond) @ y, matrix_rank(x, rtol=rcond).astype("int32"), new_tensor([], x._dtype)
-    has_residuals = rows > columns and driver != "gelsy" and (rank == columns).all()
+    has_residuals = rows > columns and driver != "gelsy" and not seen_anywhere(rank != columns)
     return (
         solution,
         ((x @ solution - y) ** 2).sum(-2) if has_residuals else empty,
@@ -274,16 +281,25 @@ def lstsq(
     )
 
 
+def _reflections(x: Tensor, tau: Tensor) -> Tensor:
+    vectors = x.tril(-1) + new_tensor(np.eye(*x._shape[-2:]), x._dtype)
+    product = new_tensor(np.eye(x._shape[-2]), x._dtype)
+    for column in range(tau._shape[-1]):
+        v = vectors[..., column, None]
+        product = product - tau[..., column, None, None] * (product @ v) @ v.mT.conj()
+    return product
+
+
 def householder_product(x: Tensor, tau: Tensor, name: str | None = None) -> Tensor:
     """The first columns of the product of the reflections that LAPACK's QR packs into `x` and `tau`."""
-    return call("_householder_product", x, tau)[..., : x._shape[-1]]
+    return _reflections(x, tau)[..., : x._shape[-1]]
 
 
 def ormqr(
     x: Tensor, tau: Tensor, y: Tensor, left: bool = True, transpose: bool = False, name: str | None = None
 ) -> Tensor:
     """Multiply `y` by the whole product of those reflections."""
-    q = call("_householder_product", x, tau)
+    q = _reflections(x, tau)
     q = q.mT.conj() if transpose else q
     return q @ y if left else y @ q
 
@@ -300,9 +316,9 @@ def cov(
     if x.ndim not in (1, 2):
         raise InvalidArgument(f"cov needs a vector or a matrix, got shape {list(x._shape)}")
     x = x.unsqueeze(0) if x.ndim == 1 else x if rowvar else x.mT
-    ones = new_tensor(np.ones(x._shape[1]), x._dtype)
+    ones = call("full", shape=x._shape[1:], value=1, dtype=x._dtype)
     repeats, importance = (ones if each is None else cast(each, x._dtype) for each in (fweights, aweights))
-    if any(each._shape != ones._shape or (each < 0).any() for each in (repeats, importance)):
+    if any(each._shape != ones._shape or seen_anywhere(each < 0) for each in (repeats, importance)):
         raise InvalidArgument("weights must hold one number for each observation, none of them negative")
     weights = repeats * importance
     total = weights.sum()

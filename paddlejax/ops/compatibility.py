@@ -48,3 +48,10 @@ def _scaled_sizes(x: Array, *, scale: Floats, data_format: str, xp: Namespace = 
 def _row_per_sequence(x: Array, lod: Lod, *, xp: Namespace = jnp) -> Array:
     """A tensor whose first axis counts the sequences of `x`, or its rows if it has no LoD."""
     return lod[-1][1:] if lod else x
+
+
+@kernel(elementwise=True)
+def _round_half_away(x: Array, *, xp: Namespace = jnp) -> Array:
+    """Until Paddle 3, halves went away from zero."""
+    whole = xp.trunc(x)
+    return xp.where(xp.abs(x - whole) >= 0.5, whole + xp.sign(x), whole)

@@ -40,92 +40,109 @@ def _mirrored(x: Array, upper: bool) -> Array:
 
 
 @kernel(check=_check_cholesky)
-def _cholesky(x: Array, *, upper: bool) -> Array:
+def cholesky(x: Array, *, upper: bool = False) -> Array:
     return jnp.linalg.cholesky(_mirrored(x, upper), upper=upper)
 
 
 @kernel(check=_check_eigh)
-def _eigh(x: Array, *, UPLO: str) -> tuple[Array, Array]:
+def eigh(x: Array, *, UPLO: str = "L") -> tuple[Array, Array]:
     return jnp.linalg.eigh(_mirrored(x, UPLO == "U"))
 
 
-@kernel(check=_check_square)
-def _of_square(x: Array, *, function: str) -> Array:
-    return jax.scipy.linalg.expm(x) if function == "expm" else getattr(jnp.linalg, function)(x)
+@kernel(check=lambda x, uplo, **_: _check_eigh(x, uplo))
+def eigvalsh(x: Array, *, uplo: str = "L", is_test: bool = False) -> tuple[Array, None]:
+    return eigh(x, UPLO=uplo)[0], None
+
+
+def _of_square(function: Any) -> Any:
+    def row(x: Array) -> Array:
+        return function(x)
+
+    return row
+
+
+_OF_SQUARE = {"inverse": jnp.linalg.inv, "det": jnp.linalg.det, "eigvals": jnp.linalg.eigvals}
+for _name, _function in (_OF_SQUARE | {"_matrix_exp": jax.scipy.linalg.expm}).items():
+    kernel(_of_square(_function), names=_name, check=_check_square)
 
 
 @kernel(check=_check_square)
-def _eig(x: Array) -> tuple[Array, Array]:
+def eig(x: Array) -> tuple[Array, Array]:
     return jnp.linalg.eig(x)
 
 
 @kernel(check=_check_square)
 def _slogdet(x: Array) -> tuple[Array, Array]:
+    """The log stays real for complex matrices."""
     return jnp.linalg.slogdet(x)
 
 
 @kernel(check=_check_square)
-def _matrix_power(x: Array, *, n: int) -> Array:
+def slogdet(x: Array) -> Array:
+    return jnp.stack([each.astype(x.dtype) for each in _slogdet(x)])
+
+
+@kernel(check=_check_square)
+def matrix_power(x: Array, *, n: int) -> Array:
     return jnp.linalg.matrix_power(x, n)
 
 
 @kernel(check=_check_matrix)
-def _svd(x: Array, *, full_matrices: bool) -> tuple[Array, Array, Array]:
+def svd(x: Array, *, full_matrices: bool = False) -> tuple[Array, Array, Array]:
     u, s, vh = jnp.linalg.svd(x, full_matrices)
     return u, s, vh
 
 
 @kernel(check=_check_matrix)
-def _svdvals(x: Array, *, hermitian: bool = False) -> Array:
-    return jnp.linalg.svd(_mirrored(x, False) if hermitian else x, compute_uv=False, hermitian=hermitian)
+def svdvals(x: Array) -> Array:
+    return jnp.linalg.svd(x, compute_uv=False)
 
 
 @kernel(check=_check_matrix)
-def _qr(x: Array, *, mode: str) -> tuple[Array, Array]:
-    q, r = jnp.linalg.qr(x, mode)
-    return q, r
+def qr(x: Array, *, mode: str = "reduced") -> tuple[Array, Array]:
+    q, r = jnp.linalg.qr(x, "reduced" if mode == "r" else mode)
+    return jnp.zeros(0, x.dtype) if mode == "r" else q, r
 
 
 @kernel(check=_check_matrix)
 def _pinv(x: Array, *, rcond: Scalar, hermitian: bool) -> Array:
-    return jnp.linalg.pinv(_mirrored(x, False) if hermitian else x, rcond.astype(x.real.dtype), hermitian)
+    return jnp.linalg.pinv(_mirrored(x, False) if hermitian else x, jnp.asarray(rcond, x.real.dtype), hermitian)
 
 
 @kernel(check=_check_matrix)
-def _lu(x: Array) -> tuple[Array, Array, Array]:
+def lu(x: Array, *, pivot: bool = True) -> tuple[Array, Array, Array]:
+    if not pivot:
+        raise ValueError("lu without pivoting is not supported")
     packed, pivots, _ = lax.linalg.lu(x)
     zeros = jnp.diagonal(packed, 0, -2, -1) == 0
     return packed, pivots + 1, jnp.where(zeros.any(-1), zeros.argmax(-1) + 1, 0).astype("int32")
 
 
 @kernel(check=_check_matrix)
-def _lu_unpack(x: Array, pivots: Array) -> tuple[Array, Array, Array]:
+def lu_unpack(
+    x: Array, y: Array, *, unpack_ludata: bool = True, unpack_pivots: bool = True
+) -> tuple[Array, Array, Array]:
+    """The two flags only say which results will be read."""
     rows, k = x.shape[-2], min(x.shape[-2:])
-    order = lax.linalg.lu_pivots_to_permutation(pivots.astype("int32") - 1, rows)
+    order = lax.linalg.lu_pivots_to_permutation(y.astype("int32") - 1, rows)
     permutation = (order[..., None, :] == jnp.arange(rows)[:, None]).astype(x.dtype)
     return permutation, jnp.tril(x, -1)[..., :k] + jnp.eye(rows, k, dtype=x.dtype), jnp.triu(x)[..., :k, :]
 
 
 @kernel(check=_check_square)
-def _solve(x: Array, y: Array) -> Array:
+def solve(x: Array, y: Array) -> Array:
     if y.ndim == 1 or y.shape == x.shape[:-1]:
         return jnp.linalg.solve(x, y[..., None])[..., 0]
     return jnp.linalg.solve(x, y)
 
 
 @kernel(check=_check_square)
-def _triangular_solve(x: Array, y: Array, *, upper: bool, transpose: bool, unit: bool) -> Array:
+def triangular_solve(
+    x: Array, y: Array, *, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> Array:
     _check_matrix(y)
     batch = jnp.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     x, y = (jnp.broadcast_to(each, batch + each.shape[-2:]) for each in (x, y))
-    return lax.linalg.triangular_solve(x, y, left_side=True, lower=not upper, transpose_a=transpose, unit_diagonal=unit)
-
-
-@kernel(check=_check_matrix)
-def _householder_product(x: Array, tau: Array) -> Array:
-    rows = x.shape[-2]
-    vectors, result = jnp.tril(x, -1) + jnp.eye(rows, x.shape[-1], dtype=x.dtype), jnp.eye(rows, dtype=x.dtype)
-    for column in range(tau.shape[-1]):
-        v = vectors[..., column, None]
-        result = result - tau[..., column, None, None] * (result @ v) @ v.mT.conj()
-    return result
+    return lax.linalg.triangular_solve(
+        x, y, left_side=True, lower=not upper, transpose_a=transpose, unit_diagonal=unitriangular
+    )

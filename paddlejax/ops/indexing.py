@@ -205,10 +205,11 @@ def _check_repeats(x: Array, repeats: Any, axis: int, **_: object) -> None:
 
 
 @kernel(check=_check_repeats)
-def repeat_interleave(x: Array, *, repeats: int, axis: int, xp: Namespace = jnp) -> Array:
+def repeat_interleave(x: Array, *, repeats: int, axis: int, output_size: Long = -1, xp: Namespace = jnp) -> Array:
+    """`output_size` is a hint for the allocation, and does nothing."""
     return xp.repeat(x, repeats, axis)
 
 
 @kernel(check=_check_repeats, host=True)
-def repeat_interleave_with_tensor_index(x: Array, repeats: Array, *, axis: int) -> Array:
+def repeat_interleave_with_tensor_index(x: Array, repeats: Array, *, axis: int, output_size: Long = -1) -> Array:
     return np.repeat(x, repeats, axis)

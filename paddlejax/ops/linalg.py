@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import jax.numpy as jnp
 
 from paddlejax.ops.axes import number_like, resolve_axis
-from paddlejax.ops.declaration import Array, Arrays, Ints, Namespace, Scalar
+from paddlejax.ops.declaration import Array, Arrays, Namespace
 from paddlejax.ops.registry import kernel
+
+_FIRST_OF_SIZE_3 = 9  # As an axis.
 
 
 def _check_matmul(x: Array, y: Array, **_: object) -> None:
@@ -41,19 +44,31 @@ def matmul_with_flatten(
 
 
 @kernel(check=_check_matmul)
-def _dot(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
+def dot(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
     if x.shape != y.shape or x.ndim not in (1, 2):
         raise ValueError(f"expected vectors or matrices of one shape, got {list(x.shape)} and {list(y.shape)}")
     return xp.sum(x * y, -1, dtype=x.dtype)
 
 
 @kernel
-def _product(x: Array, y: Array, *, function: str, xp: Namespace = jnp) -> Array:
-    return getattr(xp, function)(x, y)
+def mv(x: Array, vec: Array, *, xp: Namespace = jnp) -> Array:
+    if (x.ndim, vec.ndim) != (2, 1) or x.dtype != vec.dtype:
+        raise ValueError(
+            f"expected a matrix and a vector of one dtype, got shapes {list(x.shape)} and {list(vec.shape)}"
+        )
+    return xp.matmul(x, vec)
 
 
 @kernel
-def _cross(x: Array, y: Array, *, axis: int, xp: Namespace = jnp) -> Array:
+def kron(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
+    return xp.kron(x, y)
+
+
+@kernel
+def cross(x: Array, y: Array, *, axis: int = _FIRST_OF_SIZE_3, xp: Namespace = jnp) -> Array:
+    if x.shape != y.shape or 3 not in x.shape:
+        raise ValueError(f"expected one shape with an axis of size 3, got {list(x.shape)} and {list(y.shape)}")
+    axis = x.shape.index(3) if axis == _FIRST_OF_SIZE_3 else axis
     if x.shape[resolve_axis(axis, x.ndim)] != 3:
         raise ValueError(f"axis {axis} must have size 3")
     return xp.cross(x, y, axis=axis)
@@ -70,27 +85,17 @@ def _check_add_product(input: Array, x: Array, y: Array, *, rank: int, **_: obje
         raise ValueError(f"input must be {x.dtype}, as x is; got {input.dtype}")
 
 
-@kernel(check=_check_add_product)
-def _add_product(
-    input: Array, x: Array, y: Array, *, beta: Scalar, alpha: Scalar, rank: int, xp: Namespace = jnp
+def add_product(
+    input: Array, x: Array, y: Array, *, beta: float = 1.0, alpha: float = 1.0, xp: Namespace = jnp
 ) -> Array:
     return input * number_like(beta, x) + xp.matmul(x, y) * number_like(alpha, x)
 
 
-@kernel
-def _einsum(operands: Arrays, *, equation: str, xp: Namespace = jnp) -> Array:
-    dtype = jnp.result_type(*[each.dtype for each in operands])
-    return xp.einsum(equation, *[each.astype(dtype) for each in operands], optimize="greedy")
+for _name, _rank in ("addmm", 2), ("baddbmm", 3):
+    kernel(add_product, names=_name, check=functools.partial(_check_add_product, rank=_rank))
 
 
 @kernel
-def _tensordot(x: Array, y: Array, *, left: Ints, right: Ints, xp: Namespace = jnp) -> Array:
-    for a, b in zip(left, right):
-        if 1 in (x.shape[a], y.shape[b]):  # It broadcasts.
-            x, y = x.sum(a, x.dtype, keepdims=True), y.sum(b, y.dtype, keepdims=True)
-    return xp.tensordot(x, y, (left, right))
-
-
-@kernel
-def _vander(x: Array, *, n: int | None, increasing: bool) -> Array:
-    return jnp.vander(x, n, increasing)
+def einsum(x: Arrays, *, equation: str, xp: Namespace = jnp) -> tuple[Array, None, None]:
+    dtype = jnp.result_type(*[each.dtype for each in x])
+    return xp.einsum(equation, *[each.astype(dtype) for each in x], optimize="greedy"), None, None

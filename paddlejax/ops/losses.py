@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from typing import Any
 
 import jax
@@ -9,8 +11,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from paddlejax.core.errors import InvalidArgument
+from paddlejax.ops.activation import softmax
 from paddlejax.ops.axes import resolve_axis
-from paddlejax.ops.declaration import Array, Namespace
+from paddlejax.ops.declaration import Array, Long, Namespace
 from paddlejax.ops.registry import IndexRange, kernel
 
 
@@ -86,21 +89,24 @@ def _cross_entropy(
     return _reduced(losses, weights, reduction, xp).astype(input.dtype)
 
 
-@kernel(check=_check_labels, indices=_label_range, index_error=InvalidArgument)
-def _nll_loss(
+@kernel(
+    check=functools.partial(_check_labels, axis=1),
+    indices=functools.partial(_label_range, axis=1),
+    index_error=InvalidArgument,
+)
+def nll_loss(
     input: Array,
     label: Array,
-    weight: Array | None,
+    weight: Array | None = None,
     *,
-    axis: int,
-    ignore_index: int,
-    reduction: str,
+    ignore_index: Long = -100,
+    reduction: str = "mean",
     xp: Namespace = jnp,
-) -> Array:
-    label = (label.squeeze(axis) if label.ndim == input.ndim else label).astype(int)
+) -> tuple[Array, None]:
+    label = (label.squeeze(1) if label.ndim == input.ndim else label).astype(int)
     kept = label != ignore_index
-    losses = -_picked(input, xp.where(kept, label, -1), axis, xp)
-    return _reduced(losses, _class_weights(weight, label, kept, input.dtype), reduction, xp)
+    losses = -_picked(input, xp.where(kept, label, -1), 1, xp)
+    return _reduced(losses, _class_weights(weight, label, kept, input.dtype), reduction, xp), None
 
 
 @kernel(check=_check_weight)
@@ -123,48 +129,97 @@ def _soft_cross_entropy(
     return _reduced(losses, weights, reduction, xp).astype(input.dtype)
 
 
+def _check_either(input: Array, label: Array, soft_label: bool, axis: int, **_: Any) -> None:
+    if not soft_label:
+        _check_labels(input, label, None, axis)
+
+
+@kernel(check=_check_either, indices=lambda soft_label, **args: None if soft_label else _label_range(**args))
+def cross_entropy_with_softmax(
+    input: Array,
+    label: Array,
+    *,
+    soft_label: bool = False,
+    use_softmax: bool = True,
+    numeric_stable_mode: bool = True,
+    ignore_index: int = -100,
+    axis: int = -1,
+    xp: Namespace = jnp,
+) -> tuple[Array, Array]:
+    """It is stable whatever `numeric_stable_mode` says."""
+    loss = _soft_cross_entropy if soft_label else functools.partial(_cross_entropy, ignore_index=ignore_index)
+    losses = loss(input, label, None, axis=axis, reduction="none", use_softmax=use_softmax, xp=xp)
+    return softmax(input, axis=axis, xp=xp) if use_softmax else input, losses
+
+
 def _check_alike(x: Array, label: Array, **_: Any) -> None:
     if x.shape != label.shape:
         raise ValueError(f"label must have the input's shape, {list(x.shape)}; got {list(label.shape)}")
 
 
-@kernel(check=_check_alike, elementwise=True)
-def _binary_cross_entropy(x: Array, label: Array, *, xp: Namespace = jnp) -> Array:
+@kernel(check=lambda input, label: _check_alike(input, label), elementwise=True)
+def bce_loss(input: Array, label: Array, *, xp: Namespace = jnp) -> Array:
     def log(p: Array) -> Array:
         return xp.where(p == 0, -100, xp.log(xp.where(p == 0, 1, p)))
 
-    return (label - 1) * log(1 - x) - label * log(x)
+    return (label - 1) * log(1 - input) - label * log(input)
 
 
-@kernel(check=_check_alike, elementwise=True)
-def _sigmoid_cross_entropy(x: Array, label: Array, pos_weight: Array | None, *, xp: Namespace = jnp) -> Array:
+@kernel(check=_check_alike)
+def sigmoid_cross_entropy_with_logits(
+    x: Array,
+    label: Array,
+    pos_weight: Array | None = None,
+    *,
+    normalize: bool = False,
+    ignore_index: int = -100,
+    xp: Namespace = jnp,
+) -> Array:
+    """`pos_weight` multiplies the softplus term, whatever the label."""
     miss = xp.logaddexp(xp.zeros_like(x), -x)
-    losses = (1 - label) * x + (miss if pos_weight is None else miss * (1 + label * (pos_weight - 1)))
-    return xp.where(label == -100, 0, losses)
+    losses = xp.where(label == ignore_index, 0, (1 - label) * x + (miss if pos_weight is None else miss * pos_weight))
+    return losses / xp.maximum(xp.sum(label != ignore_index).astype(x.dtype), 1e-5) if normalize else losses
 
 
 @kernel(elementwise=True)
-def _huber(error: Array, *, delta: float, xp: Namespace = jnp) -> Array:
-    return xp.where(xp.abs(error) <= delta, 0.5 * error * error, delta * (xp.abs(error) - 0.5 * delta))
+def huber_loss(input: Array, label: Array, *, delta: float, xp: Namespace = jnp) -> tuple[Array, None]:
+    error = label - input
+    return xp.where(xp.abs(error) <= delta, 0.5 * error * error, delta * (xp.abs(error) - 0.5 * delta)), None
 
 
-@kernel(check=_check_alike, elementwise=True)
-def _kl_div(x: Array, label: Array, *, log_target: bool, xp: Namespace = jnp) -> Array:
+@kernel(check=_check_alike)
+def kldiv_loss(
+    x: Array, label: Array, *, reduction: str = "mean", log_target: bool = False, xp: Namespace = jnp
+) -> Array:
     if log_target:
-        return xp.exp(label) * (label - x)
-    return xp.where(label <= 0, 0, label * (xp.log(xp.where(label <= 0, 1, label)) - x))
+        losses = xp.exp(label) * (label - x)
+    else:
+        losses = xp.where(label <= 0, 0, label * (xp.log(xp.where(label <= 0, 1, label)) - x))
+    if reduction == "batchmean":
+        return xp.sum(losses) / math.prod(x.shape[:1])
+    return _reduced(losses, None, reduction, xp)
 
 
-def _check_ctc(logits: Array, labels: Array, steps: Array, lengths: Array, *, blank: int, **_: Any) -> None:
-    if logits.ndim != 3 or labels.ndim != 2 or {labels.shape[:1], steps.shape, lengths.shape} != {logits.shape[1:2]}:
+def _check_ctc(logits: Array, label: Array, logits_length: Array, labels_length: Array, blank: int, **_: Any) -> None:
+    batches = {label.shape[:1], logits_length.shape, labels_length.shape}
+    if logits.ndim != 3 or label.ndim != 2 or batches != {logits.shape[1:2]}:
         raise ValueError("expected logits [time, batch, classes], labels [batch, length] and two lengths [batch]")
     if not 0 <= blank < logits.shape[2]:
         raise ValueError(f"blank must be one of {logits.shape[2]} classes, got {blank}")
 
 
 @kernel(check=_check_ctc)
-def _ctc_loss(logits: Array, labels: Array, steps: Array, lengths: Array, *, blank: int, norm_by_times: bool) -> Array:
+def warpctc(
+    logits: Array,
+    label: Array,
+    logits_length: Array,
+    labels_length: Array,
+    *,
+    blank: int = 0,
+    norm_by_times: bool = False,
+) -> tuple[Array, None]:
     """The forward algorithm, over each label with a blank before and after every symbol."""
+    labels, steps, lengths = label, logits_length, labels_length
     impossible, (batch, longest) = -1e30, labels.shape  # It is finite, so that gradients are too.
     if norm_by_times:  # Only the gradient is divided.
         logits = lax.stop_gradient(logits) + (logits - lax.stop_gradient(logits)) / steps[:, None].astype(logits.dtype)
@@ -183,4 +238,4 @@ def _ctc_loss(logits: Array, labels: Array, steps: Array, lengths: Array, *, bla
     paths, _ = lax.scan(advance, start, (jnp.arange(len(logits)), emitted))
     to_end = 2 * lengths[:, None] - jnp.arange(states.shape[1])
     total = jax.nn.logsumexp(jnp.where((to_end == 0) | (to_end == 1), paths, impossible), 1)
-    return jnp.where(total < impossible / 2, 0, -total).astype(logits.dtype)
+    return jnp.where(total < impossible / 2, 0, -total).astype(logits.dtype)[:, None], None

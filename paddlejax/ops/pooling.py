@@ -125,14 +125,49 @@ def _largest_in(x: Array, windows: Any, xp: Namespace) -> tuple[Array, Array]:
     return x, places
 
 
-@kernel(
-    indices=lambda indices, output_size, **_: IndexRange(indices, 0, math.prod(output_size)),
-    index_error=InvalidArgument,
-)
-def _unpool(x: Array, indices: Array, *, output_size: Ints) -> Array:
+def _unpooled_size(x: Array, ksize: Ints, strides: Ints, paddings: Ints, output_size: Ints) -> Ints:
+    if any(output_size):
+        return output_size
+    return [(n - 1) * stride + k - 2 * pad for n, k, stride, pad in zip(x.shape[2:], ksize, strides, paddings)]
+
+
+def _unpool_range(x: Array, indices: Array, data_format: str, **window: Ints) -> IndexRange:
+    paddings = window.pop("padding" if "padding" in window else "paddings")
+    return IndexRange(indices, 0, math.prod(_unpooled_size(x, paddings=paddings, **window)))
+
+
+@kernel(indices=_unpool_range, index_error=InvalidArgument)
+def unpool(
+    x: Array,
+    indices: Array,
+    *,
+    ksize: Ints,
+    strides: Ints = (1, 1),
+    padding: Ints = (0, 0),
+    output_size: IntArray = (0, 0),
+    data_format: str = "NCHW",
+) -> Array:
+    return unpool3d(
+        x, indices, ksize=ksize, strides=strides, paddings=padding, output_size=output_size, data_format=data_format
+    )
+
+
+@kernel(indices=_unpool_range, index_error=InvalidArgument)
+def unpool3d(
+    x: Array,
+    indices: Array,
+    *,
+    ksize: Ints,
+    strides: Ints = (1, 1, 1),
+    paddings: Ints = (0, 0, 0),
+    output_size: Ints = (0, 0, 0),
+    data_format: str = "NCDHW",
+) -> Array:
     if x.shape != indices.shape or indices.dtype.kind != "i":
         raise ValueError(f"expected integer indices of shape {list(x.shape)}, got {indices.dtype}{list(indices.shape)}")
-    planes = x.shape[0] * x.shape[1]
-    canvas = jnp.zeros((planes, math.prod(output_size)), x.dtype)
-    canvas = canvas.at[np.arange(planes)[:, None], indices.reshape(planes, -1)].set(x.reshape(planes, -1))
-    return canvas.reshape(*x.shape[:2], *output_size)
+    if data_format.endswith("C"):
+        raise ValueError(f"the channels must come first, got {data_format}")
+    planes, sizes = x.shape[0] * x.shape[1], _unpooled_size(x, ksize, strides, paddings, output_size)
+    canvas = jnp.zeros((planes, math.prod(sizes)), x.dtype)
+    canvas = canvas.at[jnp.arange(planes)[:, None], indices.reshape(planes, -1)].set(x.reshape(planes, -1))
+    return canvas.reshape(*x.shape[:2], *sizes)

@@ -60,8 +60,17 @@ def _check_float(*_: object, dtype: DType, **__: object) -> None:
 
 @kernel(check=_check_float)
 def _uniform(
-    key0: Array, key1: Array, *, shape: Shape, dtype: DType, min: Scalar = 0.0, max: Scalar = 1.0, xp: Namespace = jnp
+    key0: Array,
+    key1: Array,
+    *,
+    shape: Shape,
+    dtype: DType,
+    min: Scalar = 0.0,
+    max: Scalar = 1.0,
+    seed: int = 0,
+    xp: Namespace = jnp,
 ) -> Array:
+    """The key was made from `seed`, which is kept for a saved program."""
     unit = _unit(key0, key1, shape, dtype, xp)
     if dtype.itemsize < 4:  # Rounding must not reach 1.
         steps = 2.0 ** (jnp.finfo(dtype).nmant + 1)
@@ -86,7 +95,7 @@ def _normal(
 def _randint(
     key0: Array, key1: Array, *, shape: Shape, dtype: DType, low: Scalar, high: Scalar, xp: Namespace = jnp
 ) -> Array:
-    offsets = _long_words(key0, key1, math.prod(shape), xp) % (high - low).astype(np.uint64)
+    offsets = _long_words(key0, key1, math.prod(shape), xp) % xp.asarray(high - low).astype(np.uint64)
     return (offsets.astype(np.int64) + low).reshape(shape).astype(dtype)
 
 
@@ -112,7 +121,7 @@ def _dropout(
     xp: Namespace = jnp,
 ) -> Array:
     """Dropout while training. The mask has `x`'s shape, or `mask_shape`, which broadcasts to it."""
-    keep = _unit(key0, key1, x.shape if mask_shape is None else mask_shape, np.float32, xp) >= p.astype(np.float32)
+    keep = _unit(key0, key1, x.shape if mask_shape is None else mask_shape, np.float32, xp) >= xp.asarray(p, np.float32)
     if mode == "upscale_in_train":
         x = x * number_like(1 / xp.where(p < 1, 1 - p, 1), x)
     return xp.where(keep, x, xp.zeros((), x.dtype))

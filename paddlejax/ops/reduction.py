@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from jax import lax
 
 from paddlejax.ops.axes import is_inexact, resolve_axis
 from paddlejax.ops.declaration import Array, DType, IntArray, IntScalar, Longs, Namespace
+from paddlejax.ops.elementwise import abs as magnitude
 from paddlejax.ops.registry import kernel
 
 
@@ -101,15 +103,20 @@ def cumsum(
     exclusive: bool = False,
     reverse: bool = False,
 ) -> Array:
+    return scan(lax.cumsum, 0, x, axis, flatten, exclusive, reverse)
+
+
+def scan(running: Any, neutral: float, x: Array, axis: int, flatten: bool, exclusive: bool, reverse: bool) -> Array:
+    """A `running` function of `lax`, with Paddle's options. An exclusive one starts from `neutral`."""
     if flatten:
         x, axis = x.reshape(-1), 0
     if not x.ndim:
-        return x * 0 if exclusive else x
+        return jnp.full_like(x, neutral) if exclusive else x
     axis = resolve_axis(axis, x.ndim)
     if exclusive:  # Shifting the input is exact, where subtracting it from the sums is not.
         shift = (-1, 1, 0) if reverse else (1, -1, 0)
-        x = lax.pad(x, jnp.zeros((), x.dtype), [shift if each == axis else (0, 0, 0) for each in range(x.ndim)])
-    return lax.cumsum(x, axis, reverse)
+        x = lax.pad(x, jnp.full((), neutral, x.dtype), [shift if each == axis else (0, 0, 0) for each in range(x.ndim)])
+    return running(x, axis, reverse)
 
 
 def _mirrored(x: Array) -> Array:
@@ -156,4 +163,16 @@ def p_norm(
     xp: Namespace = jnp,
 ) -> Array:
     axes = None if asvector else _axes(x, (axis,))
-    return xp.linalg.vector_norm(x, axis=axes, keepdims=keepdim, ord=porder).astype(x.dtype)
+    sizes = x if porder == 2 and x.dtype.kind != "c" else magnitude(x, xp=xp)
+    if math.isinf(porder):
+        best = xp.max(sizes, axes, keepdims=True, initial=0) if porder > 0 else xp.min(sizes, axes, keepdims=True)
+        if xp is jnp:  # Each tie gets the whole gradient.
+            zeros = jnp.where((sizes == best) & jnp.isfinite(best), sizes - lax.stop_gradient(sizes), 0)
+            best = lax.stop_gradient(best) + zeros.sum(axes, keepdims=True)
+        return best if keepdim else xp.squeeze(best, axes)
+    if porder in (0, 1):
+        return xp.sum(sizes if porder else (sizes != 0).astype(sizes.dtype), axes, keepdims=keepdim)
+    wide = sizes.astype(jnp.promote_types(sizes.dtype, "float32"))
+    total = xp.sum(wide ** (int(porder) if porder.is_integer() else porder), axes, keepdims=keepdim)
+    safe = xp.where(total == 0, 1, total)  # The slope at 0 is 0, not NaN.
+    return xp.where(total == 0, 0, xp.sqrt(safe) if porder == 2 else safe ** (1 / porder)).astype(sizes.dtype)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from paddlejax.ops.axes import resolve_axis
-from paddlejax.ops.declaration import Array, Namespace
+from paddlejax.ops.declaration import Array, DType, Ints, Namespace
 from paddlejax.ops.registry import kernel
 
 
@@ -29,12 +29,57 @@ def searchsorted(
 
 
 @kernel
-def _mode_position(x: Array, *, axis: int, xp: Namespace = jnp) -> Array:
-    """The last position of the commonest value, the least of them in a tie. The axis stays, with size 1."""
+def mode(x: Array, *, axis: int = -1, keepdim: bool = False, xp: Namespace = jnp) -> tuple[Array, Array]:
+    """The commonest value, the least of them in a tie, and its last position."""
     axis = resolve_axis(axis, x.ndim)
+    if not x.ndim:
+        return x, xp.zeros((), int)
     rows = xp.moveaxis(x, axis, -1)
     order = xp.argsort(rows, -1, stable=True)
     ordered, places = xp.take_along_axis(rows, order, -1), xp.arange(rows.shape[-1])
     starts = xp.where(ordered != xp.roll(ordered, 1, -1), places, 0)
     run_lengths = places - xp.maximum.accumulate(starts, axis=rows.ndim - 1)
-    return xp.moveaxis(xp.take_along_axis(order, run_lengths.argmax(-1)[..., None], -1), -1, axis).astype(int)
+    last = xp.moveaxis(xp.take_along_axis(order, run_lengths.argmax(-1)[..., None], -1), -1, axis).astype(int)
+    values = xp.take_along_axis(x, last, axis)
+    return (values, last) if keepdim else (values.squeeze(axis), last.squeeze(axis))
+
+
+def _as_indices(dtype: DType, *arrays: Array) -> list[Array]:
+    return [each.reshape(-1).astype(np.int64 if dtype is None else dtype) for each in arrays]
+
+
+@kernel(host=True)
+def unique(
+    x: Array,
+    *,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Ints = (),
+    dtype: DType = None,
+    is_sorted: bool = False,
+) -> tuple[Array, Array, Array, Array]:
+    """The `return_` flags only say which results will be read. Unless `is_sorted`, values stay as they first occur."""
+    along = resolve_axis(axis[0], x.ndim) if axis else None
+    values, first, inverse, counts = np.unique(x, True, True, True, along, equal_nan=False)
+    if not is_sorted:
+        order = np.argsort(first)
+        values, first, inverse, counts = (
+            values.take(order, along),
+            first[order],
+            order.argsort()[inverse],
+            counts[order],
+        )
+    return values, *_as_indices(dtype, first, inverse, counts)
+
+
+@kernel(host=True)
+def unique_consecutive(
+    x: Array, *, return_inverse: bool = False, return_counts: bool = False, axis: Ints = (), dtype: DType = None
+) -> tuple[Array, Array, Array]:
+    x, along = (x, resolve_axis(axis[0], x.ndim)) if axis else (x.reshape(-1), 0)
+    rows = np.moveaxis(x, along, 0)
+    starts = np.ones(len(rows), bool)
+    starts[1:] = (rows[1:] != rows[:-1]).any(tuple(range(1, rows.ndim)))
+    runs = starts.cumsum() - 1
+    return x.compress(starts, along), *_as_indices(dtype, runs, np.bincount(runs))

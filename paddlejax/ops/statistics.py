@@ -5,18 +5,20 @@ from __future__ import annotations
 import math
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from paddlejax.ops.axes import is_inexact, number_like, resolve_axis
-from paddlejax.ops.declaration import Array, Double, IntArray, Namespace, Scalar
-from paddlejax.ops.elementwise import abs as magnitude
-from paddlejax.ops.reduction import _axes
+from paddlejax.ops.axes import is_inexact, resolve_axis
+from paddlejax.ops.declaration import Array, Double, DType, IntArray, Ints, IntScalar, Long, Namespace
+from paddlejax.ops.reduction import _axes, p_norm, scan
 from paddlejax.ops.registry import kernel
 
 
 @kernel
-def _logsumexp(x: Array, *, axis: IntArray, keepdim: bool, xp: Namespace = jnp) -> Array:
-    axes = _axes(x, axis)
+def logsumexp(
+    x: Array, *, axis: Ints = (), keepdim: bool = False, reduce_all: bool = False, xp: Namespace = jnp
+) -> Array:
+    axes = None if reduce_all else _axes(x, axis)
     peak = xp.max(lax.stop_gradient(x) if xp is jnp else x, axes, keepdims=True, initial=-xp.inf)
     peak = xp.where(xp.isfinite(peak), peak, 0)
     result = xp.log(xp.sum(xp.exp(x - peak), axes, keepdims=True)) + peak
@@ -32,28 +34,18 @@ def _variance(x: Array, *, axis: IntArray, keepdim: bool, correction: float, xp:
 
 
 @kernel
-def _vector_norm(x: Array, *, p: float, axis: IntArray, keepdim: bool, xp: Namespace = jnp) -> Array:
-    axes = _axes(x, axis)
-    sizes = x if p == 2 and x.dtype.kind != "c" else magnitude(x, xp=xp)
-    if math.isinf(p):
-        best = xp.max(sizes, axes, keepdims=True, initial=0) if p > 0 else xp.min(sizes, axes, keepdims=True)
-        if xp is jnp:  # Each tie gets the whole gradient.
-            zeros = jnp.where((sizes == best) & jnp.isfinite(best), sizes - lax.stop_gradient(sizes), 0)
-            best = lax.stop_gradient(best) + zeros.sum(axes, keepdims=True)
-        return best if keepdim else xp.squeeze(best, axes)
-    if p in (0, 1):
-        return xp.sum(sizes if p else (sizes != 0).astype(sizes.dtype), axes, keepdims=keepdim)
-    wide = sizes.astype(jnp.promote_types(sizes.dtype, "float32"))
-    total = xp.sum(wide ** (int(p) if p.is_integer() else p), axes, keepdims=keepdim)
-    safe = xp.where(total == 0, 1, total)  # The slope at 0 is 0, not NaN.
-    return xp.where(total == 0, 0, xp.sqrt(safe) if p == 2 else safe ** (1 / p)).astype(sizes.dtype)
+def frobenius_norm(
+    x: Array, *, axis: IntArray, keep_dim: bool = False, reduce_all: bool = False, xp: Namespace = jnp
+) -> Array:
+    return xp.sqrt(xp.sum(xp.square(xp.abs(x)), None if reduce_all else _axes(x, axis), keepdims=keep_dim))
 
 
 @kernel
-def _renorm(x: Array, *, p: float, axis: int, max_norm: Scalar, xp: Namespace = jnp) -> Array:
+def renorm(x: Array, *, p: float, axis: int, max_norm: float, xp: Namespace = jnp) -> Array:
     others = tuple(1 + each for each in range(x.ndim) if each != resolve_axis(axis, x.ndim))
-    norms, limit = _vector_norm(x[None], p=p, axis=(0, *others), keepdim=True, xp=xp)[0], number_like(max_norm, x)
-    return x * xp.where(norms > limit, limit / xp.where(norms > limit, norms, 1), 1)
+    rows, shape = _rows(x[None], (0, *others), True, xp)
+    norms = p_norm(rows, porder=p, xp=xp).reshape(shape[1:])
+    return x * xp.where(norms > max_norm, max_norm / xp.where(norms > max_norm, norms, 1), 1)
 
 
 def _rows(x: Array, axis: IntArray, keepdim: bool, xp: Namespace) -> tuple[Array, tuple[int, ...]]:
@@ -108,17 +100,30 @@ def _quantile(
 
 
 @kernel
-def _cumprod(x: Array, *, axis: int, xp: Namespace = jnp) -> Array:
-    return xp.cumprod(x, resolve_axis(axis, x.ndim), dtype=x.dtype) if x.ndim else x
+def cumprod(x: Array, *, dim: int, exclusive: bool = False, reverse: bool = False, xp: Namespace = jnp) -> Array:
+    rows = xp.moveaxis(xp.atleast_1d(x), dim := resolve_axis(dim, x.ndim), 0)[:: -1 if reverse else 1]
+    rows = xp.concatenate([xp.ones_like(rows[:1]), rows[:-1]]) if exclusive else rows
+    return xp.moveaxis(xp.cumprod(rows, 0, dtype=x.dtype)[:: -1 if reverse else 1], 0, dim).reshape(x.shape)
 
 
 @kernel
-def _logcumsumexp(x: Array, *, axis: int) -> Array:
-    return lax.cumlogsumexp(x, resolve_axis(axis, x.ndim)) if x.ndim else x
+def logcumsumexp(
+    x: Array, *, axis: int = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+) -> Array:
+    return scan(lax.cumlogsumexp, -math.inf, x, axis, flatten, exclusive, reverse)
 
 
 @kernel
-def _running_best(x: Array, *, axis: int, largest: bool, xp: Namespace = jnp) -> tuple[Array, Array]:
+def cummax(x: Array, *, axis: int = -1, dtype: DType = None, xp: Namespace = jnp) -> tuple[Array, Array]:
+    return _running_best(x, axis, dtype, True, xp)
+
+
+@kernel
+def cummin(x: Array, *, axis: int = -1, dtype: DType = None, xp: Namespace = jnp) -> tuple[Array, Array]:
+    return _running_best(x, axis, dtype, False, xp)
+
+
+def _running_best(x: Array, axis: int, dtype: DType, largest: bool, xp: Namespace) -> tuple[Array, Array]:
     """The extreme so far, and where it last occurred. A NaN beats any number."""
     axis, rows = resolve_axis(axis, x.ndim), xp.atleast_1d(x)
     if xp is jnp:
@@ -127,15 +132,43 @@ def _running_best(x: Array, *, axis: int, largest: bool, xp: Namespace = jnp) ->
         highest, lowest, plain = xp.maximum.accumulate, xp.minimum.accumulate, rows
     records = (plain == (highest if largest else lowest)(plain, axis)) | xp.isnan(plain)
     places = highest(xp.where(records, xp.indices(rows.shape, int, sparse=True)[axis], 0), axis)
-    return xp.take_along_axis(rows, places, axis).reshape(x.shape), places.reshape(x.shape)
+    indices = places.reshape(x.shape).astype(int if dtype is None else dtype)
+    return xp.take_along_axis(rows, places, axis).reshape(x.shape), indices
 
 
 @kernel
-def _trace(x: Array, *, offset: int, axis1: int, axis2: int, xp: Namespace = jnp) -> Array:
+def trace(x: Array, *, offset: int = 0, axis1: int = 0, axis2: int = 1, xp: Namespace = jnp) -> Array:
     axis1, axis2 = resolve_axis(axis1, x.ndim), resolve_axis(axis2, x.ndim)
     return xp.diagonal(x, offset, axis1, axis2).sum(-1, dtype=x.dtype)
 
 
-@kernel
-def _sum_by_bin(bins: Array, weights: Array, *, size: int) -> Array:
-    return jnp.zeros(size, weights.dtype).at[bins].add(weights)
+@kernel(host=True)
+def bincount(x: Array, weights: Array | None = None, *, minlength: IntScalar = 0) -> Array:
+    if minlength < 0 or (x < 0).any():
+        raise ValueError("neither minlength nor an element may be negative")
+    counts = np.bincount(x, weights, minlength)
+    return counts.astype(np.int64 if weights is None else np.float32 if weights.dtype == np.float32 else np.float64)
+
+
+def _histogram_range(x: Array, low: float, high: float) -> tuple[float, float]:
+    """Equal bounds stand for the range of the elements."""
+    if low == high and x.size:
+        low, high = float(x.min()), float(x.max())
+    if not (low <= high and math.isfinite(high - low)):
+        raise ValueError(f"a histogram needs a finite range that goes upwards, got [{low}, {high}]")
+    return low, high
+
+
+@kernel(host=True)
+def histogram(
+    input: Array,
+    weight: Array | None = None,
+    *,
+    bins: Long = 100,
+    min: float = 0.0,
+    max: float = 0.0,
+    density: bool = False,
+) -> Array:
+    low, high = _histogram_range(input, min, max)
+    counts, _ = np.histogram(input, bins, (low, high) if low < high else (low - 1, high + 1), density, weight)
+    return counts.astype(np.int64 if weight is None and not density else np.float32)

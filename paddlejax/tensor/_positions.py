@@ -39,7 +39,8 @@ def put(x: Tensor, axes: Sequence[int], arrays: Sequence[Tensor], value: Tensor,
             raise InvalidArgument(f"a value of shape {list(value._shape)} has too many axes for this index")
         value = call("squeeze", value, axis=range(value.ndim - rank))
     if placed.start and value.ndim:
-        value = _transposed(call("unsqueeze", value, axis=range(rank - value.ndim)), _first(placed, rank))
+        value = call("unsqueeze", value, axis=range(rank - value.ndim)) if value.ndim < rank else value
+        value = _transposed(value, _first(placed, rank))
     result = call("index_put", _transposed(x, order), arrays, value, accumulate=accumulate)
     return _transposed(result, np.argsort(order).tolist())
 

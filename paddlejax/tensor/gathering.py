@@ -159,7 +159,7 @@ def _across(arr: Tensor, indices: Tensor, axis: int) -> Tensor:
         raise InvalidArgument(f"arr and indices must have one rank, got {list(arr._shape)} and {list(indices._shape)}")
     shape = tuple(
         [
-            max(own, size) if own == 1 and n != axis else own
+            size if own == 1 and n != axis and size != 0 else own
             for n, (own, size) in enumerate(zip(indices._shape, arr._shape))
         ]
     )
@@ -259,7 +259,7 @@ def masked_scatter(x: Tensor, mask: Tensor, value: Tensor, name: str | None = No
         raise AssertionError(f"expected a bool mask and {x._dtype} values, got {mask._dtype} and {value._dtype}")
     if not x.ndim:
         return masked_scatter(x[None], mask, value)[0]
-    positions = coordinates(call("expand_as", mask, x))
+    positions = coordinates(call("expand", mask, shape=x._shape))
     if isinstance(count := positions[0]._shape[0], int) and isinstance(value.size, int) and count > value.size:
         raise AssertionError(f"the mask selects {count} elements, but value has {value.size}")
     return put(x, range(x.ndim), positions, index_select(call("reshape", value, shape=[-1]), places(positions[0], 0)))

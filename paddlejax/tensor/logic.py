@@ -10,7 +10,7 @@ from paddlejax.core.errors import InvalidType
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._exports import export, named, write_out
-from paddlejax.tensor._operands import as_tensor, cast, new_tensor, promote
+from paddlejax.tensor._operands import as_tensor, cast, promote
 
 
 def _pairwise(op: str) -> Callable[..., Tensor]:
@@ -42,11 +42,11 @@ def _bitwise(op: str) -> Callable[..., Tensor]:
     return named(function, op, f"`{op}` of each pair of integers or bools.")
 
 
-def _shift(op: str, left: bool) -> Callable[..., Tensor]:
+def _shift(op: str) -> Callable[..., Tensor]:
     def function(
         x: Tensor, y: Any, is_arithmetic: bool = True, out: Tensor | None = None, name: str | None = None
     ) -> Tensor:
-        return write_out(call("_shift", *_integers(op, *promote(x, y)), left=left, arithmetic=is_arithmetic), out)
+        return write_out(call(op, *_integers(op, *promote(x, y)), is_arithmetic=is_arithmetic), out)
 
     return named(function, op, "Shift by `y` bits. An arithmetic shift to the right keeps the sign.")
 
@@ -58,7 +58,7 @@ less, greater = less_than, greater_than
 logical_and, logical_or, logical_xor = map(_pairwise, ("logical_and", "logical_or", "logical_xor"))
 logical_not, isnan, isinf, isfinite = map(_test, ("logical_not", "isnan", "isinf", "isfinite"))
 bitwise_and, bitwise_or, bitwise_xor = map(_bitwise, ("bitwise_and", "bitwise_or", "bitwise_xor"))
-bitwise_left_shift, bitwise_right_shift = _shift("bitwise_left_shift", True), _shift("bitwise_right_shift", False)
+bitwise_left_shift, bitwise_right_shift = map(_shift, ("bitwise_left_shift", "bitwise_right_shift"))
 
 
 def bitwise_not(x: Tensor, out: Tensor | None = None, name: str | None = None) -> Tensor:
@@ -81,7 +81,7 @@ def isneginf(x: Tensor, name: str | None = None) -> Tensor:
 
 def isreal(x: Tensor, name: str | None = None) -> Tensor:
     """Which elements have no imaginary part."""
-    return equal(call("_imag", x), 0)
+    return equal(call("imag", x), 0) if x._dtype.kind == "c" else call("full_like", x, value=1, dtype="bool")
 
 
 def isin(
@@ -96,19 +96,19 @@ def isclose(
     x: Tensor, y: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False, name: str | None = None
 ) -> Tensor:
     """Where `|x - y| <= atol + rtol * |y|`, for tensors of one shape and dtype."""
-    return call("_isclose", x, y, rtol=rtol, atol=atol, equal_nan=equal_nan)
+    return call("isclose", x, y, rtol=rtol, atol=atol, equal_nan=equal_nan)
 
 
 def allclose(
     x: Tensor, y: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False, name: str | None = None
 ) -> Tensor:
     """Whether `isclose` holds everywhere."""
-    return call("all", isclose(x, y, rtol, atol, equal_nan))
+    return call("allclose", x, y, rtol=rtol, atol=atol, equal_nan=equal_nan)
 
 
 def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Whether the shapes and all elements are equal."""
-    return call("all", equal(x, y)) if x._shape == y._shape else new_tensor(False)
+    return call("equal_all", *promote(x, y))
 
 
 __all__ = export(

@@ -12,8 +12,10 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
+from paddlejax.tensor._checks import has_zero
 from paddlejax.tensor._exports import export, named
 from paddlejax.tensor._operands import as_float, as_tensor, cast, promote
+from paddlejax.tensor.logic import equal, isinf, isnan
 
 # Exponents that become multiplications or roots. Any other is a run-time value, so that changing it compiles nothing.
 _CONSTANT_EXPONENTS = frozenset({*range(-4, 9), 0.5, -0.5})
@@ -44,21 +46,63 @@ sinh, cosh, tanh, asinh, acosh, atanh = map(_unary, ("sinh", "cosh", "tanh", "as
 exp, expm1, log, log2, log10, log1p = map(_unary, ("exp", "expm1", "log", "log2", "log10", "log1p"))
 sqrt, rsqrt, reciprocal, erf, sigmoid = map(_unary, ("sqrt", "rsqrt", "reciprocal", "erf", "sigmoid"))
 abs, ceil, floor, sign, square = (_unary(each, exact=True) for each in ("abs", "ceil", "floor", "sign", "square"))
-conj, real, imag, signbit = (_unary(each, f"_{each}", True) for each in ("conj", "real", "imag", "signbit"))
-angle, sinc = _unary("angle", "_angle"), _unary("sinc", "_sinc")
-neg = negative = _unary("neg", "_negative", True)
+conj, real, imag = (_unary(each, exact=True) for each in ("conj", "real", "imag"))
 sgn = _unary("sgn", "sign", True)
-erfinv, digamma, gammaln, i0, i0e, i1, i1e = (
-    _unary(each, "_special", function=each) for each in ("erfinv", "digamma", "gammaln", "i0", "i0e", "i1", "i1e")
-)
-lgamma = _unary("lgamma", "_special", function="gammaln")
+angle, erfinv, digamma, i0, i0e, i1, i1e = map(_unary, ("angle", "erfinv", "digamma", "i0", "i0e", "i1", "i1e"))
+lgamma, gammaln = _unary("lgamma"), _unary("gammaln", "lgamma")
 
 multiply, maximum, minimum = map(_binary, ("multiply", "maximum", "minimum"))
-gcd, lcm = _binary("gcd", "_gcd"), _binary("lcm", "_lcm")
-fmax, fmin = _binary("fmax", "_fmax"), _binary("fmin", "_fmax", smaller=True)
-heaviside = _binary("heaviside", "_heaviside")
-hypot, logaddexp, nextafter = (_binary(each, f"_{each}", False) for each in ("hypot", "logaddexp", "nextafter"))
-gammainc, gammaincc = (_binary(each, "_special", False, function=each) for each in ("gammainc", "gammaincc"))
+fmax, fmin, heaviside = map(_binary, ("fmax", "fmin", "heaviside"))
+gcd = _binary("gcd", "_gcd")
+nextafter, gammaincc = (_binary(each, exact=False) for each in ("nextafter", "gammaincc"))
+gammainc = _binary("gammainc", "_gammainc", False)
+
+
+def _where(condition: Tensor, x: Any, y: Any) -> Tensor:
+    return call("where", condition, *promote(x, y))
+
+
+def neg(x: Tensor, name: str | None = None) -> Tensor:
+    """`-x`."""
+    if (x := as_tensor(x))._dtype.kind == "b":
+        raise InvalidType("a bool tensor has no unary -")
+    return complex(neg(real(x)), neg(imag(x))) if x._dtype.kind == "c" else call("scale", x, scale=-1)
+
+
+negative = neg
+
+
+def signbit(x: Tensor, name: str | None = None) -> Tensor:
+    """Which elements have a minus sign, as -0.0 does."""
+    return copysign(call("full_like", x := as_float(as_tensor(x)), value=1), x) < 0
+
+
+def sinc(x: Tensor, name: str | None = None) -> Tensor:
+    """`sin(pi * x) / (pi * x)`, and 1 at 0."""
+    turn = as_float(as_tensor(x)) * math.pi
+    safe = _where(is_zero := equal(turn, 0), 1, turn)
+    return _where(is_zero, 1 - turn * turn / 6, sin(safe) / safe)  # The series gives the curvature at 0.
+
+
+def lcm(x: Tensor, y: Any, name: str | None = None) -> Tensor:
+    """The least common multiple of each pair of integers."""
+    x, y = promote(x, y)
+    return abs(x * call("floor_divide", y, maximum(gcd(x, y), 1)))
+
+
+def hypot(x: Tensor, y: Any, name: str | None = None) -> Tensor:
+    """`sqrt(x ** 2 + y ** 2)`, without overflow."""
+    x, y = (abs(as_float(each)) for each in promote(x, y))
+    long, short = maximum(x, y), minimum(x, y)
+    length = long * sqrt(1 + square(short / _where(equal(long, 0), 1, long)))
+    return _where(isinf(x) | isinf(y), math.inf, length)
+
+
+def logaddexp(x: Tensor, y: Any, name: str | None = None) -> Tensor:
+    """`log(exp(x) + exp(y))`, without overflow."""
+    x, y = map(as_float, promote(x, y))
+    high, low = _where(leads := x > y, x, y), _where(leads, y, x)
+    return high + log1p(exp(_where(isinf(high) & equal(high, low), 0, low - high)))
 
 
 def add(x: Tensor, y: Any, name: str | None = None, *, alpha: Any = 1) -> Tensor:
@@ -86,7 +130,7 @@ def divide(x: Tensor, y: Any, name: str | None = None, *, rounding_mode: str | N
 
 def _divisible(x: Any, y: Any) -> tuple[Tensor, Tensor]:
     x, y = promote(x, y)
-    if y._dtype.kind in "biu" and not y._value().numpy().all():
+    if y._dtype.kind in "biu" and has_zero(y):
         raise InvalidArgument("integer division by zero")
     return x, y
 
@@ -159,7 +203,7 @@ clamp = clip
 
 def round(x: Tensor, decimals: int = 0, name: str | None = None) -> Tensor:
     """Round to a number of decimals, with halves going to the even neighbour."""
-    return call("_round", x, decimals=decimals)
+    return call("round", x, decimals=decimals)
 
 
 def trunc(input: Tensor, name: str | None = None) -> Tensor:
@@ -198,12 +242,12 @@ def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
 def atan2(x: Tensor, y: Any, name: str | None = None) -> Tensor:
     """The angle of the point whose height is `x`. Integers give float64."""
     x, y = (cast(each, np.dtype(float)) if each._dtype.kind in "biu" else each for each in promote(x, y))
-    return call("_arctan2", x, y)
+    return call("atan2", x, y)
 
 
 def copysign(x: Tensor, y: Any, name: str | None = None) -> Tensor:
     """The size of `x` with the sign of `y`, in the dtype of `x`."""
-    return cast(call("_copysign", *map(as_float, promote(x, y))), x._dtype)
+    return cast(call("copysign", *map(as_float, promote(x, y))), x._dtype)
 
 
 def ldexp(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
@@ -221,7 +265,7 @@ def frexp(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
 
 def complex(real: Tensor, imag: Tensor, name: str | None = None) -> Tensor:
     """Complex numbers from their parts."""
-    return call("_complex", *promote(real, imag))
+    return call("complex", *promote(real, imag))
 
 
 def polar(abs: Tensor, angle: Tensor, name: str | None = None) -> Tensor:
@@ -258,7 +302,7 @@ def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159, name: str |
 
 def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tensor:
     """The inverse of `sigmoid`, of `x` held `eps` away from 0 and 1."""
-    return call("_logit", as_float(x), eps=eps or 0.0)
+    return call("logit", as_float(x), eps=eps or 0.0)
 
 
 def polygamma(x: Tensor, n: int, name: str | None = None) -> Tensor:
@@ -267,7 +311,7 @@ def polygamma(x: Tensor, n: int, name: str | None = None) -> Tensor:
         raise InvalidType(f"polygamma: n must be an int, got {type(n).__name__}")
     if n < 0:
         raise InvalidArgument(f"polygamma: n must not be negative, got {n}")
-    return call("_polygamma", as_float(x), n=n) if n else digamma(x)
+    return call("polygamma", as_float(x), n=n) if n else digamma(x)
 
 
 def multigammaln(x: Tensor, p: int, name: str | None = None) -> Tensor:
@@ -295,7 +339,7 @@ def nan_to_num(
         return call("assign", x)
     largest = float(jnp.finfo(x._dtype).max)
     posinf, neginf = largest if posinf is None else posinf, -largest if neginf is None else neginf
-    return call("_nan_to_num", x, nan=nan, posinf=posinf, neginf=neginf)
+    return _where(isnan(x), nan, _where(equal(x, math.inf), posinf, _where(equal(x, -math.inf), neginf, x)))
 
 
 __all__ = export(

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+from string import ascii_letters
 from typing import Any
+
+import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
+from paddlejax.tensor._arguments import axis_of
 from paddlejax.tensor._exports import export
 from paddlejax.tensor._operands import promote
+
+_TYPICAL_SIZE = 32  # It stands for an unknown size when the order of products is chosen.
 
 
 def matmul(
@@ -32,29 +39,28 @@ def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 
 def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     """A matrix times a vector."""
-    if (x.ndim, vec.ndim) != (2, 1):
-        raise InvalidArgument(f"mv needs a matrix and a vector, got shapes {list(x._shape)} and {list(vec._shape)}")
-    return call("matmul", x, vec)
+    return call("mv", x, vec)
 
 
 def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The inner product of two vectors, or of two matrices row by row."""
-    return call("_dot", x, y)
+    return call("dot", x, y)
 
 
 def vecdot(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The inner products along an axis, with `x` conjugated."""
-    return call("sum", call("_conj", x) * y, axis=[axis])
+    return call("sum", (call("conj", x) if x._dtype.kind == "c" else x) * y, axis=[axis])
 
 
 def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The inner product of each row of `x` with each row of `y`."""
-    return call("_product", *promote(x, y), function="inner")
+    return x * y if not (x.ndim and y.ndim) else _contracted(*promote(x, y), [-1], [-1])
 
 
 def outer(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The matrix of each element of `x` times each element of `y`."""
-    return call("_product", *promote(x, y), function="outer")
+    x, y = promote(x, y)
+    return call("multiply", call("reshape", x, shape=[-1, 1]), call("reshape", y, shape=[1, -1]))
 
 
 ger = outer
@@ -62,21 +68,19 @@ ger = outer
 
 def kron(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The Kronecker product."""
-    return call("_product", *promote(x, y), function="kron")
+    return call("kron", *promote(x, y))
 
 
 def cross(x: Tensor, y: Tensor, axis: int | None = 9, name: str | None = None) -> Tensor:
     """The cross product along `axis`, by default the first of size 3."""
-    if x._shape != y._shape or 3 not in x._shape:
-        raise InvalidArgument(f"cross needs one shape with an axis of size 3, got {x.shape} and {y.shape}")
-    return call("_cross", *promote(x, y), axis=x._shape.index(3) if axis in (9, None) else axis)
+    return call("cross", *promote(x, y), axis=9 if axis is None else axis)
 
 
 def addmm(
     input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
 ) -> Tensor:
     """`beta * input + alpha * (x @ y)` for matrices. `input` broadcasts to the product."""
-    return call("_add_product", input, x, y, beta=beta, alpha=alpha, rank=2)
+    return call("addmm", input, x, y, beta=beta, alpha=alpha)
 
 
 def baddbmm(
@@ -84,7 +88,7 @@ def baddbmm(
 ) -> Tensor:
     """`addmm` for stacks of matrices. A 2-D `input` holds one row for each of them."""
     input = call("unsqueeze", input, axis=[1]) if input.ndim == 2 else input
-    return call("_add_product", input, x, y, beta=beta, alpha=alpha, rank=3)
+    return call("baddbmm", input, x, y, beta=beta, alpha=alpha)
 
 
 def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> Tensor:
@@ -97,12 +101,30 @@ def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> T
         left, right = left + right[len(left) :], right + left[len(right) :]  # The shorter follows the longer.
     else:
         left = right = list(axes)
-    return call("_tensordot", *promote(x, y), left=left, right=right)
+    x, y = promote(x, y)
+    for a, b in zip(left, right):
+        if (x._shape[axis_of(x, a)] == 1) != (y._shape[axis_of(y, b)] == 1):  # It broadcasts.
+            x, y = (call("sum", each, axis=[axis], dtype=each._dtype, keepdim=True) for each, axis in ((x, a), (y, b)))
+    return _contracted(x, y, left, right)
+
+
+def _contracted(x: Tensor, y: Tensor, left: list[int], right: list[int]) -> Tensor:
+    pairs = {axis_of(y, b): axis_of(x, a) for a, b in zip(left, right)}
+    if len(set(pairs.values())) < len(left) or any((x._shape[a] == 1) != (y._shape[b] == 1) for b, a in pairs.items()):
+        raise InvalidArgument(f"axes {left} of shape {list(x._shape)} do not pair up with {right} of {list(y._shape)}")
+    first = ascii_letters[: x.ndim]
+    second = "".join(ascii_letters[pairs.get(axis, x.ndim + axis)] for axis in range(y.ndim))
+    return einsum(f"{first},{second}->{''.join(c for c in first + second if (c in first) != (c in second))}", x, y)
 
 
 def vander(x: Tensor, n: int | None = None, increasing: bool = False, name: str | None = None) -> Tensor:
     """The matrix whose columns are the first `n` powers of a vector, by default falling."""
-    return call("_vander", x, n=n, increasing=increasing)
+    if x.ndim != 1 or (n := x._shape[0] if n is None else n) < 0:
+        raise InvalidArgument(f"vander needs a vector and n >= 0, got shape {list(x._shape)} and {n}")
+    factors = call("tile", call("unsqueeze", x, axis=[1]), repeat_times=[1, max(n - 1, 0)])
+    ones = call("full_like", call("unsqueeze", x, axis=[1]), value=1)
+    powers = call("cumprod", call("concat", [ones, factors], axis=1), dim=1)[:, :n]
+    return powers if increasing else call("flip", powers, axis=[1])
 
 
 def einsum(equation: str, *operands: Any) -> Tensor:
@@ -110,7 +132,44 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     tensors = list(operands[0] if len(operands) == 1 and isinstance(operands[0], (list, tuple)) else operands)
     if not tensors:
         raise AssertionError("einsum needs at least one operand")
-    return call("_einsum", tensors, equation=equation.replace(" ", ""))
+    shapes = tuple(tuple(size if type(size) is int else _TYPICAL_SIZE for size in each._shape) for each in tensors)
+    for taken, step in _einsum_steps(equation.replace(" ", ""), shapes):
+        chosen = [tensors.pop(position) for position in taken]
+        tensors.append(call("einsum", chosen, equation=step)[0])
+    return tensors[0]
+
+
+@functools.lru_cache(1024)
+def _einsum_steps(equation: str, shapes: tuple[tuple[int, ...], ...]) -> list[tuple[list[int], str]]:
+    """Paddle's op takes one or two operands, and an explicit equation in small letters.
+
+    Each step takes the operands at some falling positions, and its result joins the rest at the end.
+    """
+    inputs, arrow, output = equation.partition("->")
+    terms = inputs.split(",")
+    if len(terms) != len(shapes):
+        raise InvalidArgument(f"einsum: {equation!r} names {len(terms)} operands, got {len(shapes)}")
+    if not arrow:
+        output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
+    widths = [max(len(shape) - len(term) + 3, 0) if "..." in term else 0 for term, shape in zip(terms, shapes)]
+    batch = "".join([c for c in ascii_letters if c not in equation][: max(widths)])
+    terms = [term.replace("...", batch[len(batch) - width :]) for term, width in zip(terms, widths)]
+    output = output.replace("...", batch)
+    try:
+        stand_ins = [np.broadcast_to(0, shape) for shape in shapes]
+        (_, *path), _ = np.einsum_path(f"{','.join(terms)}->{output}", *stand_ins, optimize=("greedy", 2**62))
+    except (IndexError, ValueError) as error:
+        raise InvalidArgument(f"einsum: {equation!r} does not suit shapes {list(map(list, shapes))}: {error}") from None
+    if len(path[0]) > 2:  # NumPy leaves a plain product whole.
+        path = [(0, 1)] * (len(terms) - 1)
+    steps = []
+    for positions in path:
+        chosen = [terms.pop(position) for position in sorted(positions, reverse=True)]
+        labels = dict.fromkeys("".join(chosen))
+        terms.append("".join(c for c in labels if c in "".join(terms) + output) if terms else output)
+        step = f"{','.join(chosen)}->{terms[-1]}".translate(dict(zip(map(ord, labels), ascii_letters)))
+        steps.append((sorted(positions, reverse=True), step))
+    return steps
 
 
 __all__ = export(globals(), "addmm baddbmm")

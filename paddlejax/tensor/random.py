@@ -32,7 +32,7 @@ def uniform(
     shape: Any, dtype: Any = None, min: Any = 0.0, max: Any = 1.0, seed: int = 0, name: str | None = None
 ) -> Tensor:
     """Uniform in [`min`, `max`). A `seed` other than 0 gives the same numbers at each call."""
-    return call("_uniform", *next_key(seed), shape=shape, dtype=float_dtype(dtype), min=min, max=max)
+    return call("_uniform", *next_key(seed), shape=shape, dtype=float_dtype(dtype), min=min, max=max, seed=seed)
 
 
 @spread(0)
@@ -76,7 +76,7 @@ def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None, name: str | None 
         mean, std = promote(mean, std)
         if mean.size == std.size and mean.ndim and std.ndim:
             std = call("reshape", std, shape=mean._shape)
-        return _gaussian(np.broadcast_shapes(mean._shape, std._shape), mean._dtype) * std + mean
+        return _gaussian((mean + std)._shape, mean._dtype) * std + mean
     if shape is None:
         raise InvalidType("normal needs a shape, unless mean or std is a Tensor")
     return _gaussian(shape, np.dtype(np.complex64) if isinstance(mean, complex) else float_dtype(), mean, std)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax.eager.tensor import Tensor
 from paddlejax.eager.views import assign_in_place
 from paddlejax.tensor._arguments import axis_of
 from paddlejax.tensor._operands import cast, promote
@@ -73,13 +74,6 @@ def topk(
     return TopK(*call("topk", x, k=k, axis=-1 if axis is None else axis, largest=largest))
 
 
-def _picked(x: Tensor, positions: Tensor, axis: int, keepdim: bool) -> tuple[Tensor, Tensor]:
-    values = call("take_along_axis", x, positions, axis=axis)
-    return (
-        (values, positions) if keepdim else (call("squeeze", values, axis=axis), call("squeeze", positions, axis=axis))
-    )
-
-
 def kthvalue(
     x: Tensor, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -89,12 +83,14 @@ def kthvalue(
         raise InvalidArgument(f"k must lie between 1 and the size of axis {axis} of {list(x._shape)}, got {k}")
     if not x.ndim:
         return call("argsort", x)
-    return _picked(x, call("slice", argsort(x, axis), axes=[axis], starts=[k - 1], ends=[k]), axis, keepdim)
+    place = {"axes": [axis], "starts": [k - 1], "ends": [k], "decrease_axis": [] if keepdim else [axis]}
+    values, positions = (call("slice", each, **place) for each in call("argsort", x, axis=axis))
+    return values, positions
 
 
 def mode(x: Tensor, axis: int = -1, keepdim: bool = False, name: str | None = None) -> tuple[Tensor, Tensor]:
     """The commonest value along an axis, and its last position."""
-    return _picked(x, call("_mode_position", x, axis=axis), axis, keepdim) if x.ndim else call("argsort", x, axis=axis)
+    return call("mode", x, axis=axis, keepdim=keepdim)
 
 
 def searchsorted(
@@ -163,9 +159,10 @@ def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
     return call("gather_nd", call("reshape", x, shape=[-1]), call("nonzero", call("reshape", mask, shape=[-1])))
 
 
-def _groups(values: np.ndarray, dtype: Any, *extras: tuple[bool, np.ndarray]) -> Any:
-    wanted = [from_array(array.reshape(-1).astype(_index_dtype(dtype))) for want, array in extras if want]
-    return (from_array(values), *wanted) if wanted else from_array(values)
+def _groups(op: str, x: Tensor, axis: Any, dtype: Any, wanted: dict[str, bool], **attributes: Any) -> Any:
+    axes = [] if axis is None else [axis_of(x, axis)]
+    values, *extras = call(op, x.detach(), axis=axes, dtype=_index_dtype(dtype), **wanted, **attributes)
+    return (values, *itertools.compress(extras, wanted.values())) if any(wanted.values()) else values
 
 
 def unique(
@@ -179,9 +176,8 @@ def unique(
     name: str | None = None,
 ) -> Any:
     """The different values or slices, always sorted; if asked, their first positions, the inverse and the counts."""
-    along = None if axis is None else axis_of(x, axis)
-    values, *extras = np.unique(x._value().numpy(), True, True, True, along, equal_nan=False)
-    return _groups(values, dtype, *zip((return_index, return_inverse, return_counts), extras))
+    wanted = {"return_index": return_index, "return_inverse": return_inverse, "return_counts": return_counts}
+    return _groups("unique", x, axis, dtype, wanted, is_sorted=True)
 
 
 def unique_consecutive(
@@ -193,9 +189,5 @@ def unique_consecutive(
     name: str | None = None,
 ) -> Any:
     """The first of each run of equal values or slices; if asked, each element's run and the runs' lengths."""
-    array, axis = (x._value().numpy().reshape(-1), 0) if axis is None else (x._value().numpy(), axis_of(x, axis))
-    rows = np.moveaxis(array, axis, 0)
-    starts = np.ones(len(rows), bool)
-    starts[1:] = (rows[1:] != rows[:-1]).any(tuple(range(1, rows.ndim)))
-    runs = starts.cumsum() - 1
-    return _groups(array.compress(starts, axis), dtype, (return_inverse, runs), (return_counts, np.bincount(runs)))
+    wanted = {"return_inverse": return_inverse, "return_counts": return_counts}
+    return _groups("unique_consecutive", x, axis, dtype, wanted)

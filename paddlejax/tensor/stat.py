@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Callable
 from typing import Any
@@ -36,7 +37,7 @@ def _reduction(name: str, op: str, doc: str, prepare: Callable[[Any], Tensor] = 
 max, amax = (_reduction(each, "max", "The largest element. Ties share the gradient.") for each in ("max", "amax"))
 min, amin = (_reduction(each, "min", "The smallest element. Ties share the gradient.") for each in ("min", "amin"))
 all, any = (_reduction(each, each, f"Whether {each} of the elements are true.") for each in ("all", "any"))
-logsumexp = _reduction("logsumexp", "_logsumexp", "`log(sum(exp(x)))`, without overflow.", as_float)
+logsumexp = _reduction("logsumexp", "logsumexp", "`log(sum(exp(x)))`, without overflow.", as_float)
 count_nonzero = _reduction("count_nonzero", "sum", "How many elements are not zero.", lambda x: x != 0)
 
 
@@ -138,7 +139,7 @@ def nanquantile(x: Tensor, q: Any, axis: Any = None, keepdim: bool = False, inte
 def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
     """Sum `x` down to the shape of `target`, which must broadcast to it."""
     padded = (1,) * (x.ndim - target.ndim) + target._shape
-    if np.broadcast_shapes(padded, x._shape) != x._shape:
+    if len(padded) > x.ndim or not builtins.all(own in (1, size) for own, size in zip(padded, x._shape)):
         raise InvalidArgument(f"reduce_as: shape {list(target._shape)} does not broadcast to {list(x._shape)}")
     axes = [axis for axis, size in enumerate(padded) if size == 1]
     return call("reshape", sum(x, axes) if axes else x, shape=target._shape)
@@ -146,18 +147,17 @@ def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
 
 def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
     """The sum of a diagonal."""
-    return call("_trace", x, offset=offset, axis1=axis1, axis2=axis2)
+    return call("trace", x, offset=offset, axis1=axis1, axis2=axis2)
 
 
 def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
     """Scale down each slice along `axis` whose `p`-norm exceeds `max_norm`."""
-    return call("_renorm", x, p=float(p), axis=axis, max_norm=max_norm)
+    return call("renorm", x, p=float(p), axis=axis, max_norm=max_norm)
 
 
-def _scan(op: str, x: Tensor, axis: Any, **attributes: Any) -> Any:
-    return call(
-        op, call("reshape", x, shape=[-1]) if axis is None else x, axis=0 if axis is None else axis, **attributes
-    )
+def _scan(op: str, x: Tensor, axis: Any, axis_name: str = "axis", **attributes: Any) -> Any:
+    x, attributes[axis_name] = (call("reshape", x, shape=[-1]), 0) if axis is None else (x, axis)
+    return call(op, x, **attributes)
 
 
 def cumsum(x: Tensor, axis: Any = None, dtype: Any = None, name: str | None = None) -> Tensor:
@@ -167,24 +167,22 @@ def cumsum(x: Tensor, axis: Any = None, dtype: Any = None, name: str | None = No
 
 def cumprod(x: Tensor, dim: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
     """The running product."""
-    return _scan("_cumprod", _as(x, dtype), dim)
+    return _scan("cumprod", _as(x, dtype), dim, "dim")
 
 
 def logcumsumexp(x: Tensor, axis: int | None = None, dtype: Any = None, name: str | None = None) -> Tensor:
     """The running `logsumexp`."""
-    return _scan("_logcumsumexp", as_float(_as(x, dtype)), axis)
+    return _scan("logcumsumexp", as_float(_as(x, dtype)), axis)
 
 
 def cummax(x: Tensor, axis: int | None = None, dtype: Any = "int64", name: str | None = None) -> tuple[Tensor, Tensor]:
     """The running maximum, and its indices in `dtype`."""
-    values, indices = _scan("_running_best", x, axis, largest=True)
-    return values, _as(indices, dtype)
+    return _scan("cummax", x, axis, dtype=dtype)
 
 
 def cummin(x: Tensor, axis: int | None = None, dtype: Any = "int64", name: str | None = None) -> tuple[Tensor, Tensor]:
     """The running minimum, and its indices in `dtype`."""
-    values, indices = _scan("_running_best", x, axis, largest=False)
-    return values, _as(indices, dtype)
+    return _scan("cummin", x, axis, dtype=dtype)
 
 
 def _neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -240,21 +238,12 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, name:
         raise InvalidType(f"bincount needs int32 or int64, got {x._dtype}")
     if x.ndim != 1 or (weights is not None and weights._shape != x._shape):
         raise InvalidArgument(f"bincount needs a vector, and weights of the same shape; x has shape {list(x._shape)}")
-    values, minlength = x._value().numpy(), int(minlength)
-    if minlength < 0 or (values < 0).any():
-        raise InvalidArgument("bincount: neither minlength nor an element may be negative")
-    counts = np.bincount(values, minlength=minlength)
+    counts = call("bincount", x, None, minlength=minlength)
     if weights is None:
-        return new_tensor(counts, "int64")
-    return call("_sum_by_bin", x, _as(weights, "float64" if weights._dtype.kind in "biu" else None), size=len(counts))
-
-
-def _bounds(x: Tensor, low: float, high: float) -> tuple[float, float]:
-    if low == high and 0 not in x._shape:
-        low, high = float(min(x)), float(max(x))
-    if not (low <= high and math.isfinite(high - low)):
-        raise InvalidArgument(f"a histogram needs a finite range that goes upwards, got [{low}, {high}]")
-    return low, high
+        return counts
+    weights = _as(weights, "float64" if weights._dtype.kind in "biu" else None)
+    # The op would take the weights too, but it runs on the host and has no gradient.
+    return call("index_add", call("full_like", counts, value=0, dtype=weights._dtype), x, weights)
 
 
 def histogram(
@@ -267,18 +256,21 @@ def histogram(
     name: str | None = None,
 ) -> Tensor:
     """Count the elements in equal bins from `min` to `max`, or over their own range if those are equal."""
-    low, high = _bounds(input, min, max)
-    weights = None if weight is None else weight._value().numpy()
-    bounds = (low, high) if low < high else (low - 1, high + 1)
-    counts, _ = np.histogram(input._value().numpy(), bins, bounds, density, weights)
-    return new_tensor(counts, "int64" if weight is None and not density else "float32")
+    weight = None if weight is None else weight.detach()
+    return call("histogram", input.detach(), weight, bins=bins, min=min, max=max, density=density)
 
 
 def histogram_bin_edges(
     input: Tensor, bins: int = 100, min: float = 0.0, max: float = 0.0, name: str | None = None
 ) -> Tensor:
     """The edges of `histogram`'s bins."""
-    return new_tensor(np.histogram_bin_edges([], bins, _bounds(input, min, max)), "float32")
+    if not (min <= max and math.isfinite(max - min)):
+        raise InvalidArgument(f"a histogram needs a finite range that goes upwards, got [{min}, {max}]")
+    if min < max or 0 in input._shape:
+        return new_tensor(np.histogram_bin_edges([], bins, (min, max)), "float32")
+    low, high = (_as(extreme(input.detach()), "float64") for extreme in (amin, amax))
+    margin = _as(low == high, "float64") / 2
+    return _as(low - margin + (high - low + 2 * margin) * new_tensor(np.linspace(0, 1, bins + 1)), "float32")
 
 
 __all__ = export(globals(), "cumsum cumprod renorm")

@@ -8,6 +8,11 @@ import numpy as np
 _random = np.random.RandomState(0)  # NumPy promises never to change this generator's stream.
 
 
+def restart():
+    """What is drawn next does not depend on what was drawn before."""
+    _random.seed(0)
+
+
 def real(*shape, low=-2, high=2):
     return np.asarray(_random.uniform(low, high, shape).round(3), "float32")
 
@@ -61,7 +66,7 @@ class Case:
         self.op, self.formula = op, None
         with np.printoptions(legacy="1.25" if np.__version__ >= "2" else False, threshold=10**6):
             self.name = f"{op}-{zlib.crc32(repr(arguments).encode()):08x}"
-        _random.seed(0)  # A case's numbers don't depend on the cases before it.
+        restart()
 
     def equals(self, formula):
         """For what Paddle can't run or gets wrong: a function of the inputs gives the answer instead."""

@@ -3,13 +3,18 @@
 from functools import partial
 
 import numpy as np
-from op_notation import Legacy, Pir, Sequences, Variable, boxes, f32, flags, i32, i64, positive, real, whole
+from op_notation import Legacy, Pir, Sequences, Variable, boxes, f32, flags, i32, i64, positive, real, restart, whole
 
 HUGE = 2**31 - 1
 ANY_REAL = """abs asinh atan ceil cos cosh erf exp expm1 floor sign sin sinh square tan tanh trunc relu elu gelu sigmoid
     silu swish softplus softmax log_softmax assign share_data cumsum relu6 hard_swish hard_sigmoid brelu leaky_relu mish
     mean fill_zeros_like p_norm"""
 ANY_FRACTION = "acos asin atanh log log10 log1p log2 reciprocal rsqrt sqrt"
+MORE_FUNCTIONS = """erfinv digamma lgamma logit celu selu tanh_shrink softsign logsigmoid hard_shrink softshrink
+    thresholded_relu"""
+MORE_PAIRS = "elementwise_fmax elementwise_fmin elementwise_heaviside equal_all dot kron cross"
+DEFINITE = f32([3, 1], [1, 2])
+WINDOW = {"kernel_sizes": [2, 2], "strides": [1, 1], "paddings": [0] * 4, "dilations": [1, 1]}
 ARITHMETIC = [f"elementwise_{name}" for name in ("add", "sub", "mul", "div", "max", "min", "mod", "pow")]
 COMPARISONS = ["equal", "not_equal", "less_than", "less_equal", "greater_than", "greater_equal"]
 
@@ -65,6 +70,7 @@ def pir_resize(method, shape, size=(-1, -1, -1), scale=(), corners=False, mode=0
     return Pir(f"{method}_interp", real(*shape), *tensors, layout, *size, list(scale), method, corners, mode)
 
 
+restart()
 # fmt: off
 CASES = [
     # One element at a time
@@ -315,6 +321,111 @@ CASES = [
     quantise("quantize_linear", real(3), f32(1), quant_axis=-1, only_observer=True),
     quantise("dequantize_linear", whole(2, 3, 2, dtype="float32"), positive(3), quant_axis=1),
     quantise("dequantize_linear", whole(4, dtype="int8"), f32(2), quant_axis=-1),
+    # Mathematics
+    *[Legacy(op, X=positive(2, 3)) for op in MORE_FUNCTIONS.split()],
+    *[Legacy(op, "out", x=real(4)) for op in ("i0", "i0e", "i1", "i1e")],
+    *[Legacy(op, X=real(2, 3), Y=real(2, 3)) for op in MORE_PAIRS.split()],
+    *[Legacy(op, X=Legacy("complex", X=real(3), Y=real(3))) for op in ("real", "imag", "angle")],
+    Legacy("imag", X=Legacy("conj", X=Legacy("complex", X=real(3), Y=real(3)))),
+    Legacy("polygamma", "out", x=positive(3) + 1, n=2),
+    Legacy("nextafter", "out", x=real(3), y=real(3)),
+    Legacy("round", X=f32(-2.5, -0.5, 0.49999997, 0.5, 1.5, 2.4)),
+    Legacy("atan2", X1=real(4), X2=real(4)),
+    *[Legacy(op, Input=f32(1, 2), Other=f32(1.05, 3), rtol="0.1", atol="0") for op in ("isclose", "allclose")],
+    Legacy("logsumexp", X=real(2, 3), axis=[1], keepdim=True),
+    Legacy("frobenius_norm", X=real(2, 3, 2), dim=[1, 2]),
+    Legacy("cumprod", X=real(2, 3), dim=1),
+    Legacy("logcumsumexp", X=real(2, 3), axis=1, reverse=True),
+    *[Legacy(op, "out indices", x=real(2, 4), axis=1) for op in ("cummax", "cummin")],
+    Legacy("trace", Input=real(3, 3), offset=1),
+    Legacy("renorm", X=real(3, 2), p=2.0, axis=0, max_norm=1.0),
+    Legacy("mode", "Out Indices", X=whole(2, 7, low=0, high=3)),
+    Legacy("bincount", X=i64(0, 3, 3), Weights=real(3), minlength=5),
+    Legacy("histogram", X=real(9), min=-1, max=2),
+    Legacy("unique", "Out Indices Index Counts", X=i64(3, 1, 3, 2), is_sorted=True, return_index=True,
+           return_inverse=True, return_counts=True),
+    Legacy("unique", "Out Index", X=i64(3, 1, 3, 2)),
+    Legacy("unique_with_counts", "Out Index Count", X=i64(3, 1, 3, 2), dtype=2),
+    Legacy("unique_consecutive", "Out Index Counts", X=i64(3, 3, 1, 3), return_inverse=True, return_counts=True,
+           dtype=3),
+    Legacy("searchsorted", SortedSequence=f32(1, 2, 2, 3), Values=f32(2, 5), right=True),
+    # Matrices. Of eigenvectors and singular vectors, only the sizes are fixed.
+    Legacy("mv", X=real(2, 3), Vec=real(3)),
+    Legacy("addmm", Input=real(1, 2), X=real(2, 3), Y=real(3, 2), Alpha=2.0, Beta=0.5),
+    Legacy("einsum", Operands=[real(2, 3), real(4, 3)], equation="ij,kj->ki"),
+    Legacy("inverse", "Output", Input=DEFINITE),
+    *[Legacy(op, Input=real(2, 2, 2)) for op in ("determinant", "slogdeterminant")],
+    Legacy("cholesky", X=DEFINITE, upper=True),
+    Legacy("matrix_power", X=DEFINITE, n=-2),
+    *[Legacy(op, X=DEFINITE, Y=real(2, 1)) for op in ("solve", "triangular_solve")],
+    *[Legacy(op, "Eigenvalues", X=DEFINITE) for op in ("eigh", "eigvalsh")],
+    *[Legacy("real", X=each) for each in (Legacy("eig", "Eigenvalues", X=DEFINITE), Legacy("eigvals", X=DEFINITE))],
+    Legacy("svd", "S", X=real(3, 2)),
+    Legacy("qr", "Q R", X=real(3, 2)),
+    Legacy("lu", "Out Pivots Infos", X=real(2, 3, 3)),
+    Legacy("lu_unpack", "Pmat L U", X=real(3, 3), Pivots=i32(2, 3, 3)),
+    *[Legacy("tril_triu", X=real(3, 4), diagonal=1, lower=lower) for lower in (False, True)],
+    Legacy("diagonal", Input=real(2, 3), offset=1),
+    Legacy("diag_v2", X=real(2), offset=1, padding_value=9.0),
+    Legacy("diag_embed", Input=real(2, 2), offset=-1),
+    # Positions
+    Legacy("broadcast_tensors", "Out*2", X=[real(2, 1), real(3)]),
+    Legacy("scatter", X=real(3, 2), Ids=i64(2, 2), Updates=real(2, 2), overwrite=False),
+    Legacy("scatter_nd_add", X=real(3, 2), Index=i64([2, 1]), Updates=real(1)),
+    Legacy("index_put", "out", x=real(3, 2), indices=[i64(2, 0), i64(1, 1)], value=real(2), accumulate=True),
+    Legacy("index_add", X=real(2, 3), Index=i64(1, 1), AddValue=real(2, 2), axis=1),
+    Legacy("index_sample", X=real(2, 3), Index=i64([2], [0])),
+    Legacy("take_along_axis", "Result", Input=real(2, 3), Index=i64([2], [0]), Axis=1),
+    Legacy("put_along_axis", "Result", Input=real(2, 3), Index=i64([2], [0]), Value=real(2, 1), Axis=1, Reduce="add"),
+    Legacy("repeat_interleave", X=real(2, 2), Repeats=2, dim=1),
+    Legacy("repeat_interleave", X=real(2, 2), RepeatsTensor=i64(1, 3), dim=0),
+    # The rarer layers
+    Legacy("maxout", X=real(1, 4, 1, 2), groups=2),
+    Legacy("pixel_unshuffle", X=real(1, 1, 2, 4), downscale_factor=2),
+    Legacy("channel_shuffle", X=real(1, 4, 1, 1), groups=2),
+    Legacy("temporal_shift", X=real(2, 4, 1, 1), seg_num=2),
+    conv("conv3d", (1, 2, 2, 3, 3), (1, 2, 2, 2, 2)),
+    Legacy("bilinear_tensor_product", X=real(2, 2), Y=real(2, 3), Weight=real(2, 2, 3), Bias=real(1, 2)),
+    Legacy("max_pool2d_with_index", "Out Mask", X=real(1, 1, 3, 3), ksize=[2, 2]),
+    Legacy("unpool", X=real(1, 1, 1, 2), Indices=i32([[[4, 3]]]), ksize=[2, 2], strides=[2, 2], output_size=[2, 4],
+           unpooling_type="max"),
+    Legacy("unpool3d", X=real(1, 1, 1, 1, 1), Indices=i32([[[[5]]]]), ksize=[2, 2, 2], output_size=[2, 2, 2]),
+    Legacy("unfold", "Y", X=real(1, 1, 2, 3), **WINDOW),
+    Legacy("fold", "Y", X=real(1, 4, 2), output_sizes=[2, 3], **WINDOW),
+    # Losses
+    Legacy("softmax_with_cross_entropy", "Softmax Loss", Logits=real(3, 3), Label=i64([2], [0], [1]), ignore_index=1),
+    Legacy("softmax_with_cross_entropy", "Loss", Logits=real(2, 3), Label=positive(2, 3), soft_label=True),
+    Legacy("nll_loss", X=real(2, 3), Label=i64(2, 0), Weight=positive(3)),
+    Legacy("bce_loss", X=positive(2, 2), Label=f32([0, 1], [0.5, 1])),
+    Legacy("sigmoid_cross_entropy_with_logits", X=real(3), Label=f32(0, 1, -100), normalize=True),
+    Legacy("sigmoid_cross_entropy_with_logits", X=real(3), Label=f32(0, 1, 0.5), pos_weight=f32(2, 3, 4)),
+    Legacy("huber_loss", X=real(4, 1), Y=f32([0], [1], [2], [3]), delta=1.5),
+    Legacy("kldiv_loss", "Loss", X=real(2, 3), Target=positive(2, 3), reduction="batchmean"),
+    Legacy("warpctc", "Loss", Logits=real(4, 2, 3), Label=i32([1, 2], [2, 0]), LogitsLength=i64(4, 3),
+           LabelLength=i64(2, 1)),
+    # Random numbers, where only one answer is possible
+    Legacy("uniform_random", shape=[2], min=1.0, max=1.0).equals(lambda: f32(1, 1)),
+    Legacy("gaussian_random", shape=[2], mean=3.0, std=0.0).equals(lambda: f32(3, 3)),
+    Legacy("randint", shape=[2], low=4, high=5).equals(lambda: i64(4, 4)),
+    Legacy("randperm", n=1),
+    Legacy("bernoulli", X=f32(0, 1)),
+    Legacy("poisson", X=f32(0, 0)),
+    Legacy("multinomial", X=f32([0, 2], [1, 0])),
+    Pir("binomial", f32(3, 4), f32(1, 0)),
+    # PIR: ops that came with Paddle 3
+    Pir("round", f32(-2.5, 0.5, 1.5), 0),
+    Pir("gammaln", positive(3)),
+    Pir("gammaincc", positive(3), positive(3) + 1),
+    Pir("copysign", real(3), f32(-0.0, 1, -1)),
+    *[Pir(f"bitwise_{side}_shift", i32(-8, 8), i32(1, 2), arithmetic)
+      for side, arithmetic in [("left", True), ("right", True), ("right", False)]],
+    Pir("svdvals", real(2, 3)),
+    Pir("baddbmm", real(2, 1, 2), real(2, 1, 3), real(2, 3, 2), 0.5, 2.0),
+    Pir("cumprod", real(2, 3), 1, True, True),
+    Pir("einsum", [real(2, 3), real(3)], "ij,j->i", keep=[0]),
+    Pir("index_put", real(3, 2), [np.array([True, False, True])], real(2, 2), False),
+    Pir("sigmoid_cross_entropy_with_logits", real(3), f32(0, 1, 0.5), f32(2, 3, 4), False, -100),
+    Pir("kldiv_loss", real(3), real(3) / 2, "sum", True),
     # PIR: ops that no row reaches, attributes that are operands, and meanings that may have changed in Paddle 3
     Pir("shape64", real(2, 3)),
     Pir("assign_out_", real(2), real(2)),

@@ -135,3 +135,21 @@ def _open_ends(ends: Any, steps: Any) -> Any:
 
 def without_lod(op: LegacyOp, name: str, **args: Any) -> Any:
     return (*op.emit(name, **args)[:-1], None)
+
+
+def tolerances(op: LegacyOp, name: str, rtol: Any, atol: Any, **args: Any) -> Any:
+    return op.emit(name, rtol=_number(rtol), atol=_number(atol), **args)
+
+
+def triangle(op: LegacyOp, name: str, lower: bool, **args: Any) -> Any:
+    return op.emit("tril" if lower else name, **args)
+
+
+def without_diagonal(op: LegacyOp, name: str, diag_num: int, diag_step: int, diag_val: float, **args: Any) -> Any:
+    if diag_num:
+        raise NotImplementedError(f"diag_num = {diag_num}")
+    return op.emit(name, **args)
+
+
+def repeat(op: LegacyOp, name: str, repeats: Any, **args: Any) -> Any:
+    return op.emit(f"{name}_with_tensor_index" if isinstance(repeats, Value) else name, repeats=repeats, **args)

@@ -6,12 +6,14 @@ from typing import Any
 
 from paddlejax.io.formats import legacy_adapters as adapters
 from paddlejax.io.formats.attributes import AttrType
+from paddlejax.io.formats.legacy_math import MATH_OPS
 from paddlejax.io.formats.legacy_rows import Attr, First, LodOf, Row, Slot, SlotList
 
 _UNCHANGED = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor log log10 log1p log2 reciprocal
     rsqrt sign sin sinh sqrt square tan tanh trunc logical_and logical_not logical_or logical_xor bitwise_and
     bitwise_not bitwise_or bitwise_xor relu elu gelu sigmoid silu softplus softmax log_softmax prelu where assign
-    share_data cumsum pixel_shuffle pad bmm p_norm gather_nd affine_channel"""
+    share_data cumsum pixel_shuffle pad bmm p_norm gather_nd affine_channel celu selu tanh_shrink softsign logsigmoid
+    maxout pixel_unshuffle channel_shuffle temporal_shift scatter_nd_add index_sample index_add"""
 _BROADCASTING = {
     "elementwise_add": "add",
     "elementwise_sub": "subtract",
@@ -29,6 +31,7 @@ _SPARSE_TRAINING = """is_sparse is_distributed remote_prefetch entry entry_confi
 _VALUE_LISTS = First(
     *map(Attr, ("values", *(f"{t}_values" for t in ("bool", "fp16", "fp32", "fp64", "int32", "int64"))))
 )
+_ALONG_AXIS: dict[str, Any] = {"arr": Slot("Input"), "indices": Slot("Index"), "axis": Attr("Axis")}
 _DATA_LAYOUT = Attr("data_layout")
 _INTERPOLATIONS = [f"{method}_interp" for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear")]
 
@@ -55,6 +58,7 @@ def _suppression(outputs: str, **sources: Any) -> Row:
 
 
 LEGACY_OPS: dict[str, Row] = {
+    **MATH_OPS,
     **{name: Row(name) for name in _UNCHANGED.split()},
     **{f"{name}_v2": Row(name) for name in ("isfinite", "isinf", "isnan")},
     **{name: Row(op, adapt=adapters.broadcast_at_axis, axis=Attr("axis", -1)) for name, op in _BROADCASTING.items()},
@@ -93,6 +97,9 @@ LEGACY_OPS: dict[str, Row] = {
     "mish": Row("mish", lambda_=Attr("threshold")),
     "brelu": Row("hardtanh"),
     "leaky_relu": Row("leaky_relu", negative_slope=Attr("alpha")),
+    "hard_shrink": Row("hardshrink"),
+    "softshrink": Row("softshrink", threshold=Attr("lambda")),
+    "thresholded_relu": Row("thresholded_relu", value=None),
     "dropout": Row("dropout", seed_tensor=Slot("Seed"), p=Attr("dropout_prob"), mode=Attr("dropout_implementation")),
     # Reductions
     **{f"reduce_{name}": _reduction(name) for name in ("mean", "prod", "max", "min", "all", "any")},
@@ -155,6 +162,7 @@ LEGACY_OPS: dict[str, Row] = {
         "tile", repeat_times=First(Slot("ExpandTimes"), SlotList("expand_times_tensor"), Attr("expand_times"))
     ),
     "expand_as_v2": Row("expand_as"),
+    "broadcast_tensors": Row("broadcast_tensors", input=Slot("X")),
     "unstack": Row("unstack", "Y"),
     "flip": Row("flip", axis=First(Attr("axis"), Attr("dims"))),
     "roll": Row("roll", shifts=First(Slot("ShiftsTensor"), Attr("shifts")), axis=First(Attr("axis"), Attr("dims"))),
@@ -188,10 +196,34 @@ LEGACY_OPS: dict[str, Row] = {
     ),
     "masked_select": Row("masked_select", "Y"),
     "where_index": Row("nonzero"),
+    "scatter": Row("scatter", index=Slot("Ids")),
+    "index_put": Row("index_put", "out", x=Slot("x"), indices=Slot("indices"), value=Slot("value")),
+    "take_along_axis": Row("take_along_axis", "Result", **_ALONG_AXIS),
+    "put_along_axis": Row(
+        "put_along_axis",
+        "Result",
+        values=Slot("Value"),
+        reduce=Attr("Reduce"),
+        include_self=Attr("Include_self"),
+        **_ALONG_AXIS,
+    ),
+    "repeat_interleave": Row(
+        "repeat_interleave",
+        adapt=adapters.repeat,
+        repeats=First(Slot("RepeatsTensor"), Attr("Repeats")),
+        output_size=None,
+        axis=Attr("dim"),
+    ),
     # Layers
     **{name: _convolution(name) for name in ("conv2d", "depthwise_conv2d")},
     **{name: _convolution(name, x=Slot("Input")) for name in ("conv2d_transpose", "depthwise_conv2d_transpose")},
+    "conv3d": Row("conv3d", "Output"),
+    "bilinear_tensor_product": Row("bilinear"),
     "pool2d": Row("pool2d", kernel_size=Attr("ksize")),
+    "max_pool2d_with_index": Row("max_pool2d_with_index", "Out Mask", kernel_size=Attr("ksize"), ceil_mode=None),
+    "unpool": Row("unpool", padding=Attr("paddings"), ignore="unpooling_type"),
+    "unpool3d": Row("unpool3d", ignore="unpooling_type"),
+    **{name: Row(name, "Y") for name in ("unfold", "fold")},
     **dict.fromkeys(
         ["batch_norm", "sync_batch_norm"],
         Row(

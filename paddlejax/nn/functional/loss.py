@@ -11,6 +11,7 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor, from_number
+from paddlejax.tensor._checks import seen_anywhere
 from paddlejax.tensor._exports import export
 from paddlejax.tensor._operands import as_tensor, cast, new_tensor, promote
 from paddlejax.tensor.manipulation import broadcast_tensors
@@ -41,7 +42,7 @@ def _softplus(x: Tensor) -> Tensor:
 
 
 def _norm(x: Tensor, p: float, keepdim: bool = False) -> Tensor:
-    return call("_vector_norm", x, p=float(p), axis=[-1], keepdim=keepdim)
+    return call("p_norm", x, porder=float(p), keepdim=keepdim)
 
 
 def cross_entropy(
@@ -95,7 +96,14 @@ def nll_loss(
     name: str | None = None,
 ) -> Tensor:
     """Minus each label's log probability. The classes lie along axis 1."""
-    return call("_nll_loss", input, label, weight, axis=1, ignore_index=ignore_index, reduction=_checked(reduction))
+    options = {"ignore_index": ignore_index, "reduction": _checked(reduction)}
+    label = label.squeeze(1) if label.ndim == input.ndim > 1 else label
+    label = cast(label, np.dtype(np.int64)) if label._dtype.kind in "iu" else label
+    if input.ndim < 3 or input.ndim == 4 or label._shape[1:] != input._shape[2:]:
+        return call("nll_loss", input, label, weight, **options)[0]
+    # Paddle's op takes two or four axes.
+    losses = call("nll_loss", input.flatten(2).unsqueeze(2), label.flatten(1).unsqueeze(1), weight, **options)[0]
+    return call("reshape", losses, shape=label._shape) if reduction == "none" else losses
 
 
 def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
@@ -123,7 +131,7 @@ def smooth_l1_loss(
 ) -> Tensor:
     """Huber's loss, which is quadratic up to `delta` and linear beyond; divided by `delta` unless `is_huber`."""
     _alike(input, label)
-    losses = call("_huber", input - label, delta=delta)
+    losses = call("huber_loss", *promote(input, label), delta=delta)[0]
     return _reduce(losses if is_huber else losses / delta, reduction)
 
 
@@ -131,7 +139,7 @@ def binary_cross_entropy(
     input: Tensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
     """The cross entropy of probabilities for two classes. The log of 0 counts as -100."""
-    return _reduce(call("_binary_cross_entropy", *promote(input, label)), reduction, weight)
+    return _reduce(call("bce_loss", *promote(input, label)), reduction, weight)
 
 
 def binary_cross_entropy_with_logits(
@@ -143,8 +151,9 @@ def binary_cross_entropy_with_logits(
     name: str | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(logit)`, with the positive term times `pos_weight`."""
-    pos_weight = None if pos_weight is None else cast(as_tensor(pos_weight), logit._dtype)
-    return _reduce(call("_sigmoid_cross_entropy", logit, cast(label, logit._dtype), pos_weight), reduction, weight)
+    label = cast(label, logit._dtype)
+    pos_weight = None if pos_weight is None else 1 + label * (cast(as_tensor(pos_weight), logit._dtype) - 1)
+    return _reduce(call("sigmoid_cross_entropy_with_logits", logit, label, pos_weight), reduction, weight)
 
 
 def log_loss(input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | None = None) -> Tensor:
@@ -175,8 +184,8 @@ def kl_div(
     input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
 ) -> Tensor:
     """The divergence of log probabilities from `label`. The reduction "batchmean" divides the sum by the batch size."""
-    losses = call("_kl_div", *promote(input, label), log_target=log_target)
-    return losses.sum() / math.prod(input._shape[:1]) if reduction == "batchmean" else _reduce(losses, reduction)
+    reduction = reduction if reduction == "batchmean" else _checked(reduction)
+    return call("kldiv_loss", *promote(input, label), reduction=reduction, log_target=log_target)
 
 
 def ctc_loss(
@@ -190,9 +199,9 @@ def ctc_loss(
     zero_infinity: bool = False,
 ) -> Tensor:
     """Connectionist temporal classification of logits [time, batch, classes]. A label that cannot fit costs 0."""
-    losses = call(
-        "_ctc_loss", log_probs, labels, input_lengths, label_lengths, blank=blank, norm_by_times=norm_by_times
-    )
+    lengths = input_lengths.astype("int64"), label_lengths.astype("int64")
+    losses, _ = call("warpctc", log_probs, labels.astype("int32"), *lengths, blank=blank, norm_by_times=norm_by_times)
+    losses = losses.squeeze(1)
     losses = _only(~losses.isinf(), losses) if zero_infinity else losses
     return _reduce(losses / label_lengths if reduction == "mean" else losses, reduction)
 
@@ -243,7 +252,7 @@ def gaussian_nll_loss(
     name: str | None = None,
 ) -> Tensor:
     """Minus the log likelihood under a normal distribution; `full` adds the constant term."""
-    if variance._shape not in (input._shape, input._shape[:-1], (*input._shape[:-1], 1)) or (variance < 0).any():
+    if variance._shape not in (input._shape, input._shape[:-1], (*input._shape[:-1], 1)) or seen_anywhere(variance < 0):
         raise InvalidArgument("variance must not be negative, and have input's shape with or without its last axis")
     variance = variance.unsqueeze(-1) if variance.ndim < input.ndim else variance
     variance = variance + (variance.clip(min=epsilon) - variance).detach()  # The floor lets the gradient through.

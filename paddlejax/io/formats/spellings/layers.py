@@ -161,3 +161,13 @@ def _without_key(name: str) -> None:
 
 for _name in "bernoulli", "poisson", "standard_gamma", "binomial", "multinomial":
     _without_key(_name)
+
+
+@formula("_same_shape")
+def _same_shape(f: Formula, x: Any, target: Any) -> Any:
+    return x
+
+
+@formula("share_data")
+def _share_data(f: Formula, x: Any) -> Any:
+    return x

@@ -1,0 +1,16 @@
+"""Checks on elements, which can be made only when there are some."""
+
+from __future__ import annotations
+
+from paddlejax.eager.modes import modes
+from paddlejax.eager.tensor import Tensor
+
+
+def seen_anywhere(flags: Tensor) -> bool:
+    """Whether any element is known to be true. While a graph is built, none is."""
+    return modes.builder is None and bool(flags._value().numpy().any())
+
+
+def has_zero(x: Tensor) -> bool:
+    """Whether any element is known to be zero."""
+    return modes.builder is None and not x._value().numpy().all()
