@@ -9,6 +9,7 @@ from paddlejax import (
     errors,
     inference,
     io,
+    jit,
     linalg,
     nn,
     optimizer,

@@ -70,12 +70,17 @@ def cond(
     _require_callable(true_fn=functions[0], false_fn=functions[1])
     if not is_symbolic(pred):
         return functions[0 if pred else 1]()
-    block = modes.builder
-    flag, sides, returned = _condition(pred), [Block(block), Block(block)], []
+    sides, returned = [Block(modes.builder), Block(modes.builder)], []
     for side, function in zip(sides, functions):
         with building(side):
-            returned.append(_flatten(function()))
-    (firsts, structure), (seconds, other) = returned
+            returned.append(function())
+    return join_branches(pred, sides, returned)
+
+
+def join_branches(pred: Tensor, sides: Sequence[Block], returned: Sequence[Any]) -> Any:
+    """Appends the `if` whose regions have been built, and gives one nest for the two that they returned."""
+    block, flag = modes.builder, _condition(pred)
+    (firsts, structure), (seconds, other) = map(_flatten, returned)
     if structure != other:
         raise InvalidArgument(f"the branches of cond must return the same nest, got {structure} and {other}")
     differing = [n for n, pair in enumerate(zip(firsts, seconds)) if not _are_same(*pair)]

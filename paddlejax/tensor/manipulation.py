@@ -11,6 +11,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
+from paddlejax.eager.symbols import ArraySymbol
 from paddlejax.eager.tensor import Tensor
 from paddlejax.eager.views import assign_in_place, view
 from paddlejax.tensor._arguments import axis_of, integers, spread
@@ -199,6 +200,13 @@ def repeat(self: Tensor, repeats: Any) -> Tensor:
 # Joining
 
 
+tensor_array_to_tensor: Any = None  # `static` supplies it.
+
+
+def _is_tensor_array(x: Any) -> bool:
+    return isinstance(x, Tensor) and type(x._cell) is ArraySymbol
+
+
 def _several(x: Any) -> Sequence[Tensor]:
     if not (parts := list(x) if isinstance(x, Tensor) else x):
         raise InvalidArgument("there must be at least one tensor to join")
@@ -207,11 +215,15 @@ def _several(x: Any) -> Sequence[Tensor]:
 
 def concat(x: Sequence[Tensor], axis: Any = 0, name: str | None = None) -> Tensor:
     """Tensors joined along an axis that they have."""
+    if _is_tensor_array(x):
+        return tensor_array_to_tensor(x, int(axis))[0]
     return call("concat", _several(x), axis=axis)
 
 
 def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
     """Tensors of one shape joined along a new axis."""
+    if _is_tensor_array(x):
+        return tensor_array_to_tensor(x, axis, use_stack=True)[0]
     return call("stack", _several(x), axis=axis)
 
 

@@ -1,0 +1,103 @@
+"""Finds the one form that values from different paths through a graph can share, and brings each into it.
+
+A form is a nest like the values, with a `Slot` wherever a tensor must carry the difference.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from paddlejax.eager.tensor import Tensor
+from paddlejax.jit import _lists, _nests
+from paddlejax.jit._slots import NUMERIC, Conflict, Slot, common_slot, fitted
+from paddlejax.jit._snapshot import CONSTANTS, UNBOUND
+from paddlejax.static._block import is_array
+
+
+@dataclasses.dataclass
+class Form:
+    """Either a value that stays in Python, a Slot, or a container like `value` with a Form for each part."""
+
+    value: Any = None
+    slot: Slot | None = None
+    parts: dict[Any, Form] | None = None
+    was_none: bool = False
+
+    def walk(self) -> Iterator[Form]:
+        yield self
+        for part in (self.parts or {}).values():
+            yield from part.walk()
+
+    def hides_none(self) -> bool:
+        """Whether zeros will stand for None somewhere in it."""
+        return any(each.was_none for each in self.walk())
+
+    def outline(self) -> list[Any]:
+        """All that a loop must know of a variable before its body is built. Sizes may change later."""
+        slots = [each.slot and (each.slot.dtype, len(each.slot.shape), each.slot.is_list) for each in self.walk()]
+        return [self.value is UNBOUND, *slots]
+
+    def flatten(self, value: Any) -> list[Tensor]:
+        """A tensor for each slot. Zeros stand in where there is no value."""
+        is_absent = value is UNBOUND or value is None
+        if self.slot is None:
+            inside = {} if is_absent else _nests.parts(value) or {}
+            return [x for key, part in (self.parts or {}).items() for x in part.flatten(inside.get(key, UNBOUND))]
+        if self.slot.is_list:
+            return [_lists.packed([] if is_absent else _items(value), self.slot)]
+        return [fitted(0 if is_absent else value, self.slot)]
+
+    def fill(self, tensors: Iterator[Any]) -> Any:
+        if self.slot:
+            x = next(tensors)
+            return x if not self.slot.is_list or isinstance(x, list) or is_array(self.value) else [_lists.Items(x)]
+        if self.parts is None:
+            return self.value
+        return _nests.with_parts(self.value, [(key, part.fill(tensors)) for key, part in self.parts.items()])
+
+
+def common_form(values: Sequence[Any]) -> Form:
+    bound = [each for each in values if each is not UNBOUND] or [UNBOUND]
+    first, all_bound = bound[0], len(bound) == len(values)
+    if all(_is_same(first, each) for each in bound) and (all_bound or not _holds_tensors(first)):
+        return Form(first)
+    present = [each for each in bound if each is not None]
+    first, was_none = present[0], len(present) < len(bound)
+    if all(isinstance(each, list) or is_array(each) for each in present):
+        lists = list(map(_items, present))
+        if any(len(each) != len(lists[0]) or _lists.has_items(each) for each in lists):
+            return Form(first, _lists.slot_for([item for each in lists for item in each]), was_none=was_none)
+    if all(isinstance(each, NUMERIC) for each in present):
+        return Form(slot=common_slot(present), was_none=was_none)
+    insides: list[Any] = [_nests.parts(each) for each in present]
+    for each, inside in zip(present, insides):
+        if inside is None or _family(each) is not _family(first) or inside.keys() != insides[0].keys():
+            other = next((x for x in bound if not _is_same(x, first)), None) if each is first else each
+            raise Conflict(f"it is {_describe(first)} on one path and {_describe(other)} on another")
+    absent = [UNBOUND] * (len(values) - len(present))
+    parts = {key: common_form([inside[key] for inside in insides] + absent) for key in insides[0]}
+    return Form(first, parts=parts, was_none=was_none)
+
+
+def _items(value: Any) -> list[Any]:
+    return [_lists.Items(value)] if is_array(value) else value
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and isinstance(a, CONSTANTS) and bool(a == b))
+
+
+def _family(value: Any) -> type:
+    return list if isinstance(value, list) else type(value)  # A tensor's shape is a kind of list.
+
+
+def _holds_tensors(value: Any) -> bool:
+    return any(isinstance(each, (Tensor, _lists.Items)) for each in _nests.leaves(value))
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, CONSTANTS):
+        return repr(value)
+    return f"a {type(value).__name__}" + (f" of {len(value)}" if isinstance(value, (list, tuple, dict)) else "")

@@ -1,0 +1,137 @@
+"""Puts a Python block into the graph as a branch or a loop. Whatever the block changes becomes a result of that."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from types import CellType
+from typing import Any
+
+from paddlejax.eager.graph_mode import building
+from paddlejax.eager.modes import modes
+from paddlejax.eager.tensor import Tensor
+from paddlejax.jit import _nests
+from paddlejax.jit._merging import Form, common_form
+from paddlejax.jit._session import session
+from paddlejax.jit._slots import Conflict, as_tensor
+from paddlejax.jit._snapshot import UNBOUND, Place, Snapshot
+from paddlejax.static import _control
+from paddlejax.static._block import Block, user_line
+
+Dead = Any  # None, or a function whose closure holds the variables that nothing reads afterwards.
+RESULT = "the result"  # The key under which a function's or an expression's value waits.
+_NOTE = "This was raised in a branch or loop that depends on a tensor. Those are traced whether or not they will run."
+_MOST_PASSES = 20
+
+
+def crossed_a_region(error: BaseException | None) -> bool:
+    return _NOTE in getattr(error, "__notes__", ())
+
+
+def snapshot_of(*blocks: Any) -> Snapshot:
+    snapshot = Snapshot(for_block=True)
+    snapshot.watch(blocks)
+    return snapshot
+
+
+@contextlib.contextmanager
+def _undoing(snapshot: Snapshot) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not crossed_a_region(error):
+            error.add_note(_NOTE)
+        raise
+    finally:
+        snapshot.restore()
+
+
+def _frozen(value: Any) -> Any:
+    return _nests.mapped(lambda leaf: leaf, value)
+
+
+def _live_changes(snapshot: Snapshot, dead: Dead) -> dict[Place, Any]:
+    cells = set(map(id, dead.__closure__ if dead else ()))
+    return {place: value for place, value in snapshot.changes().items() if id(place.holder) not in cells}
+
+
+def _form(place: Place, values: list[Any]) -> Form:
+    """A variable that cannot be merged is unbound, so that it is an error only if it is read."""
+    try:
+        form = common_form(values)
+        if place.key == RESULT and form.hides_none():
+            raise Conflict("it is None on one path and not on another")
+        return form
+    except Conflict as conflict:
+        reason = f"{place} cannot come out of the branch or loop at {user_line()}: {conflict.cause}"
+        if type(place.holder) is not CellType:
+            raise Conflict(reason) from None
+        session.dropped[place.key] = reason
+        return Form(UNBOUND)
+
+
+def _flatten(forms: dict[Place, Form], value_at: Callable[[Place], Any]) -> list[Tensor]:
+    return [tensor for place, form in forms.items() for tensor in form.flatten(value_at(place))]
+
+
+def _assign(forms: dict[Place, Form], tensors: Any) -> None:
+    rest = iter(tensors)
+    for place, form in forms.items():
+        place.set(form.fill(rest))
+
+
+def branch(
+    test: Tensor, if_body: Callable[[], Any], else_body: Callable[[], Any], dead: Dead, warn: bool = True
+) -> Any:
+    """Both bodies run, each from the same state. Gives what they give."""
+    snapshot, sides = snapshot_of(if_body, else_body), [Block(modes.builder), Block(modes.builder)]
+    result, changes, copies = Place({}, RESULT), [], []
+    for side, body in zip(sides, (if_body, else_body)):
+        with building(side), _undoing(snapshot):
+            changes.append({result: body()} | _live_changes(snapshot, dead))
+            copies.append(_frozen(changes[-1]))  # The lists in it are about to be restored.
+    forms = {}
+    for place in changes[0] | changes[1]:
+        first, second = (each.get(place, snapshot.before(place)) for each in changes)
+        values = [each.setdefault(place, snapshot.before(place)) for each in copies]
+        forms[place] = Form(first) if first is second else _form(place, values)
+        if warn and forms[place].hides_none():
+            warnings.warn(f"{user_line()}: {place} is None in one branch, and becomes zeros there", stacklevel=1)
+    returned = []
+    for side, values_by_place in zip(sides, copies):
+        with building(side):
+            returned.append(_flatten(forms, values_by_place.__getitem__))
+    _assign(forms, _control.join_branches(test, sides, returned))
+    return result.get()
+
+
+class _Unsettled(BaseException):
+    """The body changed something that the loop did not carry yet."""
+
+
+def loop(going: Any, step: Callable[[], Any], dead: Dead, may_peel: bool = True) -> None:
+    """`step` runs the body once and gives the next condition. It is traced again until the variables are known."""
+    snapshot, history, forms = snapshot_of(step), dict[Place, list[Any]](), dict[Place, Form]()
+
+    def body(_: Tensor, *carried: Tensor) -> list[Tensor]:
+        with _undoing(snapshot):
+            _assign(forms, carried)
+            going = as_tensor(step())
+            ends = {place: _frozen(place.get()) for place in forms | _live_changes(snapshot, dead)}
+        old = {place: form.outline() for place, form in forms.items()}
+        for place, value in ends.items():
+            history.setdefault(place, [_frozen(place.get())]).append(value)
+            forms[place] = _form(place, history[place])
+        if old != {place: form.outline() for place, form in forms.items()}:
+            raise _Unsettled
+        return [going, *_flatten(forms, ends.__getitem__)]
+
+    for _ in range(_MOST_PASSES):
+        if may_peel and any(form.hides_none() for form in forms.values()):
+            # The first pass sees None, as in `state = cell(x, state)`, so it cannot share a body with the others.
+            return loop(branch(as_tensor(going), step, lambda: False, dead, warn=False), step, dead, may_peel=False)
+        with contextlib.suppress(_Unsettled):
+            _, *results = _control.while_loop(lambda going, *_: going, body, [going, *_flatten(forms, Place.get)])
+            return _assign(forms, results)
+    raise Conflict(f"the variables of the loop at {user_line()} change their form on every pass")

@@ -1,0 +1,235 @@
+"""With `full_graph=True`, one graph gives the eager answers and gradients on every path."""
+
+import pytest
+from converted import assert_same, define, floats
+
+import paddlejax as paddle
+from paddlejax.static import InputSpec
+
+PROGRAMS = define("""
+def elif_chain(x):
+    if x.sum() > 5:
+        y, kind = x * 2, 0
+    elif x.sum() > 0:
+        note = "only here"
+        y, kind = x.tanh(), 1
+    else:
+        note = 3
+        y, kind = -x, 2.5
+    return y * kind
+
+def guard_clauses(x):
+    if x.sum() < 0:
+        return x * x, {"scale": 0}
+    if x.max() > 1:
+        if x.min() > 1:
+            return x / x.max(), {"scale": 2}
+        x = x + 1
+    return x, {"scale": 1}
+
+def bound_in_one_branch(x):
+    if x.sum() > 0:
+        extra = x * 3
+    return x + extra if x.sum() > 0 else x
+
+def logic(x, missing=None):
+    if missing is not None and missing.sum() > 0 or not x.sum() > 0 and x.shape[0] > 1:
+        return x - 1
+    return x * 2 if 0 < x.mean() <= 1 or x.shape[0] > 3 and x[3] > 0 else x * 5
+
+def doubling(x):
+    steps, total = 0, 0
+    while x.abs().sum() < 40:
+        x = x * 2
+        steps += 1
+        total += x.mean()
+    return x + total, steps
+
+def break_and_continue(x):
+    i = 0
+    while True:
+        i += 1
+        if i % 2 == 0:
+            continue
+        x = x * 1.5
+        if x.abs().sum() > 12:
+            break
+        x = x + 0.25
+    return x, i
+
+def return_from_nested_loops(x):
+    for i in range(x.shape[0]):
+        for j in range(i, x.shape[0]):
+            if x[i] + x[j] > 3:
+                return x[i] * x[j], i, j
+    return x.sum(), -1, -1
+
+def for_else(x):
+    for i in range(6):
+        x = x + 0.5
+        if x.min() > 2:
+            break
+    else:
+        x = -x
+    return x, i
+
+def python_loop_that_a_tensor_ends(x):
+    steps = {0: paddle.tanh, 1: paddle.exp, 2: paddle.square}
+    for i in range(3):
+        if x.sum() > 2:
+            break
+        x = steps[i](x)
+    for step in steps.values():
+        x = step(x)
+        if x.mean() < 0.8:
+            return x * 2
+    return x
+
+def ranges(x):
+    total = paddle.zeros([])
+    for i in range(len(x) - 1, -1, -2):
+        total = total * 2 + x[i]
+    for i in reversed(range(1, x.shape[0])):
+        total = total * 2 - x[i]
+    return total
+
+def rows(x):
+    total = 0.0
+    for i, (a, b, c) in enumerate(zip(x, x[1:], [1.0, 2.0]), 1):
+        total = total + i * a * b + c
+    return total + x.sum()
+
+def appending(x):
+    outs = [x]
+    alias = outs
+    while outs[-1].abs().sum() < 20:
+        outs.append(outs[-1] * 3)
+    alias.append(x)
+    return paddle.stack(outs), paddle.concat(alias), len(outs), sum(outs), outs
+
+def filtering(x):
+    kept = []
+    for value in x:
+        if value < 2.5:
+            kept.append(value * value)
+    total = x.sum()
+    for i, value in enumerate(kept):
+        total = total + value * i
+    return total, (kept[0] if kept else x[0])
+
+def editing_a_list(x):
+    items = [x[0] * 2]
+    for value in x:
+        items = items + [value]
+    last = items.pop()
+    items[0] = items[-1] + last
+    items.insert(1, last * 7)
+    return paddle.stack(items[::-1] + items[1:3])
+
+def growing(x):
+    while x.shape[0] < 6:
+        x = paddle.concat([x, x[-1:] * 2])
+    return x
+
+def starting_from_none(x):
+    state = None
+    for value in x:
+        state = value if state is None else state * value + 1
+    return state
+
+class Holder: pass
+def advance(holder, cache):
+    holder.h = holder.h * 2
+    cache["count"] += 1
+
+def attributes_and_items(x):
+    holder, cache = Holder(), {"count": 0, "pair": [x, x]}
+    holder.h = x
+    while holder.h.abs().sum() < 9:
+        advance(holder, cache)
+        if holder.h.sum() > 0:
+            cache["pair"][1] = holder.h + 1
+    return holder.h, cache
+
+def in_place(x):
+    y = x * 1
+    for i in range(x.shape[0]):
+        if y[i] < 0.7:
+            y[i] = y[i] * 10
+    return y
+
+def builtins(x):
+    n = int(x.abs().sum())
+    top = max(x[0], x[-1], 0.5) + min(len(x), 2) + [x[0], x[-1] * 2][n % 2]
+    return top * float(x.sum()) + x.mean().item(), n, bool(x.sum() > 0)
+
+def jumps_in_with_and_try(x):
+    try:
+        with paddle.enable_grad():
+            if x.sum() > 0:
+                return x * 2
+    finally:
+        y = 3
+    return x * y
+""")
+CASES = [name for name, value in PROGRAMS.items() if callable(value) and name not in ("Holder", "advance")]
+INPUTS = [(0.5, 0.25), (-1.0, -2.0, 0.5), (2.0, 3.0, 4.0, 30.0), (0.5, 2.5)]
+
+
+def with_gradient(function, values):
+    x = floats(*values)
+    x.stop_gradient = False
+    result = function(x)
+    (result[0] if isinstance(result, tuple) else result).sum().backward()
+    return result, x.grad
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_one_graph_serves_every_path(name):
+    static = paddle.jit.to_static(PROGRAMS[name], [InputSpec([None])], full_graph=True)
+    for values in INPUTS:
+        assert_same(with_gradient(static, values), with_gradient(PROGRAMS[name], values))
+    assert static.get_traced_count() == 1
+
+
+def whole(text):
+    return paddle.jit.to_static(define(text)["f"], full_graph=True)
+
+
+def test_a_long_loop_that_a_tensor_ends_is_not_unrolled():
+    static = whole("def f(x):\n for i in range(10**9):\n  x = x * 2\n  if x > 100: break\n return i")
+    assert static(floats(1)).item() == 6
+
+
+def test_print_and_assert_happen_at_every_run(capsys):
+    static = whole("def f(x):\n assert x > 0, 'negative'\n if x > 1: print('big', x.astype('int32'))\n return x")
+    for value in (1, 7, 8):
+        static(floats(value))
+    printed = capsys.readouterr().out
+    assert printed.count("big") == 2 and "[7]" in printed and "[8]" in printed
+    with pytest.raises(ValueError, match=r"<cell \d+>:2: an assertion failed: 'negative'"):
+        static(floats(-1))
+
+
+@pytest.mark.parametrize(
+    "body, error, message",
+    [
+        ("return x.tolist()", TypeError, "has no elements"),
+        ("try: y = x.tolist()\n except Exception: y = 0\n return y", TypeError, "has no elements"),
+        ("if x > 0: return x", TypeError, "the result .* is None on one path"),
+        ("if x > 0: y = 'a'\n else: y = 'b'\n return y", TypeError, "y cannot come out .* 'a' on one path and 'b'"),
+        ("return x if x > 0 else x.tile([2, 2])", TypeError, r"shape \[1\] on one path and \[2, 2\]"),
+        ("if x.tile([2]) > 0: return x\n return -x", ValueError, "one element"),
+        ("y = []\n while x < 9: x = x + 1; y.append(x)\n return [v * 2 for v in y]", TypeError, "length depends"),
+    ],
+)
+def test_what_a_graph_cannot_hold_is_an_error_at_the_line(body, error, message):
+    with pytest.raises(error, match=message) as caught:
+        whole(f"def f(x):\n {body}")(floats(1))
+    assert 'File "<cell' in str(caught.value)
+
+
+def test_none_in_one_branch_becomes_zeros_with_a_warning():
+    static = whole("def f(x):\n y = None\n if x > 0: y = x\n return y")
+    with pytest.warns(UserWarning, match="y is None in one branch"):
+        assert static(floats(-2)).tolist() == [0]
