@@ -17,6 +17,7 @@ from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.core.files import replacing
 from paddlejax.core.graph import Value
 from paddlejax.eager import dtypes
+from paddlejax.eager.graph_mode import building, in_static_mode
 from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.io.formats import pickles, tensor_stream
 from paddlejax.io.formats.opening import TENSOR_RECORD, opened
@@ -36,7 +37,8 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
         raise InvalidArgument(f"protocol must be 2, 3 or 4, got {protocol!r}")
     if binary and not isinstance(obj, Tensor):
         raise NotImplementedError(f"use_binary_format saves one Tensor, not a {type(obj).__name__}")
-    saved = obj._value().numpy() if binary else _without_tensors(obj)
+    with building(None):
+        saved = obj._value().numpy() if binary else _without_tensors(obj)
     with _output(path) as file:
         tensor_stream.write_tensor(file, saved) if binary else pickles.write_pickle(file, saved, protocol)
 
@@ -44,10 +46,11 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
 def load(path: Place, **configs: Any) -> Any:
     """Read what `paddle.save` wrote, in any release. Nothing in the file is ever run.
 
-    `return_numpy=True` gives arrays in place of Tensors, and `keep_name_table=True` keeps a state dict's table of
-    parameter names.
+    `return_numpy=True` gives arrays in place of Tensors, as static mode always does, and `keep_name_table=True`
+    keeps a state dict's table of parameter names.
     """
-    as_arrays, keep_names = configs.pop("return_numpy", False), configs.pop("keep_name_table", False)
+    as_arrays = configs.pop("return_numpy", False) or in_static_mode()
+    keep_names = configs.pop("keep_name_table", False)
     _refuse_others("load", configs)
     if not isinstance(path, (str, os.PathLike, io.BytesIO)):
         raise InvalidArgument(f"load takes a path or a BytesIO, got {type(path).__name__}")
@@ -98,6 +101,8 @@ def _without_tensors(obj: Any) -> Any:
         if isinstance(item, Tensor):
             found.append(item)
             return item.name, _array_of(item)
+        if hasattr(item, "recursive_sequence_lengths"):  # A scope's tensor.
+            return np.asarray(item)
         if hasattr(item, "named_sublayers"):
             raise InvalidArgument("a Layer cannot be saved; save its state_dict()")
         if isinstance(item, dtypes.dtype):

@@ -3,7 +3,21 @@
 from paddlejax import tensor as _tensor
 from paddlejax.nn._param_attr import create_parameter
 from paddlejax.static import _arrays, attributes, nn
+from paddlejax.static._callbacks import Print, py_func
+from paddlejax.static._checkpoints import load, load_program_state, save, set_program_state
 from paddlejax.static._executor import BuildStrategy, CompiledProgram, ExecutionStrategy, Executor
+from paddlejax.static._inference_model import (
+    deserialize_persistables,
+    deserialize_program,
+    load_from_file,
+    load_inference_model,
+    normalize_program,
+    save_inference_model,
+    save_to_file,
+    serialize_persistables,
+    serialize_program,
+)
+from paddlejax.static._printing import print_var
 from paddlejax.static._program import (
     Program,
     append_backward,

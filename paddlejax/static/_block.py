@@ -255,11 +255,13 @@ def is_array(x: Any) -> bool:
     return isinstance(x, Tensor) and type(x._cell) is ArraySymbol
 
 
-def needed(nodes: Sequence[Node], outputs: Sequence[Value | None]) -> tuple[list[Node], set[Value]]:
+def needed(
+    nodes: Sequence[Node], outputs: Sequence[Value | None], with_effects: bool = True
+) -> tuple[list[Node], set[Value]]:
     """The nodes that lead to `outputs` or have an effect, and the values that they need from elsewhere."""
     wanted, kept = set(values_in(outputs)), []
     for node in reversed(nodes):
-        inside = [node, *(each for region in node.regions for each in region.walk())]
+        inside = [node, *(each for region in node.regions for each in region.walk())] if with_effects else []
         if not wanted.isdisjoint(node.results) or any(each.args.get("has_effect") for each in inside):
             wanted.difference_update(node.results)
             wanted.update(node.inputs)

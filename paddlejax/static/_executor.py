@@ -106,7 +106,7 @@ def _run(program: Program, feed: Mapping[str, Any], fetches: list[Any], scope: S
     # A name is kept in the key, since looking it up takes as long as the program is.
     key = len(block.nodes), prune, *[getattr(each, "_cell", each) for each in fetches], *map(id, block.finals())
     plan = program._plans.get(key) or program._plans.put(key, _Plan(block, list(map(block.resolve, fetches)), prune))
-    if program._loaded and (results := program._loaded(plan.fetched, feed, scope)) is not None:
+    if program._loaded and (results := program._loaded(block, plan.fetched, feed, scope)) is not None:
         return results
     return plan.run(feed, scope)
 

@@ -19,6 +19,7 @@ from paddlejax.eager.modes import modes
 from paddlejax.eager.parameter import Parameter
 from paddlejax.eager.symbols import StateSymbol
 from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax.ops import OPS
 from paddlejax.static import _listing
 from paddlejax.static._block import Block
 from paddlejax.static._scope import DenseTensor, Scope, global_scope
@@ -235,9 +236,10 @@ def _for_test(node: Node) -> Node:
     if node.regions:
         return replace(node, regions=tuple(replace(r, nodes=tuple(map(_for_test, r.nodes))) for r in node.regions))
     if node.op == "_dropout":
-        scale = 1.0 if node.args["mode"] == "upscale_in_train" else 1 - node.args["p"]
-        args = {"x": node.args["x"], "scale": scale, "bias": 0.0, "bias_after_scale": True}
-        return replace(node, op="scale", args=args)
+        mode = node.args["mode"].replace("downscale", "downgrade")
+        args = {name: each.default for name, each in OPS["dropout"].parameters.items()}
+        args |= {"x": node.args["x"], "p": node.args["p"], "is_test": True, "mode": mode}
+        return replace(node, op="dropout", args=args, outputs=(*node.outputs, None))
     return replace(node, args=node.args | {"is_test": True}) if "is_test" in node.args else node
 
 

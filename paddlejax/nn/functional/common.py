@@ -9,7 +9,9 @@ import numpy as np
 from paddlejax import tensor as T
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
+from paddlejax.eager.graph_mode import is_symbolic
 from paddlejax.eager.random import next_key
+from paddlejax.eager.symbols import Dim, as_index
 from paddlejax.eager.tensor import Tensor
 from paddlejax.eager.views import assign_in_place
 from paddlejax.nn.functional._arguments import FORMATS, check_format, integers, per_axis
@@ -58,6 +60,8 @@ def dropout(
     if mode not in ("upscale_in_train", "downscale_in_infer"):
         raise InvalidArgument(f"mode must be upscale_in_train or downscale_in_infer, got {mode!r}")
     upscale = mode == "upscale_in_train"
+    if is_symbolic(x) and axis is None and not training:  # A saved program keeps it, for fine-tuning.
+        return call("dropout", x, p=float(p), is_test=True, mode=mode if upscale else "downgrade_in_infer")[0]
     if p == 0 or (upscale and not training):
         return x
     if not training:
@@ -66,7 +70,7 @@ def dropout(
         axes = range(x.ndim) if axis is None else integers(axis)
         if not all(0 <= each < x.ndim for each in axes):
             raise InvalidArgument(f"axis must be between 0 and {x.ndim - 1}, got {axis}")
-        shape = [size if each in axes else 1 for each, size in enumerate(x._shape)]
+        shape = None if axis is None else [size if each in axes else 1 for each, size in enumerate(x._shape)]
         y = call("_dropout", x, *next_key(), p=float(p), mode=mode, mask_shape=shape)
     return assign_in_place(x, y) if inplace else y
 
@@ -211,10 +215,15 @@ def interpolate(
         return _adaptive_average(x, rank, size, data_format)
     if mode not in ("nearest", "linear", "bilinear", "trilinear", "bicubic"):
         raise InvalidArgument(f"mode must be nearest, linear, bilinear, trilinear, bicubic or area; got {mode!r}")
-    depth, height, width = [0, 0, 0, *([] if size is None else per_axis(size, rank, "size"))][-3:]
+    sizes, size_tensor = [] if size is None else per_axis(size, rank, "size"), None
+    if any(type(each) is Dim for each in sizes):
+        sizes, size_tensor = [], [as_index(each).astype("int32").reshape([1]) for each in sizes]
+    depth, height, width = [0, 0, 0, *sizes][-3:]
     return call(
         f"{mode}_interp",
         x,
+        None,
+        size_tensor,
         data_format=data_format,
         out_d=depth,
         out_h=height,

@@ -53,10 +53,10 @@ def batch_norm(
         running_var,
         weight,
         bias,
+        is_test=bool(frozen),
         momentum=momentum,
         epsilon=epsilon,
         data_format=_layout(data_format),
-        use_global_stats=frozen,
     )
     if not frozen:
         running_mean._store(cast(mean, running_mean._dtype)._cell)

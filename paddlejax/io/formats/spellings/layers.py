@@ -93,6 +93,18 @@ def _soft_cross_entropy(f: Formula, input: Any, label: Any, weight: Any, reducti
     return f.cast(_reduced(f, losses, weights, reduction), input.type.dtype)
 
 
+@formula("sigmoid_cross_entropy_with_logits", "pdmodel")
+def _sigmoid_cross_entropy(f: Formula, x: Any, label: Any, pos_weight: Any, **args: Any) -> Any:
+    """Paddle 2 and 3 give the legacy op's `pos_weight` different meanings."""
+    losses = f.sigmoid_cross_entropy_with_logits(x, label, **args)
+    if not pos_weight:
+        return losses
+    if args["normalize"]:
+        raise NotImplementedError("a ProgramDesc cannot hold both pos_weight and normalize")
+    more = f.multiply(f.subtract(1, pos_weight), f.logsigmoid(x))
+    return f.add(losses, f.where(f.equal(label, args["ignore_index"]), 0, more))
+
+
 @formula("kldiv_loss", "pdmodel")
 def _kldiv_loss(f: Formula, x: Any, label: Any, reduction: str, log_target: bool) -> Any:
     return f.kldiv_loss(x, f.exp(label) if log_target else label, reduction=reduction)

@@ -1,0 +1,76 @@
+"""A Program's state in `.pdparams` and `.pdopt` files, to resume training from."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound
+from paddlejax.core.files import replacing
+from paddlejax.eager.parameter import Parameter
+from paddlejax.eager.tensor import Tensor
+from paddlejax.io import _checkpoints
+from paddlejax.io.formats import pickles
+from paddlejax.static._program import Program
+
+_SUFFIXES = {"param": ".pdparams", "opt": ".pdopt"}
+
+
+def _prefix(path: Any) -> str:
+    prefix = os.fspath(path)
+    if not os.path.basename(prefix):
+        raise InvalidArgument(f"the path must be a prefix such as 'folder/model', got {prefix!r}")
+    return os.path.splitext(prefix)[0] if prefix.endswith((*_SUFFIXES.values(), ".pdmodel", ".json")) else prefix
+
+
+def save(program: Program, model_path: str | os.PathLike[str], protocol: int = 4, **configs: Any) -> None:
+    """Write the parameters to `model_path.pdparams` and the optimizer's state to `.pdopt`. The ops are not saved."""
+    protocol = configs.pop("pickle_protocol", protocol)
+    if configs or protocol not in (2, 3, 4):
+        raise InvalidArgument(f"save takes only a protocol of 2, 3 or 4, got {configs or protocol!r}")
+    prefix, program = Path(_prefix(model_path)), getattr(program, "_program", program)
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as files:
+        for mode, suffix in _SUFFIXES.items():
+            file = files.enter_context(replacing(Path(f"{prefix}{suffix}")))
+            pickles.write_pickle(file, {k: np.asarray(v) for k, v in program.state_dict(mode).items()}, protocol)
+            file.flush()  # A full disk must show before either file takes its place.
+
+
+def load_program_state(
+    model_path: str | os.PathLike[str], var_list: Sequence[Tensor] | None = None
+) -> dict[str, np.ndarray]:
+    """What `save` wrote, by name: everything, or what belongs to `var_list`."""
+    paths = [Path(_prefix(model_path) + suffix) for suffix in _SUFFIXES.values()]
+    if not paths[0].is_file():
+        raise NotFound(f"{paths[0]}: the file does not exist")
+    state: dict[str, Any] = {}
+    for path in filter(Path.is_file, paths):
+        if not isinstance(part := _checkpoints.load(path, return_numpy=True, keep_name_table=True), dict):
+            raise InvalidArgument(f"{path}: it holds a {type(part).__name__}, and not a dict of arrays")
+        names = part.pop(pickles.NAME_TABLE, {})  # Dynamic mode's files are keyed by attribute.
+        state |= {names.get(key, key): value for key, value in part.items()}
+    return state if var_list is None else {each.name: state[each.name] for each in var_list if each.name in state}
+
+
+def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
+    """Give the persistable variables that `state_dict` names those values, in the global scope."""
+    getattr(program, "_program", program).set_state_dict(state_dict)
+
+
+def load(
+    program: Program, model_path: str | os.PathLike[str], executor: Any = None, var_list: Sequence[Tensor] | None = None
+) -> None:
+    """Restore what `save` wrote. Every parameter of `program`, or of `var_list`, must be there."""
+    if not isinstance(program := getattr(program, "_program", program), Program):
+        raise InvalidType(f"expected a Program, got {type(program).__name__}")
+    state = load_program_state(model_path, var_list)
+    wanted = program._block.persistables().values() if var_list is None else var_list
+    if missing := [each.name for each in wanted if isinstance(each, Parameter) and each.name not in state]:
+        raise AssertionError(f"{_prefix(model_path)}.pdparams has no {', '.join(missing)}")
+    program.set_state_dict(state)

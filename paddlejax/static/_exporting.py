@@ -1,0 +1,49 @@
+"""A graph that was built from Python, as a program to save."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.core.graph import Graph, Value
+from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
+from paddlejax.static._block import needed
+
+Stored = tuple[str, np.ndarray, ParameterInfo]
+
+
+def chosen_format(format: str | None) -> str:
+    """PIR unless asked otherwise, by `format` or by the flag that makes Paddle 3 write the older files."""
+    if format is None:
+        return "pdmodel" if os.environ.get("FLAGS_enable_pir_api", "1").lower() in ("0", "false") else "json"  # noqa: SIM112
+    if format not in ("json", "pdmodel"):
+        raise InvalidArgument(f"format must be 'json' or 'pdmodel', got {format!r}")
+    return format
+
+
+def exported(graph: Graph, stored: Mapping[Value, Stored], drawn: Iterable[Value], format: str) -> SavedProgram:
+    """The part of `graph` between its inputs, which may lie inside it, and its outputs.
+
+    `drawn` are the random keys. A file has no use for them, since Paddle's ops draw from a generator of their own.
+    """
+    feeds = set(graph.inputs)
+    nodes = [node for node in graph.nodes if feeds.isdisjoint(node.results)]
+    nodes, read = needed(nodes, graph.outputs, with_effects=False)
+    constants = {value: np.zeros((), value.type.dtype) for value in drawn if value.type} | dict(graph.constants)
+    constants |= {value: array for value, (_, array, _) in stored.items()}
+    if missing := sorted(value.name for value in read.difference(feeds, constants)):
+        raise InvalidArgument(f"the outputs need {missing}, which are not among the inputs to save")
+    kept = {value: each for value, each in stored.items() if value in read}
+    parameters: dict[str, Value] = {}
+    info = {}
+    for value, (name, _, details) in kept.items():
+        while name in parameters:  # Users may give two tensors one name.
+            name += "_"
+        parameters[name], info[name] = value, details
+    label = "fetch_name_{}" if format == "json" else "save_infer_model/scale_{}.tmp_0"
+    names = list(map(label.format, range(len(graph.outputs))))
+    constants = {value: array for value, array in constants.items() if value in read}
+    return SavedProgram(Graph(graph.inputs, tuple(nodes), graph.outputs, constants), names, parameters, info=info)

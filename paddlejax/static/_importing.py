@@ -1,0 +1,84 @@
+"""A saved program as part of the graph that is being built, or run on the Predictor's path while it is unchanged."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from paddlejax.core.errors import Unimplemented
+from paddlejax.core.graph import Node, TensorType, Value, substitute
+from paddlejax.eager.modes import modes
+from paddlejax.eager.parameter import Parameter
+from paddlejax.eager.recording import Cell
+from paddlejax.eager.symbols import Symbol
+from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax.engine import passes
+from paddlejax.io.formats.result_types import derived_types
+from paddlejax.io.formats.saved import SavedProgram
+from paddlejax.static._loaded import LoadedProgram
+
+_STATISTICS = ("mean", "variance")
+
+
+class Imported:
+    """A file's program, with a tensor for each of its parameters."""
+
+    def __init__(self, saved: SavedProgram, title: str) -> None:
+        self.saved, self.title, self.tuned = saved, title, LoadedProgram(saved, title)
+        self.cells = {name: Cell.of(saved.graph.constants[value]) for name, value in sorted(saved.parameters.items())}
+
+    def __deepcopy__(self, memo: Any) -> Imported:
+        return self  # It never changes.
+
+    def new_tensor(self, name: str) -> Tensor:
+        cell, info = self.cells[name], self.saved.info_of(name, self.cells[name].type[1])
+        tensor = Parameter._holding(cell, name, info.trainable) if info.is_parameter else wrap(cell)
+        tensor.name, tensor.persistable = name, True
+        return tensor
+
+    def is_unchanged(self, tensors: Mapping[str, Tensor]) -> bool:
+        return all(tensors[name]._value() is cell for name, cell in self.cells.items())
+
+    def inline(self, feeds: Sequence[Tensor], state: Mapping[str, Tensor], training: bool = False) -> list[Tensor]:
+        """Append the ops to the current block. With `training`, dropout draws and batch norm follows the batch."""
+        block, graph = modes.builder, passes.prune(self.saved.graph)
+        tensors = dict(zip(self.saved.feeds, feeds)) | {v: state[name] for name, v in self.saved.parameters.items()}
+        symbols = {value: block.operand(tensor) for value, tensor in tensors.items()}
+        table = {value: symbol.value for value, symbol in symbols.items()}
+        for lod in graph.inputs[len(feeds) :]:
+            table[lod] = Value(lod.name)
+            block.append("create_array", {"dtype": None}, [table[lod]])  # No levels.
+        for node in graph.nodes:
+            outputs = tuple(substitute(each, {v: Value(v.name, v.type) for v in node.results}) for each in node.outputs)
+            own = replace(node.reading(table), outputs=outputs)
+            table.update(zip(node.results, own.results))
+            if not node.regions and not all(value.type for value in own.results):
+                for value, kind in zip(own.results, derived_types(own)):
+                    value.type = value.type or kind
+            block.nodes.append(_for_training(own, node, tensors) if training else own)
+        needs_gradient = any(each.carries_gradient for each in symbols.values())
+        results = []
+        for name, value in zip(self.saved.output_names, graph.outputs):
+            if value is None:
+                raise Unimplemented(f"{self.title} never writes its output {name!r}")
+            results.append(block.tensor(Symbol(table[value], block), needs_gradient))
+            results[-1].name = name
+        return results
+
+
+def _for_training(node: Node, saved: Node, tensors: Mapping[Value, Tensor]) -> Node:
+    block = modes.builder
+    if node.op == "dropout":
+        high, low = (block.operand(each).value for each in block.draw())
+        mode = "upscale_in_train" if node.args["mode"] == "upscale_in_train" else "downscale_in_infer"
+        args: dict[str, Any] = {"x": node.args["x"], "key0": high, "key1": low, "p": node.args["p"], "mode": mode}
+        return replace(node, op="_dropout", args=args | {"mask_shape": None}, outputs=node.outputs[:1])
+    if node.op != "batch_norm" or not all(saved.args[name] in tensors for name in _STATISTICS):
+        return node
+    updated = []
+    for tensor in (tensors[saved.args[name]] for name in _STATISTICS):
+        updated.append(block.fresh("batch_norm", TensorType(tensor._dtype, tensor._shape)))
+        tensor._store(updated[-1])
+    outputs = (node.outputs[0], *[each.value for each in updated], *node.outputs[3:])
+    return replace(node, args=node.args | {"is_test": False, "use_global_stats": False}, outputs=outputs)
