@@ -224,6 +224,12 @@ def legacy_meanings(op, x):
     )
 
 
+def unique_in_order_of_occurrence(op, x):
+    numbers = op.constant(np.int64([3, 1, 3, 2, 1, 3]), "numbers")
+    outputs = op.scope.emit("unique", {"x": numbers, "dtype": np.dtype("int32")}, "unique")
+    return [*outputs, op("round", x=op("scale", x=x, scale=2.0))]
+
+
 def quantised(op, x):
     scale, zero = op.constant(np.float32([2]), "scale"), op.constant(np.float32([0]), "zero")
     levels = op("quantize_linear", x=x, scale=scale, zero_point=zero, quant_axis=-1)
@@ -247,6 +253,7 @@ SAMPLES = {
         constants,
         backward_slices,
         legacy_meanings,
+        unique_in_order_of_occurrence,
         quantised,
     )
 }

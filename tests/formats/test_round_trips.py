@@ -99,12 +99,23 @@ def sequences():
     return loading.load(legacy.fetch("y"))
 
 
-def test_a_program_with_lod_is_saved_as_a_program_desc_only():
-    run = reloaded(sequences(), "pdmodel")
-    assert_array_equal(run(LoDArray(X, [[0, 2]])), [[1, 1, 1]])
-    assert run._saved.lod_levels == {"x": 1}
-    with pytest.raises(Unimplemented, match=r"op sequence_pool reads a LoD, so it can be saved as a \.pdmodel"):
-        saving.serialize(sequences(), "json")
+@pytest.mark.parametrize("first, second", [("pdmodel", "json"), ("json", "pdmodel")])
+def test_a_program_with_lod_is_saved(first, second):
+    once = reloaded(sequences(), first)
+    for run in (once, reloaded(once._saved, second)):
+        assert_array_equal(run(LoDArray(X, [[0, 2]])), [[1, 1, 1]])
+    assert reloaded(once._saved, "pdmodel")._saved.lod_levels == {"x": 1}
+
+
+def test_a_batch_of_sequences_is_counted_only_in_a_program_desc():
+    legacy = Legacy()
+    legacy.feed("x", (-1, 3))
+    legacy.block.vars[0].type.dense_tensor.lod_level = 1
+    legacy.op("fill_constant_batch_size_like", Input="x", Out="y", shape=[-1, 2], value=7.0)
+    saved = loading.load(legacy.fetch("y"))
+    assert_array_equal(reloaded(saved, "pdmodel")(LoDArray(X, [[0, 2]])), [[7, 7]])
+    with pytest.raises(Unimplemented, match=r"reads a LoD here, so it can be saved as a \.pdmodel"):
+        saving.serialize(saved, "json")
 
 
 @both_formats
@@ -180,6 +191,12 @@ def test_a_program_desc_loop_lists_the_outer_variables_that_it_touches():
     assert len(slots["Out"]) == 6
     assert slots["Condition"] < slots["Out"]
     assert slots["Out"] | {"x", "w"} < slots["X"] < {each.name for each in top.vars}
+
+
+def test_an_output_with_paddle_2s_name_comes_from_exactly_one_scale_by_1():
+    saved = replace(program(lambda op, x: [op("scale", x=x, scale=2.0)]), output_names=["save_infer_model/scale_0"])
+    (block,) = schema.ProgramDesc.FromString(saving.serialize(reloaded(saved, "pdmodel")._saved).program).blocks
+    assert [each.f for op in block.ops for each in op.attrs if each.name == "scale"] == [2, 1]
 
 
 def test_a_pir_branch_yields_the_array_that_it_writes():

@@ -66,6 +66,7 @@ class Emitter:
             if node.op not in OPS and not node.regions:
                 raise Unimplemented(f"op {node.op} cannot be saved: no file format has it")
             given = node.reading(table)
+            outputs: tuple[Any, ...]
             if node.regions:
                 outputs = (self._if if node.op == "if" else self._while)(given, table)
             else:

@@ -13,6 +13,7 @@ from paddlejax.core.errors import InvalidArgument, Unimplemented
 from paddlejax.core.graph import Graph, Node, TensorType, Value, values_in
 from paddlejax.io.formats import blocks
 from paddlejax.io.formats.emitter import Emitter
+from paddlejax.io.formats.pir import SEQUENCE_OPS
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
 from paddlejax.io.formats.spellings import SPELLINGS
 from paddlejax.ops.registry import OPS, REQUIRED
@@ -132,10 +133,12 @@ def _lod_levels(saved: SavedProgram) -> list[int]:
 
 
 def _refuse_lod(block: Graph, is_fed: bool) -> None:
+    """In PIR, we follow a LoD only to the sequence ops, and not through control flow."""
+    has_control_flow = any(node.regions for node in block.nodes)
     for node in block.walk():
-        for _, kind, default in OPS[node.op].operands if node.op in OPS else ():
-            if kind == "Lod" and (is_fed or (default is REQUIRED and not node.op.startswith("_"))):
-                raise Unimplemented(f"op {node.op} reads a LoD, so it can be saved as a .pdmodel but not as PIR")
+        reads_lod = node.op in ("_row_per_sequence", "multiclass_nms3") and is_fed
+        if reads_lod or (node.op in SEQUENCE_OPS and has_control_flow):
+            raise Unimplemented(f"op {node.op} reads a LoD here, so it can be saved as a .pdmodel but not as PIR")
 
 
 def _check_values(block: Graph, defined: set[Value], tensors: Collection[Value]) -> None:

@@ -18,6 +18,7 @@ from paddlejax.ops.registry import LIST_OPERANDS, MUTABLE_ATTRIBUTES, OPS, Op
 
 VERSIONS = range(1, 5)  # They differ in the widths of attributes, which Python's numbers hide.
 STRUCTURAL_OPS = ("p", "1.data", "1.fetch", "0.combine", "0.split", "0.slice", "1.if", "1.while", "2.yield")
+SEQUENCE_OPS = ("sequence_pool", "lstm", "gru", "crf_decoding")  # With one of these, a program has LoD.
 _HINTS = frozenset(
     [
         "struct_name",
@@ -49,7 +50,7 @@ def read_pir(data: bytes) -> SavedProgram:
         raise InvalidArgument("it is JSON, but not a Paddle program: it has no PIR base_code")
     if header.get("version") not in VERSIONS:
         raise Unimplemented(f"it is PIR version {header.get('version')!r}; versions 1 to {VERSIONS[-1]} can be read")
-    reader, scope = _Reader(len(data)), Scope()
+    reader, scope = _Reader(len(data), any(f'"1.{name}"'.encode() in data for name in SEQUENCE_OPS)), Scope()
     try:
         reader.block(document["program"]["regions"][0], scope)
     except PaddleError:
@@ -58,11 +59,11 @@ def read_pir(data: bytes) -> SavedProgram:
         raise InvalidArgument(f"its structure is damaged: {error!r}") from None
     if not reader.fetches:
         raise InvalidArgument("the program has no fetch op, so it has no outputs; it was not saved for inference")
-    _, names, outputs = zip(*by_column(reader.fetches, "fetch"))
-    graph = Graph(tuple(reader.feeds), tuple(scope.nodes), outputs)
+    _, names, outputs, lods = zip(*by_column(reader.fetches, "fetch"))
+    graph = Graph((*reader.feeds, *reader.fed_lods), tuple(scope.nodes), outputs + lods if reader.has_lod else outputs)
     version, unsupported = str(header["version"]), list(reader.unsupported)
     return SavedProgram(
-        graph, list(names), reader.parameters, False, "PIR", version, reader.counts, unsupported, reader.info
+        graph, list(names), reader.parameters, reader.has_lod, "PIR", version, reader.counts, unsupported, reader.info
     )
 
 
@@ -96,10 +97,12 @@ def _tensor_type(entry: dict[str, Any]) -> TensorType | None:
 
 
 class _Reader:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, has_lod: bool) -> None:
+        self.has_lod = has_lod
         self.reads_left = size  # Many ops could name one long list, and make the graph quadratic in the file.
         self.feeds: list[Value] = []
-        self.fetches: list[tuple[int, str, Value]] = []
+        self.fed_lods: list[Value] = []
+        self.fetches: list[tuple[int, str, Value, Value | None]] = []
         self.parameters: dict[str, Value] = {}
         self.info: dict[str, ParameterInfo] = {}
         self.counts: Counter[str] = Counter()
@@ -196,14 +199,30 @@ class _Reader:
                 raise InvalidArgument(f"operand {parameter.name} is of the wrong kind")
             args[parameter.name] = operand or None
         length = sum(len(result["TT"]["D"]) for result in op["O"] if result["TT"]["#"] == "0.t_vec")
+        lod = self._lod(op, scope)
+        args |= {each.name: lod for each in declared.operands if each.kind == "Lod"}
         outputs = scope.emit(declared.name, args, origin, length)
         for result, value in zip(op["O"], outputs):
             if value is not None:
                 self._define(scope, result["%"], result["TT"], value)
+                self._set_lod(scope, result["%"], outputs[-1] if declared.outputs[-1] == "Lod" else lod)
         if op["#"].endswith("_") and declared.name != "batch_norm":  # That one updates only its statistics.
             target = self._variable(op["I"][1 if declared.name == "assign_out" else 0])
             self.variables[op["O"][0]["%"]] = target
             scope.write(target, outputs[0])
+
+    def _lod(self, op: Any, scope: Scope) -> Value | None:
+        """The LoD of the op's first operand, which its results share."""
+        if not self.has_lod or not op["I"] or not op["I"][0]["%"]:
+            return None
+        key = self._variable(op["I"][0])
+        return scope.read(("lod", key[0] if isinstance(key, list) else key))
+
+    def _set_lod(self, scope: Scope, number: int, lod: Value | None) -> None:
+        if self.has_lod:
+            for key in keys if isinstance(keys := self.variables[number], list) else [keys]:
+                scope.write(("lod", key), lod)
+                self.depth_of["lod", key] = scope.depth
 
     def _parameter(self, name: str, result: Any, scope: Scope, persistable: bool = True) -> None:
         if scope.parent or not isinstance(name, str):
@@ -224,12 +243,15 @@ class _Reader:
         if value.type is None or scope.parent:
             raise InvalidArgument(f"input {name!r} is not a dense tensor of the top block")
         self.feeds.append(value)
+        if self.has_lod:
+            self.fed_lods.append(Value())
+            self._set_lod(scope, result["%"], self.fed_lods[-1])
 
     def _fetch(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
         (value,) = self._operands(op, scope)
         if scope.parent or not isinstance(value, Value):
             raise InvalidArgument("an output must be one value of the top block")
-        self.fetches.append((int(attributes["col"]), str(attributes["name"]), value))
+        self.fetches.append((int(attributes["col"]), str(attributes["name"]), value, self._lod(op, scope)))
 
     def _combine(self, op: Any, attributes: Any, scope: Scope, origin: str) -> None:
         self.variables[op["O"][0]["%"]] = members = [self._variable(operand) for operand in op["I"]]

@@ -35,6 +35,12 @@ def _full(op: Emitter, shape: Any, value: Any, dtype: Any) -> Any:
     )
 
 
+@spelling("scale", "pdmodel")
+def _scale(op: Emitter, x: Any, scale: Any, bias: float, **args: Any) -> Any:
+    """The writer adds the `scale` by 1 that Paddle 2 puts before an output, so it must not pile up."""
+    return x if (scale, bias) == (1, 0) else op("scale", x=x, scale=scale, bias=bias, **args)
+
+
 @spelling("pow")
 def _pow(op: Emitter, x: Any, y: Any) -> Any:
     if not isinstance(y, Value):
@@ -82,7 +88,8 @@ def _rnn(op: Emitter, **args: Any) -> Any:
 
 @spelling("rnn", "pdmodel")
 def _legacy_rnn(op: Emitter, **args: Any) -> Any:
-    return op("rnn", **args | {"dropout_state_in": None, "is_test": args["is_test"] or not args["dropout_prob"]})
+    args.update(dropout_state_in=None, is_test=args["is_test"] or not args["dropout_prob"])
+    return op("rnn", **args)
 
 
 @spelling("viterbi_decode")
@@ -179,12 +186,8 @@ def _linear(op: Emitter, input: Any, weight: Any, bias: Any, transpose_weight: b
 
 @spelling("slice", "pdmodel")
 def _slice(op: Emitter, starts: Any, ends: Any, **args: Any) -> Any:
-    return op(
-        "slice",
-        **args | {"infer_flags": (-1 if values_in([starts, ends]) else 1,) * len(args["axes"])},
-        starts=_narrow(starts),
-        ends=_narrow(ends),
-    )
+    args["infer_flags"] = (-1 if values_in([starts, ends]) else 1,) * len(args["axes"])
+    return op("slice", starts=_narrow(starts), ends=_narrow(ends), **args)
 
 
 def _narrow(bounds: Any) -> Any:
