@@ -1,13 +1,21 @@
-"""Host buffers that JAX's CPU device can share instead of copying."""
+"""Host memory: buffers that JAX's CPU device can share instead of copying, and giving back what is free."""
 
 from __future__ import annotations
 
+import ctypes
 import math
+import sys
 from collections.abc import Sequence
 
 import numpy as np
 
 _ALIGNMENT = 64
+
+
+def release_free_memory() -> None:
+    """Compiling leaves hundreds of free megabytes between small live blocks, which glibc keeps unless it is told."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def aligned_empty(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:

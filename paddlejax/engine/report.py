@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from paddlejax.core.memory import release_free_memory
 from paddlejax.engine import disk_cache
 from paddlejax.engine.lowering import Compiled
 
@@ -44,6 +45,8 @@ def build(key: str, device: Any, compile: Callable[[], Compiled], what: str, why
     start = time.perf_counter()
     if not (executable := (stored := disk_cache.load(key, device))):
         disk_cache.store(key, executable := compile())
+        if time.perf_counter() - start > 1:
+            release_free_memory()
     _history.append(Compilation(what, why, time.perf_counter() - start, stored is not None))
     logging.getLogger("paddlejax").info("%s", _history[-1])
     return executable

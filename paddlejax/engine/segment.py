@@ -128,9 +128,9 @@ class Segment:
         coarse, fine = (tuple(round_up(size, steps) for size in sizes) for steps in (2, 4))
         if not template.fits(sizes, coarse):
             return None
-        # The first few buckets are compiled on sight. Each later executable must save more than the one before it,
-        # so that a service settles down.
-        price = _COMPILE_COST * (1 + max(self._bucket_count - _FREE_BUCKETS, 0) + self._exact_count // 2)
+        # The first few buckets are compiled on sight. Each later executable must save twice as much as the one
+        # before it, so that a service settles down.
+        price = _COMPILE_COST * 2 ** (max(self._bucket_count - _FREE_BUCKETS, 0) + self._exact_count // 2)
         if self._bucket_count < _FREE_BUCKETS:
             self._compile_bucket(family, coarse, types, wait)
         ready = [each for each in family.executables.items() if template.fits(sizes, each[0])]

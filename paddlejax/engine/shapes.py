@@ -98,7 +98,7 @@ class _Search:
         found = [*itertools.islice(filter(None, (self._attempt(trial, size) for size in stand_ins)), 2)]
         if len(found) < 2:
             return []
-        if jax.tree.structure(found[0]) != jax.tree.structure(found[1]):
+        if len(jax.tree.leaves(found[0])) != len(jax.tree.leaves(found[1])):
             raise Unreadable("the number of its results depends on a size that is not known")
         return found + [each for each in [self._attempt(trial, 1)] if each is not None]
 
