@@ -98,7 +98,7 @@ def _as_node(layer: type[PyLayer], args: Any, kwargs: Any, inputs: list[Tensor])
     with no_grad():
         result = layer.forward(PyLayerContext(), *args, **kwargs)
     made = _tensors_in([result])
-    outputs = modes.builder.python(apply, inputs, [each._value().value.type for each in made], False)  # type: ignore[attr-defined]
+    outputs = modes.builder.python(apply, inputs, [each._value().value.type for each in made], False)
     return _replaced(result, dict(zip(map(id, made), outputs)))
 
 

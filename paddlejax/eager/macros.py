@@ -44,10 +44,10 @@ class Constant(Form):
         spelling = f"{array.dtype}{array.shape} {hashlib.sha256(array.tobytes()).hexdigest()}"
         return _constants.get(spelling) or _constants.put(spelling, cls(array, spelling))
 
-    def traced(self) -> Sequence[Any]:  # type: ignore[override]
+    def traced(self, *arrays: Any) -> Sequence[Any]:
         return [jnp.asarray(self.array.view())]
 
-    def on_host(self) -> Sequence[np.ndarray]:  # type: ignore[override]
+    def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
         return [self.array]
 
 
@@ -136,7 +136,7 @@ class Macro(Form):
         return steps.run_on_host(self.live, self.expansion[1], arrays)[0]
 
     def _make_backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> Form:
-        unreached = set()
+        unreached: set[int] = set()
 
         def function(tensors: list[Tensor]) -> Sequence[Tensor]:
             inputs, seeds = tensors[: len(self.inputs)], tensors[len(self.inputs) :]

@@ -12,7 +12,6 @@ from typing import Any
 class _Modes(threading.local):
     grad_enabled = True
     builder: Any = None  # While a graph is built, the block that takes the ops.
-    convert: Any = None  # While `to_static` traces, what gives the function to call in place of a layer's.
     capture: Any = None  # While a macro is made, what takes the place of the recording.
 
 

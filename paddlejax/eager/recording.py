@@ -27,6 +27,7 @@ class Cell:
     recording: Recording
     slot: int
     name: str | None = None
+    value: Any  # Only while a graph is built; see `symbols.py`.
 
     def __init__(self, data: Any, type: Type, is_number: bool = False) -> None:
         self.data, self.type = data, type

@@ -115,9 +115,10 @@ class Symbol(Cell):
 
     def __init__(self, value: Value, owner: object = None, data: np.ndarray | None = None) -> None:
         declared = value.type or TensorType(np.dtype("float32"), ())
-        sizes = [self._size(axis) if size < 0 else size for axis, size in enumerate(declared.shape)]
+        sizes: list[Any] = [self._size(axis) if size < 0 else size for axis, size in enumerate(declared.shape)]
         super().__init__(data, (tuple(sizes), declared.dtype))
-        self.value, self.owner, self.carries_gradient = value, owner, False
+        self.value: Any = value
+        self.owner, self.carries_gradient = owner, False
         self.partly: np.ndarray | None = None
 
     def _size(self, axis: int) -> Dim:

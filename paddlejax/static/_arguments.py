@@ -26,7 +26,9 @@ _REFUSED_DTYPES = {"expand_as": ("int8",), "allclose": ("int8",), "isclose": ("i
 
 def bind(op: Op, operands: Sequence[Any], attributes: Mapping[str, Any], read: Read) -> tuple[dict[str, Any], ...]:
     """Every argument by name, twice: with Symbols for tensors, and with their types or known elements."""
-    args = {name: None if each.default is REQUIRED else each.default for name, each in op.parameters.items()}
+    args: dict[str, Any] = {
+        name: None if each.default is REQUIRED else each.default for name, each in op.parameters.items()
+    }
     given = dict(zip([each.name for each in op.operands], operands)) | dict(attributes)
     for name, kind, default in op.operands:
         if given.get(name) is not None:

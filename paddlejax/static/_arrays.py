@@ -14,11 +14,11 @@ from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import numpy_dtype
 from paddlejax.eager.modes import modes
 from paddlejax.eager.symbols import ArraySymbol, Symbol
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax.eager.tensor import Tensor
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.static._block import is_array
 from paddlejax.static._merging import common_type
-from paddlejax.tensor._operands import as_tensor, cast
+from paddlejax.tensor._operands import as_tensor, cast, new_tensor
 
 __all__ = ["array_length", "array_read", "array_write", "create_array", "tensor_array_to_tensor"]
 
@@ -97,8 +97,8 @@ def tensor_array_to_tensor(
 ) -> tuple[Tensor, Tensor]:
     """The tensors concatenated or stacked, and the size of each along `axis`."""
     if not _in_graph(input):
-        sizes = [each._shape[axis] if axis < each.ndim else 1 for each in input]
-        return call("stack" if use_stack else "concat", input, axis=axis), from_array(np.array(sizes, np.int32))
+        lengths = [each._shape[axis] if axis < each.ndim else 1 for each in input]
+        return call("stack" if use_stack else "concat", input, axis=axis), new_tensor(lengths, "int32")
     kind = _element_type(input)
     at = resolve_axis(axis, len(kind.shape) + use_stack)
     joined = TensorType(kind.dtype, (*kind.shape[:at], -1, *kind.shape[at + (not use_stack) :]))

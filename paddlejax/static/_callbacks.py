@@ -78,8 +78,8 @@ def static_pylayer(
     """`forward_fn(*inputs)`, whose gradients `backward_fn` gives from those of its results. Without one they stop."""
 
     class Call(PyLayer):
-        forward = staticmethod(lambda ctx, *tensors: forward_fn(*tensors))  # type: ignore[assignment]
-        backward = staticmethod(lambda ctx, *grads: backward_fn(*grads) if backward_fn else [None] * len(inputs))  # type: ignore[assignment]
+        forward = staticmethod(lambda ctx, *tensors: forward_fn(*tensors))
+        backward = staticmethod(lambda ctx, *grads: backward_fn(*grads) if backward_fn else [None] * len(inputs))
 
     return Call.apply(*_listed(inputs, "inputs"))
 

@@ -120,7 +120,7 @@ class _Plan:
         self.fetched = [block.exported(each) for each in fetches]
         outputs = [*self.fetched, *[block.exported(block.written[name]) for name in self._written]]
         nodes, read = needed(block.nodes, outputs)
-        self._feeds = [value for each in block.feeds.values() if (value := each._cell.value) in read]  # type: ignore[attr-defined]
+        self._feeds = [value for each in block.feeds.values() if (value := each._cell.value) in read]
         state = [value for _, value in block.captures.values() if value in read]
         # In the order of the outputs, so that each donated buffer goes to its own successor.
         order = {name: place for place, name in enumerate(self._written)}
@@ -142,7 +142,6 @@ class _Plan:
         inputs += [tensor for give in self._sources.values() for tensor in give()]
         outputs = self._function(inputs)
         del inputs  # Old values must be gone before the step runs, for it to reuse their memory.
-        tensor = None
         for name, tensor in zip(self._written, outputs[len(self.fetched) :]):
             scope._holder(name)._tensor = tensor
         recording.flush()

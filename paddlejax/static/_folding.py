@@ -29,7 +29,7 @@ def known_results(op: Op, args: Mapping[str, Any], types: Any) -> list[np.ndarra
         return []
     symbols = [each for each in jax.tree.leaves(dict(args)) if isinstance(each, Symbol)]
     if op.name in ("shape", "shape64"):
-        results = [np.array([None if size < 0 else size for size in symbols[0].value.type.shape], object)]
+        results: list[Any] = [[None if size < 0 else size for size in symbols[0].value.type.shape]]
     elif all(each.data is not None for each in symbols):
         node = Node(
             op.name, {name: substituted(arg, lambda each: each.value) for name, arg in args.items()}, (Value(),)

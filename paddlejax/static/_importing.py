@@ -59,10 +59,10 @@ class Imported:
             block.nodes.append(_for_training(own, node, tensors) if training else own)
         needs_gradient = any(each.carries_gradient for each in symbols.values())
         results = []
-        for name, value in zip(self.saved.output_names, graph.outputs):
-            if value is None:
+        for name, output in zip(self.saved.output_names, graph.outputs):
+            if output is None:
                 raise Unimplemented(f"{self.title} never writes its output {name!r}")
-            results.append(block.tensor(Symbol(table[value], block), needs_gradient))
+            results.append(block.tensor(Symbol(table[output], block), needs_gradient))
             results[-1].name = name
         return results
 

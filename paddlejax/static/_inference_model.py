@@ -129,7 +129,7 @@ def load_inference_model(
     program, outputs = _as_program(imported := Imported(saved, "program" if path_prefix is None else str(path_prefix)))
     for name, cell in imported.cells.items():
         global_scope()._holder(name)._tensor = wrap(cell)
-    program._loaded = _Unchanged(imported, [each._cell.value for each in outputs], len(program._block.nodes))  # type: ignore[attr-defined]
+    program._loaded = _Unchanged(imported, [each._cell.value for each in outputs], len(program._block.nodes))
     return [program, [feed.name for feed in saved.feeds], outputs]
 
 
@@ -175,10 +175,8 @@ class _Unchanged:
         if not imported.is_unchanged({name: scope._read(name) for name in imported.cells}):
             return None
         results = imported.tuned._run([_as_input(feed[each.name], each) for each in feeds])
-        return [
-            DenseTensor(from_array(np.array(array)), lod)
-            for array, lod in map(results.__getitem__, map(self._places.get, fetched))
-        ]  # type: ignore[arg-type]
+        chosen = [results[self._places[value]] for value in fetched]
+        return [DenseTensor(from_array(np.array(array)), lod) for array, lod in chosen]
 
 
 def _as_input(given: Any, feed: Any) -> Any:
@@ -198,7 +196,7 @@ def deserialize_program(data: bytes) -> Program:
 
 def deserialize_persistables(program: Program, data: bytes, executor: Any) -> Program:
     """Put the content of a `.pdiparams` file into the global scope, as the values of `program`'s parameters."""
-    values = [each._cell.value for _, each in sorted(program._block.persistables().items())]  # type: ignore[attr-defined]
+    values = [each._cell.value for _, each in sorted(program._block.persistables().items())]
     with opened(data, "parameter") as file:
         program.set_state_dict({value.name: array for value, array in read_tensors(file, values, values).items()})
     return program

@@ -228,7 +228,7 @@ def _add_later_forward_ops(block: Any, source: ProgramBlock) -> None:
         else:
             block.nodes.append(node)
     block.constants, block.feeds, block.sources = dict(source.constants), dict(source.feeds), dict(source.sources)
-    block.variables = [each for each in source.variables if each._cell.value not in trained]  # type: ignore[attr-defined]
+    block.variables = [each for each in source.variables if each._cell.value not in trained]
     block.captures = source.captures | block.captures
 
 
@@ -303,7 +303,7 @@ def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: i
     if lod_level:
         raise NotImplementedError("static.data with a lod_level; pad the sequences and pass their lengths instead")
     kind = TensorType(float_dtype(dtype), declared_shape(shape))
-    if name not in block.feeds or block.feeds[name]._cell.value.type != kind:  # type: ignore[attr-defined]
+    if name not in block.feeds or block.feeds[name]._cell.value.type != kind:
         block.feeds[name] = wrap(block.symbol(name, kind))  # Ops in place get another Tensor, and leave this one.
     return block.tensor(block.feeds[name]._cell)  # type: ignore[arg-type]
 

@@ -64,7 +64,7 @@ class GraphFunction:
         return outputs if structure is None else jax.tree.unflatten(structure, outputs)
 
     def _capture(self, types: Sequence[Any], varying: Sequence[int]) -> Any:
-        structures = []
+        structures: list[Any] = []
 
         def function(tensors: list[Tensor]) -> list[Tensor]:
             outputs = replay(self._graph, tensors)

@@ -41,7 +41,7 @@ def get_value(self: Tensor, scope: Scope | None = None) -> DenseTensor:
     return DenseTensor((scope or global_scope())._read(_state_name(self, "get_value")))
 
 
-_set_elements = Tensor.set_value
+_set_elements = vars(Tensor)["set_value"]
 
 
 @method

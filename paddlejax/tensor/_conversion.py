@@ -271,7 +271,7 @@ def rank(input: Tensor) -> Tensor:
 
 def is_empty(x: Tensor, name: str | None = None) -> Tensor:
     """Whether `x` has no elements, as a 0-D tensor."""
-    return numel(x) == 0
+    return new_tensor(x.size).equal(0)
 
 
 def is_tensor(x: Any) -> bool:

@@ -53,13 +53,13 @@ class _Index:
             raise (OutOfRange if spare < 0 else InvalidArgument)(
                 f"too many indices, or more than one ..., for a tensor of shape {list(shape)}"
             )
-        self.ranges: list[tuple[int, int, int, int]] = []  # Axis, start, end and step.
+        self.ranges: list[tuple[int, Any, Any, Any]] = []  # Axis, start, end and step.
         self.dropped: list[int] = []
         self.added: list[int] = []
         self.arrays: dict[int, Tensor] = {}
         axis = place = 0  # In the tensor, and in the view.
         for item in items:
-            if type(item) is Dim or (type(item) is int and type(shape[axis]) is Dim):
+            if type(item) in (int, Dim) and Dim in (type(item), type(shape[axis])):
                 self.ranges.append((axis, item, _FAR if item == -1 else item + 1, 1))
                 self.dropped.append(axis)
                 axis += 1
