@@ -99,7 +99,7 @@ def cdist(
     """The distance from each row of `x` to each row of `y`. A matrix product is faster for many, and less exact."""
     if min(x.ndim, y.ndim) < 2 or x._shape[-1] != y._shape[-1] or p < 0:
         raise AssertionError(f"cdist needs rows of one length and p >= 0, got {x.shape}, {y.shape} and {p}")
-    many = max(x._shape[-2], y._shape[-2]) > 25
+    many = any(type(rows) is int and rows > 25 for rows in (x._shape[-2], y._shape[-2]))
     modes = {
         "use_mm_for_euclid_dist_if_necessary": many,
         "use_mm_for_euclid_dist": True,
@@ -282,7 +282,7 @@ def lstsq(
 
 
 def _reflections(x: Tensor, tau: Tensor) -> Tensor:
-    vectors = x.tril(-1) + new_tensor(np.eye(*x._shape[-2:]), x._dtype)
+    vectors = x.tril(-1) + new_tensor(np.eye(x._shape[-2], x._shape[-1]), x._dtype)
     product = new_tensor(np.eye(x._shape[-2]), x._dtype)
     for column in range(tau._shape[-1]):
         v = vectors[..., column, None]

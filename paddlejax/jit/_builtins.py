@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from types import BuiltinMethodType, MethodType
@@ -11,7 +12,7 @@ from typing import Any
 from paddlejax.eager.graph_mode import is_symbolic
 from paddlejax.eager.tensor import Tensor
 from paddlejax.jit import _effects, _lists, _slots
-from paddlejax.jit._sequences import Indexed, has_unknown_length, indexed, truth
+from paddlejax.jit._sequences import Indexed, all_, any_, has_unknown_length, indexed, truth
 from paddlejax.jit._session import session
 from paddlejax.tensor import stack, where
 
@@ -22,8 +23,9 @@ def stand_in(callee: Any) -> Any:
         return callee
     if isinstance(callee, BuiltinMethodType) and isinstance(callee.__self__, list):
         return _lists.method(callee)
-    if callee is print:
-        return _effects.print_
+    for builtin, replacement in (print, _effects.print_), (any, any_), (all, all_):
+        if callee is builtin:
+            return replacement
     rule = next((rule for builtin, rule in _RULES.items() if builtin is callee), None)
     if rule is None:
         return callee
@@ -37,7 +39,8 @@ def stand_in(callee: Any) -> Any:
 
 def method(callee: MethodType) -> Callable[..., Any] | None:
     """As in Paddle, `item` and `numpy` give a tensor, which does for arithmetic and conditions."""
-    if session.exact or not is_symbolic(x := callee.__self__):
+    x: Any = callee.__self__
+    if session.exact or not is_symbolic(x):
         return None
     if callee.__func__ is Tensor.numpy:
         return x.detach
@@ -57,15 +60,19 @@ def _scalar(x: Tensor, kinds: str = "", dtype: str = "") -> Tensor:
     return x.astype(dtype) if dtype and x._dtype.kind not in kinds else x
 
 
+def _real(x: Tensor) -> Tensor:
+    return _scalar(x, "f", "float32")
+
+
 def _len(items: Any) -> Any:
     return sequence.length if (sequence := indexed(items)) else None
 
 
 def _range(*limits: Any) -> Indexed:
-    limits = tuple(_scalar(each).astype("int64") if is_symbolic(each) else int(each) for each in limits)
-    start, stop, step = (0, *limits, 1) if len(limits) == 1 else (*limits, 1)[:3]
+    numbers: list[Any] = [_scalar(each).astype("int64") if is_symbolic(each) else int(each) for each in limits]
     if len(limits) == 1:
-        return Indexed(stop.clip(min=0), lambda i: i)
+        return Indexed(numbers[0].clip(min=0), lambda i: i)
+    start, stop, step = numbers if len(numbers) == 3 else (numbers[0], numbers[1], 1)
     return Indexed((-((start - stop) // step)).clip(min=0), lambda i: start + i * step)
 
 
@@ -81,7 +88,7 @@ def _zip(*columns: Any, strict: bool = False) -> Indexed | None:
     sequences: list[Any] = [indexed(each) or indexed(stack(list(map(_slots.as_tensor, each)))) for each in columns]
     length = _extreme(operator.lt, [each.length for each in sequences])
     for each in sequences if strict else ():
-        _effects.require(each.length == length, "the arguments of zip have different lengths")
+        _effects.require(each.length == length)
     return Indexed(length, lambda i: tuple(each.item(i) for each in sequences))
 
 
@@ -112,8 +119,13 @@ def _of_tensor(rule: Callable[..., Any]) -> Callable[..., Any]:
 _RULES: dict[Any, Callable[..., Any]] = {
     bool: truth,
     int: _of_tensor(lambda x: _scalar(x, "i", "int32")),
-    float: _of_tensor(lambda x: _scalar(x, "f", "float32")),
+    float: _of_tensor(_real),
     round: _of_tensor(lambda x: _scalar(x.round(), "i", "int32")),
+    math.floor: _of_tensor(lambda x: _scalar(_real(x).floor(), "i", "int64")),
+    math.ceil: _of_tensor(lambda x: _scalar(_real(x).ceil(), "i", "int64")),
+    math.sqrt: _of_tensor(lambda x: _real(x).sqrt()),
+    math.exp: _of_tensor(lambda x: _real(x).exp()),
+    math.log: _of_tensor(lambda x: _real(x).log()),
     len: _len,
     range: _range,
     enumerate: _enumerate,

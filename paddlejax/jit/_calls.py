@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from paddlejax.eager.tensor import Tensor
-from paddlejax.jit import _builtins
-from paddlejax.jit._lists import as_operand
+from paddlejax.jit import _builtins, _lists
 from paddlejax.jit._options import options
 from paddlejax.jit._session import impure, session
 from paddlejax.jit._snapshot import CONSTANTS, is_library
 from paddlejax.jit._source import rewritten
 from paddlejax.nn.layer.layers import Layer
+from paddlejax.static._arrays import array_write
 
 _TAKE_CALLBACKS = (map, filter, sorted, min, max, functools.reduce)
 _CONTAINERS = (list, tuple, dict, set, frozenset, slice, collections.OrderedDict, collections.defaultdict)
@@ -30,7 +30,19 @@ _PURE = (
 _PURE_MODULES = ("math", "_operator", "itertools")
 _OUR_PURE_MODULES = tuple(
     f"paddlejax.{name}"
-    for name in ("tensor", "nn.functional", "nn.layer", "linalg", "compat", "fft", "signal", "vision.models", "jit._")
+    for name in (
+        "tensor",
+        "nn.functional",
+        "nn.layer",
+        "linalg",
+        "compat",
+        "fft",
+        "signal",
+        "vision.models",
+        "jit._function",
+        "jit._layers",
+        "jit._loading",
+    )
 )
 _OUR_PURE_NAMES = {"Size", "Size.numel", "detach", "no_grad", "enable_grad", "is_grad_enabled", "in_dynamic_mode"}
 _OUR_PURE_NAMES |= {"get_default_dtype", "finfo", "iinfo"}
@@ -50,6 +62,8 @@ def convert(callee: Any) -> Any:
         return MethodType(convert(call), callee)
     if session.exact and not _is_pure(callee):
         impure(f"a call of {getattr(callee, '__qualname__', callee)}")
+    if _is_plain_class(callee):
+        return functools.partial(_construct, callee)
     stand_in = _builtins.stand_in(callee)
     return _with_arguments(stand_in, _callback) if _among(callee, _TAKE_CALLBACKS) else stand_in
 
@@ -64,6 +78,8 @@ def _function(function: FunctionType) -> Callable[..., Any]:
         return _around(function, inner)
     if not _is_ours_and_pure(function):
         impure(f"a call of {module}.{function.__qualname__}")
+    if function is array_write:
+        return _lists.array_write
     return _with_arguments(function, _our_argument) if module.startswith("paddlejax") else function
 
 
@@ -79,6 +95,19 @@ def _user_function(function: FunctionType, module: str) -> Callable[..., Any]:
         if session.snapshot.blind_spot:
             impure(f"access to {session.snapshot.blind_spot}")
     return twin or function
+
+
+def _is_plain_class(callee: Any) -> bool:
+    is_users = type(callee) is type and not is_library(callee.__module__) and not issubclass(callee, Layer)
+    return (
+        is_users and not session.exact and callee.__new__ is object.__new__ and callee.__init__ is not object.__init__
+    )
+
+
+def _construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
+    instance: Any = object.__new__(kind)
+    convert(instance.__init__)(*args, **kwargs)
+    return instance
 
 
 def _around(wrapper: FunctionType, inner: FunctionType) -> FunctionType:
@@ -100,7 +129,7 @@ def _callback(argument: Any) -> Any:
 def _our_argument(argument: Any) -> Any:
     if isinstance(argument, (FunctionType, MethodType)) and not is_library(argument.__module__):
         return convert(argument)
-    return as_operand(argument)
+    return _lists.as_operand(argument)
 
 
 def _among(callee: Any, candidates: tuple[Any, ...]) -> bool:

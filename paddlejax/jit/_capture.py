@@ -19,6 +19,8 @@ from paddlejax.jit._snapshot import CONSTANTS, UNBOUND, Check, Place, Snapshot, 
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.static._tracing import Trace
 
+_CHECKS_PER_OP = 150  # Comparing this many objects takes about as long as calling an op.
+
 
 @contextlib.contextmanager
 def _setting(state: Any, **values: Any) -> Iterator[None]:
@@ -61,9 +63,7 @@ class Capture:
         state = _setting(session, snapshot=snapshot, exact=exact, saving=saving, dropped={})
         with state, grad_mode(modes.grad_enabled), _pointing_at_the_line(), _cleaning(snapshot, exact):
             self.trace = Trace(run, self.specs, exact)
-        if exact and any(v.type and -1 in v.type.shape for node in self.trace.graph.nodes for v in node.results):
-            raise GiveUp("it has a shape that depends on a tensor's value")
-        self.is_valid = snapshot.checker() if exact else self._loose_check(snapshot)
+        self.is_valid = self._exact_check(snapshot) if exact else self._loose_check(snapshot)
 
     def __call__(self, tensors: Sequence[Tensor]) -> Any:
         for value, place in self._fed.items():
@@ -86,6 +86,14 @@ class Capture:
             elif _is_like(old := snapshot.before(place), value) and id(old) in modes.builder.captures:
                 old._store(value._value())
         return tensors
+
+    def _exact_check(self, snapshot: Snapshot) -> Check:
+        nodes, check = self.trace.graph.nodes, snapshot.checker()
+        if any(value.type and -1 in value.type.shape for node in nodes for value in node.results):
+            raise GiveUp("it has a shape that depends on a tensor's value")
+        if check.cost() > _CHECKS_PER_OP * (len(nodes) + 5):
+            raise GiveUp("checking the Python state that it can see would cost more than a graph saves")
+        return check
 
     def _loose_check(self, snapshot: Snapshot) -> Callable[[], bool]:
         """A whole graph is traced again only for other members or modes of a layer, or other stored tensors."""

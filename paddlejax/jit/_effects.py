@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 from typing import Any
 
 from paddlejax.core.errors import InvalidArgument
@@ -11,6 +12,7 @@ from paddlejax.eager.tensor import Tensor
 from paddlejax.jit import _nests
 from paddlejax.jit._session import session
 from paddlejax.static._block import user_line
+from paddlejax.static._control import cond
 
 
 def print_(*values: Any, **options: Any) -> None:
@@ -27,13 +29,12 @@ def print_(*values: Any, **options: Any) -> None:
         modes.builder.python(run, tensors, [], has_effect=True)
 
 
-def require(test: Tensor, message: str) -> None:
+def require(test: Tensor) -> None:
     place = user_line()
+    path, _, line = place.rpartition(":")
 
-    def run(holds: Tensor) -> list[Tensor]:
-        if not holds:
-            raise InvalidArgument(f"{place}: {message}")
-        return []
+    def fail() -> None:
+        raise InvalidArgument(f"the check at {place} failed: {linecache.getline(path, int(line)).strip()}")
 
-    if not session.saving:
-        modes.builder.python(run, [test], [], has_effect=True)
+    if not session.saving:  # In a branch, a check of sizes is settled once for each shape and then costs nothing.
+        cond(test, list, lambda: modes.builder.python(fail, [], [], has_effect=True))

@@ -13,6 +13,7 @@ from paddlejax.jit._sequences import Indexed, indexed, truth
 from paddlejax.jit._slots import as_tensor
 
 Block = Callable[..., Any]
+_SHORT = 24  # Passes. Such a loop is unrolled, since it often picks a layer by its index.
 _MOST_UNROLLED = 1000
 
 
@@ -92,7 +93,7 @@ def for_(flow: Flow, items: Iterable[Any], body: Block, else_body: Block | None,
         for done, item in enumerate(rest := iter(items), 1):
             step(item)
             if is_symbolic(flow.leaving):
-                if not (sequence and _try_to_count(flow, sequence, done, step, dead)):
+                if not (sequence and sequence.length > _SHORT and _try_to_count(flow, sequence, done, step, dead)):
                     _unroll(flow, rest, step, dead)
                 break
             if flow.leaving:
@@ -111,13 +112,12 @@ def _count(flow: Flow, sequence: Indexed, index: Any, step: Block, dead: Dead) -
         index = index + 1
         return going()
 
-    if is_symbolic(sequence.length) or index < sequence.length:
-        index = as_tensor(index)
-        _regions.loop(going(), advance, dead)
+    index = as_tensor(index)
+    _regions.loop(going(), advance, dead)
 
 
 def _try_to_count(flow: Flow, sequence: Indexed, index: int, step: Block, dead: Dead) -> bool:
-    """A loop that a tensor may end is best kept as a loop, unless its body needs the index as a Python number."""
+    """A long loop that a tensor may end is best kept as a loop, unless its body needs the index as a Python number."""
     snapshot = _regions.snapshot_of(step)
     try:
         _count(flow, sequence, index, step, dead)

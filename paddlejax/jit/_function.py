@@ -15,6 +15,7 @@ from paddlejax.eager.modes import modes
 from paddlejax.jit import _arguments
 from paddlejax.jit._arguments import Arguments
 from paddlejax.jit._capture import Capture, inline
+from paddlejax.jit._concrete import ConcreteProgram
 from paddlejax.jit._options import log, options
 from paddlejax.jit._session import GiveUp
 from paddlejax.jit._source import rewritten_text
@@ -72,6 +73,7 @@ class _Entry:
 class StaticFunction:
     """What `to_static` makes of a function. Each instance of a class has its own for a method."""
 
+    __name__: str
     dygraph_function: Any = None
 
     def __init__(
@@ -155,7 +157,7 @@ class StaticFunction:
 
     def _trace(self, entry: _Entry) -> Capture:
         self._traces += 1
-        log(f"tracing {self._name} for {entry.arguments}")
+        log(f"tracing {self._name} for {entry.arguments.specs()}")
         entry.captures.insert(0, capture := Capture(self.dygraph_function, entry.arguments, not self._full_graph))
         return capture
 
@@ -183,6 +185,24 @@ class StaticFunction:
         if (text := code and rewritten_text(code)) is None:
             raise PreconditionNotMet(f"the source of {self._name} is not available")
         return text
+
+    @property
+    def concrete_program(self) -> ConcreteProgram:
+        """The whole graph for its `input_spec`, or else for its last call, as a Program."""
+        return self.concrete_program_specify_input_spec()
+
+    def concrete_program_specify_input_spec(self, input_spec: Sequence[Any] | None = None) -> ConcreteProgram:
+        """`concrete_program` for other inputs."""
+        return ConcreteProgram(capture_whole(self, input_spec))
+
+    def get_concrete_program(self, *args: Any, **kwargs: Any) -> tuple[ConcreteProgram, StaticFunction]:
+        """`concrete_program` for these tensors or InputSpecs, and the function that runs it."""
+        arguments = _arguments.named(Arguments(*_arguments.as_specs([args, kwargs])), self.dygraph_function)
+        return ConcreteProgram(Capture(self.dygraph_function, arguments, exact=False, saving=True)), self
+
+    main_program = property(lambda self: self.concrete_program.main_program)
+    inputs = property(lambda self: self.concrete_program.inputs)
+    outputs = property(lambda self: self.concrete_program.outputs)
 
     def rollback(self) -> Callable[..., Any]:
         """Give the original function. A Layer and those below it go back to their original methods."""

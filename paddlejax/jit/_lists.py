@@ -153,7 +153,7 @@ class _Subscripts:
         self._items[:] = self[::-1]
 
 
-class _ArraySubscripts:
+class _ArrayAsList:
     def __init__(self, array: Tensor) -> None:
         self._array = array
 
@@ -163,10 +163,25 @@ class _ArraySubscripts:
     def __setitem__(self, index: Any, value: Tensor) -> None:
         _arrays.array_write(value, _position(self._array, index), self._array)
 
+    def append(self, value: Tensor) -> None:
+        self[length(self._array)] = value
+
+
+def appended(value: Any) -> Any:
+    return _ArrayAsList(value) if is_array(value) else value
+
+
+def array_write(x: Tensor, i: Any, array: Any = None) -> Any:
+    """`paddle.tensor.array_write`, to which dygraph code gives a list."""
+    if not isinstance(array, list):
+        return _arrays.array_write(x, i, array)
+    array[:] = [Items(_written(packed(array, slot_for([*array, x])), i, x))]
+    return array
+
 
 def subscripted(value: Any) -> Any:
     if is_array(value):
-        return _ArraySubscripts(value)
+        return _ArrayAsList(value)
     return _Subscripts(value) if type(value) in (list, tuple) else value
 
 

@@ -52,7 +52,9 @@ class Form:
     def fill(self, tensors: Iterator[Any]) -> Any:
         if self.slot:
             x = next(tensors)
-            return x if not self.slot.is_list or isinstance(x, list) or is_array(self.value) else [_lists.Items(x)]
+            if not self.slot.is_list or is_array(self.value):
+                return x
+            return (tuple if type(self.value) is tuple else list)(x if isinstance(x, list) else [_lists.Items(x)])
         if self.parts is None:
             return self.value
         return _nests.with_parts(self.value, [(key, part.fill(tensors)) for key, part in self.parts.items()])
@@ -65,7 +67,7 @@ def common_form(values: Sequence[Any]) -> Form:
         return Form(first)
     present = [each for each in bound if each is not None]
     first, was_none = present[0], len(present) < len(bound)
-    if all(isinstance(each, list) or is_array(each) for each in present):
+    if all(isinstance(each, list) or type(each) is tuple or is_array(each) for each in present):
         lists = list(map(_items, present))
         if any(len(each) != len(lists[0]) or _lists.has_items(each) for each in lists):
             return Form(first, _lists.slot_for([item for each in lists for item in each]), was_none=was_none)

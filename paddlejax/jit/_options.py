@@ -6,7 +6,7 @@ import ast
 import dataclasses
 import logging
 from collections.abc import Callable, Iterable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from paddlejax.core.errors import InvalidType
@@ -32,10 +32,12 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
 
 
 def not_to_static(func: Callable[..., Any] | None = None) -> Any:
-    """Mark a function whose source is never rewritten. Its ops are still traced."""
+    """Mark a function, or each method of a class, whose source is never rewritten. Its ops are still traced."""
     if func is None:
         return not_to_static
-    getattr(func, "__func__", func)._not_to_static = True  # type: ignore[union-attr]
+    for function in vars(func).values() if isinstance(func, type) else [func]:
+        if isinstance(function := getattr(function, "__func__", function), FunctionType):
+            vars(function)["_not_to_static"] = True
     return func
 
 

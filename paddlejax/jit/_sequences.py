@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from paddlejax.core.errors import InvalidArgument, Unreadable
@@ -50,3 +51,16 @@ def truth(value: Any) -> Any:
     if any(type(size) is int and size != 1 for size in value._shape):
         raise InvalidArgument(f"a condition must have one element, got a tensor of shape {list(value._shape)}")
     return (value.reshape([]) if value.ndim else value).astype("bool")
+
+
+def _reduced(stop_at: bool, items: Iterable[Any]) -> Any:
+    result: Any = not stop_at
+    for test in map(truth, items):
+        if is_symbolic(test):
+            result = test if isinstance(result, bool) else result | test if stop_at else result & test
+        elif test is stop_at:
+            return stop_at
+    return result
+
+
+all_, any_ = functools.partial(_reduced, False), functools.partial(_reduced, True)

@@ -19,7 +19,7 @@ from paddlejax.jit._source import nested_codes
 
 UNBOUND: Any = type("Unbound", (), {"__repr__": lambda self: "unbound"})()
 CONSTANTS = (type(None), int, float, complex, str, bytes, range, np.generic, np.dtype, enum.Enum, type(...))
-_LARGEST = 20_000  # Entries in one container, and containers in all. Checking more would cost more than it saves.
+_LARGEST, _MOST_OBJECTS = 20_000, 200_000  # Past these it is looking at a data set, not at a model's state.
 _PLAIN_DATA = ("paddlejax", "types", "argparse")
 _MUTABLE = (list, set, np.ndarray)
 
@@ -50,8 +50,10 @@ class Place(NamedTuple):
         holder = self.holder
         if isinstance(holder, set):
             holder ^= holder ^ value
-        elif isinstance(holder, _MUTABLE):
-            holder[... if isinstance(holder, np.ndarray) else slice(None)] = value
+        elif isinstance(holder, np.ndarray):
+            holder[...] = value
+        elif isinstance(holder, list):
+            holder[:] = value
         elif isinstance(holder, dict):
             holder.pop(self.key, None) if value is UNBOUND else holder.__setitem__(self.key, value)
         else:
@@ -133,7 +135,9 @@ class Snapshot:
         if isinstance(value, (dict, tuple, frozenset, *_MUTABLE)):
             return self._open_container(value)
         if isinstance(value, FunctionType):
-            if self._for_block and not is_library(value.__globals__.get("__name__")):
+            if is_library(module := value.__globals__.get("__name__")) and not str(module).startswith("paddlejax.jit"):
+                return [getattr(value, "__wrapped__", None)]
+            if self._for_block and not is_library(module):
                 self._waiting += self._globals(value)
             cells = zip(value.__closure__ or (), value.__code__.co_freevars)
             return [*itertools.starmap(self.watch_place, cells), value.__defaults__, value.__kwdefaults__, vars(value)]
@@ -154,7 +158,7 @@ class Snapshot:
         return type(value), getattr(value, "__dict__", None)
 
     def _open_container(self, value: Any) -> Iterable[Any]:
-        if max(value.size if isinstance(value, np.ndarray) else len(value), len(self._seen)) > _LARGEST:
+        if (value.size if isinstance(value, np.ndarray) else len(value)) > _LARGEST or len(self._seen) > _MOST_OBJECTS:
             self.blind_spot = f"a large {type(value).__name__}"
             return ()
         if isinstance(value, dict):
@@ -196,10 +200,10 @@ class Snapshot:
 
     def checker(self) -> Check:
         """A quick way to tell whether anything has changed since this moment."""
-        whole = {id(holder) for holder in self._whole}
-        lists = [place.holder for place in self.saved if isinstance(place.holder, list)]
-        places = [p for p in self.saved if id(p.holder) not in whole and not isinstance(p.holder, list)]
-        return Check(places, [each[0] for each in self.tensors], [*lists, *self._whole])
+        containers = [*self._whole, *[place.holder for place in self.saved if isinstance(place.holder, (list, set))]]
+        covered = set(map(id, containers))
+        places = [place for place in self.saved if id(place.holder) not in covered]
+        return Check(places, [each[0] for each in self.tensors], containers)
 
 
 def _is_inert(value: Any) -> bool:
@@ -222,6 +226,10 @@ class Check:
         self._views += [each.values() for each in self._views if isinstance(each, dict)]
         self._tensors = tensors
         self._expected = self._measures(), list(self._objects())
+
+    def cost(self) -> int:
+        """Roughly how many objects a call compares."""
+        return sum(map(len, self._expected)) + 20 * len(self._others)
 
     def _measures(self) -> list[Any]:
         return [*map(len, self._containers), *map(_type_of, self._tensors)]

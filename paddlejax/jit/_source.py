@@ -13,7 +13,8 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from paddlejax.jit import _options, _syntax
-from paddlejax.jit._rewriting import RUNTIME, define, rewrite
+from paddlejax.jit._nodes import RUNTIME, define
+from paddlejax.jit._rewriting import rewrite
 
 
 def rewritten(function: FunctionType, runtime: ModuleType) -> FunctionType | None:
@@ -32,7 +33,7 @@ def rewritten(function: FunctionType, runtime: ModuleType) -> FunctionType | Non
 
 def rewritten_text(code: CodeType) -> str | None:
     definition = _definition(code)
-    return definition and ast.unparse(rewrite(definition))
+    return ast.unparse(rewrite(definition)) if definition else None
 
 
 def nested_codes(code: CodeType) -> Iterator[CodeType]:
@@ -72,7 +73,7 @@ def _functions_in(text: str) -> list[ast.FunctionDef | ast.Lambda]:
 def _definition(code: CodeType) -> ast.FunctionDef | None:
     """A fresh tree for the function. A lambda becomes a `def`."""
     linecache.checkcache(code.co_filename)
-    found = [
+    found: list[Any] = [
         node
         for node in _functions_in("".join(linecache.getlines(code.co_filename)))
         if getattr(node, "name", "<lambda>") == code.co_name

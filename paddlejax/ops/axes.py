@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from typing import Any
 
 import jax.numpy as jnp
@@ -57,3 +59,11 @@ def window_padding(sizes: Ints, window: Ints, strides: Ints, paddings: Ints, alg
     if len(paddings) != 2 * len(sizes):
         raise ValueError(f"paddings must hold {len(sizes)} or {2 * len(sizes)} numbers, got {list(paddings)}")
     return list(zip(paddings[::2], paddings[1::2]))
+
+
+def in_3d(function: Any) -> Any:
+    """A 2-D kernel of any rank, declared as its 3-D twin is: no list among its attributes may be a tensor."""
+    signature, twin = inspect.signature(function), functools.wraps(function)(functools.partial(function))
+    plain = [p.replace(annotation="Ints") if p.annotation == "IntArray" else p for p in signature.parameters.values()]
+    twin.__signature__ = signature.replace(parameters=plain)  # type: ignore[attr-defined]
+    return twin

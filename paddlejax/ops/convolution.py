@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import lax
 
-from paddlejax.ops.axes import channels_last, spatial_axes, window_padding
+from paddlejax.ops.axes import channels_last, in_3d, spatial_axes, window_padding
 from paddlejax.ops.declaration import Array, IntArray, Ints
 from paddlejax.ops.registry import kernel
 
@@ -123,3 +123,6 @@ def conv3d(
     data_format: str = "NCDHW",
 ) -> Array:
     return convolve(input, filter, range(5), strides, paddings, padding_algorithm, dilations, groups, data_format)
+
+
+kernel(in_3d(conv2d_transpose), names="conv3d_transpose", check=_check_transposed)

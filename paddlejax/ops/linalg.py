@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
+from string import ascii_letters
 
 import jax.numpy as jnp
 
+from paddlejax.core.errors import InvalidArgument
 from paddlejax.ops.axes import number_like, resolve_axis
 from paddlejax.ops.declaration import Array, Arrays, Namespace
 from paddlejax.ops.registry import kernel
@@ -95,7 +98,21 @@ for _name, _rank in ("addmm", 2), ("baddbmm", 3):
     kernel(add_product, names=_name, check=functools.partial(_check_add_product, rank=_rank))
 
 
+def einsum_terms(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
+    """The labels of each operand and of the result, with letters in place of `...`."""
+    inputs, arrow, output = equation.partition("->")
+    terms = inputs.split(",")
+    if len(terms) != len(ranks):
+        raise InvalidArgument(f"einsum: {equation!r} names {len(terms)} operands, got {len(ranks)}")
+    if not arrow:
+        output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
+    widths = [max(rank - len(term) + 3, 0) if "..." in term else 0 for term, rank in zip(terms, ranks)]
+    batch = "".join([c for c in ascii_letters if c not in equation][: max(widths)])
+    terms = [term.replace("...", batch[len(batch) - width :]) for term, width in zip(terms, widths)]
+    return terms, output.replace("...", batch)
+
+
 @kernel
 def einsum(x: Arrays, *, equation: str, xp: Namespace = jnp) -> tuple[Array, None, None]:
-    dtype = jnp.result_type(*[each.dtype for each in x])
+    dtype = functools.reduce(jnp.promote_types, [each.dtype for each in x])
     return xp.einsum(equation, *[each.astype(dtype) for each in x], optimize="greedy"), None, None

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from paddlejax.core.errors import InvalidArgument
-from paddlejax.ops.axes import is_inexact, spatial_axes, window_padding
+from paddlejax.ops.axes import in_3d, is_inexact, spatial_axes, window_padding
 from paddlejax.ops.declaration import Array, IntArray, Ints, Namespace
 from paddlejax.ops.registry import IndexRange, kernel
 
@@ -70,6 +70,9 @@ def pool2d(
     return total
 
 
+kernel(in_3d(pool2d), names="pool3d", check=_check_pool)
+
+
 def _overhang(slack: Any, stride: int, ceil_mode: bool) -> Any:
     """How far the last window passes the padded input, which is `slack` longer than one window."""
     if isinstance(slack, int) and slack < 0:  # C++ division rounds towards zero, which leaves one window.
@@ -88,7 +91,9 @@ def _pool_into(x: Array, axis: int, count: int, reduce: Any) -> Array:
     return jnp.stack([reduce(each, axis) for each in bins], axis)
 
 
-@kernel(names="max_pool2d_with_index", check=lambda **args: _check_pool(**args, pooling_type="max"))
+@kernel(
+    names="max_pool2d_with_index max_pool3d_with_index", check=lambda **args: _check_pool(**args, pooling_type="max")
+)
 def max_pool_with_index(
     x: Array,
     *,
@@ -125,15 +130,8 @@ def _largest_in(x: Array, windows: Any, xp: Namespace) -> tuple[Array, Array]:
     return x, places
 
 
-def _unpooled_size(x: Array, ksize: Ints, strides: Ints, paddings: Ints, output_size: Ints) -> Ints:
-    if any(output_size):
-        return output_size
-    return [(n - 1) * stride + k - 2 * pad for n, k, stride, pad in zip(x.shape[2:], ksize, strides, paddings)]
-
-
-def _unpool_range(x: Array, indices: Array, data_format: str, **window: Ints) -> IndexRange:
-    paddings = window.pop("padding" if "padding" in window else "paddings")
-    return IndexRange(indices, 0, math.prod(_unpooled_size(x, paddings=paddings, **window)))
+def _unpool_range(indices: Array, output_size: Ints, **_: object) -> IndexRange:
+    return IndexRange(indices, 0, math.prod(output_size))
 
 
 @kernel(indices=_unpool_range, index_error=InvalidArgument)
@@ -144,7 +142,7 @@ def unpool(
     ksize: Ints,
     strides: Ints = (1, 1),
     padding: Ints = (0, 0),
-    output_size: IntArray = (0, 0),
+    output_size: IntArray,
     data_format: str = "NCHW",
 ) -> Array:
     return unpool3d(
@@ -160,14 +158,15 @@ def unpool3d(
     ksize: Ints,
     strides: Ints = (1, 1, 1),
     paddings: Ints = (0, 0, 0),
-    output_size: Ints = (0, 0, 0),
+    output_size: Ints,
     data_format: str = "NCDHW",
 ) -> Array:
+    """The window served only to work out `output_size`."""
     if x.shape != indices.shape or indices.dtype.kind != "i":
         raise ValueError(f"expected integer indices of shape {list(x.shape)}, got {indices.dtype}{list(indices.shape)}")
     if data_format.endswith("C"):
         raise ValueError(f"the channels must come first, got {data_format}")
-    planes, sizes = x.shape[0] * x.shape[1], _unpooled_size(x, ksize, strides, paddings, output_size)
-    canvas = jnp.zeros((planes, math.prod(sizes)), x.dtype)
+    planes = x.shape[0] * x.shape[1]
+    canvas = jnp.zeros((planes, math.prod(output_size)), x.dtype)
     canvas = canvas.at[jnp.arange(planes)[:, None], indices.reshape(planes, -1)].set(x.reshape(planes, -1))
-    return canvas.reshape(*x.shape[:2], *sizes)
+    return canvas.reshape(*x.shape[:2], *output_size)

@@ -70,7 +70,8 @@ def unique(
             order.argsort()[inverse],
             counts[order],
         )
-    return values, *_as_indices(dtype, first, inverse, counts)
+    first, inverse, counts = _as_indices(dtype, first, inverse, counts)
+    return values, first, inverse, counts
 
 
 @kernel(host=True)

@@ -17,8 +17,8 @@ from paddlejax.ops.registry import kernel
 
 for _name in "conj", "real", "imag", "angle":
     kernel(_unary(_name), names=_name, elementwise=True)
-for _name, _function in {"atan2": "arctan2", "copysign": "copysign", "nextafter": "nextafter", "_gcd": "gcd"}.items():
-    kernel(_binary(_function), names=_name, elementwise=True)
+for _name in "atan2", "copysign", "nextafter", "_gcd", "_logaddexp":
+    kernel(_binary(_name.lstrip("_").replace("atan", "arctan")), names=_name, elementwise=True)
 
 
 def _in_32_bits(function: Any, *operands: Array) -> Array:

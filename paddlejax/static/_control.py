@@ -90,7 +90,7 @@ def join_branches(pred: Tensor, sides: Sequence[Block], returned: Sequence[Any])
     results = [_result(block, "cond", *row) for row in rows]
     regions = []
     for number, side in enumerate(sides):
-        outputs = [row[number] and side.value(row[number]) for row in rows]
+        outputs = [None if (own := row[number]) is None else side.value(own) for row in rows]
         regions.append(side.graph([own for _, own in side.captures.values()], outputs))
     args = {"cond": flag, "true": _captured(block, sides[0]), "false": _captured(block, sides[1])}
     block.append("if", args, [block.exported(each) for each in results], regions)

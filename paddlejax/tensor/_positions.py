@@ -26,6 +26,8 @@ def places(x: Tensor, axis: int) -> Tensor:
 def picked(x: Tensor, axes: Sequence[int], arrays: Sequence[Tensor]) -> Tensor:
     """`x`, indexed by an array of integers on each of the rising `axes`."""
     arrays = _alike(arrays)
+    if len(arrays) == arrays[0].ndim == 1 and x._shape[axes[0]]:  # The commonest case takes one op.
+        return call("gather", x, arrays[0], axis=axes[0])
     result = call("gather_nd", _transposed(x, _first(axes, x.ndim)), call("stack", arrays, axis=-1))
     return _transposed(result, np.argsort(_first(_result_axes(axes, arrays), result.ndim)).tolist())
 

@@ -13,7 +13,7 @@ from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.eager.views import assign_in_place, view
 from paddlejax.tensor._exports import in_place, method
 from paddlejax.tensor._indexing import value_like
-from paddlejax.tensor._positions import put
+from paddlejax.tensor._positions import places, put
 
 __all__ = [
     "block_diag", "diag", "diag_embed", "diagflat", "diagonal", "diagonal_scatter", "tril", "tril_", "triu", "triu_",
@@ -54,14 +54,16 @@ def diagonal_scatter(
     x: Tensor, y: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
 ) -> Tensor:
     """A copy of `x` with `y` where `diagonal` reads."""
-    positions = np.diagonal(np.arange(x.size).reshape(x._shape), offset, axis1, axis2)
-    if y._shape != positions.shape and (1, *y._shape) != positions.shape:
-        raise AssertionError(f"y must have the diagonal's shape, {list(positions.shape)}; got {list(y._shape)}")
+    flat = call("reshape", x, shape=[-1])
+    positions = call("reshape", places(flat, 0), shape=x._shape)
+    positions = call("diagonal", positions, offset=offset, axis1=axis1, axis2=axis2)
+    if y._shape != positions._shape and (1, *y._shape) != positions._shape:
+        raise AssertionError(f"y must have the diagonal's shape, {list(positions._shape)}; got {list(y._shape)}")
     return _put_flat(x, positions, y)
 
 
-def _put_flat(x: Tensor, positions: np.ndarray, value: Any) -> Tensor:
-    flat = put(call("reshape", x, shape=[-1]), [0], [from_array(positions)], value_like(value, x))
+def _put_flat(x: Tensor, positions: Tensor, value: Any) -> Tensor:
+    flat = put(call("reshape", x, shape=[-1]), [0], [positions], value_like(value, x))
     return call("reshape", flat, shape=x._shape)
 
 
@@ -81,7 +83,7 @@ def fill_diagonal_(x: Tensor, value: float, offset: int = 0, wrap: bool = False,
     width = x._shape[-1]
     main = np.arange(0, x.size if wrap else min(x.size, width**x.ndim), sum(width**n for n in range(x.ndim)))
     columns = main % width + offset
-    return assign_in_place(x, _put_flat(x, main[(columns >= 0) & (columns < width)] + offset, value))
+    return assign_in_place(x, _put_flat(x, from_array(main[(columns >= 0) & (columns < width)] + offset), value))
 
 
 def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:

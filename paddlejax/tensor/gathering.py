@@ -42,11 +42,18 @@ def strided_slice(
     return view("strided_slice", x, axes=axes, starts=starts, ends=ends, strides=strides)
 
 
+def _fits(*bounds: Any) -> bool:
+    """Whether those of the bounds that are known rise from 0."""
+    known = [0, *(each for each in bounds if type(each) is int)]
+    return known == sorted(known)
+
+
 def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
     """A view of `length` positions from `start` along one axis."""
-    size, start = input._shape[axis_of(input, dim)], int(start)
-    start += size * (start < 0)
-    if not 0 <= start <= start + length <= size:
+    size, (start, length) = input._shape[axis_of(input, dim)], integers([start, length])
+    if type(start) is int and start < 0:
+        start += size
+    if not _fits(start, start + length, size):
         raise AssertionError(f"{length} positions from {start} do not fit an axis of size {size}")
     return slice(input, [dim], [start], [start + length])
 
@@ -56,7 +63,7 @@ def crop(x: Tensor, shape: Any = None, offsets: Any = None, name: str | None = N
     starts = [0] * x.ndim if offsets is None else integers(offsets)
     sizes = [-1] * x.ndim if shape is None else integers(shape)
     ends = [whole if size == -1 else start + size for start, size, whole in zip(starts, sizes, x._shape, strict=True)]
-    if not all(0 <= start <= end <= whole for start, end, whole in zip(starts, ends, x._shape)):
+    if not all(map(_fits, starts, ends, x._shape)):
         raise InvalidArgument(f"a box of shape {sizes} at {starts} does not fit {list(x._shape)}")
     return call("slice", x, axes=range(x.ndim), starts=starts, ends=ends)
 

@@ -55,7 +55,7 @@ multiply, maximum, minimum = map(_binary, ("multiply", "maximum", "minimum"))
 fmax, fmin, heaviside = map(_binary, ("fmax", "fmin", "heaviside"))
 gcd = _binary("gcd", "_gcd")
 nextafter, gammaincc = (_binary(each, exact=False) for each in ("nextafter", "gammaincc"))
-gammainc = _binary("gammainc", "_gammainc", False)
+gammainc, logaddexp = (_binary(each, f"_{each}", False) for each in ("gammainc", "logaddexp"))
 
 
 def _where(condition: Tensor, x: Any, y: Any) -> Tensor:
@@ -65,7 +65,7 @@ def _where(condition: Tensor, x: Any, y: Any) -> Tensor:
 def neg(x: Tensor, name: str | None = None) -> Tensor:
     """`-x`."""
     if (x := as_tensor(x))._dtype.kind == "b":
-        raise InvalidType("a bool tensor has no unary -")
+        raise InvalidArgument("a bool tensor has no unary -")
     return complex(neg(real(x)), neg(imag(x))) if x._dtype.kind == "c" else call("scale", x, scale=-1)
 
 
@@ -96,13 +96,6 @@ def hypot(x: Tensor, y: Any, name: str | None = None) -> Tensor:
     long, short = maximum(x, y), minimum(x, y)
     length = long * sqrt(1 + square(short / _where(equal(long, 0), 1, long)))
     return _where(isinf(x) | isinf(y), math.inf, length)
-
-
-def logaddexp(x: Tensor, y: Any, name: str | None = None) -> Tensor:
-    """`log(exp(x) + exp(y))`, without overflow."""
-    x, y = map(as_float, promote(x, y))
-    high, low = _where(leads := x > y, x, y), _where(leads, y, x)
-    return high + log1p(exp(_where(isinf(high) & equal(high, low), 0, low - high)))
 
 
 def add(x: Tensor, y: Any, name: str | None = None, *, alpha: Any = 1) -> Tensor:

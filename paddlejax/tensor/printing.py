@@ -72,7 +72,7 @@ def _elements(array: np.ndarray) -> str:
 
 @method
 def __repr__(self: Tensor) -> str:
-    if isinstance(self._cell, Symbol) and self._cell.data is None or is_symbolic(self):
+    if (isinstance(self._cell, Symbol) and self._cell.data is None) or is_symbolic(self):
         kind = "Parameter" if isinstance(self, Parameter) else "Variable"
         facts = f"shape={list(self._shape)}, dtype={self._dtype}, stop_gradient={self.stop_gradient}"
         return f"{kind}(name={self.name!r}, {facts})"

@@ -11,11 +11,10 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
+from paddlejax.ops.linalg import einsum_terms
 from paddlejax.tensor._arguments import axis_of
 from paddlejax.tensor._exports import export
 from paddlejax.tensor._operands import promote
-
-_TYPICAL_SIZE = 32  # It stands for an unknown size when the order of products is chosen.
 
 
 def matmul(
@@ -119,8 +118,9 @@ def _contracted(x: Tensor, y: Tensor, left: list[int], right: list[int]) -> Tens
 
 def vander(x: Tensor, n: int | None = None, increasing: bool = False, name: str | None = None) -> Tensor:
     """The matrix whose columns are the first `n` powers of a vector, by default falling."""
-    if x.ndim != 1 or (n := x._shape[0] if n is None else n) < 0:
+    if x.ndim != 1 or (n is not None and n < 0):
         raise InvalidArgument(f"vander needs a vector and n >= 0, got shape {list(x._shape)} and {n}")
+    n = x._shape[0] if n is None else n
     factors = call("tile", call("unsqueeze", x, axis=[1]), repeat_times=[1, max(n - 1, 0)])
     ones = call("full_like", call("unsqueeze", x, axis=[1]), value=1)
     powers = call("cumprod", call("concat", [ones, factors], axis=1), dim=1)[:, :n]
@@ -132,7 +132,7 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     tensors = list(operands[0] if len(operands) == 1 and isinstance(operands[0], (list, tuple)) else operands)
     if not tensors:
         raise AssertionError("einsum needs at least one operand")
-    shapes = tuple(tuple(size if type(size) is int else _TYPICAL_SIZE for size in each._shape) for each in tensors)
+    shapes = tuple([tuple([n if type(n) is int else 1 for n in each._shape]) for each in tensors])  # 1 suits any size.
     for taken, step in _einsum_steps(equation.replace(" ", ""), shapes):
         chosen = [tensors.pop(position) for position in taken]
         tensors.append(call("einsum", chosen, equation=step)[0])
@@ -145,16 +145,7 @@ def _einsum_steps(equation: str, shapes: tuple[tuple[int, ...], ...]) -> list[tu
 
     Each step takes the operands at some falling positions, and its result joins the rest at the end.
     """
-    inputs, arrow, output = equation.partition("->")
-    terms = inputs.split(",")
-    if len(terms) != len(shapes):
-        raise InvalidArgument(f"einsum: {equation!r} names {len(terms)} operands, got {len(shapes)}")
-    if not arrow:
-        output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
-    widths = [max(len(shape) - len(term) + 3, 0) if "..." in term else 0 for term, shape in zip(terms, shapes)]
-    batch = "".join([c for c in ascii_letters if c not in equation][: max(widths)])
-    terms = [term.replace("...", batch[len(batch) - width :]) for term, width in zip(terms, widths)]
-    output = output.replace("...", batch)
+    terms, output = einsum_terms(equation, list(map(len, shapes)))
     try:
         stand_ins = [np.broadcast_to(0, shape) for shape in shapes]
         (_, *path), _ = np.einsum_path(f"{','.join(terms)}->{output}", *stand_ins, optimize=("greedy", 2**62))

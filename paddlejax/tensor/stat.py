@@ -269,7 +269,7 @@ def histogram_bin_edges(
     if min < max or 0 in input._shape:
         return new_tensor(np.histogram_bin_edges([], bins, (min, max)), "float32")
     low, high = (_as(extreme(input.detach()), "float64") for extreme in (amin, amax))
-    margin = _as(low == high, "float64") / 2
+    margin = _as(call("equal", low, high), "float64") / 2
     return _as(low - margin + (high - low + 2 * margin) * new_tensor(np.linspace(0, 1, bins + 1)), "float32")
 
 

@@ -2,11 +2,15 @@
 
 import pytest
 from converted import assert_same, define, floats
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import paddlejax as paddle
 from paddlejax.static import InputSpec
 
 PROGRAMS = define("""
+import math
+
 def elif_chain(x):
     if x.sum() > 5:
         y, kind = x * 2, 0
@@ -65,8 +69,8 @@ def return_from_nested_loops(x):
     return x.sum(), -1, -1
 
 def for_else(x):
-    for i in range(6):
-        x = x + 0.5
+    for i in range(30):
+        x = x + 0.125
         if x.min() > 2:
             break
     else:
@@ -75,10 +79,10 @@ def for_else(x):
 
 def python_loop_that_a_tensor_ends(x):
     steps = {0: paddle.tanh, 1: paddle.exp, 2: paddle.square}
-    for i in range(3):
+    for i in range(26):
         if x.sum() > 2:
             break
-        x = steps[i](x)
+        x = steps[i % 3](x)
     for step in steps.values():
         x = step(x)
         if x.mean() < 0.8:
@@ -163,6 +167,34 @@ def builtins(x):
     top = max(x[0], x[-1], 0.5) + min(len(x), 2) + [x[0], x[-1] * 2][n % 2]
     return top * float(x.sum()) + x.mean().item(), n, bool(x.sum() > 0)
 
+def shapes(x):
+    if x.shape[0] > 9:
+        raise ValueError(f"too long: {x.shape}")
+    label = f"{x.shape[0]:3d} rows"
+    if x.shape == x[:3].shape and x.shape[0] not in (1, 2) or x.shape != x.shape:
+        x = x / math.sqrt(x.shape[0])
+    return x * (x.shape[0] - 2 or 7) + math.ceil(x.shape[0] / 2)
+
+def comprehension(x):
+    doubled = ()
+    for value in [x[i] * i for i in range(len(x))]:
+        doubled += (value * 2,)
+    return paddle.stack(doubled) * (2 if any(y.sum() > 1 for y in (x, -x)) and all([x[0] > 0, 1]) else 3)
+
+def arrays(x):
+    array, items = paddle.tensor.create_array("float32"), []
+    for i in range(x.shape[0]):
+        array.append(x * i)
+        paddle.tensor.array_write(array[-1] + 1, i, items)
+    return paddle.concat(array) * paddle.concat(items)
+
+class Signed:
+    def __init__(self, x):
+        self.value = x if x.sum() > 0 else -x
+
+def constructor(x):
+    return Signed(x).value
+
 def jumps_in_with_and_try(x):
     try:
         with paddle.enable_grad():
@@ -172,7 +204,7 @@ def jumps_in_with_and_try(x):
         y = 3
     return x * y
 """)
-CASES = [name for name, value in PROGRAMS.items() if callable(value) and name not in ("Holder", "advance")]
+CASES = [name for name, value in PROGRAMS.items() if callable(value) and name not in ("Holder", "Signed", "advance")]
 INPUTS = [(0.5, 0.25), (-1.0, -2.0, 0.5), (2.0, 3.0, 4.0, 30.0), (0.5, 2.5)]
 
 
@@ -192,6 +224,38 @@ def test_one_graph_serves_every_path(name):
     assert static.get_traced_count() == 1
 
 
+TERMS = st.sampled_from(["a", "b", "n", "1", "len(kept)", "box['k']", "kept[-1]"])
+VALUES = st.builds(str.format, st.sampled_from(["{}", "({} + {}) % 7", "({} if {} > 2 else 3)"]), TERMS, TERMS)
+TESTS = st.builds(str.format, st.sampled_from(["{} > 2", "{} % 2", "1 < {} < 5", "not {} or {} > 3"]), VALUES, VALUES)
+SIMPLE = ["a = {v}", "b = b + {v}", "n += 1", "box['k'] = {v}", "kept.append({v})", "if {t}: return {v}, 0, n"]
+COMPOUND = [["if {t}:"], ["if {t}:", "else:"], ["for _ in range({v} % 3):"], ["for b in (4, 1):", "else:"]]
+COMPOUND += [["while (n := n + 1) < 6:"], ["for a in range(3):", "else:"]]
+
+
+@st.composite
+def blocks(draw, depth=0, in_loop=False):
+    lines = []
+    for _ in range(draw(st.integers(1, 3))):
+        if depth < 2 and draw(st.booleans()):
+            for header in draw(st.sampled_from(COMPOUND)):
+                inner = draw(blocks(depth + 1, in_loop or header.startswith(("for", "while"))))
+                lines += [header.format(v=draw(VALUES), t=draw(TESTS)), *[f"  {line}" for line in inner]]
+        else:
+            line = draw(st.sampled_from(SIMPLE + ["if {t}: break", "if {t}: continue"] * 2 * in_loop))
+            lines.append(line.format(v=draw(VALUES), t=draw(TESTS)))
+    return lines
+
+
+@settings(max_examples=25)
+@given(blocks())
+def test_generated_programs_give_on_tensors_what_they_give_on_numbers(lines):
+    start, end = "n, kept, box = 0, [a], {'k': b}", "return a + 10 * b + 100 * box['k'], sum(kept), n"
+    function = define("\n  ".join(["def f(a, b):", start, *lines, end]))["f"]
+    static = paddle.jit.to_static(function, full_graph=True)
+    for pair in (0, 0), (1, 4), (3, 2), (5, 5):
+        assert tuple(map(int, static(*map(paddle.to_tensor, pair)))) == function(*pair)
+
+
 def whole(text):
     return paddle.jit.to_static(define(text)["f"], full_graph=True)
 
@@ -207,7 +271,7 @@ def test_print_and_assert_happen_at_every_run(capsys):
         static(floats(value))
     printed = capsys.readouterr().out
     assert printed.count("big") == 2 and "[7]" in printed and "[8]" in printed
-    with pytest.raises(ValueError, match=r"<cell \d+>:2: an assertion failed: 'negative'"):
+    with pytest.raises(ValueError, match=r"<cell \d+>:2 failed: assert x > 0, 'negative'"):
         static(floats(-1))
 
 
@@ -220,7 +284,11 @@ def test_print_and_assert_happen_at_every_run(capsys):
         ("if x > 0: y = 'a'\n else: y = 'b'\n return y", TypeError, "y cannot come out .* 'a' on one path and 'b'"),
         ("return x if x > 0 else x.tile([2, 2])", TypeError, r"shape \[1\] on one path and \[2, 2\]"),
         ("if x.tile([2]) > 0: return x\n return -x", ValueError, "one element"),
-        ("y = []\n while x < 9: x = x + 1; y.append(x)\n return [v * 2 for v in y]", TypeError, "length depends"),
+        (
+            "y = []\n while x < 9: x = x + 1; y.append(x)\n return [v * 2 for v in y if v is not None]",
+            TypeError,
+            "length depends",
+        ),
     ],
 )
 def test_what_a_graph_cannot_hold_is_an_error_at_the_line(body, error, message):

@@ -1,10 +1,13 @@
 """`to_static` on layers and functions: what it caches, and that by default nothing tells it from eager code."""
 
+import collections
 import copy
 import dataclasses
 import math
 import pickle
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,6 +84,17 @@ def test_nests_go_in_and_out(full_graph):
             [vars(out["z"]), out["a"]], [{"left": floats(value + 10), "right": None}, ("text", [floats(2 * value)])]
         )
     assert list(out) == ["z", "a"] and static.get_traced_count() == 1
+
+
+class Output(collections.OrderedDict):
+    def __init__(self, logits):
+        super().__init__(logits=logits)
+        self.logits = logits
+
+
+def test_an_output_class_keeps_its_items_and_attributes():
+    out = to_static(lambda x: Output(x * 2), full_graph=True)(floats(2))
+    assert type(out) is Output and out.logits is out["logits"] and out.logits.item() == 4
 
 
 STATEFUL = """
@@ -221,6 +235,23 @@ def test_methods_belong_to_their_instance_through_copies_and_rollback():
     assert first.forward.rollback() == first.forward and first.gate.forward.__func__ is Gate.forward
 
 
+def test_the_main_program_runs_in_an_executor():
+    net = to_static(nn.Sequential(nn.Linear(3, 2), Gate()), [InputSpec([None, 3], name="rows")])
+    concrete, x = net.forward.concrete_program, np.ones((4, 3), "float32")
+    assert [each.name for each in concrete.inputs] == ["rows"] and len(concrete.parameters) == 2
+    assert "if" in [op.type for op in concrete.main_program.global_block().ops]
+    (got,) = paddle.static.Executor().run(concrete.main_program, {"rows": x}, concrete.outputs)
+    assert_same(paddle.to_tensor(got), net(paddle.to_tensor(x)))
+
+
+def test_the_old_paths_give_the_same_objects():
+    from paddlejax.jit import api, marker
+    from paddlejax.jit.dy2static import program_translator
+
+    assert api.to_static is to_static and marker.not_to_static is paddle.jit.not_to_static
+    assert isinstance(to_static(abs), program_translator.StaticFunction)
+
+
 def test_code_can_be_left_unconverted(monkeypatch, capsys):
     monkeypatch.setattr(paddle.jit._options.options, "ignored_modules", set())
     marked = paddle.jit.not_to_static(define("def f(x): return x if x > 0 else -x")["f"])
@@ -251,3 +282,8 @@ def test_verbosity_says_why_a_function_runs_eagerly(capsys):
 def test_bad_options_are_refused_by_name(arguments, error):
     with pytest.raises(error, match=next(iter(arguments))):
         to_static(Gate(), **arguments)
+
+
+def test_the_guides_example_runs():
+    guide = (Path(__file__).parents[2] / "docs" / "to-static.md").read_text(encoding="utf-8")
+    assert define(re.search(r"```python\n(.*?)```", guide, re.S)[1])["halvings"](floats(4)).tolist() == [2, 1]

@@ -72,7 +72,7 @@ class Emitter:
             else:
                 outputs = self._table_op(given)
             for old, new in zip(node.outputs, outputs):
-                table.update(zip(old, new) if type(old) is tuple else [(old, new)] if old else [])
+                table.update(zip(old, tuple[Any, ...](new)) if isinstance(old, tuple) else [(old, new)] if old else [])
         return tuple(substitute(block.outputs, table))
 
     def _table_op(self, node: Node) -> tuple[Any, ...]:

@@ -145,6 +145,17 @@ def triangle(op: LegacyOp, name: str, lower: bool, **args: Any) -> Any:
     return op.emit("tril" if lower else name, **args)
 
 
+def weigh_log_term(op: LegacyOp, name: str, x: Value, label: Value, pos_weight: Value | None, **args: Any) -> Any:
+    """Until Paddle 3, `pos_weight` multiplied `softplus(-|x|)`, and not `softplus(-x)`."""
+    if pos_weight:  # The loss is the same at `-x` and `1 - label`, apart from that term.
+        ignored = op.emit("equal", x=label, y=op.emit("full_like", x=label, value=args["ignore_index"]))
+        negative = op.emit("less_than", x=x, y=op.emit("full_like", x=x, value=0))
+        swapped = op.emit("logical_and", x=negative, y=op.emit("logical_not", x=ignored))
+        label = op.emit("where", condition=swapped, x=op.emit("scale", x=label, scale=-1.0, bias=1.0), y=label)
+        x = op.emit("abs", x=x)
+    return op.emit(name, x=x, label=label, pos_weight=pos_weight, **args)
+
+
 def without_diagonal(op: LegacyOp, name: str, diag_num: int, diag_step: int, diag_val: float, **args: Any) -> Any:
     if diag_num:
         raise NotImplementedError(f"diag_num = {diag_num}")

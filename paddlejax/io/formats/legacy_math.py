@@ -65,7 +65,9 @@ MATH_OPS: dict[str, Row] = {
     "softmax_with_cross_entropy": Row("cross_entropy_with_softmax", "Softmax Loss", input=Slot("Logits")),
     "nll_loss": Row("nll_loss", "Out Total_weight", input=Slot("X"), was_1d=True),
     "bce_loss": Row("bce_loss", input=Slot("X")),
-    "sigmoid_cross_entropy_with_logits": Row("sigmoid_cross_entropy_with_logits", pos_weight=Slot("pos_weight")),
+    "sigmoid_cross_entropy_with_logits": Row(
+        "sigmoid_cross_entropy_with_logits", adapt=adapters.weigh_log_term, pos_weight=Slot("pos_weight")
+    ),
     "huber_loss": Row("huber_loss", "Out Residual", input=Slot("X"), label=Slot("Y")),
     "kldiv_loss": Row("kldiv_loss", "Loss", label=Slot("Target"), log_target=None, was_1d=True),
     "warpctc": Row("warpctc", "Loss WarpCTCGrad", labels_length=Slot("LabelLength")),

@@ -32,6 +32,7 @@ _VALUE_LISTS = First(
     *map(Attr, ("values", *(f"{t}_values" for t in ("bool", "fp16", "fp32", "fp64", "int32", "int64"))))
 )
 _ALONG_AXIS: dict[str, Any] = {"arr": Slot("Input"), "indices": Slot("Index"), "axis": Attr("Axis")}
+_IN_3D: dict[str, Any] = {"strides": Attr("strides", (1,) * 3), "paddings": Attr("paddings", (0,) * 3)}
 _DATA_LAYOUT = Attr("data_layout")
 _INTERPOLATIONS = [f"{method}_interp" for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear")]
 
@@ -218,6 +219,13 @@ LEGACY_OPS: dict[str, Row] = {
     **{name: _convolution(name) for name in ("conv2d", "depthwise_conv2d")},
     **{name: _convolution(name, x=Slot("Input")) for name in ("conv2d_transpose", "depthwise_conv2d_transpose")},
     "conv3d": Row("conv3d", "Output"),
+    "conv3d_transpose": Row(
+        "conv3d_transpose", "Output", x=Slot("Input"), dilations=Attr("dilations", (1,) * 3), **_IN_3D
+    ),
+    "pool3d": Row("pool3d", kernel_size=Attr("ksize"), **_IN_3D),
+    "max_pool3d_with_index": Row(
+        "max_pool3d_with_index", "Out Mask", kernel_size=Attr("ksize"), ceil_mode=None, **_IN_3D
+    ),
     "bilinear_tensor_product": Row("bilinear"),
     "pool2d": Row("pool2d", kernel_size=Attr("ksize")),
     "max_pool2d_with_index": Row("max_pool2d_with_index", "Out Mask", kernel_size=Attr("ksize"), ceil_mode=None),

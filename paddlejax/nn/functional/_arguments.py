@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.symbols import Dim, elements_of
 from paddlejax.eager.tensor import Tensor
 
 FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
@@ -19,11 +20,12 @@ def check_format(data_format: str, rank: int) -> bool:
     return data_format[-1] == "C"
 
 
-def integers(value: Any) -> list[int]:
-    """A flat list from a number, a Tensor, or nested lists of both."""
+def integers(value: Any) -> list[Any]:
+    """A flat list from a number, a Tensor, or nested lists of both. In a graph, any element may be a Dim."""
     if isinstance(value, (list, tuple)):
         return [n for each in value for n in ([each] if type(each) is int else integers(each))]
-    return [int(each) for each in np.ravel(value._value().numpy() if isinstance(value, Tensor) else value)]
+    found = elements_of(value) if isinstance(value, Tensor) else [value] if type(value) is Dim else np.ravel(value)
+    return [each if type(each) is Dim else int(each) for each in found]
 
 
 def per_axis(value: Any, rank: int, name: str, least: int = 1) -> list[int]:
@@ -32,7 +34,7 @@ def per_axis(value: Any, rank: int, name: str, least: int = 1) -> list[int]:
         sizes = [int(value)] * rank
     else:
         sizes = [] if value is None or isinstance(value, (float, str)) else integers(value)
-    if len(sizes) != rank or min(sizes) < least:
+    if len(sizes) != rank or any(type(size) is int and size < least for size in sizes):
         raise InvalidArgument(f"{name} must be an integer of at least {least}, or {rank} of them; got {value!r}")
     return sizes
 

@@ -224,7 +224,7 @@ def interpolate(
         x,
         None,
         size_tensor,
-        data_format=data_format,
+        data_format="NHWC" if data_format[-1] == "C" else "NCHW",  # At any rank.
         out_d=depth,
         out_h=height,
         out_w=width,

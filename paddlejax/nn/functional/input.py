@@ -10,6 +10,7 @@ from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import numpy_dtype
 from paddlejax.eager.modes import no_grad
 from paddlejax.eager.tensor import Tensor
+from paddlejax.nn.functional._arguments import integers
 from paddlejax.tensor._operands import cast
 
 __all__ = ["embedding", "embedding_renorm_", "gather_tree", "one_hot", "sequence_mask"]
@@ -18,7 +19,7 @@ __all__ = ["embedding", "embedding_renorm_", "gather_tree", "one_hot", "sequence
 def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
     """float32 vectors, on a new last axis, with a 1 at each id. With -1 classes, the largest id is the last."""
     if not isinstance(num_classes, Tensor) and num_classes == -1:
-        num_classes = int(x.max()) + 1
+        num_classes = integers(x.max())[0] + 1
     return call("one_hot", x, num_classes=num_classes)
 
 
@@ -61,7 +62,7 @@ def embedding(
 
 def sequence_mask(x: Tensor, maxlen: Any = None, dtype: Any = "int64", name: str | None = None) -> Tensor:
     """For each length in `x`, that many ones and then zeros, on a new last axis of `maxlen` or the largest length."""
-    steps = T.arange(int(x.max() if maxlen is None else maxlen), dtype=x.dtype)
+    steps = T.arange(integers(x.max() if maxlen is None else maxlen)[0], dtype=x.dtype)
     return cast(steps < x.unsqueeze(-1), numpy_dtype(dtype))
 
 

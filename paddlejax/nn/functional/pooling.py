@@ -93,7 +93,8 @@ def _norm(x: Tensor, norm_type: float, window: dict[str, Any]) -> Tensor:
 def _unpool(x: Tensor, indices: Tensor, rank: int, window: dict[str, Any], output_size: Any) -> Tensor:
     if x.ndim != rank + 2 or window["data_format"][-1] == "C":
         raise InvalidArgument(f"expected {rank + 2} dimensions with the channels first, got shape {list(x._shape)}")
-    size = [0] * rank  # The op then takes the size that pools to the input's.
+    geometry = zip(x._shape[2:], window["kernel_size"], window["strides"], window["paddings"])
+    size = [(n - 1) * stride + k - 2 * padding for n, k, stride, padding in geometry]
     if output_size is not None:
         wanted = integers(output_size)
         size = per_axis(wanted[2:] if len(wanted) == x.ndim else wanted, rank, "output_size")
@@ -103,7 +104,7 @@ def _unpool(x: Tensor, indices: Tensor, rank: int, window: dict[str, Any], outpu
     if rank == 2:
         return call("unpool", x, indices, ksize=ksize, strides=strides, padding=paddings, output_size=size)
     row = {"kernel_size": [1, *ksize], "strides": [1, *strides], "paddings": [0, *paddings], "data_format": "NCHW"}
-    return _unpool(x.unsqueeze(2), indices.unsqueeze(2), 2, row, [1, *size] if any(size) else None).squeeze(2)
+    return _unpool(x.unsqueeze(2), indices.unsqueeze(2), 2, row, [1, *size]).squeeze(2)
 
 
 def avg_pool1d(

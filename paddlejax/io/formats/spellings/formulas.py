@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from paddlejax.core.graph import Value
 from paddlejax.io.formats.emitter import Emitter
-from paddlejax.io.formats.spellings.table import rank_of, spelling
+from paddlejax.io.formats.spellings.table import SPELLINGS, rank_of, spelling
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.ops.registry import OPS
 
@@ -16,16 +16,17 @@ from paddlejax.ops.registry import OPS
 class Formula:
     """`f.add(x, 1)` appends the op `add`. A number takes the dtype of the last tensor among the operands."""
 
-    def __init__(self, op: Emitter) -> None:
-        self.op, self.cast = op, op.cast
+    def __init__(self, op: Emitter, earlier: Mapping[str, Callable[..., Any]]) -> None:
+        self.op, self.cast, self._earlier = op, op.cast, earlier
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def apply(*operands: Any, **attributes: Any) -> Any:
             for parameter, operand in zip(OPS[name].operands, operands):
                 if isinstance(operand, (int, float)):
-                    operand = self.op.constant(operand, [x for x in operands if isinstance(x, Value)][-1].type.dtype)
+                    kinds = [x.type for x in operands if isinstance(x, Value) and x.type]
+                    operand = self.op.constant(operand, kinds[-1].dtype)
                 attributes[parameter.name] = operand
-            return self.op(name, **attributes)
+            return self._earlier[name](self.op, **attributes) if name in self._earlier else self.op(name, **attributes)
 
         return apply
 
@@ -44,14 +45,20 @@ class Formula:
         return self.cast(x, "float32") if x.type.dtype.itemsize < 4 else x
 
 
-def formula(ops: str, formats: str = "json pdmodel") -> Callable[[Any], Any]:
-    """`spelling`, for a function that takes a Formula in place of the Emitter."""
+def formula(name: str, formats: str = "json pdmodel") -> Callable[[Any], Any]:
+    """`spelling`, for a function that takes a Formula. If it appends the op itself, an earlier spelling applies."""
 
     def register(function: Any) -> Any:
-        spelling(ops, formats)(functools.wraps(function)(lambda op, **args: function(Formula(op), **args)))
+        for format in formats.split():
+            earlier = {name: SPELLINGS[format][name]} if name in SPELLINGS[format] else {}
+            spelling(name, format)(functools.partial(_spell, function, earlier))
         return function
 
     return register
+
+
+def _spell(function: Any, earlier: Mapping[str, Callable[..., Any]], op: Emitter, /, **args: Any) -> Any:
+    return function(Formula(op, earlier), **args)
 
 
 def axes_of(x: Any, axis: Sequence[int]) -> tuple[int, ...]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 from typing import Any
 
 import numpy as np
@@ -17,23 +15,6 @@ _TAYLOR_TERMS, _SQUARINGS = 18, 16  # Enough for float64, and for a norm of 2 **
 # Single elements
 
 
-@formula("where")
-def _where(f: Formula, **operands: Any) -> Any:
-    """Paddle's op does not broadcast."""
-    shapes = [each.type.shape for each in operands.values() if each.type]
-    if len(set(shapes)) > 1:
-        columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
-        shape = tuple(max({*sizes} - {1}, default=1) for sizes in columns)[::-1]
-        target = shape
-        if -1 in shape:
-            zeros = [f.full_like(each, value=0, dtype=np.dtype("int32")) for each in operands.values()]
-            target = f.shape(functools.reduce(f.add, zeros))
-        for name, each in operands.items():
-            if -1 in shape or each.type.shape != shape:
-                operands[name] = typed(f.expand(each, shape=target), each.type.dtype, shape)
-    return f.where(**operands)
-
-
 @formula("_gcd")
 def _gcd(f: Formula, x: Any, y: Any) -> Any:
     """Euclid's algorithm takes fewer than 1.5 steps for each bit."""
@@ -42,6 +23,12 @@ def _gcd(f: Formula, x: Any, y: Any) -> Any:
     for _ in range(12 * dtype.itemsize):
         x, y = f.where(f.equal(y, 0), x, y), f.remainder(x, f.maximum(y, 1))
     return f.cast(x, dtype)
+
+
+@formula("_logaddexp")
+def _logaddexp(f: Formula, x: Any, y: Any) -> Any:
+    gap = f.where(f.equal(x, y), 0, f.abs(f.subtract(x, y)))  # Equal infinities would give NaN.
+    return f.add(f.maximum(x, y), f.log1p(f.exp(f.scale(gap, scale=-1.0))))
 
 
 @formula("_gammainc")
@@ -87,6 +74,16 @@ def _shift_right(f: Formula, x: Any, y: Any, is_arithmetic: bool) -> Any:
 @formula("thresholded_relu", "pdmodel")
 def _thresholded_relu(f: Formula, x: Any, threshold: float, value: float) -> Any:
     return f.where(f.greater_than(x, threshold), x, value) if value else f.thresholded_relu(x, threshold=threshold)
+
+
+@formula("clip", "pdmodel")
+def _clip(f: Formula, x: Any, min: Any, max: Any) -> Any:
+    """The legacy op's bounds are float32, which the limits of an integer do not survive."""
+    if not x.type or x.type.dtype.kind != "i" or any(isinstance(bound, float) for bound in (min, max)):
+        return f.clip(x, min=min, max=max)
+    limits = np.iinfo(x.type.dtype)
+    x = x if min == limits.min else f.maximum(x, f.number(min, x.type.dtype))
+    return f.assign(x) if max == limits.max else f.minimum(x, f.number(max, x.type.dtype))
 
 
 # Statistics
@@ -149,6 +146,19 @@ def _quantile(f: Formula, x: Any, q: Any, axis: Any, keepdim: bool, interpolatio
     between = f.add(low, f.multiply(f.subtract(high, low), 0.5 if interpolation == "midpoint" else share))
     values = f.where(f.equal(share, 0), low, between)
     return rows.shaped(values if skip_nan else f.where(rows.has_nan, np.nan, values))
+
+
+@formula("unique")
+def _unique(f: Formula, x: Any, is_sorted: bool, **args: Any) -> Any:
+    """Only the oldest form of the op leaves the values as they first occur, and it has fewer results."""
+    if is_sorted:
+        return f.unique(x, is_sorted=True, **args)
+    dtype = args["dtype"] or _INT64
+    values, *extras = f.unique(x, is_sorted=True, **args | {key: True for key in args if key.startswith("return_")})
+    first, inverse, counts = (typed(each, dtype, (-1,)) for each in extras)
+    order = f.argsort(first)[1]
+    values, first, counts = (f.gather(each, order) for each in (typed(values, x.type.dtype, (-1,)), first, counts))
+    return values, first, f.cast(f.gather(f.argsort(order)[1], inverse), dtype), counts
 
 
 @formula("histogram", "pdmodel")
@@ -227,6 +237,11 @@ def _tril(f: Formula, x: Any, diagonal: int) -> Any:
 def _baddbmm(f: Formula, input: Any, x: Any, y: Any, beta: float, alpha: float) -> Any:
     """It came after Paddle 3.0."""
     return f.add(f.scale(input, scale=beta), f.scale(f.bmm(x, y), scale=alpha))
+
+
+@formula("eigvalsh", "pdmodel")
+def _eigvalsh(f: Formula, x: Any, uplo: str, is_test: bool) -> Any:
+    return f.eigh(x, UPLO=uplo)[0], None
 
 
 @formula("svdvals", "pdmodel")
