@@ -61,6 +61,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name not in ("distributed", "vision"):  # These are imported on first use.
+    if name not in ("distributed", "text", "vision"):  # These are imported on first use.
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return __import__(f"{__name__}.{name}", fromlist=["_"])

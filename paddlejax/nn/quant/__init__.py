@@ -1,0 +1,5 @@
+"""Layers of quantised models."""
+
+from paddlejax.nn.quant import format
+
+__all__ = ["format"]

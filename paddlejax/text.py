@@ -1,0 +1,34 @@
+"""Paddle's `paddle.text`, without its data sets."""
+
+from __future__ import annotations
+
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.tensor import Tensor
+from paddlejax.nn import Layer
+
+__all__ = ["ViterbiDecoder", "viterbi_decode"]
+
+
+def viterbi_decode(
+    potentials: Tensor,
+    transition_params: Tensor,
+    lengths: Tensor,
+    include_bos_eos_tag: bool = True,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The score and the tags of the best path through each of [batch, steps, tags], up to the longest length.
+
+    With `include_bos_eos_tag`, the last tag stands for a sequence's start and the one before it for its end.
+    """
+    return call("viterbi_decode", potentials, transition_params, lengths, include_bos_eos_tag=include_bos_eos_tag)
+
+
+class ViterbiDecoder(Layer):
+    """`viterbi_decode` with these transitions."""
+
+    def __init__(self, transitions: Tensor, include_bos_eos_tag: bool = True, name: str | None = None) -> None:
+        super().__init__()
+        self.transitions, self.include_bos_eos_tag, self.name = transitions, include_bos_eos_tag, name
+
+    def forward(self, potentials: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        return viterbi_decode(potentials, self.transitions, lengths, self.include_bos_eos_tag)
