@@ -54,16 +54,24 @@ def eigvalsh(x: Array, *, uplo: str = "L", is_test: bool = False) -> tuple[Array
     return eigh(x, UPLO=uplo)[0], None
 
 
-def _of_square(function: Any) -> Any:
-    def row(x: Array) -> Array:
-        return function(x)
-
-    return row
+@kernel(check=_check_square)
+def inverse(x: Array) -> Array:
+    return jnp.linalg.inv(x)
 
 
-_OF_SQUARE = {"inverse": jnp.linalg.inv, "det": jnp.linalg.det, "eigvals": jnp.linalg.eigvals}
-for _name, _function in (_OF_SQUARE | {"_matrix_exp": jax.scipy.linalg.expm}).items():
-    kernel(_of_square(_function), names=_name, check=_check_square)
+@kernel(check=_check_square)
+def det(x: Array) -> Array:
+    return jnp.linalg.det(x)
+
+
+@kernel(check=_check_square)
+def eigvals(x: Array) -> Array:
+    return jnp.linalg.eigvals(x)
+
+
+@kernel(check=_check_square)
+def _matrix_exp(x: Array) -> Array:
+    return jax.scipy.linalg.expm(x)
 
 
 @kernel(check=_check_square)

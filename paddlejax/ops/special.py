@@ -26,16 +26,16 @@ def _in_32_bits(function: Any, *operands: Array) -> Array:
     return function(*[each.astype(jnp.promote_types(dtype, "float32")) for each in operands]).astype(dtype)
 
 
-def _special(function: Any) -> Any:
+def _special(name: str) -> Any:
     def row(x: Array) -> Array:
-        return _in_32_bits(function, x)
+        return _in_32_bits(getattr(special, name), x)
 
     return row
 
 
 for _name in "erfinv", "digamma", "i0", "i0e", "i1", "i1e":
-    kernel(_special(getattr(special, _name)), names=_name, elementwise=True)
-kernel(_special(special.gammaln), names="lgamma gammaln", elementwise=True)
+    kernel(_special(_name), names=_name, elementwise=True)
+kernel(_special("gammaln"), names="lgamma gammaln", elementwise=True)
 
 
 @kernel(elementwise=True)
