@@ -66,6 +66,8 @@ def new_parameter(owner: str, shape: Any, attr: Any, dtype: Any, is_bias: bool, 
     if any(size < 0 for size in sizes):
         raise InvalidArgument(f"a parameter's sizes cannot be negative, got {list(sizes)}")
     name = attr.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}")
+    if hasattr(attr, "_derived"):  # Such as WeightNormParamAttr, whose weight is computed from other parameters.
+        return attr._derived(name, sizes, dtype, is_bias, default)
     parameter = Parameter._holding(Cell.of(np.zeros(sizes, dtype)), name, attr.trainable)
     parameter.optimize_attr["learning_rate"] = attr.learning_rate
     parameter.regularizer, parameter.need_clip = copy.copy(attr.regularizer), attr.need_clip

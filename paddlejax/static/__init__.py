@@ -17,6 +17,8 @@ from paddlejax.static._inference_model import (
     serialize_persistables,
     serialize_program,
 )
+from paddlejax.static._metrics import accuracy, auc
+from paddlejax.static._placement import cpu_places, cuda_places, device_guard, name_scope
 from paddlejax.static._printing import print_var
 from paddlejax.static._program import (
     Program,
@@ -30,6 +32,7 @@ from paddlejax.static._program import (
 from paddlejax.static._scope import Scope, global_scope, scope_guard
 from paddlejax.static._spec import InputSpec
 from paddlejax.static._variable import Variable, create_global_var
+from paddlejax.static._weights import ExponentialMovingAverage, WeightNormParamAttr
 
 __all__ = [name for name in globals() if not name.startswith("_")]
 

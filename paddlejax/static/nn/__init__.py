@@ -2,5 +2,21 @@
 
 from paddlejax.static._callbacks import py_func, static_pylayer
 from paddlejax.static._control import case, cond, switch_case, while_loop
+from paddlejax.static.nn._layers import (
+    batch_norm,
+    bilinear_tensor_product,
+    conv2d,
+    conv2d_transpose,
+    conv3d,
+    conv3d_transpose,
+    embedding,
+    fc,
+    group_norm,
+    instance_norm,
+    layer_norm,
+    prelu,
+    row_conv,
+    spectral_norm,
+)
 
 __all__ = [name for name in globals() if not name.startswith("_")]
