@@ -20,7 +20,8 @@ def viterbi_decode(
 
     With `include_bos_eos_tag`, the last tag stands for a sequence's start and the one before it for its end.
     """
-    return call("viterbi_decode", potentials, transition_params, lengths, include_bos_eos_tag=include_bos_eos_tag)
+    options = {"lengths": lengths, "include_bos_eos_tag": include_bos_eos_tag}
+    return call("viterbi_decode", potentials, transition_params, **options)
 
 
 class ViterbiDecoder(Layer):

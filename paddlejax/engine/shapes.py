@@ -50,11 +50,10 @@ class _Search:
         self.op, self.args, self.error = op, args, Exception()
         self.read = op.must_be_known(args)
         self.operands = self._tensors([name for name in args if name not in self.read])
-        attributes = self._tensors(self.read)
-        if any(-1 in each.shape for each in attributes):
+        if any(-1 in each.shape for each in self._tensors([p.name for p in op.attributes if p.name in self.read])):
             raise Unreadable("the length of a tensor that gives sizes or axes must be known")
-        self.sizes = sum(each.shape.count(-1) for each in self.operands)
-        self.elements = sum(math.prod(each.shape) for each in attributes)
+        self.sizes = sum(each.shape.count(-1) for each in self._tensors(list(args)))
+        self.elements = sum(1 if -1 in each.shape else math.prod(each.shape) for each in self._tensors(self.read))
 
     def _tensors(self, names: Sequence[str]) -> list[TensorType]:
         return [each for each in jax.tree.leaves([self.args[name] for name in names]) if type(each) is TensorType]
@@ -110,9 +109,11 @@ class _Search:
         def instance(each: Any, is_read: bool) -> Any:
             if type(each) is not TensorType:
                 return each
-            if is_read:
-                return np.fromiter(elements, np.int64, math.prod(each.shape)).astype(each.dtype).reshape(each.shape)
             shape = [next(sizes) if size < 0 else size for size in each.shape]
+            if is_read and -1 in each.shape:  # One unknown stands for all of its elements.
+                return np.full(shape, next(elements), each.dtype)
+            if is_read:
+                return np.fromiter(elements, np.int64, math.prod(shape)).astype(each.dtype).reshape(shape)
             return _sample_data(shape, each.dtype, fill) if self.op.host else jax.ShapeDtypeStruct(shape, each.dtype)
 
         op, args = self.op, dict(self.args)

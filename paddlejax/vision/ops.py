@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor, from_array
 
-__all__ = ["nms"]
+__all__ = ["box_coder", "matrix_nms", "nms", "prior_box", "yolo_box"]
 
 
 def nms(
@@ -42,3 +43,118 @@ def nms(
         overlaps = shared > iou_threshold * (areas[rest] + areas[best] - shared)
         waiting = rest[~overlaps | (kinds[rest] != kinds[best])]
     return from_array(np.array(kept, np.int64))
+
+
+def matrix_nms(
+    bboxes: Tensor,
+    scores: Tensor,
+    score_threshold: float,
+    post_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    use_gaussian: bool = False,
+    gaussian_sigma: float = 2.0,
+    background_label: int = 0,
+    normalized: bool = True,
+    return_index: bool = False,
+    return_rois_num: bool = True,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """Lower the scores [batch, classes, boxes] of overlapped boxes, and keep those still above `post_threshold`.
+
+    Returns rows of [class, score, x1, y1, x2, y2], each image's number of rows, and each row's place among the boxes.
+    """
+    rows, places, counts = call(
+        "matrix_nms",
+        bboxes,
+        scores,
+        score_threshold=score_threshold,
+        nms_top_k=nms_top_k,
+        keep_top_k=keep_top_k,
+        post_threshold=post_threshold,
+        use_gaussian=use_gaussian,
+        gaussian_sigma=gaussian_sigma,
+        background_label=background_label,
+        normalized=normalized,
+    )
+    return rows, counts if return_rois_num else None, places if return_index else None
+
+
+def yolo_box(
+    x: Tensor,
+    img_size: Tensor,
+    anchors: Sequence[int],
+    class_num: int,
+    conf_thresh: float,
+    downsample_ratio: int,
+    clip_bbox: bool = True,
+    name: str | None = None,
+    scale_x_y: float = 1.0,
+    iou_aware: bool = False,
+    iou_aware_factor: float = 0.5,
+) -> tuple[Tensor, Tensor]:
+    """The boxes [batch, n, 4] and scores [batch, n, classes] that a YOLOv3 head predicts; zeros below `conf_thresh`."""
+    return call(
+        "yolo_box",
+        x,
+        img_size,
+        anchors=anchors,
+        class_num=class_num,
+        conf_thresh=conf_thresh,
+        downsample_ratio=downsample_ratio,
+        clip_bbox=clip_bbox,
+        scale_x_y=scale_x_y,
+        iou_aware=iou_aware,
+        iou_aware_factor=iou_aware_factor,
+    )
+
+
+def prior_box(
+    input: Tensor,
+    image: Tensor,
+    min_sizes: Sequence[float] | float,
+    max_sizes: Sequence[float] | float | None = None,
+    aspect_ratios: Sequence[float] | float = (1.0,),
+    variance: Sequence[float] = (0.1, 0.1, 0.2, 0.2),
+    flip: bool = False,
+    clip: bool = False,
+    steps: Sequence[float] = (0.0, 0.0),
+    offset: float = 0.5,
+    min_max_aspect_ratios_order: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """SSD's default boxes for each cell of the feature map `input`, as [height, width, n, 4], and their variances."""
+    if np.size(steps) != 2:
+        raise InvalidArgument(f"steps must be a width and a height, got {steps}")
+    return call(
+        "prior_box",
+        input,
+        image,
+        min_sizes=np.ravel(min_sizes).tolist(),
+        max_sizes=[size for size in np.ravel(max_sizes or ()).tolist() if size > 0],
+        aspect_ratios=np.ravel(aspect_ratios).tolist(),
+        variances=variance,
+        flip=flip,
+        clip=clip,
+        step_w=steps[0],
+        step_h=steps[1],
+        offset=offset,
+        min_max_aspect_ratios_order=min_max_aspect_ratios_order,
+    )
+
+
+def box_coder(
+    prior_box: Tensor,
+    prior_box_var: Tensor | Sequence[float],
+    target_box: Tensor,
+    code_type: str = "encode_center_size",
+    box_normalized: bool = True,
+    axis: int = 0,
+    name: str | None = None,
+) -> Tensor:
+    """Boxes as offsets from each of `prior_box` or, with `decode_center_size`, such offsets as boxes."""
+    if not isinstance(prior_box_var, Tensor | list | tuple):
+        raise InvalidType(f"prior_box_var must be a Tensor or a list, got {type(prior_box_var).__name__}")
+    each, shared = (prior_box_var, ()) if isinstance(prior_box_var, Tensor) else (None, prior_box_var)
+    options = {"code_type": code_type, "box_normalized": box_normalized, "axis": axis, "variance": shared}
+    return call("box_coder", prior_box, each, target_box, **options)

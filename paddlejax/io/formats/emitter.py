@@ -72,7 +72,10 @@ class Emitter:
             else:
                 outputs = self._table_op(given)
             for old, new in zip(node.outputs, outputs):
-                table.update(zip(old, tuple[Any, ...](new)) if isinstance(old, tuple) else [(old, new)] if old else [])
+                if isinstance(old, tuple):
+                    table.update(zip(old, new))
+                elif old:
+                    table[old] = new
         return tuple(substitute(block.outputs, table))
 
     def _table_op(self, node: Node) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from paddlejax import nn
 from paddlejax.eager.tensor import Tensor
+from paddlejax.vision.models._blocks import Chain, unit
 from paddlejax.vision.models._pretrained import refuse_pretrained
 
 __all__ = [
@@ -16,14 +17,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _unit(
-    inputs: int, outputs: int, size: int, activation: Any, stride: int = 1, groups: int = 1, **norm: Any
-) -> nn.Layer:
-    conv = nn.Conv2D(inputs, outputs, size, stride, size // 2, groups=groups, bias_attr=False)
-    return nn.Sequential(conv, nn.BatchNorm2D(outputs, **norm), *([activation()] if activation else []))
-
-
-_v3_unit = functools.partial(_unit, momentum=0.99, epsilon=0.001)
+_v3_unit = functools.partial(unit, momentum=0.99, epsilon=0.001)
 
 
 def _in_eights(channels: float) -> int:
@@ -32,27 +26,14 @@ def _in_eights(channels: float) -> int:
     return nearest + 8 * (nearest < 0.9 * channels)
 
 
-class _Chain(nn.Layer):
-    """Runs its sublayers in order. It flattens before the one named `_head`, and adds its input if `_residual`."""
-
-    _head: str | None = None
-    _residual = False
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = x
-        for name, layer in self._sub_layers.items():
-            y = layer(y.flatten(1) if name == self._head else y)
-        return x + y if self._residual else y
-
-
-class DepthwiseSeparable(_Chain):
+class DepthwiseSeparable(Chain):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self._depthwise_conv = _unit(inputs, inputs, 3, nn.ReLU, stride, inputs)
-        self._pointwise_conv = _unit(inputs, outputs, 1, nn.ReLU)
+        self._depthwise_conv = unit(inputs, inputs, 3, nn.ReLU, stride, inputs)
+        self._pointwise_conv = unit(inputs, outputs, 1, nn.ReLU)
 
 
-class MobileNetV1(_Chain):
+class MobileNetV1(Chain):
     """Depthwise separable convolutions. `scale` multiplies the channels."""
 
     _head = "fc"
@@ -64,7 +45,7 @@ class MobileNetV1(_Chain):
     def __init__(self, scale: float = 1.0, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__()
         self.scale, self.num_classes, self.with_pool, channels = scale, num_classes, with_pool, int(32 * scale)
-        self.conv1 = _unit(3, channels, 3, nn.ReLU, 2)
+        self.conv1 = unit(3, channels, 3, nn.ReLU, 2)
         for name, outputs, stride in self._BLOCKS:
             self.add_sublayer(f"conv{name}", DepthwiseSeparable(channels, channels := int(outputs * scale), stride))
         if with_pool:
@@ -73,16 +54,16 @@ class MobileNetV1(_Chain):
             self.fc = nn.Linear(channels, num_classes)
 
 
-class InvertedResidual(_Chain):
+class InvertedResidual(Chain):
     def __init__(self, inputs: int, outputs: int, stride: int, expansion: int) -> None:
         super().__init__()
         self._residual, wide = stride == 1 and inputs == outputs, inputs * expansion
-        widen = [_unit(inputs, wide, 1, nn.ReLU6)] if expansion > 1 else []
-        depthwise = _unit(wide, wide, 3, nn.ReLU6, stride, wide)
-        self.conv = nn.Sequential(*widen, depthwise, *_unit(wide, outputs, 1, None).children())
+        widen = [unit(inputs, wide, 1, nn.ReLU6)] if expansion > 1 else []
+        depthwise = unit(wide, wide, 3, nn.ReLU6, stride, wide)
+        self.conv = nn.Sequential(*widen, depthwise, *unit(wide, outputs, 1, None).children())
 
 
-class MobileNetV2(_Chain):
+class MobileNetV2(Chain):
     """Inverted residual blocks. `scale` multiplies the channels."""
 
     _head = "classifier"
@@ -100,11 +81,11 @@ class MobileNetV2(_Chain):
     def __init__(self, scale: float = 1.0, num_classes: int = 1000, with_pool: bool = True) -> None:
         super().__init__()
         self.num_classes, self.with_pool, self.last_channel = num_classes, with_pool, _in_eights(1280 * max(scale, 1))
-        layers = [_unit(3, channels := _in_eights(32 * scale), 3, nn.ReLU6, 2)]
+        layers = [unit(3, channels := _in_eights(32 * scale), 3, nn.ReLU6, 2)]
         for expansion, outputs, count, first_stride in self._STAGES:
             for stride in [first_stride] + [1] * (count - 1):
                 layers.append(InvertedResidual(channels, channels := _in_eights(outputs * scale), stride, expansion))
-        self.features = nn.Sequential(*layers, _unit(channels, self.last_channel, 1, nn.ReLU6))
+        self.features = nn.Sequential(*layers, unit(channels, self.last_channel, 1, nn.ReLU6))
         if with_pool:
             self.pool2d_avg = nn.AdaptiveAvgPool2D(1)
         if num_classes > 0:
@@ -122,7 +103,7 @@ class SqueezeExcitation(nn.Layer):
         return x * self.scale_activation(self.fc2(self.activation(self.fc1(self.avgpool(x)))))
 
 
-class _V3Block(_Chain):
+class _V3Block(Chain):
     def __init__(self, inputs: int, size: int, wide: int, outputs: int, stride: int, excite: bool, act: Any) -> None:
         super().__init__()
         self._residual = stride == 1 and inputs == outputs
@@ -134,7 +115,7 @@ class _V3Block(_Chain):
         self.linear_conv = _v3_unit(wide, outputs, 1, None)
 
 
-class _MobileNetV3(_Chain):
+class _MobileNetV3(Chain):
     _head = "classifier"
     _BLOCKS: tuple[tuple[int, ...], ...]  # Kernel size, expanded channels, channels, stride, and whether it excites.
     _RELU_BLOCKS: int  # The later ones use hardswish.
