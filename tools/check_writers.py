@@ -1,15 +1,19 @@
 """Have real Paddle run what our writers save, and compare its answers with those of the original.
 
-    python tools/check_writers.py PYTHON [PYTHON ...] [--models FOLDER ...] [--loaders LOADER ...]
+    python tools/check_writers.py PYTHON [PYTHON ...] [--models FOLDER ...] [--builder FILE] [--loaders LOADER ...]
 
 Each PYTHON has a real Paddle installed. Every model is saved in both formats, read back by us, and given to each Paddle
-that reads the format. Without `--models`, these are the programs of `tests/formats/sample_programs.py`.
+that reads the format. By default these are the programs of `tests/formats/sample_programs.py`.
 
 A FOLDER is a saved program or holds some, at any depth, loose or packed as `program.tar.xz`. A model is fed random
 inputs and compared with our answer, unless these files lie beside it:
 
 case.json  `model`, `params` (null for a file per variable), `tolerance`, and `runs`, each with the `lod` of its inputs
 case.npz   RUN/in/NAME and RUN/out/INDEX
+
+A builder FILE is Paddle code whose `MODELS` maps a name to a layer's factory and a function that, given a RandomState
+and 0 or 1, makes the inputs of that run by name. Each layer is saved by our `jit.save`, with unknown sizes wherever the
+two runs differ, and compared with its answers in our dynamic mode.
 """
 
 from __future__ import annotations
@@ -27,8 +31,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import built_models
 import numpy as np
 
+from paddlejax import jit
 from paddlejax.core.errors import PaddleError, Unimplemented
 from paddlejax.io.formats import loading, saving
 from paddlejax.io.formats.saved import SavedProgram
@@ -41,7 +47,8 @@ PATIENCE = 120  # Seconds for one model.
 
 
 class Case(NamedTuple):
-    saved: SavedProgram
+    save: Callable[[Path, str], object]  # Takes a prefix and a format.
+    names: list[str]  # Of the inputs.
     inputs: list[list[np.ndarray]]  # For each run.
     lods: list[dict[str, Any]]
     expected: list[np.ndarray]  # Of all runs, end to end.
@@ -65,8 +72,7 @@ class Paddle:
         self.process = self.process or subprocess.Popen(self.command, **pipes)
         arrays: Any = {f"{run}/{n}": array for run, feeds in enumerate(case.inputs) for n, array in enumerate(feeds)}
         np.savez(model.with_name("inputs.npz"), **arrays)
-        names = [feed.name for feed in case.saved.feeds]
-        print(json.dumps([loader, str(model), names, case.lods]), file=self.process.stdin, flush=True)
+        print(json.dumps([loader, str(model), case.names, case.lods]), file=self.process.stdin, flush=True)
         if not (
             select.select([self.process.stdout], [], [], PATIENCE)[0] and (reply := self.process.stdout.readline())
         ):
@@ -91,8 +97,22 @@ def our_answers(saved: SavedProgram, inputs: list[list[np.ndarray]], lods: list[
     return [each.array if isinstance(each, LoDArray) else each for each in answers]
 
 
+def saved_case(saved: SavedProgram, *rest: Any) -> Case:
+    return Case(functools.partial(saving.save, saved), [feed.name for feed in saved.feeds], *rest)
+
+
+def built_case(name: str, factory: Any, make: Any, *_: Any) -> Case:
+    layer, specs, runs = built_models.build(name, factory, make)
+    expected = [each for run in runs for each in built_models.answers(layer, run)]
+
+    def save(prefix: Path, format: str) -> None:
+        jit.save(layer, prefix, specs, format=format)
+
+    return Case(save, list(runs[0]), [list(run.values()) for run in runs], [{}] * len(runs), expected)
+
+
 def answered_by_us(saved: SavedProgram, inputs: list[list[np.ndarray]]) -> Case:
-    return Case(saved, inputs, [{}] * len(inputs), our_answers(saved, inputs, [{}] * len(inputs)))
+    return saved_case(saved, inputs, [{}] * len(inputs), our_answers(saved, inputs, [{}] * len(inputs)))
 
 
 def random_input(declared: Any, size: int) -> np.ndarray:
@@ -117,15 +137,18 @@ def read_case(folder: Path, size: int) -> Case:
     runs = range(len(spec["runs"]))
     inputs = [[arrays[f"{run}/in/{feed.name}"] for feed in saved.feeds] for run in runs]
     expected = [arrays[f"{run}/out/{n}"] for run in runs for n in range(len(saved.output_names))]
-    return Case(saved, inputs, [run["lod"] for run in spec["runs"]], expected, spec["tolerance"])
+    return saved_case(saved, inputs, [run["lod"] for run in spec["runs"]], expected, spec["tolerance"])
 
 
-def cases(folders: list[Path], size: int) -> Iterator[tuple[str, Callable[[], Case]]]:
+def cases(folders: list[Path], builder: Path | None, size: int) -> Iterator[tuple[str, Callable[[], Case]]]:
     for root in folders:
         patterns = ("case.json", "program.tar.xz", "__model__", "*.pdmodel", "*.pdiparams")
         for folder in sorted({file.parent for pattern in patterns for file in root.rglob(pattern)}) or [root]:
             yield folder.name, functools.partial(read_case, folder, size)
-    if not folders:
+    if builder:
+        for name, model in built_models.read_builder(builder).items():
+            yield name, functools.partial(built_case, name, *model)
+    elif not folders:
         sys.path.insert(0, str(ROOT / "tests" / "formats"))
         from sample_programs import INPUTS, SAMPLES, program
 
@@ -149,7 +172,8 @@ def difference(actual: list[np.ndarray], case: Case) -> str:
 def verdicts(case: Case, format: str, paddles: list[Paddle], loaders: list[str]) -> Iterator[tuple[str, str]]:
     """Each reader, with what is wrong."""
     with tempfile.TemporaryDirectory() as folder:
-        model = saving.save(case.saved, Path(folder, "model"), format)
+        case.save(Path(folder, "model"), format)
+        model = Path(folder, f"model.{format}")
         readers: dict[str, Any] = {"paddlejax": lambda: our_answers(loading.load(model), case.inputs, case.lods)}
         for paddle in paddles:
             for loader in loaders:
@@ -166,14 +190,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("pythons", nargs="*", metavar="PYTHON")
     parser.add_argument("--models", nargs="+", default=[], type=Path, metavar="FOLDER")
+    parser.add_argument("--builder", type=Path, metavar="FILE")
     parser.add_argument("--loaders", nargs="+", default=LOADERS[:1], choices=LOADERS, help="default: predictor")
     parser.add_argument("--formats", nargs="+", default=["json", "pdmodel"], choices=["json", "pdmodel"])
     parser.add_argument("--size", type=int, default=64, help="for unknown sizes other than the batch")
     parser.add_argument("-k", default="", metavar="TEXT", help="only the models whose name holds TEXT")
     options = parser.parse_args()
     paddles, tried, passed = list(map(Paddle, options.pythons)), Counter[str](), Counter[str]()
+    refused = 0
     try:
-        for name, read in cases(options.models, options.size):
+        for name, read in cases(options.models, options.builder, options.size):
             if options.k not in name:
                 continue
             try:
@@ -188,14 +214,15 @@ def main() -> int:
                         passed[f".{format} in {reader}"] += not problem
                         if problem:
                             print(f"FAILED {name} as .{format} in {reader}: {problem}", flush=True)
-                except Unimplemented as error:
+                except PaddleError as error:
+                    refused += 1
                     print(f"REFUSED {name} as .{format}: {error}", flush=True)
     finally:
         for paddle in paddles:
             paddle.stop()
     for reader in sorted(tried):
         print(f"{reader}: {passed[reader]} of {tried[reader]} match")
-    return int(not tried or passed.total() < tried.total())
+    return int(not tried or refused > 0 or passed.total() < tried.total())
 
 
 if __name__ == "__main__":
