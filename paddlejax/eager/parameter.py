@@ -18,6 +18,7 @@ class Parameter(Tensor):
 
     persistable = True
     need_clip = True
+    do_model_average = True
     regularizer: Any = None
     is_distributed = False
 

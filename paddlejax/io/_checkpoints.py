@@ -13,13 +13,13 @@ from typing import Any, BinaryIO
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound
 from paddlejax.core.files import replacing
 from paddlejax.core.graph import Value
 from paddlejax.eager import dtypes
 from paddlejax.eager.graph_mode import building, in_static_mode
 from paddlejax.eager.tensor import Tensor, from_array
-from paddlejax.io.formats import pickles, tensor_stream
+from paddlejax.io.formats import loading, pickles, tensor_stream
 from paddlejax.io.formats.opening import TENSOR_RECORD, opened
 
 Place = str | os.PathLike[str] | io.BytesIO
@@ -47,15 +47,19 @@ def load(path: Place, **configs: Any) -> Any:
     """Read what `paddle.save` wrote, in any release. Nothing in the file is ever run.
 
     `return_numpy=True` gives arrays in place of Tensors, as static mode always does, and `keep_name_table=True`
-    keeps a state dict's table of parameter names.
+    keeps a state dict's table of parameter names. The prefix or folder of an inference model gives its parameters as
+    arrays; `model_filename` and `params_filename` name the files in such a folder.
     """
     as_arrays = configs.pop("return_numpy", False) or in_static_mode()
     keep_names = configs.pop("keep_name_table", False)
+    file_names = configs.pop("model_filename", None), configs.pop("params_filename", None)
     _refuse_others("load", configs)
     if not isinstance(path, (str, os.PathLike, io.BytesIO)):
         raise InvalidArgument(f"load takes a path or a BytesIO, got {type(path).__name__}")
-    if not isinstance(path, io.BytesIO) and not os.path.exists(path):
-        raise InvalidArgument(f"{os.fspath(path)}: the file does not exist")
+    if not isinstance(path, io.BytesIO) and (os.path.isdir(path) or not os.path.exists(path)):
+        return _inference_state(Path(path), *file_names)
+    if any(file_names):
+        raise InvalidArgument("model_filename and params_filename are for the folder of an inference model")
     start = path.tell() if isinstance(path, io.BytesIO) else 0
     with opened(path.read() if isinstance(path, io.BytesIO) else path, "checkpoint") as file:
         file.seek(0)
@@ -67,6 +71,17 @@ def load(path: Place, **configs: Any) -> Any:
         if isinstance(path, io.BytesIO):  # It may hold further objects.
             path.seek(start + file.tell())
         return _with_tensors(saved, as_arrays, keep_names)
+
+
+def _inference_state(path: Path, model: str | None, params: str | None) -> dict[str, np.ndarray]:
+    """A saved program's parameters, under their keys in the layer's state dict if those were saved too."""
+    try:
+        found = loading.locate.find_model(path / model if model else path)
+    except NotFound as error:
+        raise InvalidArgument(error.cause if path.is_dir() else f"{path}: the file does not exist") from None
+    saved = loading.load_with_info(found, params and found.parent / params)
+    keys = {name: info.structured_name for name, info in saved.info.items()}
+    return {keys.get(name) or name: np.array(saved.graph.constants[value]) for name, value in saved.parameters.items()}
 
 
 def _refuse_others(function: str, configs: dict[str, Any]) -> None:

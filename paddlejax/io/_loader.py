@@ -6,7 +6,10 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
+import jax
+
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.eager.graph_mode import building, in_static_mode
 from paddlejax.io._batches import Exhausted, Fetcher, map_arrays
 from paddlejax.io._datasets import IterableDataset
 from paddlejax.io._samplers import BatchSampler, check_batch_size
@@ -19,6 +22,8 @@ class DataLoader:
 
     `batch_size=None` gives the samples one by one. `use_buffer_reader`, `reader_buffer_size` and `use_shared_memory`
     are tuning hints and do nothing, and so is `places`: a batch goes to the device when an op needs it.
+
+    In static mode, `return_list=False` gives `[{name: tensor}]`, with the names of `feed_list`, for an Executor's feed.
     """
 
     def __init__(
@@ -41,8 +46,9 @@ class DataLoader:
         worker_init_fn: Callable[[int], Any] | None = None,
         persistent_workers: bool = False,
     ) -> None:
-        if feed_list is not None or not return_list:
-            raise Unimplemented("DataLoader's feed_list and return_list=False, which are for static mode")
+        self.feed_list, self.return_list = feed_list, return_list or not in_static_mode()
+        if not self.return_list and feed_list is None:
+            raise AssertionError("return_list=False needs a feed_list, to name the fields")
         if num_workers < 0 or timeout < 0 or prefetch_factor < 1:
             raise AssertionError("num_workers and timeout must be 0 or more, and prefetch_factor 1 or more")
         self._is_stream = isinstance(dataset, IterableDataset)
@@ -108,7 +114,15 @@ class _Pass:
         return self
 
     def __next__(self) -> Any:
-        return map_arrays(as_tensor, next(self._batches))
+        with building(None):
+            batch = map_arrays(as_tensor, next(self._batches))
+        if self._loader.return_list:
+            return batch
+        names = [each.name for each in self._loader.feed_list]
+        fields = jax.tree.leaves(list(batch.values()) if isinstance(batch, dict) else batch)
+        if len(fields) != len(names):
+            raise InvalidArgument(f"feed_list is {names}, but a sample has {len(fields)} fields")
+        return [dict(zip(names, fields))]
 
     def __len__(self) -> int:
         return len(self._loader)

@@ -71,6 +71,7 @@ def new_parameter(owner: str, shape: Any, attr: Any, dtype: Any, is_bias: bool, 
     parameter = Parameter._holding(Cell.of(np.zeros(sizes, dtype)), name, attr.trainable)
     parameter.optimize_attr["learning_rate"] = attr.learning_rate
     parameter.regularizer, parameter.need_clip = copy.copy(attr.regularizer), attr.need_clip
+    parameter.do_model_average = attr.do_model_average
     fill = attr.initializer or initializers._global[is_bias] or default
     if fill is None and not is_bias:
         if dtype.kind not in "fV":

@@ -210,6 +210,12 @@ class Block:
         value = value if isinstance(value, Tensor) else call("full", shape=[1], value=value, dtype=dtype)
         return call("full_with_tensor", value, shape=shape, dtype=dtype)
 
+    def scan(self, *args: Any) -> Any:
+        """`_scan.scan`, for layers, which reach control flow only through the builder."""
+        from paddlejax.static._scan import scan
+
+        return scan(*args)
+
     def python(self, function: Any, inputs: Sequence[Tensor], types: Sequence[Any], has_effect: bool) -> list[Tensor]:
         """Results of `types` that `function` computes from real Tensors when the graph runs."""
         operands, results = list(map(self.operand, inputs)), [self.fresh("python", each) for each in types]

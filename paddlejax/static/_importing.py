@@ -27,13 +27,16 @@ class Imported:
     def __init__(self, saved: SavedProgram, title: str) -> None:
         self.saved, self.title, self.tuned = saved, title, LoadedProgram(saved, title)
         self.cells = {name: Cell.of(saved.graph.constants[value]) for name, value in sorted(saved.parameters.items())}
+        read = {node.args[name] for node in saved.graph.walk() if node.op == "batch_norm" for name in _STATISTICS}
+        self.statistics = {name for name, value in saved.parameters.items() if value in read}
 
     def __deepcopy__(self, memo: Any) -> Imported:
         return self  # It never changes.
 
     def new_tensor(self, name: str) -> Tensor:
         cell, info = self.cells[name], self.saved.info_of(name, self.cells[name].type[1])
-        tensor = Parameter._holding(cell, name, info.trainable) if info.is_parameter else wrap(cell)
+        trainable = info.trainable and name not in self.statistics
+        tensor = Parameter._holding(cell, name, trainable) if info.is_parameter else wrap(cell)
         tensor.name, tensor.persistable = name, True
         return tensor
 

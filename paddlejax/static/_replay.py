@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import PaddleError
+from paddlejax.core.errors import PaddleError, Unreadable
 from paddlejax.core.graph import Graph, Node, Value, substitute, values_in
 from paddlejax.core.lru import Lru
 from paddlejax.eager import tape
@@ -19,6 +19,7 @@ from paddlejax.eager.macros import Branch, Loop, Macro, Uncapturable, is_readabl
 from paddlejax.eager.modes import grad_mode, modes
 from paddlejax.eager.recording import Cell, record
 from paddlejax.eager.tensor import Tensor, from_array, wrap
+from paddlejax.eager.traced import Traced, is_traced
 from paddlejax.engine import host
 from paddlejax.engine.analysis import SHAPE_OPS, is_small
 from paddlejax.engine.interpreter import KERNEL_ERRORS, explain, pair_results
@@ -47,6 +48,13 @@ class GraphFunction:
         if not all([isinstance(each, Tensor) for each in inputs]):
             return replay(self._graph, tensors)
         cells = [each._cell if each._view is None else each._value() for each in tensors]
+        if Traced in map(type, cells):
+            try:
+                return replay(self._graph, tensors)
+            except Uncapturable:
+                raise Unreadable(
+                    "JAX cannot trace this graph: its control flow changes a shape or checks an index"
+                ) from None
         varying = tuple([n for n, each in enumerate(tensors) if not each.stop_gradient]) if modes.grad_enabled else ()
         key = tuple([each.type for each in cells]), varying
         entry = self._macros.get(key)
@@ -131,7 +139,9 @@ def _apply(node: Node, args: dict[str, Any]) -> Sequence[Any]:
         return [wrap(args["x"]._value())]
     operands = [None if each.kind.startswith("Known") else args.pop(each.name) for each in op.operands]
     if op.indices and modes.capture is None:  # On the host they are checked at once, while the place is known.
-        operands = jax.tree.map(lambda x: x if x._dtype.kind not in "iu" else from_array(x._value().numpy()), operands)
+        operands = jax.tree.map(
+            lambda x: x if x._dtype.kind not in "iu" or is_traced(x) else from_array(x._value().numpy()), operands
+        )
     result = call(node.op, *operands, **args)
     outputs = [result] if len(op.outputs) == 1 else result
     return [tuple(each) if type(each) is list else each for each in outputs]
@@ -176,7 +186,10 @@ def _while(node: Node, cond: Tensor, carried: Sequence[Any], captured: Sequence[
         except Uncapturable:
             pass  # It can still be unrolled, if its length follows from sizes.
     start = len(modes.capture.steps) if modes.capture is not None else 0
-    while _truth(cond, node):
+    while is_traced(cond) or _truth(cond, node):
+        if is_traced(cond):
+            given = _Operands([*carried, *captured], len(carried))
+            return given.apply(Loop(cond._cell.type, given.macro(lambda values: replay(body, values))), cond)
         cond, *carried = replay(body, [*carried, *captured])
         if modes.capture is not None and len(modes.capture.steps) - start > _MOST_UNROLLED:
             raise Uncapturable
@@ -213,7 +226,7 @@ class _Operands:
     def apply(self, form: Form, cond: Tensor) -> list[Tensor]:
         cells = [each._value() for each in (cond, *self._tensors)]
         edges = [None, *map(edge_of, self._tensors)] if self.varying else None
-        return taped(form, cells, edges, record(form, cells))
+        return taped(form, cells, edges, record(form, cells, edges))
 
 
 def _is_size(x: Tensor) -> bool:

@@ -27,7 +27,8 @@ class ExponentialMovingAverage:
 
     def __init__(self, decay: float = 0.999, thres_steps: Tensor | None = None, name: str | None = None) -> None:
         self._thres_steps, self._saved = thres_steps, dict[str, Tensor]()
-        self._parameters = [p for p in current_block("ExponentialMovingAverage").all_parameters() if _is_averaged(p)]
+        parameters = current_block("ExponentialMovingAverage").all_parameters()
+        self._parameters = [each for each in parameters if each.do_model_average is not False]
         self._averages = [
             create_global_var(p._shape, 0, p.dtype, name=unique_name.generate(f"{name or ''}{p.name}_ema"))
             for p in self._parameters
@@ -65,10 +66,6 @@ class ExponentialMovingAverage:
         """Put back the values that `apply` replaced."""
         for name, value in self._saved.items():
             global_scope()._holder(name).set(value)
-
-
-def _is_averaged(parameter: Tensor) -> bool:
-    return getattr(parameter, "do_model_average", True) is not False
 
 
 class WeightNormParamAttr(ParamAttr):

@@ -14,6 +14,7 @@ from paddlejax.static.nn._layers import (
     group_norm,
     instance_norm,
     layer_norm,
+    nce,
     prelu,
     row_conv,
     spectral_norm,

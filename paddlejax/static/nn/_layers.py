@@ -6,9 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from paddlejax import tensor as T
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
+from paddlejax.eager.symbols import Dim
 from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn._param_attr import ParamAttr, new_parameter
@@ -59,14 +62,18 @@ def activated(x: Tensor, act: str | None) -> Tensor:
     return function(x)
 
 
-def _size(sizes: Sequence[int]) -> int:
-    return -1 if -1 in sizes else math.prod(map(int, sizes))
+def _sizes(x: Tensor) -> list[int]:
+    return [-1 if type(size) is Dim else size for size in x._shape]
+
+
+def _product(sizes: Sequence[int]) -> int:
+    return -1 if -1 in sizes else math.prod(sizes)
 
 
 def _channels(x: Tensor, layout: str) -> int:
     if x.ndim < 2:
-        raise InvalidArgument(f"the input needs an axis of channels, got shape {list(x._shape)}")
-    return x._shape[1 if layout.startswith("NC") else -1]
+        raise InvalidArgument(f"the input needs an axis of channels, got shape {_sizes(x)}")
+    return _sizes(x)[1 if layout.startswith("NC") else -1]
 
 
 def fc(
@@ -79,7 +86,7 @@ def fc(
     name: str | None = None,
 ) -> Tensor:
     """A linear layer over the axes from `num_flatten_dims` on. Several inputs have a weight each, and are summed."""
-    inputs = list(x) if isinstance(x, (list, tuple)) else [x]
+    inputs: list[Any] = list(x) if isinstance(x, (list, tuple)) else [x]
     attrs = list(weight_attr) if isinstance(weight_attr, (list, tuple)) else [weight_attr]
     if not inputs or len(attrs) not in (1, len(inputs)):
         raise InvalidArgument(f"fc was given {len(inputs)} inputs and {len(attrs)} weight_attr")
@@ -87,8 +94,8 @@ def fc(
     for each, attr in zip(inputs, attrs * len(inputs)):
         start = each.ndim - 1 if num_flatten_dims == -1 else num_flatten_dims
         if not 0 < start < each.ndim:
-            raise InvalidArgument(f"num_flatten_dims is {start}, but the input has shape {list(each._shape)}")
-        weight = owner.weight([_size(each._shape[start:]), size], attr)
+            raise InvalidArgument(f"num_flatten_dims is {start}, but the input has shape {_sizes(each)}")
+        weight = owner.weight([_product(_sizes(each)[start:]), size], attr)
         products.append((each if start == each.ndim - 1 else each.flatten(start)) @ weight)
     y, bias = sum(products[1:], products[0]), owner.bias([size], bias_attr)
     return activated(y if bias is None else y + bias, activation)
@@ -120,7 +127,7 @@ def bilinear_tensor_product(
 ) -> Tensor:
     """`x @ W[k] @ y` for each row, and for each of `size` new matrices."""
     owner = _Owner("bilinear_tensor_product", name, x)
-    weight = owner.weight([size, x._shape[-1], y._shape[-1]], param_attr)
+    weight = owner.weight([size, _sizes(x)[-1], _sizes(y)[-1]], param_attr)
     return activated(F.bilinear(x, y, weight, owner.bias([1, size], bias_attr)), act)
 
 
@@ -129,7 +136,7 @@ def prelu(x: Tensor, mode: str, param_attr: Any = None, data_format: str = "NCHW
     owner = _Owner("prelu", name, x)
     if mode not in ("all", "channel", "element"):
         raise InvalidArgument(f"mode must be all, channel or element; got {mode!r}")
-    shape, layout = [1] if mode == "all" else [1, *x._shape[1:]], "NCHW" if data_format.startswith("NC") else "NHWC"
+    shape, layout = [1] if mode == "all" else [1, *_sizes(x)[1:]], "NCHW" if data_format.startswith("NC") else "NHWC"
     if mode == "channel":
         shape = [1, _channels(x, layout), 1, 1] if layout == "NCHW" else [1, 1, 1, _channels(x, layout)]
     return call("prelu", x, owner.weight(shape, param_attr, Constant(0.25)), data_format=layout, mode=mode)
@@ -137,9 +144,45 @@ def prelu(x: Tensor, mode: str, param_attr: Any = None, data_format: str = "NCHW
 
 def row_conv(input: Tensor, future_context_size: int, param_attr: Any = None, act: str | None = None) -> Tensor:
     """For `[batch, time, features]`, a learnt sum of each step and the next ones, feature by feature."""
-    weight = _Owner("row_conv", None, input).weight([future_context_size + 1, input._shape[-1]], param_attr)
-    options: Any = {"padding": [0, future_context_size], "groups": input._shape[-1], "data_format": "NLC"}
+    weight = _Owner("row_conv", None, input).weight([future_context_size + 1, _sizes(input)[-1]], param_attr)
+    options: Any = {"padding": [0, future_context_size], "groups": _sizes(input)[-1], "data_format": "NLC"}
     return activated(F.conv1d(input, weight.t().unsqueeze(1), **options), act)
+
+
+def nce(
+    input: Tensor,
+    label: Tensor,
+    num_total_classes: int,
+    sample_weight: Tensor | None = None,
+    param_attr: Any = None,
+    bias_attr: Any = None,
+    num_neg_samples: int | None = None,
+    name: str | None = None,
+    sampler: str = "uniform",
+    custom_dist: Sequence[float] | None = None,
+    seed: int = 0,
+    is_sparse: bool = False,
+) -> Tensor:
+    """Each row's noise-contrastive loss against classes that `sampler` draws. `is_sparse` is a hint, and unused."""
+    owner, classes, count = _Owner("nce", name, input), num_total_classes, num_neg_samples or 10
+    if seed:
+        raise NotImplementedError("nce with a seed of its own; call paddle.seed instead")
+    zipf = np.log1p(1 / np.arange(1, classes + 1)) / math.log(max(classes, 2))
+    known = {"uniform": np.full(classes, 1 / classes), "log_uniform": zipf, "custom_dist": custom_dist}
+    if np.shape(known.get(sampler)) != (classes,):  # type: ignore[arg-type]
+        raise InvalidArgument(f"sampler must be uniform, log_uniform, or custom_dist with {classes} chances")
+    chances = T.to_tensor(np.asarray(known[sampler]), input.dtype)
+    weight, bias = owner.weight([classes, _sizes(input)[-1]], param_attr), owner.bias([classes, 1], bias_attr)
+
+    def share_of_model(ids: Tensor) -> Tensor:
+        logits = (F.embedding(ids, weight) * input.unsqueeze(1)).sum(-1, keepdim=True)
+        scores = F.sigmoid(logits if bias is None else logits + F.embedding(ids, bias))
+        return scores / (scores + count * F.embedding(ids, chances.unsqueeze(1)))
+
+    draws = T.rand([T.shape(input)[0], count], input.dtype)
+    noise = T.searchsorted(chances.cumsum(0) / chances.sum(), draws, right=True).clip(max=classes - 1)
+    cost = -(share_of_model(label).log().sum(1) + (-share_of_model(noise)).log1p().sum(1)) / (count + 1)
+    return cost if sample_weight is None else cost * sample_weight.reshape([-1, 1])
 
 
 # Convolutions
@@ -148,7 +191,7 @@ def row_conv(input: Tensor, future_context_size: int, param_attr: Any = None, ac
 def _convolution_owner(kind: str, name: str | None, x: Tensor, rank: int, groups: int) -> _Owner:
     owner = _Owner(kind, name, x)
     if x.ndim != rank + 2 or groups < 1:
-        raise InvalidArgument(f"{kind} needs {rank + 2} axes and groups above 0, got {list(x._shape)} and {groups}")
+        raise InvalidArgument(f"{kind} needs {rank + 2} axes and groups above 0, got {_sizes(x)} and {groups}")
     return owner
 
 
@@ -189,7 +232,7 @@ def _convolution(rank: int, default_format: str) -> Any:
 
 def _window_for(output_size: Any, x: Tensor, stride: Any, padding: Any, dilation: Any, layout: str) -> list[int]:
     """The filter with which a transposed convolution gives `output_size`."""
-    sizes, rank = x._shape[2:] if layout.startswith("NC") else x._shape[1:-1], x.ndim - 2
+    sizes, rank = _sizes(x)[2:] if layout.startswith("NC") else _sizes(x)[1:-1], x.ndim - 2
     if output_size is None or -1 in sizes:
         raise InvalidArgument("without a filter_size, output_size and the input's sizes must be known")
     edges = padding_of(padding, rank, check_format(layout, rank))[0]
@@ -215,7 +258,7 @@ def _transposed_convolution(rank: int, default_format: str) -> Any:
         name: str | None = None,
         data_format: str = default_format,
     ) -> Tensor:
-        """A transposed convolution with a new weight and bias. `filter_size` may be left to follow from `output_size`."""
+        """A transposed convolution with a new weight and bias. `filter_size` can follow from `output_size`."""
         kind, groups, channels = conv.__name__, 1 if groups is None else groups, _channels(input, data_format)
         is_depthwise = rank == 2 and channels == groups == num_filters and not use_cudnn
         owner = _convolution_owner(f"depthwise_{kind}" if is_depthwise else kind, name, input, rank, groups)
@@ -279,8 +322,11 @@ def layer_norm(
     name: str | None = None,
 ) -> Tensor:
     """Layer norm over the axes from `begin_norm_axis` on, with a new scale and bias."""
-    owner, shape = _Owner("layer_norm", name, input), list(input._shape[begin_norm_axis:])
-    weight, bias = owner.scale(_size(shape), scale and param_attr), owner.bias([_size(shape)], shift and bias_attr)
+    owner, shape = _Owner("layer_norm", name, input), _sizes(input)[begin_norm_axis:]
+    weight, bias = (
+        owner.scale(_product(shape), scale and param_attr),
+        owner.bias([_product(shape)], shift and bias_attr),
+    )
     return activated(F.layer_norm(input, shape, weight, bias, epsilon), act)
 
 
@@ -294,24 +340,25 @@ def group_norm(
     data_layout: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """Group norm with a new scale and bias for each channel."""
+    """Group norm. As in Paddle, there is a scale or a bias only if its attr is given."""
     owner, size = _Owner("group_norm", name, input), _channels(input, data_layout)
-    weight, bias = owner.scale(size, param_attr), owner.bias([size], bias_attr)
+    weight, bias = owner.scale(size, param_attr or False), owner.bias([size], bias_attr or False)
     return activated(F.group_norm(input, groups, epsilon, weight, bias, data_layout), act)
 
 
 def instance_norm(
     input: Tensor, epsilon: float = 1e-05, param_attr: Any = None, bias_attr: Any = None, name: str | None = None
 ) -> Tensor:
-    """Instance norm with a new scale and bias for each channel."""
+    """Instance norm. As in Paddle, there is a scale or a bias only if its attr is given."""
     owner, size = _Owner("instance_norm", name, input, _statistics_dtype(input)), _channels(input, "NCHW")
-    return F.instance_norm(input, weight=owner.scale(size, param_attr), bias=owner.bias([size], bias_attr), eps=epsilon)
+    weight, bias = owner.scale(size, param_attr or False), owner.bias([size], bias_attr or False)
+    return F.instance_norm(input, weight=weight, bias=bias, eps=epsilon)
 
 
 def spectral_norm(
     weight: Tensor, dim: int = 0, power_iters: int = 1, eps: float = 1e-12, name: str | None = None
 ) -> Tensor:
     """`weight` over an estimate of its largest singular value, with `dim` as the rows."""
-    owner, rows = _Owner("spectral_norm", name, weight), weight._shape[dim]
-    u, v = (owner.weight([n], ParamAttr(trainable=False), Normal()) for n in (rows, _size(weight._shape) // rows))
+    owner, rows = _Owner("spectral_norm", name, weight), _sizes(weight)[dim]
+    u, v = (owner.weight([n], ParamAttr(trainable=False), Normal()) for n in (rows, _product(_sizes(weight)) // rows))
     return spectrally_normalised(weight, u, v, dim, power_iters, eps)[0]
