@@ -180,7 +180,8 @@ def nce(
         return scores / (scores + count * F.embedding(ids, chances.unsqueeze(1)))
 
     draws = T.rand([T.shape(input)[0], count], input.dtype)
-    noise = T.searchsorted(chances.cumsum(0) / chances.sum(), draws, right=True).clip(max=classes - 1)
+    # The log-uniform chances reach 1 before the last class, which Paddle never draws either.
+    noise = T.searchsorted(chances.cumsum(0), draws, right=True).clip(max=classes - 1)
     cost = -(share_of_model(label).log().sum(1) + (-share_of_model(noise)).log1p().sum(1)) / (count + 1)
     return cost if sample_weight is None else cost * sample_weight.reshape([-1, 1])
 
