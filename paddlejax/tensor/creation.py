@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import jax
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
@@ -29,6 +30,8 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
     """A tensor with a copy of `data`. Python ints give int64, Python floats the default dtype, and arrays their own."""
     if place is not None:
         require_current(place)
+    if isinstance(data, jax.core.Tracer):  # It would silently stop JAX's gradients.
+        raise InvalidType("JAX is tracing this array; use paddle.interop.from_jax")
     tensor = new_tensor(data, dtype)
     tensor.stop_gradient = stop_gradient
     return tensor
@@ -185,6 +188,9 @@ def _evenly(start: Any, stop: Any, num: Any) -> np.ndarray:
 @creates
 def linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: str | None = None) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, both included."""
+    if is_open(start, stop, num):
+        start, stop, num = (cast(to_tensor(each), np.dtype("float64")).reshape([]) for each in (start, stop, num))
+        return cast(start + arange(num, dtype="float64") * ((stop - start) / (num - 1).clip(1)), float_dtype(dtype))
     return from_array(_evenly(start, stop, num).astype(float_dtype(dtype)))
 
 

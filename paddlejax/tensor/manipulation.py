@@ -11,7 +11,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
-from paddlejax.eager.symbols import ArraySymbol
+from paddlejax.eager.symbols import ArraySymbol, is_open
 from paddlejax.eager.tensor import Tensor
 from paddlejax.eager.views import assign_in_place, view
 from paddlejax.tensor._arguments import axis_of, integers, spread
@@ -167,6 +167,8 @@ def expand(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
 
 def expand_as(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """A copy broadcast to `y`'s shape."""
+    if is_open(y._shape):
+        return call("expand", x, shape=y._shape)
     result: Tensor = call("expand_as", x, target_shape=y._shape)
     if not x.stop_gradient and x._dtype.kind in "biu":
         result.stop_gradient = False
@@ -180,6 +182,8 @@ def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]
 
 def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[Tensor]:
     """The tensors, broadcast to one shape."""
+    if is_open([each._shape for each in input]):
+        return call("broadcast_tensors", input)
     shape = np.broadcast_shapes(*[each._shape for each in input])
     return [call("expand", each, shape=shape) for each in input]
 

@@ -79,7 +79,8 @@ def kthvalue(
 ) -> tuple[Tensor, Tensor]:
     """The `k`th least value along an axis, counting from 1, and its position."""
     axis = axis_of(x, -1 if axis is None else axis)
-    if not 1 <= k <= (x._shape or (1,))[axis]:
+    size = (x._shape or (1,))[axis]
+    if k < 1 or (type(size) is int and k > size):
         raise InvalidArgument(f"k must lie between 1 and the size of axis {axis} of {list(x._shape)}, got {k}")
     if not x.ndim:
         return call("argsort", x)

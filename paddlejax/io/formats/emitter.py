@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class Emitter:
                 outputs = self._table_op(given)
             for old, new in zip(node.outputs, outputs):
                 if isinstance(old, tuple):
-                    table.update(zip(old, new))
+                    table.update(zip(old, cast(tuple[Value, ...], new)))
                 elif old:
                     table[old] = new
         return tuple(substitute(block.outputs, table))

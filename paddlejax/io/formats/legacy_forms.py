@@ -54,6 +54,7 @@ _MAY_NAME_VARIABLES = {  # The attributes that have no slot, but may be of type 
         "pool2d": "kernel_size",
         "dropout": "p",
         "conv2d_transpose": "output_size",
+        "unpool": "output_size",
         "full_like": "value",
         "pad": "pad_value",
     }.items(),

@@ -11,7 +11,7 @@ from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.graph_mode import is_symbolic
 from paddlejax.eager.random import next_key
-from paddlejax.eager.symbols import Dim, as_index
+from paddlejax.eager.symbols import Dim, as_index, is_open
 from paddlejax.eager.tensor import Tensor
 from paddlejax.eager.views import assign_in_place
 from paddlejax.nn.functional._arguments import FORMATS, check_format, integers, per_axis
@@ -175,6 +175,18 @@ def zeropad2d(x: Tensor, padding: Any, data_format: str = "NCHW", name: str | No
     return pad(x, padding, data_format=data_format)
 
 
+def _factors(scale_factor: Any, rank: int) -> list[Any]:
+    """One for each spatial axis: a number, or a 0-D tensor if it is known only when the graph runs."""
+    is_list = isinstance(scale_factor, (list, tuple))
+    factors: list[Any] = []
+    for each in scale_factor if is_list else [scale_factor]:
+        factors += each.astype("float32").flatten().unbind() if is_open(each) else np.asarray(each).ravel().tolist()
+    factors *= 1 if is_list or len(factors) > 1 else rank
+    if len(factors) != rank or any(not is_open(each) and each <= 0 for each in factors):
+        raise InvalidArgument(f"scale_factor must be a positive number, or {rank} of them; got {scale_factor}")
+    return factors
+
+
 def interpolate(
     x: Tensor,
     size: Any = None,
@@ -200,17 +212,12 @@ def interpolate(
         raise InvalidArgument("align_mode must be 0 or 1, and mode nearest cannot align corners")
     if antialias:
         raise NotImplementedError("interpolate with antialias=True")
-    scale: list[float] = []
-    if size is None:
-        scale = np.ravel(scale_factor.numpy() if isinstance(scale_factor, Tensor) else scale_factor).tolist()
-        scale *= 1 if isinstance(scale_factor, (list, tuple)) or len(scale) > 1 else rank
-        if len(scale) != rank or min(scale) <= 0:
-            raise InvalidArgument(f"scale_factor must be a positive number, or {rank} of them; got {scale_factor}")
-        if recompute_scale_factor or mode == "area":
-            size, scale = (
-                [int(n * factor) for n, factor in zip(x._shape[1 if data_format[-1] == "C" else 2 :], scale)],
-                [],
-            )
+    scale, more = [] if size is not None else _factors(scale_factor, rank), {}
+    if scale and (recompute_scale_factor or mode == "area"):
+        size, scale = [n * factor for n, factor in zip(x._shape[1 if data_format[-1] == "C" else 2 :], scale)], []
+        size = [n.astype("int64") if isinstance(n, Tensor) else n for n in size]
+    if is_open(scale):
+        scale, more = [], {"scale_tensor": T.stack([T.to_tensor(each, "float32") for each in scale])}
     if mode == "area":
         return _adaptive_average(x, rank, size, data_format)
     if mode not in ("nearest", "linear", "bilinear", "trilinear", "bicubic"):
@@ -232,6 +239,7 @@ def interpolate(
         interp_method=mode,
         align_corners=align_corners,
         align_mode=align_mode,
+        **more,
     )
 
 

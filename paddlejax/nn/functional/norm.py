@@ -6,7 +6,9 @@ from typing import Any
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
+from paddlejax.eager.symbols import sizes_differ
 from paddlejax.eager.tensor import Tensor
+from paddlejax.nn.functional._arguments import integers
 from paddlejax.tensor._exports import write_out
 from paddlejax.tensor._operands import cast, promote
 
@@ -22,8 +24,8 @@ def _layout(data_format: str) -> str:
 
 
 def _first_normalised(x: Tensor, normalized_shape: Any) -> int:
-    shape = tuple(normalized_shape) if isinstance(normalized_shape, (list, tuple)) else (normalized_shape,)
-    if x._shape[-len(shape) :] != shape:
+    shape = integers(normalized_shape)
+    if sizes_differ(x._shape[-len(shape) :], shape):
         raise InvalidArgument(f"the input's shape must end in {list(shape)}, got {list(x._shape)}")
     return x.ndim - len(shape)
 

@@ -11,6 +11,8 @@ from paddlejax import tensor as T
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import get_default_dtype
+from paddlejax.eager.modes import modes
+from paddlejax.eager.symbols import as_index, is_open
 from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn._param_attr import ParamAttr
@@ -197,11 +199,23 @@ def _unroll(
         states = cell.get_initial_states(
             inputs, dtype=_first_tensor(inputs).dtype if isinstance(cell, _Cell) else None, batch_dim_idx=1 - axis
         )
-    steps = _map_nested(lambda x: deque(call("unstack", x, axis=axis)), inputs)
+
+    def advance(step: Any, x: Any, states: Any) -> tuple[Any, Any]:
+        output, fresh = cell(x, states, **kwargs)
+        return output, fresh if lengths is None else _map_nested(partial(_where_live, lengths > step), fresh, states)
+
+    def turn(number: Tensor, states: Any) -> tuple[Any, Any]:
+        step = last - number if reverse else number
+        return advance(step, _map_nested(lambda x: x.gather(step.reshape([1]), axis).squeeze(axis), inputs), states)
+
     count, outputs = _first_tensor(inputs)._shape[axis], []
+    if is_open(count):
+        last = as_index(count) - 1
+        stacked, states = modes.builder.scan(turn, last + 1, states, axis)
+        return _map_nested(lambda x: x.flip(axis), stacked) if reverse else stacked, states
+    steps = _map_nested(lambda x: deque(call("unstack", x, axis=axis)), inputs)
     for step in reversed(range(count)) if reverse else range(count):
-        output, fresh = cell(_map_nested(deque.pop if reverse else deque.popleft, steps), states, **kwargs)
-        states = fresh if lengths is None else _map_nested(partial(_where_live, lengths > step), fresh, states)
+        output, states = advance(step, _map_nested(deque.pop if reverse else deque.popleft, steps), states)
         outputs.append(output)
     return _map_nested(lambda *each: call("stack", each, axis=axis), *outputs[:: -1 if reverse else 1]), states
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from paddlejax.core.graph import Value, values_in
 from paddlejax.io.formats.emitter import Emitter
-from paddlejax.io.formats.spellings.table import elements, rank_of, spelling, typed
+from paddlejax.io.formats.spellings.table import elements, rank_of, sizes_of, spelling, typed
 
 _INT32 = 2**31 - 1
 
@@ -64,6 +64,39 @@ def _multiclass_nms(op: Emitter, **args: Any) -> Any:
 def _split(op: Emitter, x: Any, sections: Any, axis: Any) -> Any:
     count = len(op.being_spelt["split"].results)
     return op("split", x=x, sections=elements(op, sections, count), axis=axis)
+
+
+@spelling("unstack")
+def _unstack(op: Emitter, x: Any, axis: int, num: int) -> Any:
+    """Paddle insists on the count."""
+    return op("unstack", x=x, axis=axis, num=len(op.being_spelt["unstack"].results))
+
+
+@spelling("repeat_interleave_with_tensor_index", "json")
+def _repeat_interleave(op: Emitter, x: Any, repeats: Any, axis: int, **args: Any) -> Any:
+    """Paddle does not spread one count over the axis."""
+    if repeats.type.shape == (1,):
+        first = axis % rank_of(x)
+        repeats = typed(op("expand", x=repeats, shape=sizes_of(op, x, first, first + 1)), repeats.type.dtype, (-1,))
+    return op("repeat_interleave_with_tensor_index", x=x, repeats=repeats, axis=axis, **args)
+
+
+def _one_vector(name: str, key: str, dtype: str) -> None:
+    """The legacy op takes these numbers as one tensor, but not as a list of tensors."""
+
+    def spell(op: Emitter, **args: Any) -> Any:
+        if isinstance(args[key], tuple) and values_in([args[key]]):
+            parts = (op.cast(n, dtype) if isinstance(n, Value) else op.constant(n, dtype) for n in args[key])
+            args[key] = op("concat", x=tuple(op("reshape", x=each, shape=(1,)) for each in parts), axis=0)
+        elif isinstance(args[key], Value):
+            args[key] = op.cast(args[key], dtype)
+        return op(name, **args)
+
+    spelling(name, "pdmodel")(spell)
+
+
+_one_vector("roll", "shifts", "int64")
+_one_vector("affine_grid", "output_shape", "int32")
 
 
 def _resize(name: str) -> None:

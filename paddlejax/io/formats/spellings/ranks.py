@@ -81,9 +81,9 @@ def _pad(f: Formula, x: Any, paddings: Any, pad_value: Any) -> Any:
     for axis, pair in enumerate(zip(paddings[::2], paddings[1::2])):
         if pair != (0, 0):
             dtype, sizes = x.type.dtype, [-1 if n == axis else size for n, size in enumerate(x.type.shape)]
-            block = f.unsqueeze(x, axis=(0, 1, 2, rank_of(x) + 3))
-            block = f.flatten(block, start_axis=axis + 4, stop_axis=-1)
-            block = f.flatten(block, start_axis=2, stop_axis=axis + 2)
+            block = f.flatten(x, start_axis=axis + 1, stop_axis=-1) if sizes[axis + 1 :] else f.unsqueeze(x, axis=(-1,))
+            block = f.flatten(block, start_axis=0, stop_axis=axis - 1) if axis else f.unsqueeze(block, axis=(0,))
+            block = f.unsqueeze(block, axis=(0, 1))  # Last, since Paddle 2 allows only 6 axes.
             block = f.pad3d(block, paddings=(0, 0, *pair, 0, 0), mode="constant", pad_value=pad_value)
             block = typed(block, dtype, (1, 1, -1, -1, -1))
             parts = sizes_of(f.op, x, 0, axis), sizes_of(f.op, block, 3, 4), sizes_of(f.op, x, axis + 1, rank_of(x))
