@@ -1,5 +1,7 @@
 """PaddlePaddle's API on JAX."""
 
+from importlib import import_module as _import_module
+from importlib.util import find_spec as _find_spec
 from math import e, inf, nan, pi
 
 from paddlejax import (
@@ -13,6 +15,7 @@ from paddlejax import (
     linalg,
     nn,
     optimizer,
+    reader,
     regularizer,
     static,
     utils,
@@ -41,6 +44,7 @@ from paddlejax.io._checkpoints import load, save
 from paddlejax.linalg import cdist, cholesky, dist, eigvalsh, inverse, matrix_transpose, norm
 from paddlejax.nn._param_attr import ParamAttr, create_parameter
 from paddlejax.nn.functional.loss import pdist
+from paddlejax.reader import batch
 from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 from paddlejax.static._program import disable_static, enable_static
 from paddlejax.tensor import *
@@ -61,6 +65,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name not in ("distributed", "text", "vision"):  # These are imported on first use.
+    """The other public modules are imported on first use."""
+    if name.startswith("_") or not name.isidentifier() or not _find_spec(f"{__name__}.{name}"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return __import__(f"{__name__}.{name}", fromlist=["_"])
+    return _import_module(f"{__name__}.{name}")

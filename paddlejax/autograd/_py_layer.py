@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import Node, edge_of
+from paddlejax.eager.dispatch import Node, call, edge_of
 from paddlejax.eager.forms import is_differentiable
 from paddlejax.eager.modes import modes, no_grad
+from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, from_array, wrap
+from paddlejax.eager.traced import Traced, array_of, cell_of, entering, standing_in, with_gradient
 
 
 class PyLayerContext:
@@ -72,10 +74,12 @@ class PyLayer:
         if not modes.grad_enabled or all(edge is None for edge in edges):
             return result
         made = _tensors_in([result])
-        node = Node(_Rule(cls, context, [each._cell.type for each in made], len(inputs)), cells, edges)
-        outputs = {}
+        rule = _Rule(cls, context, [each._cell.type for each in made], len(inputs))
+        node, values, outputs = Node(rule, cells, edges), [each._value() for each in made], {}
+        if Traced in map(type, cells):
+            values = rule.for_jax(cells, edges, values)
         for index, tensor in enumerate(made):
-            outputs[id(tensor)] = output = wrap(tensor._value())
+            outputs[id(tensor)] = output = wrap(values[index])
             if is_differentiable(tensor._dtype) and not any(tensor is each for each in context._constant):
                 output.stop_gradient, output._origin = False, (node, index)
         # A saved input or output must lead back along the tape, for the derivative of `backward`.
@@ -126,6 +130,30 @@ class _Rule:
         if len(results) != self._count:
             raise InvalidArgument(f"{self.name}.backward must return {self._count} gradients, got {len(results)}")
         return results
+
+    def for_jax(self, inputs: Sequence[Cell], edges: Sequence[Any], outputs: Sequence[Cell]) -> list[Cell]:
+        """The outputs, with `backward` as their gradient under the user's own transforms."""
+        kept = [each for each in _tensors_in(list(vars(self._context).values())) if type(each._value()) is Traced]
+        types = [each.type for each in inputs]
+
+        def pull(saved: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
+            given = {
+                index: entering(gradient.conj(), dtype)
+                for index, (gradient, (_, dtype)) in enumerate(zip(gradients, self._outputs))
+                if is_differentiable(dtype)
+            }
+            with standing_in(kept, saved), no_grad():  # The tracers that `forward` saw are gone by now.
+                results = self.pull(given)
+            return [
+                None
+                if each is None or not is_differentiable(dtype)
+                else array_of(call("cast", each, dtype=dtype)._cell, None).conj()
+                for each, (_, dtype) in zip(results, types)
+            ]
+
+        arrays, saved = [array_of(each, None) for each in outputs], [array_of(each._cell, None) for each in kept]
+        linked = with_gradient(list(map(array_of, inputs, edges)), arrays, saved, pull)
+        return [cell_of(array, dtype) for array, (_, dtype) in zip(linked, self._outputs)]
 
 
 def _frozen(tensor: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from paddlejax.eager.forms import Form, OpForm, Unread
 from paddlejax.eager.modes import modes
 from paddlejax.eager.recording import Cell, record
 from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax.eager.traced import Traced
 from paddlejax.engine.jax_compat import default_device
 from paddlejax.ops import OPS
 from paddlejax.ops.registry import REQUIRED
@@ -84,14 +85,14 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
 
     form = _forms[0].get(signature := tuple(key)) or _revive(signature)
     if form is None:
-        form, results = _first_call(name, signature, len(operands), cells)
+        form, results = _first_call(name, signature, len(operands), cells, edges)
     elif name in _SLICES and edges is None and type(cells[0].data) is np.ndarray:
         # A batch cut from a data set: its position must not become part of the recording.
         results = list(map(Cell.of, form.run_now([cell.numpy() for cell in cells])))
     else:
         if form.checks_indices:
             _check_known_indices(form, cells)
-        results = record(form, cells)
+        results = record(form, cells, edges)
     outputs = taped(form, cells, edges, results)
     return outputs[0] if form.counts == _ONE_TENSOR else _regrouped(outputs, form.counts)
 
@@ -143,7 +144,7 @@ def _keep(signature: Any, form: OpForm) -> OpForm:
     return form
 
 
-def _first_call(name: str, signature: Any, count: int, cells: list[Cell]) -> tuple[OpForm, list[Cell]]:
+def _first_call(name: str, signature: Any, count: int, cells: list[Cell], edges: Any) -> tuple[OpForm, list[Cell]]:
     """A call that has not been seen before runs at once on the host, which costs less than finding its shapes."""
     op, places, position = OPS[name], dict[str, Any](), 0
     fixed = _defaults(name).copy()
@@ -166,13 +167,13 @@ def _first_call(name: str, signature: Any, count: int, cells: list[Cell]) -> tup
             except (TypeError, ValueError) as error:
                 raise InvalidType(f"{name}: {attribute} cannot be {value!r}: {error}") from None
     form = OpForm(op, fixed, places, tuple([cell.type for cell in cells]))
-    if op.host or not records_at_once():
+    if op.host or not (records_at_once() or Traced in map(type, cells)):
         results = list(map(Cell.of, form.run_now([cell.numpy() for cell in cells])))
         return form if op.host else _keep(signature, form), results
     form.infer()
     if form.checks_indices:
         _check_known_indices(form, cells)
-    return _keep(signature, form), record(form, cells)
+    return _keep(signature, form), record(form, cells, edges)
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from paddlejax.core.dtypes import BY_NAME
 from paddlejax.core.errors import PaddleError, as_paddle_error
 from paddlejax.engine import cpu_training, host, numpy_primitives
 from paddlejax.engine.interpreter import KERNEL_ERRORS
-from paddlejax.engine.jax_compat import bind, default_device, paddle_semantics
+from paddlejax.engine.jax_compat import bind, default_device, jax_setting, paddle_semantics
 from paddlejax.engine.jaxprs import Flat, Step, flatten
 from paddlejax.ops import Op
 
@@ -63,6 +63,10 @@ class Form:
 
     def tuned(self, *arrays: Any) -> Sequence[Any]:
         """The same, spelt so that a CPU is fast at it and at its gradient."""
+        return self.traced(*arrays)
+
+    def for_user(self, *arrays: Any) -> Sequence[Any]:
+        """The same, for the user's own transforms to differentiate and to lower for any device."""
         return self.traced(*arrays)
 
     @paddle_semantics
@@ -142,7 +146,10 @@ class OpForm(Form):
         return jnp.all((allowed.values >= allowed.low) & (allowed.values < allowed.high)) if allowed else True
 
     def traced(self, *arrays: Any) -> Sequence[Any]:
-        return self._flattened(self.op.function(**self.arguments(arrays)))
+        args = self.arguments(arrays)
+        if not jax_setting("jax_enable_x64"):  # Under the user's transforms.
+            args |= {name: jax.dtypes.canonicalize_dtype(x) for name, x in args.items() if isinstance(x, np.dtype)}
+        return self._flattened(self.op.function(**args))
 
     def tuned(self, *arrays: Any) -> Sequence[Any]:
         def apply(step: Step, *operands: Any) -> Any:

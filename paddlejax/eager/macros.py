@@ -18,10 +18,12 @@ from jax import lax
 from paddlejax.core.lru import Lru
 from paddlejax.eager import steps, tape
 from paddlejax.eager.dispatch import call
-from paddlejax.eager.forms import Form, OpForm, Type
+from paddlejax.eager.forms import Form, OpForm, Type, is_differentiable
 from paddlejax.eager.modes import grad_mode, modes
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, from_array, wrap
+from paddlejax.eager.traced import Traced, with_gradient
+from paddlejax.engine.jax_compat import narrowed
 
 Function = Callable[[list[Tensor]], Sequence[Tensor]]
 _constants: Lru[str, Constant] = Lru(4096)
@@ -45,7 +47,7 @@ class Constant(Form):
         return _constants.get(spelling) or _constants.put(spelling, cls(array, spelling))
 
     def traced(self, *arrays: Any) -> Sequence[Any]:
-        return [jnp.asarray(self.array.view())]
+        return [jnp.asarray(narrowed(self.array))]
 
     def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
         return [self.array]
@@ -71,7 +73,7 @@ class Captured(Cell):
 
 
 def is_readable(cell: Cell) -> bool:
-    return type(cell) is not Captured or cell.source is not None
+    return cell.source is not None if type(cell) is Captured else type(cell) is not Traced
 
 
 class _Capture:
@@ -198,6 +200,20 @@ class Branch(_Control):
 
     def traced(self, *arrays: Any) -> Sequence[Any]:
         return lax.cond(_flag(arrays[0]), self.regions[0].traced, self.regions[1].traced, *arrays[1:])
+
+    def for_user(self, *arrays: Any) -> Sequence[Any]:
+        # Only the tape knows where gradients stop inside a region.
+        wanted, given = (
+            tuple([n for n, (_, dtype) in enumerate(types) if is_differentiable(dtype)])
+            for types in (self.inputs, self.outputs)
+        )
+
+        def pull(inputs: Sequence[Any], gradients: Sequence[Any]) -> Any:
+            found = self.backward(wanted, given).for_user(*inputs, *[gradients[n].conj() for n in given])
+            return map(dict(zip(wanted, map(jnp.conj, found))).get, range(len(inputs)))
+
+        outputs = self.traced(*map(lax.stop_gradient, arrays))
+        return with_gradient(arrays, outputs, arrays, pull) if wanted and given else outputs
 
     def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
         return self.regions[0 if arrays[0] else 1].on_host(*arrays[1:])

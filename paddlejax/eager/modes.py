@@ -13,6 +13,7 @@ class _Modes(threading.local):
     grad_enabled = True
     builder: Any = None  # While a graph is built, the block that takes the ops.
     capture: Any = None  # While a macro is made, what takes the place of the recording.
+    draw: Any = None  # While Paddle code runs as a pure function, what gives its random keys.
 
 
 modes = _Modes()

@@ -58,7 +58,7 @@ generator = Generator()
 os.register_at_fork(after_in_child=lambda: setattr(generator, "_lock", threading.Lock()))
 
 
-def _scramble(x: int) -> int:
+def scramble(x: int) -> int:
     """SplitMix64's output function."""
     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & _MASK
     x = (x ^ x >> 27) * 0x94D049BB133111EB & _MASK
@@ -69,12 +69,14 @@ def next_key(seed: int = 0) -> tuple[Tensor, Tensor]:
     """The two operands that a random kernel takes. A `seed` other than 0 gives a fixed key and draws nothing."""
     if modes.builder is not None and not seed:
         return modes.builder.draw()
+    if modes.draw is not None and not seed:
+        return modes.draw()
     draws = 1
     if not seed:
         with generator._lock:
             seed = generator._seed
             draws = generator._draws = generator._draws + 1
-    key = _scramble(_scramble(seed & _MASK) + draws * 0x9E3779B97F4A7C15 & _MASK)
+    key = scramble(scramble(seed & _MASK) + draws * 0x9E3779B97F4A7C15 & _MASK)
     return from_number(key >> 32, _WORD), from_number(key & 0xFFFFFFFF, _WORD)
 
 

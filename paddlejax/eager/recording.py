@@ -110,8 +110,8 @@ class _State(threading.local):
 _state = _State()
 
 
-def record(form: Form, inputs: Sequence[Cell]) -> list[Cell]:
-    """The cells that will hold the form's outputs."""
+def record(form: Form, inputs: Sequence[Any], edges: Sequence[Any] | None = None) -> list[Cell]:
+    """The cells that will hold the form's outputs. Only a traced input needs the tape's `edges`."""
     if modes.capture is not None:
         return modes.capture.record(form, inputs)
     recording = _state.recording
@@ -119,10 +119,12 @@ def record(form: Form, inputs: Sequence[Cell]) -> list[Cell]:
         recording = _state.recording = Recording()
     for cell in inputs:
         if cell.data is None and cell.recording is not recording:
+            if cell.recording is None:
+                return cell.apply(form, inputs, edges)  # See `traced.py`.
             cell.recording.run()  # Another thread's.
     with recording.lock:
         if recording.closed:
-            return record(form, inputs)
+            return record(form, inputs, edges)
         known = recording.leaf_slots.get
         slots = tuple([c.slot if c.data is None else known(id(c)) or recording.new_leaf(c) for c in inputs])
         slot, cells = len(recording.steps) << steps.SLOT_BITS, []

@@ -204,5 +204,5 @@ def _pull(node: Node, sums: dict[int, Tensor], wanted: tuple[int, ...], create: 
     given = tuple(sorted(sums))
     form, cells = node.form.backward(wanted, given), [*node.inputs, *[sums[index]._value() for index in given]]
     edges = [*node.edges, *[edge_of(sums[index]) for index in given]] if create else None
-    results = taped(form, cells, edges, record(form, cells))
+    results = taped(form, cells, edges, record(form, cells, edges))
     return [None if n in form.unreached else each for n, each in enumerate(results)] if form.unreached else results

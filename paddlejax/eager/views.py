@@ -13,6 +13,7 @@ from paddlejax.eager.graph_mode import in_static_mode
 from paddlejax.eager.modes import modes
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax.eager.traced import unbroken
 from paddlejax.ops import OPS
 
 Path = tuple[tuple[str, dict[str, Any], int | None], ...]  # Each op, its attributes, and which of a list it took.
@@ -45,7 +46,7 @@ class View:
     def refresh(self, tensor: Tensor) -> Cell:
         if self.seen is not self.storage.cell:
             self.seen = self.storage.cell
-            x = wrap(self.seen)
+            x = unbroken(self.seen)
             for op, attributes, item in self.path:
                 x = call(op, x, **attributes) if item is None else call(op, x, **attributes)[item]
             tensor._cell = x._cell
@@ -55,7 +56,7 @@ class View:
         if cell.type != tensor._cell.type:  # As `cast_` and `reshape_` do: it stops sharing.
             tensor._view, tensor._cell = None, cell
             return
-        base, new = wrap(self.storage.cell), wrap(cell)
+        base, new = unbroken(self.storage.cell), unbroken(cell)
         if all(op in _KEEP_ORDER for op, _, _ in self.path):
             base = call("reshape", new, shape=base._shape) if self.path else new
         else:

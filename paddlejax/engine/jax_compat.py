@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax._src import xla_bridge
+from jax._src import core, xla_bridge
 
 from paddlejax.core import settings
 
@@ -39,11 +40,15 @@ _SEMANTICS = (
 def paddle_semantics(function: Function) -> Function:
     """`function` under the JAX settings of our own tracing, transfers and calls, which are local to the thread.
 
-    It is no context manager, since Ctrl-C can skip an `__exit__` and would leave the user's JAX with our settings.
+    It runs outside any trace of the user's. It is no context manager, since Ctrl-C can skip an `__exit__`
+    and would leave the user's JAX with our settings.
     """
 
     @functools.wraps(function)
     def scoped(*args: Any, **kwargs: Any) -> Any:
+        if core.trace_ctx.trace is not core.eval_trace:
+            with core.eval_context():
+                return scoped(*args, **kwargs)
         outer = [(option, option.get_local()) for option, _ in _SEMANTICS]
         try:
             _set_local(_SEMANTICS)
@@ -60,6 +65,20 @@ def paddle_semantics(function: Function) -> Function:
 def _set_local(settings: Iterable[tuple[Any, Any]]) -> None:
     for option, value in settings:
         option.set_local(value)
+
+
+@contextlib.contextmanager
+def users_semantics() -> Iterator[None]:
+    """What kernels need inside the user's own trace, where x64 cannot be switched."""
+    precision = jax.default_matmul_precision(jax_setting("jax_default_matmul_precision") or "highest")
+    with precision, jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
+
+
+def narrowed(array: Any) -> Any:
+    """The array in the dtype that the JAX settings in force give it."""
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+    return unseen(array) if dtype == array.dtype else np.asarray(array).astype(dtype)
 
 
 def unseen(array: Any) -> Any:

@@ -12,7 +12,7 @@ from jax.interpreters import ad, batching, mlir
 from paddlejax.core.errors import Unimplemented
 from paddlejax.core.graph import Graph, Node, Value
 from paddlejax.engine.analysis import is_small
-from paddlejax.engine.jax_compat import jax_setting
+from paddlejax.engine.jax_compat import users_semantics
 from paddlejax.engine.tracing import Tracer, Untraceable
 
 
@@ -22,7 +22,7 @@ def apply(graph: Graph, constants: Mapping[Value, Any], inputs: Sequence[Any]) -
     # Where a parameter decides a shape, it must be the saved one.
     tracer.known.update({value: array.copy for value, array in graph.constants.items() if is_small(array)})
     try:
-        with jax.default_matmul_precision(jax_setting("jax_default_matmul_precision") or "highest"):
+        with users_semantics():
             return tracer.run(
                 Graph((*graph.inputs, *constants), graph.nodes, graph.outputs), [*inputs, *constants.values()]
             )

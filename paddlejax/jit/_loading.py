@@ -50,6 +50,8 @@ class TranslatedLayer(Layer):
     `.pdmodel`. Gradients flow in both modes.
     """
 
+    _follows_mode = False  # Whether `train()` does so for every format.
+
     def __init__(self, programs: dict[str, Imported]) -> None:
         super().__init__()
         self._programs, self._traces, self._members = programs, dict[Any, Trace](), dict[str, str]()
@@ -81,7 +83,7 @@ class TranslatedLayer(Layer):
         if len(tensors) != len(feeds):
             raise InvalidArgument(f"{program.title} takes {[each.name for each in feeds]}, got {len(tensors)} inputs")
         state = {name: getattr(self, self._members[name]) for name in program.cells}
-        training = self.training and is_legacy
+        training = self.training and (is_legacy or self._follows_mode)
         if modes.builder is not None:
             outputs = program.inline(tensors, state, training)
         elif not (training or modes.grad_enabled) and program.is_unchanged(state):
@@ -98,6 +100,10 @@ class TranslatedLayer(Layer):
                     self._traces[key] = Trace(lambda *xs: program.inline(xs, state, training), self._input_spec(method))
             outputs = self._traces[key](*tensors)
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def _statistics(self) -> list[Any]:
+        """Batch norm's running means and variances."""
+        return [getattr(self, self._members[name]) for each in self._programs.values() for name in each.statistics]
 
     def _input_spec(self, method_name: str = "forward") -> list[InputSpec]:
         return _specs(self._programs[method_name].tuned.inputs)

@@ -165,10 +165,10 @@ def _truth(cond: Tensor | None, node: Node) -> bool:
 def _if(node: Node, cond: Tensor, true: Sequence[Any], false: Sequence[Any]) -> Sequence[Any]:
     if cond is None or is_readable(cond._value()) or cond.size != 1:
         return replay(node.regions[0], true) if _truth(cond, node) else replay(node.regions[1], false)
-    given = _Operands([*true, *false])
+    given, count = _Operands([*true, *false]), len(true)
     sides = (
-        given.macro(lambda values: replay(node.regions[0], values[: len(true)])),
-        given.macro(lambda values: replay(node.regions[1], values[len(true) :])),
+        given.macro(lambda values: replay(node.regions[0], values[:count])),
+        given.macro(lambda values: replay(node.regions[1], values[count:])),
     )
     outputs = given.apply(Branch(cond._cell.type, *sides), cond)
     for index in set(sides[0].stopped).intersection(sides[1].stopped):
@@ -208,12 +208,14 @@ class _Operands:
         self.varying = [n for n, each in enumerate(self._tensors) if modes.grad_enabled and not each.stop_gradient]
 
     def macro(self, region: Any) -> Macro:
-        fixed = [each if n in self._passed else each._value().numpy() for n, each in enumerate(self._leaves)]
+        fixed = [None if n in self._passed else each._value().numpy() for n, each in enumerate(self._leaves)]
+
+        passed, structure = self._passed, self._structure  # The macro must not keep the tensors alive.
 
         def function(tensors: list[Tensor]) -> Sequence[Tensor]:
-            given = dict(zip(self._passed, tensors))
+            given = dict(zip(passed, tensors))
             leaves = [given[n] if n in given else from_array(each) for n, each in enumerate(fixed)]
-            outputs = region(jax.tree.unflatten(self._structure, leaves))
+            outputs = region(jax.tree.unflatten(structure, leaves))
             if not all(isinstance(each, Tensor) for each in outputs):
                 raise Uncapturable
             return outputs

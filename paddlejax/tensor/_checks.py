@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from paddlejax.eager.modes import modes
 from paddlejax.eager.tensor import Tensor
+from paddlejax.eager.traced import is_traced
 
 
 def seen_anywhere(flags: Tensor) -> bool:
-    """Whether any element is known to be true. While a graph is built, none is."""
-    return modes.builder is None and bool(flags._value().numpy().any())
+    """Whether any element is known to be true. While a graph is built or JAX traces, none is."""
+    return modes.builder is None and not is_traced(flags) and bool(flags._value().numpy().any())
 
 
 def has_zero(x: Tensor) -> bool:
     """Whether any element is known to be zero."""
-    return modes.builder is None and not x._value().numpy().all()
+    return modes.builder is None and not is_traced(x) and not x._value().numpy().all()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -18,6 +17,7 @@ from paddlejax.eager.graph_mode import is_symbolic
 from paddlejax.eager.modes import modes
 from paddlejax.eager.symbols import Dim
 from paddlejax.eager.tensor import Tensor, from_array, from_number, wrap
+from paddlejax.eager.traced import entering, is_traced
 from paddlejax.engine.jax_compat import paddle_semantics
 
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2, "V": 2, "c": 3}
@@ -49,12 +49,12 @@ def new_tensor(data: Any, dtype: Any = None) -> Tensor:
         return wrap(cast(wrap(data._value()), wanted or data._dtype)._cell)
     if type(data) is Dim:
         return cast(data.tensor(), wanted or np.dtype("int64"))
-    if isinstance(data, (list, tuple)) and any(type(x) is Dim or is_symbolic(x) for x in _leaves(data)):
+    if isinstance(data, (list, tuple)) and _holds_unreadable(data):
         parts = list(map(new_tensor, data))  # Its elements cannot be read, so ops must join them.
         dtype = wanted or functools.reduce(_promote_types, [each._dtype for each in parts])
         return call("stack", [cast(each, dtype) for each in parts])
     if isinstance(data, jax.Array):
-        return cast(from_array(data), wanted or data.dtype)
+        return cast(entering(data, data.dtype), wanted or data.dtype)
     if isinstance(data, (np.ndarray, np.generic)):
         array = np.asarray(data)
         array = array.view(jnp.bfloat16) if array.dtype == np.uint16 else array
@@ -79,9 +79,12 @@ def new_tensor(data: Any, dtype: Any = None) -> Tensor:
     return from_array(copy)
 
 
-def _leaves(nest: Any) -> Iterator[Any]:
-    for each in nest if modes.builder is not None else ():
-        yield from _leaves(each) if isinstance(each, (list, tuple)) else [each]
+def _holds_unreadable(nest: Any) -> bool:
+    # A long list of numbers is not worth searching.
+    return any(
+        _holds_unreadable(x) if isinstance(x, (list, tuple)) else type(x) is Dim or is_symbolic(x) or is_traced(x)
+        for x in (nest if modes.builder is not None else nest[:4])
+    )
 
 
 def as_tensor(x: Any) -> Tensor:

@@ -1,0 +1,51 @@
+"""Tensors as JAX arrays, and the reverse."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from paddlejax.core.errors import InvalidType
+from paddlejax.eager.dispatch import edge_of
+from paddlejax.eager.dtypes import DTYPES
+from paddlejax.eager.graph_mode import require_dynamic
+from paddlejax.eager.tensor import Tensor
+from paddlejax.eager.traced import Traced, array_of, entering
+from paddlejax.engine.jax_compat import paddle_semantics
+from paddlejax.tensor._operands import new_tensor
+
+
+def to_jax(tree: Any) -> Any:
+    """A Tensor, or a pytree with some, as JAX arrays that share their memory.
+
+    A 64-bit tensor is narrowed, and so copied, unless `jax_enable_x64` is on.
+    """
+    require_dynamic("to_jax")
+    return jax.tree.map(lambda x: _shared(x) if isinstance(x, Tensor) else x, tree)
+
+
+def from_jax(tree: Any) -> Any:
+    """A JAX array, or a pytree with some, as Tensors that share their memory. NumPy arrays are copied.
+
+    Under `jax.jit`, `grad` or `vmap` the tensors hold tracers, and JAX's gradients pass through them.
+    """
+    require_dynamic("from_jax")
+    return jax.tree.map(_tensor, tree)
+
+
+def _shared(x: Tensor) -> Any:
+    cell = x._value()
+    is_on_host = type(cell) is not Traced and type(cell.array()) is np.ndarray
+    if is_on_host and jax.dtypes.canonicalize_dtype(x._dtype) == x._dtype:
+        cell.data = paddle_semantics(jax.device_put)(cell.data)
+    return array_of(cell, edge_of(x))
+
+
+def _tensor(x: Any) -> Any:
+    if not isinstance(x, jax.Array):
+        return new_tensor(x) if isinstance(x, np.ndarray) else x
+    if x.dtype not in DTYPES:
+        raise InvalidType(f"a Tensor cannot hold JAX's dtype {x.dtype}; a random key is passed as `rng`")
+    return entering(x, x.dtype)
