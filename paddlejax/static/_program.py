@@ -39,6 +39,7 @@ class ProgramBlock(Block):
         self.feeds: dict[str, Tensor] = {}
         self.state: dict[str, Tensor] = {}
         self.initialisers: dict[str, Initialiser] = {}  # What running it as a startup program does first.
+        self.counters: list[str] = []  # State that counts runs, but not those of a clone for testing.
         self.forward: Block | None = None  # As it was before the first `append_backward`.
 
     def declare(self, tensor: Tensor, initialiser: Initialiser | None) -> None:
@@ -186,6 +187,7 @@ class Program:
             if source.forward:
                 _add_later_forward_ops(block, source)
             block.nodes = list(map(_for_test, block.nodes))
+            block.written = {name: each for name, each in block.written.items() if name not in block.counters}
         twin.random_seed, twin._block, twin._loaded, block.program = self.random_seed, block, self._loaded, twin
         return twin
 
