@@ -9,7 +9,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import paddlejax as paddle
+import paddlejax
+
+# Their functions are gathered at import, where a type checker cannot see them.
+paddle: Any = paddlejax
+F: Any = paddlejax.nn.functional
 
 _REPLACEMENTS = {
     "dynamic_lstm* lstm* BasicLSTMUnit": "paddle.nn.LSTM on padded batches",
@@ -57,7 +61,7 @@ def unused_seed(seed: int | None) -> None:
 
 def activated(x: Any, act: str | None) -> Any:
     """`x` after the activation of that name, with fluid's defaults."""
-    return getattr(paddle.fluid.layers, act)(x) if act else x  # type: ignore[attr-defined]
+    return getattr(paddle.fluid.layers, act)(x) if act else x
 
 
 class OldSignature:

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-import paddlejax as paddle
 from paddlejax.core.errors import InvalidArgument
-from paddlejax.fluid._adapting import renamed, renamed_class
+from paddlejax.fluid._adapting import paddle, renamed, renamed_class
 from paddlejax.fluid.framework import _default_to_static
 from paddlejax.optimizer.lr import LRScheduler
 from paddlejax.static._program import current_block

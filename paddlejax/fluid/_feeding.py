@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-import paddlejax as paddle
 from paddlejax import static
 from paddlejax.core.errors import InvalidArgument, PreconditionNotMet
+from paddlejax.fluid._adapting import paddle
 from paddlejax.fluid.core import EOFException
 from paddlejax.fluid.framework import _default_to_static
 from paddlejax.reader import Reader, batch

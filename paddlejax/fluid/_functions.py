@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-import paddlejax as paddle
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.tensor import Tensor
+from paddlejax.fluid._adapting import F, paddle
 from paddlejax.fluid.framework import _dygraph
-from paddlejax.nn import functional as F
 
 
 def at_least_1d(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -86,7 +85,7 @@ def pool2d(x: Tensor, size: Any, kind: str, is_global: bool, exclusive: bool, **
 
 def adaptive_pool2d(x: Tensor, size: Any, kind: str) -> Tensor:
     """Pools to an image of that size."""
-    return {"max": F.adaptive_max_pool2d, "avg": F.adaptive_avg_pool2d}[kind](x, size)  # type: ignore[operator]
+    return {"max": F.adaptive_max_pool2d, "avg": F.adaptive_avg_pool2d}[kind](x, size)
 
 
 def dropout(x: Tensor, p: float, is_test: bool, mode: str) -> Tensor:
@@ -100,16 +99,15 @@ def cross_entropy(input: Tensor, label: Tensor, soft_label: bool, ignore_index: 
     if soft_label:
         return -(label * input.log()).sum(-1, keepdim=True)
     label = label if label.ndim == input.ndim else label.unsqueeze(-1)
-    counts = (label != ignore_index).astype(input.dtype)
-    chosen = (F.one_hot(label.squeeze(-1) * counts.squeeze(-1).astype(label.dtype), input.shape[-1])).astype(
-        input.dtype
-    )
+    counts = paddle.cast(label != ignore_index, input.dtype)
+    classes = (label * counts.astype(label.dtype)).squeeze(-1)
+    chosen = F.one_hot(classes, input.shape[-1]).astype(input.dtype)
     return -((input * chosen).sum(-1, keepdim=True) * counts + (1 - counts)).log()
 
 
 def sigmoid_cross_entropy(x: Tensor, label: Tensor, ignore_index: int, normalize: bool) -> Tensor:
     """The logistic loss of each element, with `normalize` divided by the number that are not ignored."""
-    counts = (label != ignore_index).astype(x.dtype)
+    counts = paddle.cast(label != ignore_index, x.dtype)
     loss = F.binary_cross_entropy_with_logits(x, label * counts, reduction="none") * counts
     return loss / counts.sum().clip(1e-5) if normalize else loss
 

@@ -16,6 +16,6 @@ GradientClipByGlobalNorm = ClipGradByGlobalNorm = nn.ClipGradByGlobalNorm
 
 def set_gradient_clip(clip: Any, param_list: Any = None, program: Any = None) -> None:
     """Clip the gradients of these parameters, or of all so far, in a fluid optimizer that has no `grad_clip`."""
-    block = (program or static.default_main_program()).global_block()
+    block: Any = (program or static.default_main_program()).global_block()
     for parameter in block.all_parameters() if param_list is None else map(block.resolve, param_list):
         parameter.gradient_clip_attr = clip

@@ -13,6 +13,7 @@ from paddlejax.eager.parameter import Parameter
 from paddlejax.fluid import _decay, _functions, framework
 from paddlejax.fluid._adapting import activated, advice, renamed_class
 from paddlejax.fluid.layers import _POOL
+from paddlejax.tensor.creation import to_tensor
 
 __getattr__ = advice(__name__)
 
@@ -27,7 +28,7 @@ def to_variable(value: Any, name: str | None = None, zero_copy: bool | None = No
     """A Tensor with a copy of an array's elements, or the Tensor itself. `zero_copy` is a hint, and does nothing."""
     if isinstance(value, paddle.Tensor):
         return value
-    tensor = paddle.to_tensor(np.asarray(value), dtype).reshape(np.shape(value) or [1])
+    tensor = to_tensor(np.asarray(value), dtype).reshape(np.shape(value) or [1])
     if name:
         tensor.name = name
     return tensor
@@ -57,9 +58,9 @@ class _AnyLayer(type):
 class Layer(paddle.nn.Layer, metaclass=_AnyLayer):
     """A layer whose `train` and `eval` also switch `fluid.layers.dropout`."""
 
-    def train(self) -> Any:
-        framework._dygraph.is_training = True
-        return super().train()
+    def train(self, mode: bool = True) -> Any:
+        framework._dygraph.is_training = mode
+        return super().train(mode)
 
     def eval(self) -> Any:
         framework._dygraph.is_training = False

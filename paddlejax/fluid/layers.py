@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import paddlejax as paddle
 from paddlejax import static
 from paddlejax.fluid import _decay
 from paddlejax.fluid import _functions as old
-from paddlejax.fluid._adapting import advice, renamed
+from paddlejax.fluid._adapting import F, advice, paddle, renamed
 from paddlejax.fluid.framework import _static
-from paddlejax.nn import functional as F
 
 __getattr__ = advice(__name__)
 

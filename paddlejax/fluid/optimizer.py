@@ -9,10 +9,11 @@ from paddlejax import optimizer as modern
 from paddlejax.fluid._adapting import advice, renamed_class
 from paddlejax.fluid._decay import LearningRateDecay
 from paddlejax.fluid.framework import _default_to_static
+from paddlejax.optimizer import Optimizer
 
 __getattr__ = advice(__name__)
 
-Optimizer, ExponentialMovingAverage = modern.Optimizer, paddle.static.ExponentialMovingAverage
+ExponentialMovingAverage = paddle.static.ExponentialMovingAverage
 
 
 class _OldWays(Optimizer):
@@ -25,7 +26,7 @@ class _OldWays(Optimizer):
         decay = settings.pop("regularization")
         super().__init__(learning_rate=rate, parameters=parameters, weight_decay=decay, **settings)
 
-    def minimize(  # type: ignore[override]
+    def minimize(
         self, loss: Any, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None
     ) -> Any:
         """Add the gradients and the update to `loss`'s program. In dygraph mode, update after `loss.backward()`."""
@@ -34,7 +35,7 @@ class _OldWays(Optimizer):
             self._learning_rate.step()
         return result
 
-    def backward(  # type: ignore[override]
+    def backward(
         self, loss: Any, startup_program: Any = None, parameter_list: Any = None, no_grad_set: Any = None
     ) -> Any:
         """Each parameter with its gradient."""
