@@ -54,7 +54,7 @@ def step_of(paddle, name, mode):
         rule.minimize(loss)
         executor = paddle.static.Executor()
         executor.run(paddle.static.default_startup_program())
-        return lambda: executor.run(feed={"x": x, "y": labels}, fetch_list=[loss])
+        return lambda: executor.run(feed={"x": x, "y": labels}, fetch_list=[loss])[0]
     if mode != "eager":
         net = paddle.jit.to_static(net, full_graph=mode == "full_graph")
 
@@ -71,8 +71,8 @@ def step_of(paddle, name, mode):
 def work(package, name, mode):
     """For each line of input, prints the median seconds of a step over a short turn."""
     step = step_of(importlib.import_module(package), name, mode)
-    for _ in range(100 if name == "mlp" else 12):
-        step()
+    losses = [step() for _ in range(100 if name == "mlp" else 12)]
+    assert losses[-1] < losses[0], "it does not train"
     for _ in sys.stdin:
         times = []
         while sum(times) < 0.3 or len(times) < 3:

@@ -150,7 +150,7 @@ class Executable:
         heirs = _heirs(live, outputs, inputs)
         self._donated = list(heirs.values())
         self._kept = [index for index in used if index not in inputs.numbers and index not in self._donated]
-        self._large = [index for index in self._kept if arrays[index].nbytes > 4096]
+        self._large: dict[int, Any] = {index: None for index in self._kept if arrays[index].nbytes > 4096}
         self._numbers: dict[np.dtype, list[int]] = defaultdict(list)
         for index in sorted(set(inputs.numbers).intersection(used)):
             self._numbers[arrays[index].dtype].append(index)
@@ -183,10 +183,12 @@ class Executable:
         self.runs += 1
         arrays, cells = inputs.arrays, inputs.cells
         numbers = [np.array([arrays[index] for index in indices], dtype) for dtype, indices in self._numbers.items()]
-        for index in self._large:  # A host array that outlives the step will be back, as frozen weights are.
-            if type(arrays[index]) is np.ndarray and (cell := cells[index]()):
-                cell.data = arrays[index] = jax.device_put(arrays[index], self._device)
-                cell.owned = False
+        for index, before in self._large.items():  # A host array that comes twice will be back, as frozen weights are.
+            if type(arrays[index]) is np.ndarray:
+                self._large[index] = cells[index]
+                if cells[index] is before and (cell := before()):
+                    cell.data = arrays[index] = jax.device_put(arrays[index], self._device)
+                    cell.owned = False
         donated = [
             arrays[index]
             if inputs.owned[index] and cells[index]() is None and type(arrays[index]) is not np.ndarray

@@ -59,23 +59,25 @@ def _modes() -> list[Any]:
 def exact_key(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Hashable, list[Tensor]]:
     """Equal for calls that eager code cannot tell apart without reading a tensor. None if there is no telling."""
     key, tensors = _modes(), dict[int, Tensor]()
+    is_known = _extend(key, tensors, args) and (not kwargs or _extend(key, tensors, [kwargs]))
+    return (len(args), *key) if is_known else None, list(tensors.values())
 
-    def visit(value: Any) -> bool:
+
+def _extend(key: list[Any], tensors: dict[int, Tensor], values: Any) -> bool:
+    for value in values:
         if isinstance(value, Tensor):
             first = list(tensors).index(id(value)) if id(value) in tensors else None
             tensors[id(value)] = value
-            key.extend((first, value._cell.type, value.stop_gradient))
+            key += first, value._cell.type, value.stop_gradient
         elif isinstance(value, _BY_VALUE):
-            key.extend((type(value), value))
-        elif (inside := _nests.parts(value)) is not None and len(key) + len(inside) < _MOST_LEAVES:
-            key.extend((type(value), tuple(inside)))
-            return all(map(visit, inside.values()))
-        else:
+            key += type(value), value
+        elif (inside := _nests.parts(value)) is None or len(key) + len(inside) >= _MOST_LEAVES:
             return False
-        return True
-
-    is_known = all(map(visit, args)) and (not kwargs or visit(kwargs))
-    return (len(args), *key) if is_known else None, list(tensors.values())
+        else:
+            key += type(value), tuple(inside)
+            if not _extend(key, tensors, inside.values()):
+                return False
+    return True
 
 
 class GraphCall:

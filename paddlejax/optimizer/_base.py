@@ -159,9 +159,10 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Pairs) -> None:
         """Update these parameters with these gradients."""
-        groups = {id(parameter): group for group in self._groups() for parameter in group["params"]}
-        for group in [*self._groups(), None]:
-            if pairs := [pair for pair in params_grads if groups.get(id(pair[0])) is group]:
+        groups = self._groups()
+        homes = {id(parameter): group for group in groups for parameter in group["params"]}
+        for group in [*groups, None]:
+            if pairs := [pair for pair in params_grads if homes.get(id(pair[0])) is group]:
                 self._update(pairs, group or {})
         recording.flush()
 

@@ -143,3 +143,12 @@ def test_training_resumes_from_a_checkpoint(run, tmp_path):
         np.testing.assert_allclose([run(loss, x=x) for _ in range(2)], expected, 1e-6)
     with pytest.raises(ValueError, match=r"linear_0.b_0 is float32\[1\], but the new value is float32\[2\]"):
         static.set_program_state(main, {"linear_0.b_0": np.ones(2, "float32")})
+
+
+def test_an_optimizer_that_was_given_parameters_updates_those(run):
+    first, second = (
+        static.create_parameter([1], "float32", default_initializer=nn.initializer.Constant(1)) for _ in "ab"
+    )
+    loss = (first * second * static.data("x", [1])).sum()
+    optimizer.SGD(0.25, parameters=[first]).minimize(loss)
+    assert [run(loss, x=np.float32([2]))[0] for _ in range(3)] == [2, 1, 0]
