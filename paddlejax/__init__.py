@@ -3,6 +3,7 @@
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from math import e, inf, nan, pi
+from pkgutil import iter_modules as _iter_modules
 
 from paddlejax import (
     autograd,
@@ -69,3 +70,19 @@ def __getattr__(name: str) -> object:
     if name.startswith("_") or not name.isidentifier() or not _find_spec(f"{__name__}.{name}"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _import_module(f"{__name__}.{name}")
+
+
+def __dir__() -> list[str]:
+    """With the modules that are not imported yet, for completion."""
+    modules = _iter_modules(globals()["__path__"])
+    return list({*globals(), *(each.name for each in modules if not each.name.startswith("_"))})
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext paddlejax` calls."""
+    _import_module("paddlejax._jupyter.extension").load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """What `%unload_ext paddlejax` calls."""
+    _import_module("paddlejax._jupyter.extension").unload(shell)

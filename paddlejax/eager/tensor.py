@@ -101,6 +101,11 @@ class Tensor:
         array = np.array(self._value().numpy(), order="C")
         return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
 
+    def _repr_html_(self) -> str | None:
+        from paddlejax._jupyter.tensors import tensor_html
+
+        return tensor_html(self)
+
     if TYPE_CHECKING:  # The rest is attached at import.
 
         def __getattr__(self, name: str) -> Any: ...

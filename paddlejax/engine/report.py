@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import time
 from collections import Counter, deque
@@ -26,6 +27,7 @@ class Compilation(NamedTuple):
 
 
 _history: deque[Compilation] = deque(maxlen=1000)
+watcher: Callable[[str], Any] = contextlib.nullcontext  # A context around each compile, told what is compiled.
 
 
 def compile_report() -> list[Compilation]:
@@ -44,7 +46,8 @@ def build(key: str, device: Any, compile: Callable[[], Compiled], what: str, why
     """The executable under `key` on disk, or else a new one, which is stored there."""
     start = time.perf_counter()
     if not (executable := (stored := disk_cache.load(key, device))):
-        disk_cache.store(key, executable := compile())
+        with watcher(what):
+            disk_cache.store(key, executable := compile())
         if time.perf_counter() - start > 1:
             release_free_memory()
     _history.append(Compilation(what, why, time.perf_counter() - start, stored is not None))

@@ -57,6 +57,11 @@ class LoadedProgram:
         inputs = ", ".join(f"{feed.name!r}: {feed.type}" for feed in self._saved.feeds)
         return f"<LoadedProgram {self._title!r} ({inputs}) -> {self._saved.output_names}>"
 
+    def _repr_html_(self) -> str:
+        from paddlejax._jupyter.graphs import loaded_program_html
+
+        return loaded_program_html(self)
+
     @property
     def inputs(self) -> list[TensorSpec]:
         """The inputs, in the order in which a call takes them."""

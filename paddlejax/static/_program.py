@@ -147,6 +147,11 @@ class Program:
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str:
+        from paddlejax._jupyter.graphs import program_html
+
+        return program_html(self)
+
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
         """The listing that `print` shows. It is always complete, so the arguments change nothing."""
         return str(self)

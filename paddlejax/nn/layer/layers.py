@@ -480,6 +480,11 @@ class Layer:
             inside += "".join(f"\n{line}" for line in lines).replace("\n", "\n  ") + "\n"
         return f"{type(self).__name__}({inside})"
 
+    def _repr_html_(self) -> str:
+        from paddlejax._jupyter.layers import layer_html
+
+        return layer_html(self)
+
     def _describe(self, *leading: Any, name: str | None = None, **settings: Any) -> str:
         """The usual form of `extra_repr`."""
         settings |= {"name": name} if name else {}

@@ -1,0 +1,88 @@
+"""What `%load_ext paddlejax` does: the `paddle` alias, short tracebacks and a line while compiling."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import sys
+import threading
+from collections.abc import Iterator
+from types import TracebackType
+from typing import Any
+
+from paddlejax._alias import install_as_paddle
+from paddlejax._jupyter.markup import faint, text
+from paddlejax.engine import report
+
+_PATIENCE = 0.3  # Seconds of compiling that pass without a word.
+_CALLED_BY_US = {"jax", "jaxlib", "numpy", "scipy", *sys.stdlib_module_names}
+
+
+def load(shell: Any) -> None:
+    install_as_paddle()
+    unload(shell)
+    formatter = shell.InteractiveTB
+    records = formatter.get_records
+
+    # `__tracebackhide__` would not do: IPython always shows the last frame, which is our `raise`.
+    def users_records(frames: TracebackType | None, *args: Any, **kwargs: Any) -> Any:
+        frames = _without_ours(frames) if formatter.skip_hidden else frames
+        return records(frames, *args, **kwargs) if frames else []
+
+    formatter.get_records = users_records
+    if hasattr(shell, "kernel"):  # A terminal cannot take a line back.
+        report.watcher = _Progress(shell).showing
+
+
+def unload(shell: Any) -> None:
+    """The alias stays, since modules that were imported hold on to it."""
+    vars(shell.InteractiveTB).pop("get_records", None)
+    report.watcher = contextlib.nullcontext
+
+
+def _without_ours(frames: TracebackType | None) -> TracebackType | None:
+    """A copy without our frames, and without those of the libraries that they called."""
+    kept, is_hidden = [], False
+    while frames:
+        package = str(frames.tb_frame.f_globals.get("__name__")).partition(".")[0]
+        is_hidden = package == "paddlejax" or (is_hidden and package in _CALLED_BY_US)
+        kept += [] if is_hidden else [frames]
+        frames = frames.tb_next
+    for each in reversed(kept):
+        frames = TracebackType(frames, each.tb_frame, each.tb_lasti, each.tb_lineno)
+    return frames
+
+
+class _Progress:
+    """One line of output for each cell, which is blank unless the cell is waiting for the compiler."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell, self._name = shell, ""
+
+    @contextlib.contextmanager
+    def showing(self, what: str) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():  # Nobody waits for work in the background.
+            yield
+            return
+        shown = threading.Event()
+
+        def show() -> None:
+            shown.set()
+            self._write(f"Compiling {what}…")
+
+        timer = threading.Timer(_PATIENCE, contextvars.copy_context().run, [show])  # The context says which cell.
+        try:
+            timer.start()
+            yield
+        finally:
+            timer.cancel()
+            if timer.is_alive():
+                timer.join()
+            if shown.is_set():
+                self._write("")
+
+    def _write(self, line: str) -> None:
+        name = f"paddlejax-{id(self)}-{self._shell.execution_count}"
+        data = {"text/plain": line, "text/html": line and faint(text(line, 160))}
+        self._shell.display_pub.publish(data, transient={"display_id": name}, update=name == self._name)
+        self._name = name
