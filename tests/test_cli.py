@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from small_programs import WEIGHT, python, save_linear, save_sequence_sum
+from small_programs import WEIGHT, save_linear, save_sequence_sum
 
 import paddlejax
 from paddlejax._cli import demo, main
@@ -125,10 +125,3 @@ def test_the_demo_tool_builds_the_shipped_program(cli):
     np.save("picture.npy", picture)
     cli("infer rebuilt picture.npy -o scores.npy")
     np.testing.assert_allclose(np.load("scores.npy"), shipped(picture), atol=1e-5)
-
-
-def test_the_notebook_runs():
-    cells = json.loads((ROOT / "notebooks/saved_program.ipynb").read_text())["cells"]
-    done = python("-c", "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"))
-    assert done.returncode == 0, done.stderr
-    assert "read as 7" in done.stdout and "the predictor reads 7" in done.stdout

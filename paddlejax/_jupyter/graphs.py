@@ -29,7 +29,7 @@ def program_html(program: Program) -> str:
     state = {value: value.name for _, value in block.captures.values()}
     rows = [_Row(name, GREEN, (), [each._cell.value], "input") for name, each in block.feeds.items()]
     rows += [_Row(name, ORANGE, (), [block.state[name]._cell.value], "initialised") for name in block.initialisers]
-    rows += [_op_row(node, state) for node in block.nodes]
+    rows += _op_rows(block.nodes, state)
     size = sum(math.prod(each._shape) for each in program.all_parameters())
     return card("Program", [counted(program.num_ops(), "op"), counted(size, "parameter")], _drawing(rows))
 
@@ -38,12 +38,17 @@ def loaded_program_html(program: LoadedProgram) -> str:
     saved = program._saved
     graph, state = saved.graph, {value: name for name, value in saved.parameters.items()}
     rows = [_Row(feed.name, GREEN, (), [feed], "input") for feed in saved.feeds]
-    rows += [_op_row(node, state) for node in graph.nodes]
+    rows += _op_rows(graph.nodes, state)
     ends = [(name, values_in([value])) for name, value in zip(saved.output_names, graph.outputs)]
     rows += [_Row(name, ORANGE, values, values, "output") for name, values in ends]
     size = sum(graph.constants[value].size for value in state)
     facts = [saved.format, counted(sum(1 for _ in graph.walk()), "op"), counted(size, "parameter")]
     return card("LoadedProgram", facts, _drawing(rows))
+
+
+def _op_rows(nodes: Sequence[Node], state: Mapping[Value, str]) -> list[_Row]:
+    """Without the constants, of which a PIR file has one for nearly every attribute."""
+    return [_op_row(node, state) for node in nodes if node.op not in ("full", "full_int_array")]
 
 
 def _op_row(node: Node, state: Mapping[Value, str]) -> _Row:

@@ -9,15 +9,17 @@ import numpy as np
 from paddlejax._jupyter.markup import BLUE, ORANGE, card, faint
 from paddlejax.eager.graph_mode import is_symbolic
 from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.recording import Cell
+from paddlejax.eager.symbols import Symbol
 from paddlejax.eager.tensor import Tensor
+from paddlejax.eager.traced import Traced
 
 _ROWS, _COLUMNS, _MATRICES = 8, 10, 3
+_GAP = '<span style="padding:0 6px">…</span>'
 
 
 def tensor_html(tensor: Tensor) -> str | None:
     """None for one that has no elements to show, such as a variable of a program."""
-    if is_symbolic(tensor) or type(tensor._cell) is not Cell:
+    if is_symbolic(tensor) or isinstance(tensor._cell, (Symbol, Traced)):
         return None
     array = tensor._value().numpy()
     facts = [f"{array.dtype.name}{list(array.shape)}", f"stop_gradient={tensor.stop_gradient}"]
@@ -48,7 +50,7 @@ def _summary(array: np.ndarray) -> tuple[list[str], float]:
 
 def _grid(matrix: np.ndarray, scale: float) -> str:
     rows, columns = _ends(matrix.shape[0], _ROWS), _ends(matrix.shape[1], _COLUMNS)
-    cells = ["<span>…</span>" if None in (i, j) else _cell(matrix[i, j].item(), scale) for i in rows for j in columns]
+    cells = [_GAP if None in (i, j) else _cell(matrix[i, j].item(), scale) for i in rows for j in columns]
     style = f"display:grid;grid-template-columns:repeat({len(columns)},max-content);gap:1px;text-align:right"
     return f'<div style="{style};margin:3px 0">{"".join(cells)}</div>'
 
