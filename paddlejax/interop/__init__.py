@@ -10,7 +10,13 @@ from paddlejax.interop._from_jax import as_paddle_function
 from paddlejax.interop._pure import Functional, as_jax_function
 
 # These are imported on first use, since Flax is slow to import.
-_HOMES = {"from_nnx": "_from_nnx", "to_nnx": "_to_nnx"}
+_HOMES = {
+    "export": "_export",
+    "compare": "_compare",
+    "copy_weights": "_copy_weights",
+    "from_nnx": "_from_nnx",
+    "to_nnx": "_to_nnx",
+}
 
 __all__ = ["Functional", "as_jax_function", "as_paddle_function", "from_jax", "to_jax"]
 __all__ += _HOMES
