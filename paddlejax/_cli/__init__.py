@@ -7,11 +7,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from paddlejax._cli import convert, demo, infer, inspect, run
+from paddlejax._cli import convert, demo, export, infer, inspect, run
 from paddlejax._release import PADDLE_RELEASE, RELEASE
 from paddlejax.core.errors import PaddleError, printable
 
-COMMANDS = {"demo": demo, "inspect": inspect, "infer": infer, "convert": convert, "run": run}
+COMMANDS = {"demo": demo, "inspect": inspect, "infer": infer, "convert": convert, "export": export, "run": run}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

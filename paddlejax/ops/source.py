@@ -24,20 +24,30 @@ def kernel_source(names: Iterable[str]) -> str:
     names = sorted(set(names))
     if unknown := [name for name in names if name not in OPS]:
         raise NotFound(f"no such ops: {', '.join(unknown)}")
-    module = _Module()
+    module = Module(reserved=["KERNELS"])
     rows = "".join(f"    {name!r}: {module.expression_for(OPS[name].function)},\n" for name in names)
     parts = ["\n".join(sorted(module.imports)), *module.definitions, f"KERNELS = {{\n{rows}}}\n"]
     return "\n\n\n".join(filter(None, parts))
 
 
-class _Module:
+class Module:
     """Gathers definitions from many modules into one namespace, each after those that it uses."""
 
-    def __init__(self) -> None:
+    def __init__(self, reserved: Iterable[str]) -> None:
         self.imports: list[str] = []
         self.definitions: list[str] = []
         self.names: dict[tuple[str, str], str] = {}
-        self.taken = {"KERNELS", *vars(builtins)}
+        self.taken = {*reserved, *vars(builtins)}
+
+    def kernel(self, op: str) -> str:
+        """Add an op's kernel, and return a name by which to call it."""
+        function = OPS[op].function
+        expression = self.expression_for(function)
+        if expression.isidentifier():
+            return expression
+        self._claim((__name__, op), op, function.__module__)
+        self.definitions.append(f"{self.names[__name__, op]} = {expression}")
+        return self.names[__name__, op]
 
     def expression_for(self, function: Callable[..., Any]) -> str:
         """The function's name; for a row of a table, the call of the factory that made it."""
