@@ -7,11 +7,19 @@ import os
 import sys
 from collections.abc import Sequence
 
-from paddlejax._cli import convert, demo, export, infer, inspect, run
+from paddlejax._cli import check, convert, demo, export, infer, inspect, run
 from paddlejax._release import PADDLE_RELEASE, RELEASE
 from paddlejax.core.errors import PaddleError, printable
 
-COMMANDS = {"demo": demo, "inspect": inspect, "infer": infer, "convert": convert, "export": export, "run": run}
+COMMANDS = {
+    "demo": demo,
+    "inspect": inspect,
+    "infer": infer,
+    "convert": convert,
+    "export": export,
+    "check": check,
+    "run": run,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     args = parser.parse_args(argv)
     try:
-        COMMANDS[args.subcommand].execute(args)
+        status = COMMANDS[args.subcommand].execute(args)
         sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -37,4 +45,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (PaddleError, OSError, MemoryError) as error:
         print("paddlejax:", printable(" ".join(str(error).splitlines())), file=sys.stderr)
         return 1
-    return 0
+    return status or 0
