@@ -31,7 +31,8 @@ def _conv_transpose(weights: _Arrays, layer: Any, module: Any) -> _Arrays:
     if layer._groups != 1:
         raise InvalidArgument("nnx.ConvTranspose has no groups")
     kernel = _conv(weights, layer, module)["kernel"]
-    return {"kernel": kernel if module.transpose_kernel else np.flip(kernel, range(layer._rank)).swapaxes(-1, -2)}
+    flipped = np.flip(kernel, tuple(range(layer._rank))).swapaxes(-1, -2)
+    return {"kernel": kernel if module.transpose_kernel else flipped}
 
 
 def _prelu(weights: _Arrays, layer: Any, module: Any) -> _Arrays:

@@ -82,5 +82,6 @@ def _imports(node: ast.Import | ast.ImportFrom, scope: Scope) -> Iterator[Use]:
 def _dotted(node: ast.expr, scope: Scope) -> str | None:
     suffix = ""
     while isinstance(node, ast.Attribute):
-        node, suffix = node.value, f".{node.attr}{suffix}"
+        suffix = f".{node.attr}{suffix}"
+        node = node.value
     return scope[node.id] + suffix if isinstance(node, ast.Name) and node.id in scope else None
