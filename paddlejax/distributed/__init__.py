@@ -3,3 +3,4 @@
 from paddlejax.distributed import fleet
 
 __all__ = ["fleet"]
+from paddlejax.distributed.auto_parallel import *

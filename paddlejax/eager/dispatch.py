@@ -11,6 +11,7 @@ import numpy as np
 
 from paddlejax.core import settings
 from paddlejax.core.errors import InvalidArgument, InvalidType, PaddleError
+from paddlejax.eager import sharding
 from paddlejax.eager.dtypes import numpy_dtype
 from paddlejax.eager.forms import Form, OpForm, Unread
 from paddlejax.eager.modes import modes
@@ -183,7 +184,7 @@ def _defaults(name: str) -> dict[str, Any]:
 
 def records_at_once() -> bool:
     """Whether work that has not been seen before is recorded too, instead of running on the host."""
-    if modes.capture is not None:
+    if modes.capture is not None or sharding.in_use:
         return True
     engine = settings.engine()
     return engine == "xla" or (engine == "auto" and default_device().platform != "cpu")

@@ -19,6 +19,7 @@ import numpy as np
 from paddlejax.core import settings
 from paddlejax.core.errors import PaddleError
 from paddlejax.core.lru import Lru
+from paddlejax.eager import sharding
 from paddlejax.eager.forms import Backward, Copy, Form, OpForm, linearise
 from paddlejax.engine import disk_cache, lowering, report
 from paddlejax.engine.interpreter import KERNEL_ERRORS
@@ -44,11 +45,14 @@ class Inputs:
         self.owned = [cell.owned for cell in leaves]
         self.cells = list(map(weakref.ref, leaves))
         self.numbers = tuple([index for index, cell in enumerate(leaves) if cell.is_number])
+        self.shardings: tuple[Any, ...] = ()  # See `sharding.gather`.
 
 
 def run(steps: tuple[Step, ...], outputs: tuple[int, ...], inputs: Inputs, deliver: Deliver) -> None:
     """Compute the slots `outputs` and hand them to `deliver`."""
-    key, engine = (steps, outputs, inputs.numbers), settings.engine()
+    if sharding.in_use:
+        inputs.shardings = sharding.gather((form for form, _ in steps), inputs.arrays, inputs.cells)
+    key, engine = (steps, outputs, inputs.numbers, inputs.shardings), "mesh" if inputs.shardings else settings.engine()
     digest = hash(key)
     executable = None if engine == "host" else _executables.get(digest)
     if executable is None or executable.key != key:
@@ -102,8 +106,8 @@ def live_steps(steps: Sequence[Step], outputs: Sequence[int]) -> dict[int, Step]
 
 def _reason_to_compile(live: dict[int, Step], count: int, engine: str) -> str | None:
     """By counts and sizes and never by the clock, so that a seeded script takes the same path on every run."""
-    if engine == "xla":
-        return "PADDLEJAX_ENGINE is xla"
+    if engine != "auto":
+        return "its tensors are sharded" if engine == "mesh" else "PADDLEJAX_ENGINE is xla"
     elements = sum(form.elements for form, _ in live.values())
     if elements >= _LARGE_WORK and default_device().platform != "cpu":
         return "it is large, and there is an accelerator"
@@ -143,7 +147,7 @@ class Executable:
 
     @paddle_semantics
     def __init__(self, key: Any, live: dict[int, Step], outputs: Sequence[int], inputs: Inputs, reason: str) -> None:
-        self.key, self.runs, self._device = key, 0, default_device()
+        self.key, self.runs, self._device = key, 0, inputs.shardings[-1] if inputs.shardings else default_device()
         arrays = inputs.arrays
         self._checked = [form for form, _ in live.values() if isinstance(form, OpForm) and form.checks_indices]
         used = sorted({~slot for _, slots in live.values() for slot in slots if slot < 0})
@@ -162,11 +166,17 @@ class Executable:
             groups = zip([self._donated, self._kept, *self._numbers.values()], [donated, kept, *numbers])
             return trace(live, ordered, {~index: leaf for group in groups for index, leaf in zip(*group)})
 
+        places = inputs.shardings or [None] * len(arrays)
         types = [
-            [jax.ShapeDtypeStruct(arrays[i].shape, arrays[i].dtype) for i in each]
+            [jax.ShapeDtypeStruct(arrays[i].shape, arrays[i].dtype, sharding=places[i]) for i in each]
             for each in (self._donated, self._kept)
         ]
         types.append([jax.ShapeDtypeStruct((len(indices),), dtype) for dtype, indices in self._numbers.items()])
+        what = f"a recording of {report.summary(form.name for form, _ in live.values())}"
+        if inputs.shardings:
+            compile = functools.partial(lowering.compile_for_mesh, function, types, donate=(0,))
+            self._code = report.build(None, None, compile, what, reason).code
+            return
         text = (
             [(first, form.spelling, slots) for first, (form, slots) in live.items()],
             outputs,
@@ -174,7 +184,6 @@ class Executable:
             inputs.numbers,
         )
         name = f"{disk_cache.platform_key(self._device)} {hashlib.sha256(repr(text).encode()).hexdigest()}"
-        what = f"a recording of {report.summary(form.name for form, _ in live.values())}"
         compile = functools.partial(lowering.compile_function, function, types, self._device, donate=(0,))
         self._code = report.build(name, self._device, compile, what, reason).code
 
@@ -192,7 +201,7 @@ class Executable:
         donated = [
             arrays[index]
             if inputs.owned[index] and cells[index]() is None and type(arrays[index]) is not np.ndarray
-            else jax.device_put(np.array(arrays[index]), self._device)
+            else jax.device_put(np.array(arrays[index]), inputs.shardings[index] if inputs.shardings else self._device)
             for index in self._donated
         ]
         with _uninterrupted() if donated else contextlib.nullcontext():
@@ -214,6 +223,8 @@ def _heirs(live: dict[int, Step], outputs: Sequence[int], inputs: Inputs) -> dic
     for slot in outputs if free else ():
         form, slots = live[slot >> SLOT_BITS << SLOT_BITS]
         kind = form.outputs[slot % (1 << SLOT_BITS)]
+        if type(form) is sharding.Placed and slots[0] >= 0:
+            form, slots = live[slots[0] >> SLOT_BITS << SLOT_BITS]
         leaves = [~each for each, own in zip(slots, form.inputs) if ~each in free and own == kind]
         if leaves and not form.forward:
             heirs[slot] = leaves[0]

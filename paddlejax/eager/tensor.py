@@ -41,6 +41,7 @@ class Tensor:
     _grad: Tensor | None = None
     _hooks: dict[int, Callable[..., Any]] | None = None
     _name: str | None = None
+    _layout: Any = None  # If it was sharded, what lays out each new value that it is given.
 
     def _value(self) -> Cell:
         if modes.builder is not None:
@@ -51,7 +52,10 @@ class Tensor:
         """Replace the value, for every tensor that shares the storage. The tape knows nothing of it."""
         if modes.builder is not None:
             modes.builder.write(self, cell)
-        elif self._view is None:
+            return
+        if self._layout is not None:
+            cell = self._layout.place(cell)
+        if self._view is None:
             self._cell = cell
         else:
             self._view.write(self, cell)

@@ -17,6 +17,7 @@ from jax import lax
 from jax.dtypes import canonicalize_dtype
 
 from paddlejax.core.errors import Unreadable
+from paddlejax.eager import sharding
 from paddlejax.eager.forms import Form, is_differentiable
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, wrap
@@ -57,6 +58,7 @@ def cell_of(array: Any, dtype: np.dtype, leaf: Tensor | None = None) -> Cell:
     """A cell of Paddle's `dtype` for an array or a tracer of the user's."""
     if isinstance(array, jax.core.Tracer):
         return Traced(array, dtype, leaf)
+    sharding.note(array)
     return Cell.of(array if array.dtype == dtype else np.asarray(array, dtype))
 
 
@@ -92,7 +94,7 @@ def standing_in(tensors: Sequence[Tensor], arrays: Sequence[Any]) -> Iterator[No
             cell = cell_of(
                 array, tensor._dtype if array.dtype == canonicalize_dtype(tensor._dtype) else array.dtype, tensor
             )
-            vars(tensor).update(_cell=cell, _view=None, _origin=None, _grad=None)
+            vars(tensor).update(_cell=cell, _view=None, _layout=None, _origin=None, _grad=None)
         yield
     finally:
         for tensor, state in zip(tensors, before):

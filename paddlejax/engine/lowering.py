@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -117,6 +118,13 @@ def compile_for(device: Any, function: Callable[..., Any], types: Sequence[Any],
     with jax.default_device(device):
         lowered = jax.jit(function, donate_argnums=donate).lower(*placed)
         return lowered.compile(cpu_forms.COMPILER_OPTIONS if device.platform == "cpu" else None)
+
+
+def compile_for_mesh(function: Callable[..., Any], types: Sequence[Any], donate: Sequence[int]) -> Compiled:
+    """Any JAX function as an executable for the devices that its arguments and its constraints name."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some donated buffers")  # A new value may be laid out otherwise.
+        return Compiled(jax.jit(function, donate_argnums=donate).lower(*types).compile())
 
 
 def compile_function(

@@ -42,12 +42,14 @@ def summary(ops: Iterable[str]) -> str:
     return f"{counts.total()} ops ({commonest}{', ...' if len(counts) > 4 else ''})"
 
 
-def build(key: str, device: Any, compile: Callable[[], Compiled], what: str, why: str) -> Compiled:
-    """The executable under `key` on disk, or else a new one, which is stored there."""
+def build(key: str | None, device: Any, compile: Callable[[], Compiled], what: str, why: str) -> Compiled:
+    """The executable under `key` on disk, or else a new one, which is stored there unless `key` is None."""
     start = time.perf_counter()
-    if not (executable := (stored := disk_cache.load(key, device))):
+    if not (executable := (stored := disk_cache.load(key, device) if key else None)):
         with watcher(what):
-            disk_cache.store(key, executable := compile())
+            executable = compile()
+            if key:
+                disk_cache.store(key, executable)
         if time.perf_counter() - start > 1:
             release_free_memory()
     _history.append(Compilation(what, why, time.perf_counter() - start, stored is not None))

@@ -39,6 +39,7 @@ class Optimizer:
     _rule: ClassVar[str]  # The op that updates one parameter.
     _power_count: ClassVar[int] = 0  # The last accumulators that are powers of its betas. They stay on the host.
     _hyperparameters: ClassVar[tuple[str, ...]] = ()  # Its settings after the rate. `beta1` is kept as `_beta1`.
+    _shard_fn: Any = None
 
     def __init__(
         self,
@@ -251,10 +252,19 @@ class Optimizer:
         if parameter.name not in self._master_weights:
             master = self._master_weights[parameter.name] = wrap(call("cast", parameter, dtype=_FLOAT32)._cell)
             master.name = unique_name.generate(f"{parameter.name}_fp32_master")
+            self._lay_out(master, "master_weight", parameter)
             persist(master, lambda read: call("cast", read(parameter), dtype=_FLOAT32))
             if (saved := self._loaded.get("master_weights", {}).get(parameter.name)) is not None:
                 _restore(master, saved)
         return self._master_weights[parameter.name]
+
+    def _lay_out(self, state: Tensor, kind: str, parameter: Tensor) -> None:
+        """The state of a sharded parameter is sharded likewise, or as `shard_optimizer` was told."""
+        if parameter._layout is not None and state._shape == parameter._shape and not kind.endswith("pow_acc"):
+            state._layout = parameter._layout
+            if self._shard_fn is not None:
+                state._layout = self._shard_fn(f"{parameter.name}_{kind}", parameter, state)._layout
+            state._store(state._cell)
 
     def _new_state(self, parameter: Tensor, master: Tensor, group: Mapping[str, Any]) -> list[Tensor]:
         state = []
@@ -267,6 +277,7 @@ class Optimizer:
                 if tensor.name not in self._loaded:
                     raise AssertionError(f"the loaded optimizer state has no {tensor.name}")
                 _restore(tensor, self._loaded[tensor.name])
+            self._lay_out(tensor, kind, parameter)
             self._accumulators[kind][master.name] = tensor
         self._states[id(parameter)] = state
         return state

@@ -11,7 +11,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.device._place import Place, as_place, current_place, require_current
-from paddlejax.eager import views
+from paddlejax.eager import sharding, views
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import float_dtype, numpy_dtype
 from paddlejax.eager.graph_mode import is_symbolic
@@ -188,7 +188,8 @@ def _rebuild(kind: type[Tensor], cell: Cell | np.ndarray, state: dict[str, Any])
 
 @method
 def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
-    return _rebuild, (type(self), self._value().numpy(), _state(self))
+    state = {name: value for name, value in _state(self).items() if name != "_layout"}
+    return _rebuild, (type(self), self._value().numpy(), state)
 
 
 @method
@@ -251,7 +252,17 @@ _attach("dim", lambda self: self.ndim, "The number of axes.")
 _attach("ndimension", lambda self: self.ndim, "The number of axes.")
 _attach("is_dense", lambda self: True, "True: there are no sparse tensors.")
 _attach("is_sparse", lambda self: False, "False: there are no sparse tensors.")
-_attach("is_dist", lambda self: False, "False: there are no distributed tensors.")
+_attach("is_dist", lambda self: _layout_of(self) is not None, "Whether it lies on a mesh of devices.")
+for _name in ("process_mesh", "placements"):
+    setattr(Tensor, _name, property(lambda self, name=_name: getattr(_layout_of(self), name, None)))  # type: ignore[misc]
+
+
+def _layout_of(x: Tensor) -> Any:
+    if x._layout is not None or not sharding.in_use or is_symbolic(x):
+        return x._layout
+    from paddlejax.distributed.auto_parallel._mesh import Layout  # Only a program with a mesh pays for it.
+
+    return Layout.of(sharding.sharding_of(x._value().array()))
 
 
 def numel(x: Tensor, name: str | None = None) -> Tensor:

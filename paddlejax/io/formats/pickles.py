@@ -64,6 +64,17 @@ class SavedDType:
         self.dtype = dtype
 
 
+class Record:
+    """One of the plain classes in the metadata of a sharded checkpoint. Its fields are its attributes."""
+
+    def __init__(self, kind: str, **fields: Any) -> None:
+        vars(self).update(fields, _kind=kind)
+
+
+_RECORD_KINDS = ("Metadata", "LocalTensorMetadata", "LocalTensorIndex")
+_RECORD_MODULES = ("paddle.distributed.flex_checkpoint.dcp.metadata", "paddle.distributed.checkpoint.metadata")
+
+
 def _from_buffer(data: Any, dtype: _DType, shape: Any, order: str) -> _Array:
     array = _Array()
     array.__setstate__((shape, dtype, order == "F", data))
@@ -94,6 +105,7 @@ _GLOBALS: dict[str, Callable[..., Any]] = {
     "numpy.core.multiarray.scalar": _scalar,
     "numpy.core.numeric._frombuffer": _from_buffer,
     "paddle.dtype": _PaddleDType,
+    **{f"{module}.{name}": Record for module in _RECORD_MODULES for name in _RECORD_KINDS},
 }
 
 
@@ -106,7 +118,7 @@ class _Unpickler(pickle.Unpickler):
         if (found := _GLOBALS.get(_usual_name(module, name))) is None:
             raise InvalidArgument(f"it asks for {module}.{name}; loading never runs code from a file")
         # A function of ours goes out in a wrapper, since a pickle may set attributes on what it is given.
-        return found if isinstance(found, type) and not issubclass(found, _Built) else _disposable(found)
+        return found if isinstance(found, type) and not issubclass(found, (_Built, Record)) else _disposable(found)
 
 
 def _disposable(found: Any) -> Any:
@@ -167,3 +179,23 @@ def write_pickle(file: BinaryIO, saved: Any, protocol: int) -> None:
                 saved.setdefault(_SLICE_TABLE, {})[key] = {"OriginShape": array.shape, "slices": list(named)}
                 saved.update(named)
     _Pickler(file, protocol).dump(saved)
+
+
+class _RecordPickler(pickle._Pickler):
+    """Python's own pickler, since the fast one names only classes that it can import."""
+
+    write: Callable[[bytes], Any]
+
+    def save(self, item: Any, save_persistent_id: bool = True) -> None:
+        if not isinstance(item, Record):
+            return super().save(item)  # type: ignore[misc]
+        fields = dict(vars(item))
+        named = f"{_RECORD_MODULES[0]}\n{fields.pop('_kind')}\n".encode()
+        self.write(pickle.GLOBAL + named + pickle.EMPTY_TUPLE + pickle.NEWOBJ)
+        self.save(fields)
+        self.write(pickle.BUILD)
+
+
+def write_records(file: BinaryIO, saved: Record) -> None:
+    """Write nested Records as Paddle's classes."""
+    _RecordPickler(file, 4).dump(saved)

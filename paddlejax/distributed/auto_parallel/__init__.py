@@ -1,0 +1,29 @@
+"""Tensors, layers and optimizers that are sharded over this process's devices, with `jax.sharding`."""
+
+from paddlejax.distributed.auto_parallel._checkpoints import load_state_dict, save_state_dict
+from paddlejax.distributed.auto_parallel._mesh import (
+    Partial,
+    Placement,
+    ProcessMesh,
+    ReduceType,
+    Replicate,
+    Shard,
+    get_mesh,
+    set_mesh,
+)
+from paddlejax.distributed.auto_parallel._tensors import dtensor_from_fn, reshard, shard_tensor, unshard_dtensor
+from paddlejax.distributed.auto_parallel._training import (
+    ShardingStage1,
+    ShardingStage2,
+    ShardingStage3,
+    shard_dataloader,
+    shard_layer,
+    shard_optimizer,
+    shard_scaler,
+)
+
+__all__ = [
+    "Partial", "Placement", "ProcessMesh", "ReduceType", "Replicate", "Shard", "ShardingStage1", "ShardingStage2",
+    "ShardingStage3", "dtensor_from_fn", "get_mesh", "load_state_dict", "reshard", "save_state_dict", "set_mesh",
+    "shard_dataloader", "shard_layer", "shard_optimizer", "shard_scaler", "shard_tensor", "unshard_dtensor",
+]  # fmt: skip

@@ -1,0 +1,79 @@
+"""Putting tensors on a mesh. They keep their global shape and value, so every op works on them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.distributed.auto_parallel._mesh import Layout, Placement, ProcessMesh
+from paddlejax.eager import sharding
+from paddlejax.eager.dispatch import edge_of, taped
+from paddlejax.eager.graph_mode import require_dynamic
+from paddlejax.eager.modes import modes
+from paddlejax.eager.parameter import Parameter
+from paddlejax.eager.recording import Cell, record
+from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax.tensor.creation import to_tensor
+
+
+def shard_tensor(
+    data: Any,
+    mesh: ProcessMesh,
+    placements: Sequence[Placement],
+    dtype: Any = None,
+    place: Any = None,
+    stop_gradient: bool | None = None,
+) -> Tensor:
+    """A tensor, or for a Parameter a Parameter, that lies on the mesh. It keeps that layout when it is updated."""
+    require_dynamic("shard_tensor")
+    stops = getattr(data, "stop_gradient", True) if stop_gradient is None else stop_gradient
+    if isinstance(data, Tensor) and not data.is_leaf and not stops:
+        return reshard(data if dtype is None else data.astype(dtype), mesh, placements)
+    result = to_tensor(data, dtype, place)
+    if isinstance(data, Parameter):
+        cell, result = result._cell, object.__new__(type(data))
+        vars(result).update(vars(data), _cell=cell, _view=None, _grad=None, _hooks=copy.copy(data._hooks))
+    result.stop_gradient = stops
+    return lay_out(result, Layout(mesh, placements))
+
+
+def lay_out(tensor: Tensor, layout: Layout) -> Tensor:
+    """Shard a tensor in place."""
+    layout.sharding(tensor._shape)  # An error must leave it as it was.
+    tensor._layout = layout
+    tensor._store(tensor._value())
+    return tensor
+
+
+def reshard(dist_tensor: Tensor, mesh: ProcessMesh, placements: Sequence[Placement]) -> Tensor:
+    """The same value with other placements. It has a gradient."""
+    require_dynamic("reshard")
+    if not isinstance(dist_tensor, Tensor):
+        raise InvalidType(f"reshard takes a Tensor, got {type(dist_tensor).__name__}")
+    layout, cell = Layout(mesh, placements), dist_tensor._value()
+    form = sharding.placed(cell.type, layout.sharding(dist_tensor._shape))
+    edges = [edge_of(dist_tensor)] if modes.grad_enabled and not dist_tensor.stop_gradient else None
+    (result,) = taped(form, [cell], edges, record(form, [cell], edges) if cell.data is None else [layout.place(cell)])
+    result._layout = layout
+    return result
+
+
+def dtensor_from_fn(
+    fn: Callable[..., Tensor], mesh: ProcessMesh, placements: Sequence[Placement], *args: Any, **kwargs: Any
+) -> Tensor:
+    """`shard_tensor` of `fn(*args, **kwargs)`."""
+    return shard_tensor(fn(*args, **kwargs), mesh, placements)
+
+
+def unshard_dtensor(dist_tensor: Tensor) -> Tensor:
+    """The whole value as an ordinary tensor, or Parameter."""
+    if not dist_tensor.is_dist():
+        raise InvalidArgument("unshard_dtensor takes a tensor that lies on a mesh")
+    result = wrap(Cell.of(dist_tensor._value().numpy()))
+    if isinstance(dist_tensor, Parameter):
+        return Parameter._holding(result._cell, dist_tensor.name, dist_tensor.trainable)
+    if modes.grad_enabled and not dist_tensor.stop_gradient:
+        result.stop_gradient, result._origin = False, edge_of(dist_tensor)
+    return result

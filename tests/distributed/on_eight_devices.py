@@ -1,0 +1,121 @@
+"""Run by `test_meshes.py`, in a process that has eight virtual devices."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import paddlejax as paddle
+from paddlejax import distributed as dist
+from paddlejax import interop, nn
+from paddlejax.distributed import Replicate, Shard
+
+LINE, GRID = (
+    dist.ProcessMesh(list(range(8)), ["data"]),
+    dist.ProcessMesh([[0, 1, 2, 3], [4, 5, 6, 7]], ["data", "model"]),
+)
+TOKENS, LABELS = np.random.default_rng(0).integers(32, size=(48, 4)), np.arange(48) % 3
+
+
+def transformer():
+    paddle.seed(0)
+    return nn.Sequential(nn.Embedding(32, 16), nn.TransformerEncoderLayer(16, 4, 32), nn.Flatten(), nn.Linear(64, 3))
+
+
+def adam(model):
+    return paddle.optimizer.AdamW(
+        0.01, epsilon=1e-4, parameters=model.parameters(), grad_clip=nn.ClipGradByGlobalNorm(1)
+    )
+
+
+def batches():
+    return paddle.io.DataLoader(paddle.io.TensorDataset(list(map(paddle.to_tensor, (TOKENS, LABELS)))), batch_size=16)
+
+
+def train(model, optimizer, loader):
+    losses = []
+    for tokens, labels in loader:
+        loss = nn.functional.cross_entropy(model(tokens), labels)
+        loss.backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        losses.append(loss.item())
+    return losses
+
+
+def megatron(name, layer, mesh):
+    if axis := {"q_proj": 1, "k_proj": 1, "v_proj": 1, "linear1": 1, "out_proj": -2, "linear2": -2}.get(
+        name.split(".")[-1]
+    ):
+        layer.weight = dist.shard_tensor(layer.weight, mesh, [Replicate(), Shard(axis)])
+
+
+def part(tensor):
+    return interop.to_jax(tensor).addressable_shards[0].data.shape
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return train(model := transformer(), adam(model), batches())
+
+
+@pytest.mark.parametrize(
+    "mesh, shard_fn, stage, weight, moment",
+    [
+        (LINE, None, None, (16, 32), (16, 32)),
+        (GRID, megatron, dist.ShardingStage1("data"), (16, 8), (8, 8)),
+        (LINE, None, dist.ShardingStage3("data"), (2, 32), (2, 32)),
+    ],
+    ids=["data", "tensor", "fully"],
+)
+def test_sharded_training_gives_the_losses_of_one_device(expected, mesh, shard_fn, stage, weight, moment):
+    model = dist.shard_layer(transformer(), mesh, shard_fn)
+    optimizer = dist.shard_optimizer(adam(model), stage)
+    assert_allclose(
+        train(model, optimizer, dist.shard_dataloader(batches(), mesh, shard_dims="data")), expected, rtol=1e-4
+    )
+    parameter = model[1].linear1.weight
+    assert (part(parameter), part(optimizer.state_dict()[f"{parameter.name}_moment1_0"])) == (weight, moment)
+
+
+def test_placements_follow_ops_and_reshard_has_a_gradient():
+    x = dist.shard_tensor(np.ones((4, 8), "float32"), GRID, [Shard(0), Shard(1)], stop_gradient=False)
+    y = x * 2
+    assert (y.placements, y.process_mesh, y.shape, part(y)) == ([Shard(0), Shard(1)], GRID, [4, 8], (2, 2))
+    z = dist.reshard(y * y, GRID, [Replicate(), Shard(0)])
+    assert part(z) == (1, 8)
+    whole = dist.unshard_dtensor(z)
+    assert not whole.is_dist()
+    whole.sum().backward()
+    assert x.grad.tolist() == [[8] * 8] * 4
+    assert dist.shard_tensor([1, 2, 3], LINE, [Shard(0)]).sum().item() == 6
+
+
+def test_a_checkpoint_loads_under_another_mesh(tmp_path):
+    first, second = dist.shard_layer(transformer(), GRID, megatron), transformer()
+    dist.shard_optimizer(adam(second), dist.ShardingStage3("data", LINE))
+    first[1].linear1.weight.set_value(weight := np.arange(512, dtype="float32").reshape(16, 32))
+    dist.save_state_dict({"model": first.state_dict()}, tmp_path)
+    dist.load_state_dict({"model": second.state_dict()}, tmp_path)
+    assert_allclose(second[1].linear1.weight.numpy(), weight)
+    assert (part(first[1].linear1.weight), part(second[1].linear1.weight)) == ((16, 8), (2, 32))
+
+
+def test_a_pure_function_runs_on_sharded_arrays():
+    model = interop.Functional(transformer().eval())
+    rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "data"), jax.P("data"))
+    logits = jax.jit(model.apply)(model.params, jax.device_put(TOKENS, rows))
+    assert logits.addressable_shards[0].data.shape == (6, 3)
+    assert_allclose((interop.from_jax(logits) * 1).numpy(), model.layer(paddle.to_tensor(TOKENS)).numpy(), atol=1e-5)
+    with jax.set_mesh(rows.mesh):
+        mapped = jax.shard_map(
+            lambda tokens: model.apply(model.params, tokens), in_specs=rows.spec, out_specs=rows.spec
+        )
+        assert_allclose(jax.jit(mapped)(jax.device_put(TOKENS, rows)), logits, atol=1e-5)
+
+
+def test_meshes_of_different_devices_are_refused_and_work_goes_on():
+    first, second = (dist.shard_tensor([1.0, 2.0], dist.ProcessMesh(ids), [Shard(0)]) for ids in ([0, 1], [2, 3]))
+    with pytest.raises(NotImplementedError, match=r"\[0, 1\] and \[2, 3\]"):
+        (first + second).numpy()
+    assert (first * 2).tolist() == [2, 4]
