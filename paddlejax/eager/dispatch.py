@@ -53,6 +53,8 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
     read at once, except for one declared `Scalar` or `Double`, which stays a run-time value as a number does. An
     operand declared `Known` is passed as an attribute.
     """
+    if modes.casts is not None:
+        operands = modes.casts(name, operands)
     if modes.builder is not None:
         return modes.builder.call(name, operands, attributes)
     tensors: list[Tensor] = []

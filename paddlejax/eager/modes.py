@@ -13,10 +13,24 @@ class _Modes(threading.local):
     grad_enabled = True
     builder: Any = None  # While a graph is built, the block that takes the ops.
     capture: Any = None  # While a macro is made, what takes the place of the recording.
+    casts: Any = None  # Under `auto_cast`, what converts an op's operands.
     draw: Any = None  # While Paddle code runs as a pure function, what gives its random keys.
 
 
 modes = _Modes()
+
+
+class casting:
+    """Inside, `casts` converts the operands of ops. With None they stay as they are."""
+
+    def __init__(self, casts: Any) -> None:
+        self._casts = casts
+
+    def __enter__(self) -> None:
+        self._outer, modes.casts = modes.casts, self._casts
+
+    def __exit__(self, *exception: object) -> None:
+        modes.casts = self._outer
 
 
 def is_grad_enabled() -> bool:

@@ -14,7 +14,7 @@ from paddlejax.core.errors import Fatal, InvalidArgument, PreconditionNotMet
 from paddlejax.eager.dispatch import Node, call, edge_of, taped
 from paddlejax.eager.forms import Form
 from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.modes import grad_mode, modes
+from paddlejax.eager.modes import casting, grad_mode, modes
 from paddlejax.eager.recording import Cell, record
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 
@@ -43,7 +43,7 @@ def clear_gradient(tensor: Tensor, set_to_zero: bool) -> None:
 def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain: bool, create: bool = False) -> None:
     """Add the gradients of `outputs` to the `grad` of the leaves that they came from."""
     require_dynamic("backward")
-    with grad_mode(create):
+    with grad_mode(create), casting(None):
         for leaf, gradient in _propagate(outputs, seeds, retain, create, None, ()).values():
             accumulate(leaf, _after_hooks(gradient, leaf._hooks), create)
 
@@ -60,13 +60,15 @@ def gradients(
     if modes.builder is not None:
         return modes.builder.gradients(outputs, inputs, seeds, create, blocked)
     targets = [_key(edge_of(each)) for each in inputs]
-    with grad_mode(create):
+    with grad_mode(create), casting(None):
         found = _propagate(outputs, seeds, retain, create, set(targets), {_key(edge_of(each)) for each in blocked})
         return [call("assign", found[key][1]) if key in found else None for key in targets]
 
 
 def accumulate(tensor: Tensor, gradient: Tensor, create: bool = False) -> None:
     """Add to `tensor.grad`, in place."""
+    if tensor._grad_dtype is not None:
+        gradient = call("cast", gradient, dtype=tensor._grad_dtype)
     if tensor._grad is not None and type(tensor._grad._value()) is not Zeros:
         gradient = call("add", tensor._grad, gradient)
     if tensor._grad is None:

@@ -39,6 +39,7 @@ class Tensor:
     _view: Any = None  # Set once it shares its storage; see `views.py`.
     _origin: Any = None  # The tape node that made it and which output it is, or the leaf that it is a copy of.
     _grad: Tensor | None = None
+    _grad_dtype: np.dtype | None = None  # Where that is not its own.
     _hooks: dict[int, Callable[..., Any]] | None = None
     _name: str | None = None
     _layout: Any = None  # If it was sharded, what lays out each new value that it is given.

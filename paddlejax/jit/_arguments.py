@@ -53,7 +53,7 @@ def as_specs(input_spec: Sequence[Any]) -> list[Any]:
 
 
 def _modes() -> list[Any]:
-    return [modes.grad_enabled, get_default_dtype()]
+    return [modes.grad_enabled, modes.casts, get_default_dtype()]
 
 
 def exact_key(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Hashable, list[Tensor]]:

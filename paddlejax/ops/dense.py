@@ -47,8 +47,8 @@ def _split_heads(x: Array, *, heads: int, xp: Namespace = jnp) -> Array:
 @kernel
 def _attention_weights(query: Array, key: Array, mask: Array | None, *, scale: float, xp: Namespace = jnp) -> Array:
     """`mask` is added to the scores."""
-    scores = (query * scale) @ key.mT
-    return softmax(scores if mask is None else scores + mask, xp=xp)
+    scores = ((query * scale) @ key.mT).astype(jnp.promote_types(query.dtype, "float32"), copy=False)
+    return softmax(scores if mask is None else scores + mask, xp=xp).astype(query.dtype, copy=False)
 
 
 @kernel

@@ -150,3 +150,22 @@ def _clip_by_joint_norm(grads: Arrays, limit: Array, *, xp: Namespace = jnp) -> 
     norm = xp.sqrt(sum(xp.sum(each * each) for each in wide))
     factor = limit.astype(norm.dtype) / xp.maximum(norm, limit.astype(norm.dtype))
     return [(each * factor.astype(each.dtype)).astype(grad.dtype) for each, grad in zip(wide, grads)]
+
+
+@kernel
+def _unscale(grads: Arrays, scale: Array, *, xp: Namespace = jnp) -> tuple[Arrays, Array]:
+    """The gradients over the loss scale, and whether any element of them is not finite."""
+    finite = xp.all(xp.asarray([xp.all(xp.isfinite(each)) for each in grads], bool))
+    return [(each / scale.reshape(())).astype(each.dtype) for each in grads], ~finite
+
+
+@kernel
+def _next_loss_scale(
+    scale: Array, counts: Array, overflows: Arrays, settings: Arrays, *, xp: Namespace = jnp
+) -> tuple[Array, Array]:
+    """`counts` are of good and of bad steps in a row. `settings` are a factor for each, then the count it needs."""
+    overflow = xp.any(xp.stack(overflows))
+    counts = (counts + 1) * xp.stack([~overflow, overflow])
+    reached = counts >= xp.stack(settings[2:])
+    changed = scale * xp.prod(xp.where(reached, xp.stack(settings[:2]), 1))
+    return xp.where(xp.isfinite(changed), changed, scale), counts * ~reached

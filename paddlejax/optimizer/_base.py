@@ -14,7 +14,7 @@ from paddlejax.core.graph import TensorType
 from paddlejax.eager import recording, tape
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.graph_mode import in_static_mode, is_symbolic, persist, require_dynamic
-from paddlejax.eager.modes import modes, no_grad
+from paddlejax.eager.modes import casting, modes, no_grad
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, from_array, from_number, wrap
 from paddlejax.optimizer.lr import LRScheduler
@@ -40,6 +40,7 @@ class Optimizer:
     _power_count: ClassVar[int] = 0  # The last accumulators that are powers of its betas. They stay on the host.
     _hyperparameters: ClassVar[tuple[str, ...]] = ()  # Its settings after the rate. `beta1` is kept as `_beta1`.
     _shard_fn: Any = None
+    _skip: Tensor | None = None  # While a GradScaler steps it, whether this step must change nothing.
 
     def __init__(
         self,
@@ -171,7 +172,8 @@ class Optimizer:
         # One operand for each hyperparameter, however many parameters use it. Its role is part of the key, since
         # merging numbers that happen to be equal would change the recording from step to step.
         number = functools.cache(lambda value, dtype, role: from_number(value, dtype))
-        is_static = in_static_mode()
+        skip = self._skip
+        powers_on_device = skip is not None or in_static_mode()
         rate = functools.cache(self._rate)
         shared = [self._setting(name, group) for name in self._hyperparameters]
         betas = shared[: self._power_count]
@@ -182,7 +184,7 @@ class Optimizer:
             values = enumerate([*shared, *own])
             return [rate(factor, dtype), *[number(v, dtype, role) for role, v in values]]
 
-        with no_grad():
+        with no_grad(), casting(None):
             for parameter, grad in self._prepared(pairs, group, number):
                 master = self._master(parameter)
                 state, dtype = (
@@ -191,7 +193,7 @@ class Optimizer:
                 )
                 factor, arrays = self._rate_factor(parameter), state[: len(state) - len(betas)]
                 own, powers = self._extra_settings(parameter, group), state[len(arrays) :]
-                if is_static:
+                if powers_on_device:
                     operands = settings(dtype, factor, *own) + [call("reshape", each, shape=()) for each in powers]
                     following = [call("scale", each, scale=beta)._cell for each, beta in zip(powers, betas)]
                 else:
@@ -200,10 +202,8 @@ class Optimizer:
                     following = [raised(value * beta, dtype) for value, beta in zip(values, betas)]
                 grad = grad if grad._dtype == dtype else call("cast", grad, dtype=dtype)
                 results = call(self._rule, master, grad, arrays, operands, **self._attributes(parameter, group))
-                for target, result in zip([master, *arrays], results):
-                    target._store(result._cell)
-                for target, cell in zip(powers, following):
-                    target._store(cell)
+                for target, cell in zip([master, *state], [*[each._cell for each in results], *following]):
+                    target._store(cell if skip is None else call("where", skip, target, wrap(cell))._cell)
                 if master is not parameter:
                     parameter._store(call("cast", master, dtype=parameter._dtype)._cell)
 

@@ -16,7 +16,7 @@ from paddlejax.eager import tape
 from paddlejax.eager.dispatch import call, edge_of, records_at_once, taped
 from paddlejax.eager.forms import Form, is_differentiable
 from paddlejax.eager.macros import Branch, Loop, Macro, Uncapturable, is_readable, varied, zeros_like
-from paddlejax.eager.modes import grad_mode, modes
+from paddlejax.eager.modes import casting, grad_mode, modes
 from paddlejax.eager.recording import Cell, record
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 from paddlejax.eager.traced import Traced, is_traced
@@ -101,7 +101,7 @@ def replay(graph: Graph, inputs: Sequence[Any]) -> list[Any]:
             ends.update(node.inputs)
     env.update({value: varied(env[value]) for value in starts.intersection(env)})
     for node, dead in zip(graph.nodes, graph.last_reads):
-        with grad_mode(node in on_tape):
+        with grad_mode(node in on_tape), casting(None):  # A graph holds its own casts.
             for value, result in pair_results(node, _step(node, env)):
                 env[value] = varied(result) if value in starts and result.stop_gradient else result
         for value in dead:

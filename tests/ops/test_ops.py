@@ -63,8 +63,8 @@ def test_every_op_and_row_has_a_case(monkeypatch):
     # The forms that only passes make are declared in the engine, and tested with it.
     declared = {name for name, op in OPS.items() if op.function.__module__.startswith("paddlejax.ops.")}
     saved = {node.op for program in programs for node in program.graph.nodes}
-    # These are checked by the tests of layers, of static mode and of spellings.
-    assert declared - saved - ops_of_the_snippets(monkeypatch) == {"_rms_norm", "_same_shape", "standard_gamma"}
+    elsewhere = {"_rms_norm", "_same_shape", "standard_gamma", "_unscale", "_next_loss_scale"}
+    assert declared - saved - ops_of_the_snippets(monkeypatch) == elsewhere
     # Paddle no longer runs some old types, so a row counts as tested under any of its names.
     tested = [LEGACY_OPS[kind] for program in programs for kind in program.op_counts if kind in LEGACY_OPS]
     assert [name for name, row in LEGACY_OPS.items() if row not in tested] == []
