@@ -6,6 +6,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import jax.scipy.linalg
+import numpy as np
 from jax import lax
 
 from paddlejax.ops.declaration import Array, Scalar
@@ -64,9 +65,9 @@ def det(x: Array) -> Array:
     return jnp.linalg.det(x)
 
 
-@kernel(check=_check_square)
+@kernel(check=_check_square, host=True)
 def eigvals(x: Array) -> Array:
-    return jnp.linalg.eigvals(x)
+    return eig(x)[0] if isinstance(x, np.ndarray) else jnp.linalg.eigvals(x)
 
 
 @kernel(check=_check_square)
@@ -74,9 +75,12 @@ def _matrix_exp(x: Array) -> Array:
     return jax.scipy.linalg.expm(x)
 
 
-@kernel(check=_check_square)
+@kernel(check=_check_square, host=True)
 def eig(x: Array) -> tuple[Array, Array]:
-    return jnp.linalg.eig(x)
+    """A TPU has no such op. Only its gradient is traced."""
+    values, vectors = (np if isinstance(x, np.ndarray) else jnp).linalg.eig(x)
+    dtype = np.promote_types(x.dtype, "complex64")
+    return values.astype(dtype), vectors.astype(dtype)
 
 
 @kernel(check=_check_square)
