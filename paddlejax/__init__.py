@@ -25,16 +25,20 @@ from paddlejax import (
 from paddlejax._alias import install_as_paddle
 from paddlejax._release import PADDLE_RELEASE
 from paddlejax.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from paddlejax.core.flags import get_flags, set_flags
 from paddlejax.device import (
+    get_cudnn_version,
     get_device,
     is_compiled_with_cinn,
     is_compiled_with_cuda,
     is_compiled_with_custom_device,
+    is_compiled_with_distribute,
     is_compiled_with_ipu,
     is_compiled_with_rocm,
     is_compiled_with_xpu,
+    set_device,
 )
-from paddlejax.device._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, set_device
+from paddlejax.device._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, TPUPlace, XPUPlace
 from paddlejax.eager.dtypes import dtype, get_default_dtype, set_default_dtype
 from paddlejax.eager.dtypes import paddle_dtype as _paddle_dtype
 from paddlejax.eager.graph_mode import in_dynamic_mode

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from paddlejax._cli import check, convert, demo, export, infer, inspect, run
+from paddlejax._cli import check, convert, demo, doctor, export, infer, inspect, run
 from paddlejax._release import PADDLE_RELEASE, RELEASE
 from paddlejax.core.errors import PaddleError, printable
 
@@ -19,6 +19,7 @@ COMMANDS = {
     "export": export,
     "check": check,
     "run": run,
+    "doctor": doctor,
 }
 
 

@@ -2,20 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from paddlejax.core.errors import InvalidArgument
 
 _host_only = False
+_forced_engine = ""
 
 
 def engine() -> str:
     """`PADDLEJAX_ENGINE`: `auto` compiles what repeats, `xla` compiles everything, and `host` nothing."""
-    name = os.environ.get("PADDLEJAX_ENGINE") or "auto"
+    name = _forced_engine or os.environ.get("PADDLEJAX_ENGINE") or "auto"
     if name not in ("auto", "xla", "host"):
         raise InvalidArgument(f"PADDLEJAX_ENGINE must be auto, xla or host, got {name!r}")
     return "host" if _host_only else name
+
+
+@contextlib.contextmanager
+def compiling_everything() -> Iterator[None]:
+    """Inside, the engine is `xla`."""
+    global _forced_engine
+    outer, _forced_engine = _forced_engine, "xla"
+    try:
+        yield
+    finally:
+        _forced_engine = outer
+
+
+def device() -> str:
+    """`PADDLEJAX_DEVICE`, such as `tpu`: the default device, and the one for code that asks for a CPU or a GPU."""
+    return os.environ.get("PADDLEJAX_DEVICE", "").strip()
 
 
 def keep_to_the_host() -> None:

@@ -1,13 +1,11 @@
-"""Paddle's names for where a tensor lives. Tensors live on JAX's default device."""
+"""Paddle's names for where a tensor lives."""
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.device import _jax
-from paddlejax.engine.jax_compat import default_device
+from paddlejax.core.errors import InvalidArgument, Unavailable
+from paddlejax.engine import devices
 
 
 class Place:
@@ -51,7 +49,13 @@ class Place:
         """Its number among the devices of its kind."""
         return self._index
 
-    gpu_device_id = get_device_id
+    gpu_device_id = xpu_device_id = custom_device_id = get_device_id
+
+    def get_device_type(self) -> str:
+        """Its kind, such as `gpu` or the name of a plug-in."""
+        return self._platform
+
+    custom_device_type = get_device_type
 
 
 class CPUPlace(Place):
@@ -69,40 +73,65 @@ class CUDAPlace(Place):
 
 
 class CUDAPinnedPlace(Place):
-    """Page-locked host memory. No tensor can be put there."""
+    """Page-locked host memory. JAX pins memory itself, so a tensor sent here goes to the host."""
 
     def __init__(self) -> None:
         super().__init__("gpu_pinned")
 
 
+class CustomPlace(Place):
+    """A device of a PJRT plug-in; `paddle.device.get_all_custom_device_type()` has their names."""
+
+    def __init__(self, type: str, id: int = 0) -> None:
+        super().__init__(type.lower(), id)
+
+
+class TPUPlace(CustomPlace):
+    """A TPU."""
+
+    def __init__(self, id: int = 0) -> None:
+        super().__init__("tpu", id)
+
+
+class XPUPlace(Place):
+    """A device of a PJRT plug-in named `xpu`."""
+
+    def __init__(self, dev_id: int = 0) -> None:
+        super().__init__("xpu", dev_id)
+
+
 def as_place(spelling: Any) -> Place:
-    """The place for a Place, or a name such as `cpu`, `gpu:1` or `cuda`."""
+    """The place for a Place, a name such as `cpu` or `gpu:1`, or a number among the devices of the current kind."""
     if isinstance(spelling, Place):
         return spelling
-    if not (found := re.fullmatch(r"(cpu|gpu|cuda|tpu|xpu|npu|gpu_pinned)(?::(\d+))?", str(spelling).lower())):
-        raise InvalidArgument(f"a device is a Place or a name such as 'cpu' or 'gpu:0', got {spelling!r}")
-    index = int(found[2] or 0)
-    return (
-        CPUPlace() if found[1] == "cpu" else CUDAPlace(index) if found[1] in ("gpu", "cuda") else Place(found[1], index)
-    )
+    if isinstance(spelling, int):
+        return _place(current_place()._platform, spelling)
+    kind, index = devices.parse(str(spelling))
+    return _place(kind, index or 0)
+
+
+def _place(kind: str, index: int) -> Place:
+    if kind in ("cpu", "gpu_pinned"):
+        return CPUPlace() if kind == "cpu" else CUDAPinnedPlace()
+    known = {"gpu": CUDAPlace, "tpu": TPUPlace, "xpu": XPUPlace}.get(kind)
+    return known(index) if known else CustomPlace(kind, index)
+
+
+def place_of(device: Any) -> Place:
+    """The place of one of JAX's devices."""
+    return _place(*devices.locate(device))
 
 
 def current_place() -> Place:
-    return as_place(_jax.name_of(default_device()))
+    return place_of(devices.current())
 
 
-def require_current(spelling: Any) -> Place:
-    """The place, if it is JAX's default device."""
-    if (place := as_place(spelling)) != current_place():
-        if not place.is_cpu_place() and place._index >= len(_jax.devices(place._platform)):
-            raise InvalidArgument(f"there is no {place}: tensors live on {current_place()}")
-        raise Unimplemented(
-            f"tensors live on JAX's default device, {current_place()}, and cannot move to {place}; "
-            "choose the device with JAX_PLATFORMS or CUDA_VISIBLE_DEVICES"
-        )
-    return place
-
-
-def set_device(device: Any) -> Place:
-    """Confirm the device that tensors live on. Only JAX's default one is accepted."""
-    return require_current(device)
+def device_of(spelling: Any) -> Any:
+    """JAX's device for what `as_place` takes, or for None the current one."""
+    if spelling is None:
+        return devices.current()
+    place = as_place(spelling)
+    try:
+        return devices.find(place._platform, place._index)
+    except Unavailable as error:
+        raise InvalidArgument(error.cause) from None

@@ -1,27 +1,54 @@
-"""Paddle's `paddle.device.cuda`: the GPUs that JAX has."""
+"""Paddle's `paddle.device.cuda`: the functions of `paddle.device`, for which a number or None means a GPU."""
 
 from __future__ import annotations
 
-from paddlejax.device import _jax
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-__all__ = ["device_count", "get_device_capability", "get_device_name"]
+from paddlejax.device import _current, _properties, _streams
+from paddlejax.device._place import CUDAPlace, current_place
+from paddlejax.device._properties import empty_cache
+from paddlejax.device._streams import Stream, stream_guard
+from paddlejax.engine import devices
+
+__all__ = [
+    "Event", "Stream", "current_stream", "device_count", "empty_cache", "get_device_capability", "get_device_name",
+    "get_device_properties", "max_memory_allocated", "max_memory_reserved", "memory_allocated", "memory_reserved",
+    "stream_guard", "synchronize",
+]  # fmt: skip
+
+_Result = TypeVar("_Result")
 
 
 def device_count() -> int:
     """How many GPUs this process can use."""
-    return len(_jax.devices("gpu"))
+    return len(devices.by_kind().get("gpu", ()))
 
 
-def get_device_name(device: int | str | None = None) -> str:
-    """The product name of a GPU, given as `1` or `"gpu:1"`; by default the first."""
-    return _jax.find("gpu", _index(device)).device_kind
+class Event(_streams.Event):
+    """A point in the current device's work."""
+
+    def __init__(self, enable_timing: bool = False, blocking: bool = False) -> None:
+        super().__init__(None, enable_timing, blocking)
 
 
-def get_device_capability(device: int | str | None = None) -> tuple[int, int]:
-    """The major and minor compute capability of a GPU, given as for `get_device_name`."""
-    major, minor = _jax.find("gpu", _index(device)).compute_capability.split(".")
-    return int(major), int(minor)
+def _for_gpu(function: Callable[[Any], _Result]) -> Callable[..., _Result]:
+    @functools.wraps(function)
+    def on_gpu(device: Any = None) -> _Result:
+        if device is None:
+            device = current_place().get_device_id()
+        return function(CUDAPlace(device) if isinstance(device, int) else device)
+
+    return on_gpu
 
 
-def _index(device: int | str | None) -> int:
-    return int(str(device or 0).removeprefix("gpu:"))
+current_stream = _for_gpu(_streams.current_stream)
+synchronize = _for_gpu(_current.synchronize)
+get_device_capability = _for_gpu(_properties.get_device_capability)
+get_device_name = _for_gpu(_properties.get_device_name)
+get_device_properties = _for_gpu(_properties.get_device_properties)
+max_memory_allocated = _for_gpu(_properties.max_memory_allocated)
+max_memory_reserved = _for_gpu(_properties.max_memory_reserved)
+memory_allocated = _for_gpu(_properties.memory_allocated)
+memory_reserved = _for_gpu(_properties.memory_reserved)

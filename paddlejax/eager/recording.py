@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from paddlejax.core import settings
@@ -15,6 +14,7 @@ from paddlejax.core.errors import PaddleError
 from paddlejax.eager import steps
 from paddlejax.eager.forms import Form, Type
 from paddlejax.eager.modes import modes
+from paddlejax.engine import devices
 
 _MAX_STEPS = 8192
 _MAX_HELD_BYTES = 1 << 30  # Of host arrays, such as batches, that only pending work may be keeping alive.
@@ -54,7 +54,7 @@ class Cell:
 
     def numpy(self) -> np.ndarray:
         """The value on the host. It must not be changed."""
-        return np.asarray(self.array())
+        return devices.to_host(self.array())
 
 
 class Recording:
@@ -98,7 +98,8 @@ class Recording:
                 if check:
                     _state.unchecked.append(check)
 
-            steps.run(tuple(self.steps), tuple([cell.slot for cell in alive]), self._inputs, deliver)
+            outputs = tuple([cell.slot for cell in alive])
+            devices.checked(None, steps.run, tuple(self.steps), outputs, self._inputs, deliver)
 
 
 class _State(threading.local):
@@ -143,7 +144,7 @@ def record(form: Form, inputs: Sequence[Any], edges: Sequence[Any] | None = None
 
 def flush() -> None:
     """Start this thread's pending work, without waiting for it."""
-    if _state.recording:
+    if _state.recording and not _state.recording.closed:  # One that failed is tried again only when it is read.
         _state.recording.run()
 
 
@@ -151,7 +152,9 @@ def settle() -> None:
     """Finish this thread's pending work. A forked child could not wait for the device."""
     flush()
     if steps.has_compiled():
-        jax.block_until_ready(jax.live_arrays())
+        for found in devices.by_kind().values():
+            for device in found:
+                devices.wait(device)
 
 
 def _raise_index_errors() -> None:

@@ -16,14 +16,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from paddlejax.core import flags as paddle_flags
 from paddlejax.core import settings
 from paddlejax.core.errors import PaddleError
 from paddlejax.core.lru import Lru
 from paddlejax.eager import sharding
 from paddlejax.eager.forms import Backward, Copy, Form, OpForm, linearise
-from paddlejax.engine import disk_cache, lowering, report
+from paddlejax.engine import devices, disk_cache, lowering, report
 from paddlejax.engine.interpreter import KERNEL_ERRORS
-from paddlejax.engine.jax_compat import default_device, paddle_semantics
+from paddlejax.engine.jax_compat import paddle_semantics
 
 Step = tuple[Form, tuple[int, ...]]  # With the slots of its inputs.
 Check = Callable[[], PaddleError | None]  # Waits for the work, and gives the error of an index out of range.
@@ -52,7 +53,8 @@ def run(steps: tuple[Step, ...], outputs: tuple[int, ...], inputs: Inputs, deliv
     """Compute the slots `outputs` and hand them to `deliver`."""
     if sharding.in_use:
         inputs.shardings = sharding.gather((form for form, _ in steps), inputs.arrays, inputs.cells)
-    key, engine = (steps, outputs, inputs.numbers, inputs.shardings), "mesh" if inputs.shardings else settings.engine()
+    engine = "mesh" if inputs.shardings else settings.engine()
+    key = steps, outputs, inputs.numbers, inputs.shardings, engine != "host" and devices.current(), paddle_flags.gpu
     digest = hash(key)
     executable = None if engine == "host" else _executables.get(digest)
     if executable is None or executable.key != key:
@@ -109,7 +111,7 @@ def _reason_to_compile(live: dict[int, Step], count: int, engine: str) -> str | 
     if engine != "auto":
         return "its tensors are sharded" if engine == "mesh" else "PADDLEJAX_ENGINE is xla"
     elements = sum(form.elements for form, _ in live.values())
-    if elements >= _LARGE_WORK and default_device().platform != "cpu":
+    if elements >= _LARGE_WORK and devices.current().platform != "cpu":
         return "it is large, and there is an accelerator"
     size = sum(form.size for form, _ in live.values())
     if count < 2 or size < 3:
@@ -147,8 +149,9 @@ class Executable:
 
     @paddle_semantics
     def __init__(self, key: Any, live: dict[int, Step], outputs: Sequence[int], inputs: Inputs, reason: str) -> None:
-        self.key, self.runs, self._device = key, 0, inputs.shardings[-1] if inputs.shardings else default_device()
+        self.key, self.runs, self._device = key, 0, inputs.shardings[-1] if inputs.shardings else devices.current()
         arrays = inputs.arrays
+        devices.require_dtypes(devices.current(), (kind for form, _ in live.values() for kind in form.outputs))
         self._checked = [form for form, _ in live.values() if isinstance(form, OpForm) and form.checks_indices]
         used = sorted({~slot for _, slots in live.values() for slot in slots if slot < 0})
         heirs = _heirs(live, outputs, inputs)
@@ -205,12 +208,27 @@ class Executable:
             for index in self._donated
         ]
         with _uninterrupted() if donated else contextlib.nullcontext():
-            results, flags = self._code(donated, [arrays[index] for index in self._kept], numbers)
+            try:
+                results, flags = self._code(donated, [arrays[index] for index in self._kept], numbers)
+            except ValueError:  # JAX refuses a leaf on another device before it runs, so only then need we look.
+                if inputs.shardings or not self._fetch(inputs):
+                    raise
+                donated = [devices.to_device(array, self._device) for array in donated]
+                results, flags = self._code(donated, [arrays[index] for index in self._kept], numbers)
             results = [results[place] for place in self._places]
             deliver(results, functools.partial(self._first_error, flags) if self._checked else None)
 
+    def _fetch(self, inputs: Inputs) -> bool:
+        """Move the leaves that lie on other devices to this one. False if there are none."""
+        strays = [i for i, array in enumerate(inputs.arrays) if devices.holder(array) not in (None, self._device)]
+        for index in strays:
+            inputs.arrays[index] = devices.to_device(inputs.arrays[index], self._device)
+            if cell := inputs.cells[index]():
+                cell.data, cell.owned = inputs.arrays[index], False
+        return bool(strays)
+
     def _first_error(self, flags: Any) -> PaddleError | None:
-        for form, in_range in zip(self._checked, np.asarray(flags)):
+        for form, in_range in zip(self._checked, devices.to_host(flags)):
             if not in_range:
                 return form.explain(form.op.index_error("an index is out of range; it was found once it was computed"))
         return None

@@ -18,9 +18,10 @@ import jax
 import jaxlib
 from jax.experimental import serialize_executable
 
-from paddlejax.core import settings
+from paddlejax.core import flags, settings
 from paddlejax.core.files import replacing
 from paddlejax.core.graph import Graph, Value, substitute
+from paddlejax.engine import devices
 from paddlejax.engine.analysis import is_small
 from paddlejax.engine.lowering import Compiled
 
@@ -31,7 +32,7 @@ _log = logging.getLogger("paddlejax")
 
 def platform_key(device: Any) -> str:
     """What decides the code for any computation."""
-    hardware = device.platform, device.device_kind, device.id, device.client.platform_version
+    hardware = devices.locate(device)[0], device.device_kind, device.id, device.client.platform_version
     return f"{_installation()} {hardware} {os.environ.get('XLA_FLAGS')}"
 
 
@@ -77,7 +78,7 @@ def _installation() -> str:
 
 def _path(key: str) -> Path | None:
     folder = settings.cache_folder()
-    return folder and folder / (hashlib.sha256(key.encode()).hexdigest()[:40] + _SUFFIX)
+    return folder and folder / (hashlib.sha256(f"{key} {flags.gpu}".encode()).hexdigest()[:40] + _SUFFIX)
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

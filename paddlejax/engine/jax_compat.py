@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax._src import core, xla_bridge
+from jax._src import core, lib, xla_bridge
 
 from paddlejax.core import settings
+from paddlejax.engine import devices
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -86,14 +87,12 @@ def unseen(array: Any) -> Any:
     return array.view() if isinstance(array, np.ndarray) else array
 
 
-def default_device() -> Any:
-    """Where JAX puts new arrays."""
-    return _device_for(jax_setting("jax_default_device"))
+default_device = devices.current
 
 
-@functools.cache
-def _device_for(chosen: Any) -> Any:
-    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
+def cudnn_version() -> int | None:
+    """That of the cuDNN that JAX has loaded, if any."""
+    return lib.cuda_versions.cudnn_get_version() if lib.cuda_versions else None
 
 
 def jax_setting(name: str) -> Any:

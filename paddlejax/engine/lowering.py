@@ -10,9 +10,10 @@ import jax
 import numpy as np
 from jax.sharding import make_single_device_sharding
 
+from paddlejax.core import flags
 from paddlejax.core.graph import Graph
 from paddlejax.core.memory import aligned_copy
-from paddlejax.engine import cpu_forms, transposes
+from paddlejax.engine import cpu_forms, devices, transposes
 from paddlejax.engine.analysis import is_small
 from paddlejax.engine.jax_compat import bind, size_at
 from paddlejax.engine.jaxprs import Step, flatten
@@ -20,6 +21,7 @@ from paddlejax.engine.masks import find_mixes, is_symbolic, masked
 from paddlejax.engine.tracing import trace
 
 _MAX_LAYOUT_BYTES = 96 << 20  # Of weights that are also kept in another layout, which may be twice as large.
+_TF32_FLAGS = {"dot_general": "cublas_allow_tf32", "conv_general_dilated": "cudnn_allow_tf32"}
 
 Layout = tuple[int, str]  # The number of a weight, and a name in `cpu_forms.PREPARED_FORMS`.
 
@@ -90,6 +92,7 @@ class Traced:
             outputs = self.flat.run(jax.tree.leaves((weights, inputs)), apply)
             return jax.tree.unflatten(jax.tree.structure(self.results), outputs)
 
+        devices.require_dtypes(device, [(each.shape, each.dtype) for each in jax.tree.leaves(self.results)])
         layouts, extra, room = dict[int, Layout](), [], _MAX_LAYOUT_BYTES
         numbers = {slot: number for number, slot in enumerate(self.flat.inputs[: len(self.weights)])}
         for step in self.flat.steps if device.platform == "cpu" else ():
@@ -106,6 +109,9 @@ class Traced:
 
 def lower(primitive: Any, params: Any, operands: Sequence[Any], device: Any) -> Any:
     """Apply a primitive, in its fastest form for the device."""
+    if (flag := _TF32_FLAGS.get(primitive.name)) and devices.locate(device)[0] == "gpu":
+        precision = jax.lax.Precision.HIGH if getattr(flags.gpu, flag) else jax.lax.Precision.HIGHEST
+        params = {**params, "precision": (precision, precision)}
     form = cpu_forms.FORMS.get(primitive.name) if device.platform == "cpu" else None
     result = form(*operands, **params) if form and all(map(np.size, operands)) else NotImplemented
     return bind(primitive, params, *operands) if result is NotImplemented else result
@@ -117,14 +123,21 @@ def compile_for(device: Any, function: Callable[..., Any], types: Sequence[Any],
     placed = jax.tree.map(lambda kind: jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=sharding), types)
     with jax.default_device(device):
         lowered = jax.jit(function, donate_argnums=donate).lower(*placed)
-        return lowered.compile(cpu_forms.COMPILER_OPTIONS if device.platform == "cpu" else None)
+        return lowered.compile(
+            _gpu_options(device) or (cpu_forms.COMPILER_OPTIONS if device.platform == "cpu" else None)
+        )
+
+
+def _gpu_options(device: Any) -> dict[str, Any] | None:
+    wanted = flags.gpu.cudnn_deterministic and devices.locate(device)[0] == "gpu"
+    return {"xla_gpu_deterministic_ops": True} if wanted else None
 
 
 def compile_for_mesh(function: Callable[..., Any], types: Sequence[Any], donate: Sequence[int]) -> Compiled:
     """Any JAX function as an executable for the devices that its arguments and its constraints name."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some donated buffers")  # A new value may be laid out otherwise.
-        return Compiled(jax.jit(function, donate_argnums=donate).lower(*types).compile())
+        return Compiled(jax.jit(function, donate_argnums=donate).lower(*types).compile(_gpu_options(devices.current())))
 
 
 def compile_function(

@@ -101,6 +101,9 @@ def _windows(x: Array, fill: Any, window: Any, strides: Any, padding: Any, sprea
 def _convolve(x: Array, w: Array, *, dimension_numbers: Any, feature_group_count: int, **p: Any) -> Any:
     if p["batch_group_count"] != 1 or not x.size:
         return NotImplemented
+    if x.dtype.itemsize == 2:  # NumPy's half-precision products are slow, or missing.
+        p |= {"dimension_numbers": dimension_numbers, "feature_group_count": feature_group_count}
+        return _convolve(x.astype(np.float32), w.astype(np.float32), **p).astype(x.dtype)
     (batch, feature, *spatial), (w_out, w_in, *w_spatial), out_axes = dimension_numbers
     x, w = x.transpose(batch, *spatial, feature), w.transpose(*w_spatial, w_in, w_out)
     rank, groups, taps = len(spatial), feature_group_count, w.shape[:-2]

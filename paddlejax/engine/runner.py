@@ -8,12 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core import settings
+from paddlejax.core import flags, settings
 from paddlejax.core.graph import Graph, Node, Value
+from paddlejax.engine import devices
 from paddlejax.engine.analysis import gives_known, is_small, is_traceable
 from paddlejax.engine.host import Host
 from paddlejax.engine.interpreter import Env
-from paddlejax.engine.jax_compat import default_device, paddle_semantics, unseen
+from paddlejax.engine.jax_compat import paddle_semantics, unseen
 from paddlejax.engine.segment import Segment
 from paddlejax.engine.tracing import Untraceable
 
@@ -21,25 +22,34 @@ _MAX_SEGMENT_NODES = 5000  # XLA's compile time grows faster than the program.
 
 
 class Runner:
-    """A graph ready to run, on `device` or else on JAX's default one. Threads may share it."""
+    """A graph ready to run, on `device` or else on the current one. Threads may share it."""
 
     @paddle_semantics
     def __init__(self, graph: Graph, device: Any = None) -> None:
         engine = settings.engine()
         self._graph, self._plan = graph, None
-        if engine != "host":
-            device = device or default_device()
-            constants = {v: a if is_small(a) else jax.device_put(unseen(a), device) for v, a in graph.constants.items()}
+        self._device = None if engine == "host" else device or devices.current()
+        if self._device:
+            constants = {
+                v: a if is_small(a) else devices.to_device(a, self._device) for v, a in graph.constants.items()
+            }
             self._graph = Graph(graph.inputs, graph.nodes, graph.outputs, constants)
-            self._plan = _Plan(self._graph, device, wait=engine == "xla")
+            self._wait, self._flags = engine == "xla", flags.gpu
+            self._plan = _Plan(self._graph, self._device, self._wait)
 
     @paddle_semantics
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         """The outputs, as NumPy or JAX arrays. They may be views of the inputs or the weights."""
-        inputs = list(map(unseen, inputs))
-        plan = None if settings.is_kept_to_the_host() else self._plan
         with np.errstate(all="ignore"):
-            return jax.block_until_ready(plan(inputs) if plan else Host().run(self._graph, inputs))
+            return devices.checked(self._device, self._run, list(map(unseen, inputs)))
+
+    def _run(self, inputs: list[Any]) -> Any:
+        if not self._plan or settings.is_kept_to_the_host():
+            return Host().run(self._graph, inputs)
+        if self._flags != flags.gpu:
+            self._flags, self._plan = flags.gpu, _Plan(self._graph, self._device, self._wait)
+        inputs = [devices.to_device(each, self._device) if isinstance(each, jax.Array) else each for each in inputs]
+        return jax.block_until_ready(self._plan(inputs))
 
 
 class _Plan(Host):

@@ -13,10 +13,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import PaddleError
+from paddlejax.core.errors import External, PaddleError, Unavailable
 from paddlejax.core.graph import Graph
 from paddlejax.core.lru import Lru
-from paddlejax.engine import background, disk_cache, report
+from paddlejax.engine import background, devices, disk_cache, report
 from paddlejax.engine.buckets import Shapes, Sizes, Template, find_template, round_up
 from paddlejax.engine.host import Host
 from paddlejax.engine.jax_compat import paddle_semantics
@@ -58,6 +58,7 @@ class Segment:
         self._queued: set[Hashable] = set()
         self._exact_count = self._bucket_count = 0
         self._untraceable: Untraceable | None = None
+        self._refusal: PaddleError | None = None  # The device's answer to a compile, for the next call to raise.
         self._lock = threading.RLock()
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
@@ -65,6 +66,9 @@ class Segment:
         if not (run := self._exact.get(signature)):
             with self._lock:
                 run = self._choose(signature, inputs)
+                refusal, self._refusal = self._refusal, None
+            if refusal:
+                raise refusal
         if run:
             outputs, in_range = run(inputs)
             if in_range is None or in_range:
@@ -193,12 +197,14 @@ class Segment:
         def guarded() -> None:
             try:
                 with np.errstate(all="ignore"):
-                    paddle_semantics(job)()
+                    devices.checked(self._device, paddle_semantics(job))
                 self._queued.discard(name)
             except Untraceable as error:
                 self._untraceable = error
-            except PaddleError:
-                self._queued.discard(name)  # Bad input, which the host reports.
+            except PaddleError as error:  # The host reports bad input.
+                self._queued.discard(name)
+                if isinstance(error, External | Unavailable):
+                    self._refusal = error
             except Exception:
                 if self._wait:
                     self._queued.discard(name)

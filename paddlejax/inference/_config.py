@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from paddlejax.core.dtypes import BY_NAME
 from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
-from paddlejax.device import _jax
-from paddlejax.engine.jax_compat import default_device
+from paddlejax.engine import devices, passes
 from paddlejax.inference._enums import PrecisionType
 from paddlejax.inference._options import EngineOptions
 from paddlejax.io.formats import loading, locate
 from paddlejax.static._loaded import LoadedProgram
 
 _Path: TypeAlias = "str | os.PathLike[str]"
+_HALVES = {PrecisionType.Half: "float16", PrecisionType.Bfloat16: "bfloat16"}
 
 
 class Config(EngineOptions):
     """The settings of a predictor. Takes what `set_model` takes, another Config to copy, or nothing.
 
-    The program runs on JAX's default device unless `disable_gpu` or `enable_use_gpu` chooses one.
+    The program runs on the current device unless `disable_gpu`, `enable_use_gpu` or `enable_custom_device` chooses one.
     """
 
     Precision = PrecisionType
@@ -29,7 +31,8 @@ class Config(EngineOptions):
     def __init__(self, model: _Path | Config | None = None, params: _Path | None = None, /) -> None:
         self._folder = self._program = self._params = ""
         self._buffers: tuple[bytes, bytes] | None = None
-        self._platform, self._gpu, self._pool_mb, self._fuse = "", 0, 100, True
+        self._platform, self._index, self._pool_mb, self._fuse = "", 0, 100, True
+        self._precision, self._cpu_bfloat16, self._full_ops = PrecisionType.Float32, False, frozenset[str]()
         self._hints = {}
         if isinstance(model, Config) and params is None:
             vars(self).update(vars(model), _hints=dict(model._hints))
@@ -77,24 +80,41 @@ class Config(EngineOptions):
 
     def disable_gpu(self) -> None:
         """Run on the CPU, whatever other devices JAX has."""
-        self._platform = "cpu"
+        self._platform, self._index, self._precision = "cpu", 0, PrecisionType.Float32
 
     def enable_use_gpu(
         self, memory_pool_init_size_mb: int, device_id: int = 0, precision_mode: PrecisionType = PrecisionType.Float32
     ) -> None:
         """Run on one of JAX's GPUs; Unavailable if it has none. The pool's size is a hint: JAX manages the memory."""
-        if precision_mode != PrecisionType.Float32:
-            raise Unimplemented(f"Config.enable_use_gpu: paddlejax supports only Float32, got {precision_mode!r}")
-        _jax.find("gpu", device_id)
-        self._platform, self._gpu, self._pool_mb = "gpu", device_id, memory_pool_init_size_mb
+        self.enable_custom_device("gpu", device_id, precision_mode)
+        self._pool_mb = memory_pool_init_size_mb
+
+    def enable_custom_device(
+        self, device_type: str, device_id: int = 0, precision: PrecisionType = PrecisionType.Float32
+    ) -> None:
+        """Run on a device of a PJRT plug-in, such as `tpu`; Unavailable if JAX has none."""
+        if precision != PrecisionType.Float32 and precision not in _HALVES:
+            raise Unimplemented(f"paddlejax supports Float32, Half and Bfloat16, got {precision!r}")
+        devices.find(kind := devices.parse(device_type)[0], device_id)
+        self._platform, self._index, self._precision = kind, device_id, PrecisionType(precision)
+
+    def enable_onednn_bfloat16(self) -> None:
+        """On the CPU, run convolutions and matrix products in bfloat16."""
+        self._cpu_bfloat16 = True
+
+    enable_mkldnn_bfloat16 = enable_onednn_bfloat16
+
+    def exp_disable_mixed_precision_ops(self, ops: Iterable[str], /) -> None:
+        """Keep these ops in float32."""
+        self._full_ops = frozenset(ops)
 
     def use_gpu(self) -> bool:
-        """Whether the program will run on a GPU."""
-        return (self._platform or default_device().platform) == "gpu"
+        """Whether the program is meant for a GPU."""
+        return self._kind() == "gpu"
 
     def gpu_device_id(self) -> int:
         """The GPU that `enable_use_gpu` chose."""
-        return self._gpu
+        return self._index
 
     def memory_pool_init_size_mb(self) -> int:
         """The size that `enable_use_gpu` was given."""
@@ -110,18 +130,23 @@ class Config(EngineOptions):
 
     def summary(self) -> str:
         """The settings that have an effect, one to a line."""
-        rows = {"model": self._title(), "device": _jax.name_of(self._device()), "ir_optim": self._fuse}
+        rows = {"model": self._title(), "device": devices.name_of(self._device()), "ir_optim": self._fuse}
+        rows |= {"precision": half.dtype.name} if (half := self._half()) else {}
         return "".join(f"{name:<10}{value}\n" for name, value in rows.items())
 
     def _title(self) -> str:
         return "program" if self._buffers else self._program or self._folder
 
     def _device(self) -> Any:
-        return (
-            _jax.find(self._platform, self._gpu if self._platform == "gpu" else 0)
-            if self._platform
-            else default_device()
-        )
+        return devices.find(self._platform, self._index) if self._platform else devices.current()
+
+    def _kind(self) -> str:
+        """The kind of device that was asked for, wherever `PADDLEJAX_DEVICE` sends it."""
+        return self._platform or devices.locate(devices.current())[0]
+
+    def _half(self) -> passes.Half | None:
+        name = "bfloat16" if self._cpu_bfloat16 and self._kind() == "cpu" else _HALVES.get(self._precision)
+        return passes.Half(BY_NAME[name], self._full_ops) if name else None
 
     def _load(self) -> LoadedProgram:
         if not self._title():
@@ -132,7 +157,7 @@ class Config(EngineOptions):
             saved = loading.load(self._program or locate.find_model(Path(self._folder)), self._params)
         else:
             saved = loading.load(self._title())
-        return LoadedProgram(saved, self._title(), self._device(), self._fuse)
+        return LoadedProgram(saved, self._title(), self._device(), self._fuse, self._half())
 
 
 def _text(path: Any) -> str:

@@ -32,7 +32,7 @@ class PlaceType(IntEnum):
 
 
 class PrecisionType(IntEnum):
-    """The precision to compute in. Only `Float32`, which runs a program as it was saved, is supported."""
+    """The precision of convolutions and matrix products. `Float32` runs a program as saved, and `Int8` is refused."""
 
     Float32 = 0
     Int8 = 1

@@ -6,10 +6,12 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet, Unimplemented
 from paddlejax.core.memory import aligned_copy
+from paddlejax.engine.devices import to_host
 from paddlejax.inference._enums import DataType
 from paddlejax.static._loaded import LoDArray, TensorSpec
 
@@ -41,7 +43,7 @@ class Tensor:
 
     def copy_to_cpu(self) -> np.ndarray:
         """The value, as a new array that later runs leave alone."""
-        return np.array(self._value(), order="C")
+        return np.array(jax.tree.map(to_host, self._value()), order="C")
 
     def shape(self) -> list[int]:
         """The shape of the value; before there is one, the declared shape, where -1 is any size."""

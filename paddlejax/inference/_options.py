@@ -29,7 +29,6 @@ _HINTS = {
     "enable_new_executor": _Hint({"x": True}),
     "enable_new_ir": _Hint({"x": True}, "new_ir_enabled"),
     "enable_onednn": _Hint({}, "onednn_enabled"),
-    "exp_disable_mixed_precision_ops": _Hint({"ops": _NEEDED}),
     "exp_disable_tensorrt_ops": _Hint({"ops": _NEEDED}),
     "exp_enable_use_cutlass": _Hint({}),
     "set_cpu_math_library_num_threads": _Hint({"threads": _NEEDED}, "cpu_math_library_num_threads"),
@@ -43,9 +42,9 @@ _HINTS = {
 _REFUSED = {
     "TensorRT": "collect_shape_range_info enable_tensorrt_dla enable_tensorrt_engine enable_tensorrt_memory_optim"
     " enable_tensorrt_varseqlen enable_tuned_tensorrt_dynamic_shape set_trt_dynamic_shape_info",
-    "running at a lower precision than the saved one": "enable_low_precision_io enable_onednn_bfloat16"
-    " enable_onednn_int8 exp_enable_mixed_precision_ops set_bfloat16_op",
-    "this kind of device": "enable_custom_device enable_ipu enable_xpu set_xpu_config set_xpu_device_id",
+    "this way of lowering the precision": "enable_low_precision_io enable_onednn_int8 exp_enable_mixed_precision_ops"
+    " set_bfloat16_op",
+    "this kind of device": "enable_ipu enable_xpu set_xpu_config set_xpu_device_id",
     "an engine other than XLA": "enable_onnxruntime enable_openvino_engine enable_ort_optimization",
     "working with Paddle's passes": "enable_custom_passes enable_save_optim_model pass_builder switch_ir_debug"
     " use_optimized_model",

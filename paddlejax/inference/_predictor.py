@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound
+from paddlejax.engine.devices import to_host
 from paddlejax.inference._config import Config
 from paddlejax.inference._handle import Tensor
 from paddlejax.static._loaded import LoadedProgram
@@ -52,7 +53,7 @@ class Predictor:
             if not isinstance(inputs, list | tuple):
                 raise InvalidType(f"run takes a list of arrays, got {type(inputs).__name__}")
             results = self._program._run(self._program._in_order(inputs, {}))
-            return [jax.tree.map(np.array, array) for array, _ in results]
+            return [jax.tree.map(lambda each: np.array(to_host(each)), array) for array, _ in results]
         with self._lock:
             for handle in self._outputs:  # A run that fails must not leave the last one's answer to be read.
                 handle._array, handle._lod = None, []

@@ -9,7 +9,8 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.core.graph import Graph, Value
-from paddlejax.device._place import as_place, current_place, require_current
+from paddlejax.device._current import running_on
+from paddlejax.device._place import as_place, device_of, place_of
 from paddlejax.eager import recording
 from paddlejax.eager.modes import modes
 from paddlejax.eager.random import seed
@@ -39,17 +40,18 @@ class CompiledProgram:
         self._program = program_or_graph
 
     def with_data_parallel(self, loss_name: str | None = None, places: Any = None, **hints: Any) -> CompiledProgram:
-        """The whole batch runs on the one default device, which gives the same results."""
+        """The whole batch runs on the executor's device, which gives the same results."""
         if isinstance(places, (list, tuple)) and len(set(map(as_place, places))) > 1:
             raise NotImplementedError("with_data_parallel over several devices")
         return self
 
 
 class Executor:
-    """Runs programs on JAX's default device, which `place` must be."""
+    """Runs programs on `place`, by default the current device."""
 
     def __init__(self, place: Any = None) -> None:
-        self.place = current_place() if place is None else require_current(place)
+        self._device = device_of(place)
+        self.place = place_of(self._device)
 
     def close(self) -> None:
         """Does nothing: an executor holds no resources."""
@@ -76,7 +78,8 @@ class Executor:
         outer = modes.builder, modes.grad_enabled
         try:
             modes.builder, modes.grad_enabled = None, False
-            results = _run(program, _feeds(feed), _fetches(program, fetch_list), scope or global_scope(), use_prune)
+            with running_on(self._device):
+                results = _run(program, _feeds(feed), _fetches(program, fetch_list), scope or global_scope(), use_prune)
             return [_returned(each, return_numpy) for each in results]
         finally:
             modes.builder, modes.grad_enabled = outer

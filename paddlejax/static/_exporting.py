@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from paddlejax.core import flags
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.core.graph import Graph, Value
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
@@ -18,7 +18,7 @@ Stored = tuple[str, np.ndarray, ParameterInfo]
 def chosen_format(format: str | None) -> str:
     """PIR unless asked otherwise, by `format` or by the flag that makes Paddle 3 write the older files."""
     if format is None:
-        return "pdmodel" if os.environ.get("FLAGS_enable_pir_api", "1").lower() in ("0", "false") else "json"  # noqa: SIM112
+        return "json" if flags.value("enable_pir_api") else "pdmodel"
     if format not in ("json", "pdmodel"):
         raise InvalidArgument(f"format must be 'json' or 'pdmodel', got {format!r}")
     return format

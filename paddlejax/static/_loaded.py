@@ -48,8 +48,10 @@ def load_program(path: loading.File, params: loading.File | None = None) -> Load
 class LoadedProgram:
     """What `load_program` returns. Call it with arrays, or use `apply` under JAX's transforms."""
 
-    def __init__(self, saved: SavedProgram, title: str, device: Any = None, fuse: bool = True) -> None:
-        self._saved, self._title, self._device, self._fuse = saved, title, device, fuse
+    def __init__(
+        self, saved: SavedProgram, title: str, device: Any = None, fuse: bool = True, half: passes.Half | None = None
+    ) -> None:
+        self._saved, self._title, self._device, self._fuse, self._half = saved, title, device, fuse, half
         self._lock = threading.Lock()
         self._runner: Runner | None = None
 
@@ -121,7 +123,7 @@ class LoadedProgram:
     def _prepared(self) -> Runner:
         with self._lock:
             if self._runner is None:
-                self._runner = Runner(passes.optimise(self._saved.graph, self._fuse), self._device)
+                self._runner = Runner(passes.optimise(self._saved.graph, self._fuse, self._half), self._device)
             return self._runner
 
     def _run(self, given: Sequence[Any]) -> list[tuple[Any, list[list[int]]]]:

@@ -12,7 +12,7 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.core.graph import Node, TensorType, Value
 from paddlejax.core.lru import Lru
-from paddlejax.device._place import require_current
+from paddlejax.device import set_device
 from paddlejax.eager.dtypes import float_dtype
 from paddlejax.eager.graph_mode import in_static_mode
 from paddlejax.eager.modes import modes
@@ -289,9 +289,9 @@ def enable_static() -> None:
 
 
 def disable_static(place: Any = None) -> None:
-    """Return to dynamic mode. `place`, if given, must be JAX's default device."""
+    """Return to dynamic mode. `place`, if given, becomes the current device."""
     if place is not None:
-        require_current(place)
+        set_device(place)
     modes.builder = None if in_static_mode() else modes.builder
 
 

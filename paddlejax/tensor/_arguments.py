@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.device._place import require_current
+from paddlejax.device._moving import moved
 from paddlejax.eager.graph_mode import is_symbolic
 from paddlejax.eager.symbols import Dim, elements_of
 from paddlejax.eager.tensor import Tensor
@@ -67,9 +67,9 @@ def creates(function: Function) -> Function:
     def creating(
         *args: Any, device: Any = None, requires_grad: bool = False, pin_memory: bool = False, **kwargs: Any
     ) -> Tensor:
-        if device is not None:
-            require_current(device)
         tensor: Tensor = function(*args, **kwargs)
+        if device is not None:
+            tensor = moved(tensor, device)
         if requires_grad:
             tensor.stop_gradient = False
         return tensor

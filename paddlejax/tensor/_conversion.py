@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.device._place import Place, as_place, current_place, require_current
+from paddlejax.device._moving import move, moved, whereabouts
+from paddlejax.device._place import CUDAPlace, Place, current_place
 from paddlejax.eager import sharding, views
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import float_dtype, numpy_dtype
@@ -47,12 +48,11 @@ def __init__(
     dtype: Any = None,
 ) -> None:
     """A copy of an array or a Tensor. A list gives the default float, as in PyTorch."""
-    if place is not None:
-        require_current(place)
     if isinstance(value, (int, float)):
         raise InvalidType("Tensor takes an array, a list or a Tensor; use paddle.to_tensor or paddle.empty")
     self._cell = new_tensor(value, float_dtype(dtype) if isinstance(value, (list, tuple)) else dtype)._cell
     self.persistable, self._name, self.stop_gradient = persistable, name, stop_gradient
+    move(self, place)
 
 
 # Dtypes and devices
@@ -76,8 +76,8 @@ for _name, _dtype in [*_SHORTHANDS.items(), *[(each, each) for each in (*_SHORTH
 @method  # type: ignore[misc, prop-decorator]
 @property
 def place(self: Tensor) -> Place:
-    """JAX's default device."""
-    return current_place()
+    """Where it lies."""
+    return whereabouts(self)
 
 
 @method
@@ -86,31 +86,35 @@ def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     if unknown := kwargs.keys() - {"device", "dtype", "other", "blocking", "non_blocking", "copy"}:
         raise InvalidType(f"to got an unexpected keyword argument {min(unknown)!r}")
     result = call("assign", self) if kwargs.get("copy") else self
+    device = None
     for target in (*args, *map(kwargs.get, ("device", "dtype", "other"))):
         if isinstance(target, Tensor):
-            result = cast(result, target._dtype)
+            result, device = cast(result, target._dtype), target.place
         elif target is not None and not isinstance(target, bool):  # A bool says whether to block, which is a hint.
             try:
                 result = cast(result, target)
             except InvalidType:
-                require_current(target)
-    return result
+                device = target
+    return moved(result, device)
 
 
 @method
 def cpu(self: Tensor) -> Tensor:
-    """This tensor, with its elements brought to the host. Ops on it still run on JAX's default device."""
-    if not current_place().is_cpu_place():
-        cell = self._value()
-        cell.data = cell.numpy()
-    return self
+    """This tensor on the host. Ops on it still run on the current device."""
+    return moved(self, "cpu")
 
 
 @method
 def cuda(self: Tensor, device_id: Any = None, blocking: bool = True) -> Tensor:
-    """This tensor, if JAX's default device is that GPU."""
-    require_current(f"gpu:{device_id or 0}" if device_id is None or isinstance(device_id, int) else as_place(device_id))
-    return self
+    """This tensor on a GPU, by default the current one. Whether to block is only a hint."""
+    device = current_place().get_device_id() if device_id is None else device_id
+    return moved(self, CUDAPlace(device) if isinstance(device, int) else device)
+
+
+@method
+def pin_memory(self: Tensor, blocking: bool = True) -> Tensor:
+    """This tensor on the host. JAX pins the memory of a transfer itself."""
+    return cpu(self)
 
 
 # Python's and NumPy's values

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.device._place import require_current
+from paddlejax.device._moving import move
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import float_dtype, numpy_dtype
 from paddlejax.eager.graph_mode import is_symbolic
@@ -28,13 +28,11 @@ __all__ = [
 
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
     """A tensor with a copy of `data`. Python ints give int64, Python floats the default dtype, and arrays their own."""
-    if place is not None:
-        require_current(place)
     if isinstance(data, jax.core.Tracer):  # It would silently stop JAX's gradients.
         raise InvalidType("JAX is tracing this array; use paddle.interop.from_jax")
     tensor = new_tensor(data, dtype)
     tensor.stop_gradient = stop_gradient
-    return tensor
+    return tensor if place is None else move(tensor, place)
 
 
 @creates

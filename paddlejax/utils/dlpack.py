@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from paddlejax.core.errors import InvalidType
-from paddlejax.device._place import require_current
+from paddlejax.device._moving import move
 from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.engine.jax_compat import paddle_semantics
 
@@ -49,8 +49,6 @@ def _export(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
 
 def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
     """A tensor with a copy of an array that has `__dlpack__`, or of a capsule of host memory."""
-    if device is not None:
-        require_current(device)
     if copy is False:
         raise BufferError("a Tensor is imported only as a copy")
     if not hasattr(dlpack, "__dlpack__"):
@@ -58,8 +56,8 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
             raise InvalidType(f"from_dlpack takes a capsule or an array with __dlpack__, got {type(dlpack).__name__}")
         dlpack = _Capsule(dlpack)
     if isinstance(dlpack, np.ndarray):
-        return from_array(dlpack.copy())
-    return from_array(np.array(paddle_semantics(jnp.from_dlpack)(dlpack)))
+        return move(from_array(dlpack.copy()), device)
+    return move(from_array(np.array(paddle_semantics(jnp.from_dlpack)(dlpack))), device)
 
 
 Tensor.__dlpack__ = _export  # type: ignore[attr-defined]

@@ -8,13 +8,14 @@ from paddlejax.core.graph import Graph, Node, Value
 from paddlejax.core.memory import aligned
 from paddlejax.engine.analysis import is_small
 from paddlejax.engine.passes.affine import fold_affine
+from paddlejax.engine.passes.half import Half, halve
 from paddlejax.engine.passes.layout import channels_last
 from paddlejax.engine.passes.simplify import fold, prune
 
-__all__ = ["optimise", "prune"]
+__all__ = ["Half", "optimise", "prune"]
 
 
-def optimise(graph: Graph, fuse: bool = True) -> Graph:
+def optimise(graph: Graph, fuse: bool = True, half: Half | None = None) -> Graph:
     """The graph that runs. Without `fuse`, layouts and weights stay as they were saved."""
     graph = prune(fold(prune(graph)))
     constants = dict(graph.constants)
@@ -22,6 +23,8 @@ def optimise(graph: Graph, fuse: bool = True) -> Graph:
     graph = prune(Graph(graph.inputs, nodes, graph.outputs, constants))
     if fuse:
         graph = prune(fold_affine(prune(channels_last(graph))))
+    if half:
+        graph = prune(halve(graph, half))
     # Until here a transposed weight was a view, so that no weight is copied twice.
     return replace(graph, constants={value: aligned(array) for value, array in graph.constants.items()})
 

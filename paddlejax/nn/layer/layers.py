@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
-from paddlejax.device import get_device
+from paddlejax.device._moving import move
+from paddlejax.device._place import CUDAPlace, current_place
 from paddlejax.eager import tape
 from paddlejax.eager.dtypes import _SPELLINGS, float_dtype, get_default_dtype, numpy_dtype
 from paddlejax.eager.parameter import Parameter
@@ -39,12 +40,6 @@ class _IncompatibleKeys(NamedTuple):
 
 def _dotted(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
-
-
-def check_device(device: Any) -> None:
-    """Every tensor lives on one device, so a layer can ask for that one or for the host, which can read it."""
-    if device is not None and not re.search(f"cpu|{get_device()[:3]}", str(device).replace("cuda", "gpu").lower()):
-        raise InvalidArgument(f"the device is {get_device()}, so a layer cannot be put on {device}")
 
 
 class Layer:
@@ -190,8 +185,8 @@ class Layer:
         device: Any = None,
     ) -> Any:
         """A new parameter, or None if `attr` is False. Assign it to an attribute to register it."""
-        check_device(device)
-        return new_parameter(self._full_name, shape, attr, dtype, is_bias, default_initializer)
+        parameter = new_parameter(self._full_name, shape, attr, dtype, is_bias, default_initializer)
+        return None if parameter is None else move(parameter, device)
 
     def create_tensor(self, name: str | None = None, persistable: bool | None = None, dtype: Any = None) -> Tensor:
         """An empty tensor named after this layer."""
@@ -434,21 +429,26 @@ class Layer:
         return self._convert(dtype, floats_only=False)
 
     def to(self, device: Any = None, dtype: Any = None, blocking: Any = None, non_blocking: Any = None) -> Self:
-        """Convert the floating-point parameters and buffers. Nothing moves, so the blocking hints do nothing."""
+        """Move the parameters and buffers, and convert the floating-point ones. Whether to block is only a hint."""
         if isinstance(device, Tensor):
-            device, dtype = None, device.dtype
+            device, dtype = device.place, device.dtype
         elif device in _SPELLINGS:
             device, dtype = None, device
-        check_device(device)
-        return self if dtype is None else self._convert(dtype, floats_only=True)
+        if dtype is not None:
+            self._convert(dtype, floats_only=True)
+        if device is not None:
+            for tensor in [*self.parameters(), *self.buffers()]:
+                move(tensor, device)
+        return self
 
     def cpu(self) -> Self:
         """`to("cpu")`."""
         return self.to("cpu")
 
     def cuda(self, device: Any = None) -> Self:
-        """`to("gpu")`."""
-        return self.to("gpu")
+        """Move to a GPU, by default the current one."""
+        device = current_place().get_device_id() if device is None else device
+        return self.to(CUDAPlace(device) if isinstance(device, int) else device)
 
     def float(self, excluded_layers: Any = None) -> Self:
         """Convert floating-point members to float32, except in layers of the excluded classes."""

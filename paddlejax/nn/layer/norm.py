@@ -10,7 +10,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dtypes import float_dtype, get_default_dtype
-from paddlejax.eager.modes import no_grad
+from paddlejax.eager.modes import casting, no_grad
 from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn._param_attr import ParamAttr
@@ -18,7 +18,7 @@ from paddlejax.nn.functional._arguments import integers
 from paddlejax.nn.functional.norm import _layout
 from paddlejax.nn.initializer import Constant, Normal
 from paddlejax.nn.layer._applies import Applies
-from paddlejax.nn.layer.layers import Layer, check_device
+from paddlejax.nn.layer.layers import Layer
 
 __all__ = [
     "BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm", "InstanceNorm1D", "InstanceNorm2D",
@@ -111,7 +111,7 @@ class BatchNorm3D(_BatchNormBase):
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch norm over the batches of all processes. There is one process, so it is plain batch norm."""
+    """Batch norm that trains on the batches of all processes, once `init_parallel_env` has joined them."""
 
     def __init__(
         self,
@@ -124,6 +124,14 @@ class SyncBatchNorm(_BatchNormBase):
         name: str | None = None,
     ) -> None:
         super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name)
+
+    def _normalise(self, x: Tensor, data_format: str, use_global_stats: bool | None) -> Tensor:
+        from paddlejax.distributed import _batch_norm, is_initialized  # That package builds on this one.
+
+        if not (self.training and is_initialized()) or use_global_stats:
+            return super()._normalise(x, data_format, use_global_stats)
+        with casting(None):
+            return _batch_norm.synchronised_batch_norm(self, x, 1 if _layout(data_format) == "NCHW" else x.ndim - 1)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
@@ -186,13 +194,13 @@ class LayerNorm(Layer):
         eps: float | None = None,
     ) -> None:
         super().__init__(dtype=float_dtype(dtype).name)
-        check_device(device)
         self._normalized_shape, self._epsilon = integers(normalized_shape), epsilon if eps is None else eps
         self._weight_attr = weight_attr if elementwise_affine else False
         self._bias_attr = bias_attr if elementwise_affine and bias else False
         size = math.prod(self._normalized_shape)
         self.weight = self.create_parameter([size], self._weight_attr, dtype, default_initializer=Constant(1.0))
         self.bias = self.create_parameter([size], self._bias_attr, dtype, is_bias=True)
+        self.to(device)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self._normalized_shape, self.weight, self.bias, self._epsilon)
@@ -220,11 +228,11 @@ class GroupNorm(Layer):
         eps: float | None = None,
     ) -> None:
         super().__init__(dtype=float_dtype(dtype).name)
-        check_device(device)
         self._num_groups, self._num_channels, self._data_format = num_groups, num_channels, _layout(data_format)
         self._epsilon = epsilon if eps is None else eps
         attrs = (weight_attr, bias_attr) if affine else (False, False)
         self.weight, self.bias = _scale_and_bias(self, num_channels, *attrs)
+        self.to(device)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self._num_groups, self._epsilon, self.weight, self.bias, self._data_format)

@@ -1,0 +1,54 @@
+"""Choosing the device that work runs on, and waiting for it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from paddlejax.device._place import Place, device_of, place_of
+from paddlejax.eager import recording
+from paddlejax.engine import devices
+
+
+def set_device(device: Any) -> Place:
+    """Run all later work on a device: a Place, a name such as `gpu:1`, or a number among those of the current kind."""
+    found = device_of(device)
+    if found is not devices.current():
+        recording.flush()
+    devices.choose(found)
+    return place_of(found)
+
+
+def get_device(input: Any = None) -> Any:
+    """The current device, as `cpu`, `gpu:0` or `tpu:0`. For a tensor, the number of its device, or -1 on the CPU."""
+    if input is None:
+        return devices.name_of(devices.current())
+    return -1 if input.place.is_cpu_place() else input.place.get_device_id()
+
+
+def device_guard(device: Any) -> contextlib.AbstractContextManager[None]:
+    """Inside the block, this thread's work runs on `device`."""
+    return running_on(device_of(device))
+
+
+@contextlib.contextmanager
+def running_on(device: Any) -> Iterator[None]:
+    """`device_guard` for one of JAX's devices."""
+    before = devices.current()
+    if device is not before:
+        recording.flush()
+    outer = devices.choose_for_thread(device)
+    try:
+        yield
+        if devices.current() is not before:
+            recording.flush()
+    finally:
+        devices.choose_for_thread(outer)
+
+
+def synchronize(device: Any = None) -> None:
+    """Run this thread's pending work, and wait until the device, by default the current one, has finished."""
+    found = device_of(device)
+    recording.flush()
+    devices.wait(found)
