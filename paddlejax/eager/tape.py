@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -19,6 +20,9 @@ from paddlejax.eager.recording import Cell, record
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 
 _hook_numbers = itertools.count()
+# By owner, what is called at the end of `backward` with the ids of the leaves that it reached.
+after_backward: dict[Any, Callable[[Collection[int]], None]] = {}
+_running = threading.local()
 
 
 class Zeros(Cell):
@@ -43,9 +47,18 @@ def clear_gradient(tensor: Tensor, set_to_zero: bool) -> None:
 def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain: bool, create: bool = False) -> None:
     """Add the gradients of `outputs` to the `grad` of the leaves that they came from."""
     require_dynamic("backward")
-    with grad_mode(create), casting(None):
-        for leaf, gradient in _propagate(outputs, seeds, retain, create, None, ()).values():
-            accumulate(leaf, _after_hooks(gradient, leaf._hooks), create)
+    outermost = not hasattr(_running, "reached")  # A PyLayer may run a pass inside this one.
+    reached = vars(_running).setdefault("reached", set())
+    try:
+        with grad_mode(create), casting(None):
+            for leaf, gradient in _propagate(outputs, seeds, retain, create, None, ()).values():
+                accumulate(leaf, _after_hooks(gradient, leaf._hooks), create)
+                reached.add(id(leaf))
+    finally:
+        if outermost:
+            del _running.reached
+    for callback in list(after_backward.values()) if outermost else ():
+        callback(reached)
 
 
 def gradients(

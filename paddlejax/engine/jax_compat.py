@@ -128,6 +128,31 @@ def symbols_in(size: Any) -> set[str]:
     return set(size._get_vars()) if jax.export.is_symbolic_dim(size) else set()
 
 
+def has_backends() -> bool:
+    """Whether JAX has started its backends."""
+    return bool(xla_bridge._backends)
+
+
+def prepare_for_cluster(address: str) -> None:
+    """Forget any backends, and have Gloo listen on `address`. Left alone, it takes the host name's."""
+    from jax._src.lib import _jax
+    from jax.extend import backend
+
+    def cpu_client() -> Any:
+        return xla_bridge.make_cpu_client(_jax.make_gloo_tcp_collectives(coordinator(), hostname=address))
+
+    backend.clear_backends()
+    backend.register_backend_factory("cpu", cpu_client, priority=0, fail_quietly=False)
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+
+
+def coordinator() -> Any:
+    """The client of the job's coordination service, which has barriers and a key-value store."""
+    from jax._src import distributed
+
+    return distributed.global_state.client
+
+
 def _after_fork() -> None:
     # A backend's threads do not survive a fork. A child whose parent had none may start its own.
     if xla_bridge._backends:

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 # Imported on first use, so that reading a saved program does not need any of this.
 _HOMES = {
     "_datasets": "ChainDataset ComposeDataset ConcatDataset Dataset IterableDataset Subset TensorDataset random_split",
-    "_samplers": "BatchSampler RandomSampler Sampler SequenceSampler SubsetRandomSampler WeightedRandomSampler",
+    "_samplers": "BatchSampler DistributedBatchSampler RandomSampler Sampler SequenceSampler SubsetRandomSampler "
+    "WeightedRandomSampler",
     "_batches": "default_collate_fn",
     "_loader": "DataLoader",
     "_workers": "get_worker_info",

@@ -141,3 +141,46 @@ class BatchSampler(Sampler[list[int]]):
 
     def __len__(self) -> int:
         return (len(self.sampler) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
+
+
+class DistributedBatchSampler(BatchSampler):
+    """One rank's batches. The ranks take turns, and the first samples are repeated so that all get equally many.
+
+    The shuffle is seeded by the epoch, so the ranks agree on it. Each shuffled pass moves on to the next epoch.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = False,
+        drop_last: bool = False,
+    ) -> None:
+        from paddlejax.distributed import ParallelEnv  # That package builds on this one.
+
+        check_batch_size(batch_size)
+        self.dataset, self.batch_size, self.shuffle, self.drop_last = dataset, batch_size, shuffle, drop_last
+        self.nranks = ParallelEnv().nranks if num_replicas is None else num_replicas
+        self.local_rank = ParallelEnv().rank if rank is None else rank
+        if not 0 <= self.local_rank < self.nranks:
+            raise AssertionError(f"there is no rank {self.local_rank} among {self.nranks} replicas")
+        self.epoch, self.num_samples = 0, -(-len(dataset) // self.nranks)
+        self.total_size = self.num_samples * self.nranks
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next pass's shuffle."""
+        self.epoch = epoch
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = np.resize(np.arange(len(self.dataset)), self.total_size)
+        if self.shuffle:
+            np.random.RandomState(self.epoch).shuffle(order)
+            self.epoch += 1
+        step = self.batch_size * self.nranks
+        for start in range(0, len(self) * step, step):
+            yield order[start : start + step].reshape(self.nranks, -1)[self.local_rank].tolist()
+
+    def __len__(self) -> int:
+        return (self.num_samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size

@@ -11,6 +11,8 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
 from paddlejax.core.files import replacing
+from paddlejax.distributed._collectives import barrier
+from paddlejax.distributed._groups import get_rank
 from paddlejax.eager.tensor import Tensor
 from paddlejax.io._checkpoints import load, save
 from paddlejax.io.formats.opening import opened
@@ -32,13 +34,17 @@ def save_state_dict(
 ) -> None:
     """Write nested dicts of tensors, each whole, so that they load under any mesh, and in Paddle.
 
-    In a job of several processes, the one of `coordinator_rank` writes. `async_save` and `save_replicas` do nothing.
+    In a job of several processes, the one of `coordinator_rank` writes and all wait for it.
+    `async_save` and `save_replicas` do nothing.
     """
     _refuse(process_group=process_group, safetensors=safetensors)
     paths = dict(_flattened(state_dict))
-    if int(os.environ.get("PADDLE_TRAINER_ID", 0)) != coordinator_rank:
-        return
-    folder, number = Path(path), _newest(Path(path)) if unique_id is None else unique_id
+    if get_rank() == coordinator_rank:
+        _write(paths, Path(path), _newest(Path(path)) if unique_id is None else unique_id)
+    barrier()
+
+
+def _write(paths: Mapping[tuple[str, ...], Tensor], folder: Path, number: int) -> None:
     tensors, file = {".".join(keys): tensor for keys, tensor in paths.items()}, f"0_{number}.distcp"
     whole = {"is_flattened": False, "flattened_range": None}
     parts = {key: {"global_offset": (0,) * x.ndim, "local_shape": x._shape, **whole} for key, x in tensors.items()}

@@ -1,5 +1,84 @@
-"""The part of `paddle.distributed.fleet` that one process uses."""
+"""Paddle's `fleet` in collective mode, for data parallelism in dygraph."""
 
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from paddlejax.core.errors import Unimplemented
+from paddlejax.distributed._collectives import barrier as barrier_worker
+from paddlejax.distributed._env import ParallelEnv
+from paddlejax.distributed._groups import get_rank as worker_index
+from paddlejax.distributed._groups import get_world_size as worker_num
+from paddlejax.distributed._groups import init_parallel_env
 from paddlejax.distributed.fleet import utils
+from paddlejax.distributed.fleet._strategy import DistributedStrategy, HybridCommunicateGroup
+from paddlejax.distributed.parallel import DataParallel
+from paddlejax.eager.modes import modes
+from paddlejax.nn import Layer, SyncBatchNorm
 
-__all__ = ["utils"]
+__all__ = [
+    "DistributedStrategy", "HybridCommunicateGroup", "barrier_worker", "distributed_model", "distributed_optimizer",
+    "distributed_scaler", "get_hybrid_communicate_group", "init", "is_first_worker", "rank", "utils",
+    "worker_endpoints", "worker_index", "worker_num", "world_size",
+]  # fmt: skip
+
+_Same = TypeVar("_Same")
+_strategy: Any = DistributedStrategy()
+rank, world_size = worker_index, worker_num
+
+
+def _adopt(strategy: DistributedStrategy | None) -> None:
+    global _strategy
+    if strategy is not None:
+        strategy._check()
+        _strategy = strategy
+
+
+def init(
+    role_maker: Any = None,
+    is_collective: bool = False,
+    strategy: DistributedStrategy | None = None,
+    log_level: Any = "INFO",
+) -> None:
+    """Join the job. Fleet logs nothing, whatever `log_level` is."""
+    if role_maker is not None or not is_collective:
+        raise Unimplemented("fleet's role makers and parameter servers; call fleet.init(is_collective=True)")
+    _adopt(strategy or DistributedStrategy())
+    init_parallel_env()
+
+
+def distributed_model(model: Layer) -> Layer:
+    """`model` in a `DataParallel`, or itself in a job of one process."""
+    if worker_num() == 1:
+        return model
+    model = SyncBatchNorm.convert_sync_batchnorm(model) if _strategy.sync_batch_norm else model
+    return DataParallel(model, comm_buffer_size=_strategy.fuse_grad_size_in_MB)
+
+
+def distributed_optimizer(optimizer: _Same, strategy: DistributedStrategy | None = None) -> _Same:
+    """`optimizer` itself: the gradients are averaged before it sees them."""
+    if worker_num() > 1 and modes.builder is not None:
+        raise Unimplemented("fleet in static mode")
+    _adopt(strategy)
+    return optimizer
+
+
+def distributed_scaler(scaler: _Same) -> _Same:
+    """`scaler` itself: averaged gradients overflow on every rank or on none."""
+    return scaler
+
+
+def get_hybrid_communicate_group() -> HybridCommunicateGroup:
+    """How the job's processes are arranged."""
+    return HybridCommunicateGroup()
+
+
+def is_first_worker() -> bool:
+    """Whether this is rank 0."""
+    return worker_index() == 0
+
+
+def worker_endpoints(to_string: bool = False) -> list[str] | str:
+    """The workers' addresses, as a list or joined by commas."""
+    endpoints = ParallelEnv().trainer_endpoints
+    return ",".join(endpoints) if to_string else endpoints

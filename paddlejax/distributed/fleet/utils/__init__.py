@@ -1,11 +1,13 @@
-"""Paddle's gradient checkpointing."""
+"""Gradient checkpointing, and averaging gradients by hand."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-__all__ = ["recompute"]
+from paddlejax.distributed.fleet.utils import hybrid_parallel_util
+
+__all__ = ["hybrid_parallel_util", "recompute"]
 
 
 def recompute(

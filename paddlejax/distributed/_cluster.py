@@ -1,0 +1,165 @@
+"""The job as JAX sees it: joining it, XLA's collectives, and the coordinator's barriers and mailboxes."""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import functools
+import ipaddress
+import os
+import socket
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from paddlejax.core.errors import InvalidArgument, PreconditionNotMet, Unimplemented
+from paddlejax.distributed._env import ParallelEnv
+from paddlejax.eager import steps
+from paddlejax.eager.modes import modes
+from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax.engine import devices, jax_compat
+
+Ranks = tuple[int, ...]
+Collective = Callable[..., jax.Array]
+
+_AXIS = "ranks"
+_WEEK = 7 * 24 * 3600
+_uses: collections.Counter[str] = collections.Counter()
+
+
+def join() -> None:
+    """Meet the job's other processes, if there are any and that has not happened yet."""
+    env = ParallelEnv()
+    if env.world_size == 1 or jax.distributed.is_initialized():
+        return
+    master = os.environ.get("PADDLE_MASTER") or env.trainer_endpoints[0]
+    if not master.rpartition(":")[2].isdecimal():
+        raise InvalidArgument(f"a job of {env.world_size} processes needs PADDLE_MASTER as HOST:PORT, got {master!r}")
+    if steps.has_compiled() or (jax_compat.has_backends() and jax.live_arrays()):
+        raise PreconditionNotMet("init_parallel_env must come before the first work on a device")
+    host, port = master.rsplit(":", 1)
+    address = socket.gethostbyname(host)
+    if one_node := ipaddress.ip_address(address).is_loopback:
+        own, master = "127.0.0.1", f"{address}:{port}"
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    else:
+        own = env.current_endpoint.rpartition(":")[0] or address_towards(host)
+    chosen = devices.locate(devices.current()) if jax_compat.has_backends() else None
+    jax_compat.prepare_for_cluster(own)
+    jax.distributed.initialize(
+        master,
+        env.world_size,
+        env.rank,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=master if one_node else None,
+        heartbeat_timeout_seconds=100 if one_node else 20,  # A launcher sees only its own node's deaths.
+        shutdown_timeout_seconds=_WEEK,  # One rank may work on long after the rest have finished.
+    )
+    atexit.register(lambda: hasattr(sys, "last_value") and not hasattr(sys, "ps1") and abandon(1))
+    jax.local_devices()  # The backends of all ranks must start together.
+    if chosen:
+        devices.choose(devices.find(*chosen))
+
+
+def address_towards(host: str) -> str:
+    """This machine's address on the route to `host`. Nothing is sent."""
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect((host, 1))
+        return probe.getsockname()[0]
+
+
+def abandon(status: int) -> NoReturn:
+    """Exit now. JAX's own exit would wait for the other ranks, which may be waiting for this one."""
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)
+
+
+def _next(name: str) -> str:
+    _uses[name] += 1
+    return f"paddlejax/{name}/{_uses[name]}"
+
+
+def barrier(ranks: Ranks) -> None:
+    """Wait until all of `ranks` have come here."""
+    if len(ranks) > 1:
+        jax_compat.coordinator().wait_at_barrier(_next(f"barrier{ranks}"), ParallelEnv().pg_timeout, list(ranks))
+
+
+def post(channel: str, message: bytes) -> None:
+    """Leave a message with the coordinator. Unlike a collective, this needs no agreement on the order of calls."""
+    jax_compat.coordinator().key_value_set_bytes(_next(channel), message)
+
+
+def expect(channel: str) -> Callable[[], bytes]:
+    """What waits for the channel's next message, and takes it."""
+    key, client = _next(channel), jax_compat.coordinator()
+
+    def take() -> bytes:
+        message = client.blocking_key_value_get_bytes(key, ParallelEnv().pg_timeout)
+        client.key_value_delete(key)
+        return message
+
+    return take
+
+
+@jax_compat.paddle_semantics
+def run(collective: Collective, ranks: Ranks, vector: Tensor, *options: Any) -> Tensor:
+    """A collective of the ranks' 1-D tensors, as an executable of its own.
+
+    It is never recorded, since ranks run their recordings at different points and would deadlock.
+    """
+    if len(ranks) == 1 or vector._shape == (0,):
+        return vector
+    if modes.builder is not None:
+        raise Unimplemented("communication between processes in a static graph or under to_static")
+    sharding = _sharding(ranks, devices.current().client)
+    device: Any = next(iter(sharding.addressable_devices))
+    part = devices.to_device(vector._value().array(), device)
+    whole = jax.make_array_from_single_device_arrays((len(ranks) * part.size,), sharding, [part])
+    result = devices.checked(device, _compiled(collective, sharding, options), whole).addressable_data(0)
+    return from_array(result.block_until_ready() if device.platform == "cpu" else result)
+
+
+@functools.cache
+def _sharding(ranks: Ranks, client: Any) -> NamedSharding:
+    barrier(ranks)  # A group's first collective fails if a rank is 30 s late.
+    firsts = {device.process_index: device for device in reversed(client.devices())}
+    return NamedSharding(Mesh([firsts[rank] for rank in ranks], (_AXIS,)), PartitionSpec(_AXIS))
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(collective: Collective, sharding: NamedSharding, options: tuple[Any, ...]) -> Callable[..., jax.Array]:
+    def each(x: jax.Array) -> jax.Array:
+        return collective(x.astype("int32") if x.dtype == bool else x, *options).astype(x.dtype)
+
+    return jax.jit(jax.shard_map(each, mesh=sharding.mesh, in_specs=sharding.spec, out_specs=sharding.spec))
+
+
+def reduced(x: jax.Array, how: str) -> jax.Array:
+    if how == "prod":
+        return lax.all_gather(x, _AXIS).prod(0)
+    return {"sum": lax.psum, "max": lax.pmax, "min": lax.pmin, "mean": lax.pmean}[how](x, _AXIS)
+
+
+def copied(x: jax.Array, source: int) -> jax.Array:
+    return lax.psum(jnp.where(lax.axis_index(_AXIS) == source, x, -jnp.zeros_like(x)), _AXIS)  # x + -0.0 is exactly x.
+
+
+def gathered(x: jax.Array) -> jax.Array:
+    return lax.all_gather(x, _AXIS, tiled=True)
+
+
+def exchanged(x: jax.Array) -> jax.Array:
+    return lax.all_to_all(x, _AXIS, 0, 0, tiled=True)
+
+
+def reduced_and_scattered(x: jax.Array, how: str) -> jax.Array:
+    return getattr(jnp, how)(exchanged(x).reshape(lax.axis_size(_AXIS), -1), 0)

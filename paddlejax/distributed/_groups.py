@@ -1,0 +1,122 @@
+"""Groups of processes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from paddlejax.core.errors import InvalidArgument, Unimplemented
+from paddlejax.distributed import _cluster
+from paddlejax.distributed._env import ParallelEnv
+from paddlejax.engine import devices
+
+__all__ = [
+    "Group", "destroy_process_group", "get_backend", "get_group", "get_rank", "get_world_size", "init_parallel_env",
+    "is_available", "is_initialized", "new_group",
+]  # fmt: skip
+
+
+@dataclasses.dataclass(eq=False)
+class Group:
+    """Processes that communicate. `ranks` are their numbers in the job."""
+
+    ranks: list[int]
+    id: int = 0
+
+    @property
+    def rank(self) -> int:
+        """This process's position in the group, or -1."""
+        return self.get_group_rank(ParallelEnv().rank)
+
+    @property
+    def nranks(self) -> int:
+        """How many processes it has, or -1 if this is not one of them."""
+        return len(self.ranks) if self.is_member() else -1
+
+    world_size = nranks
+
+    @property
+    def name(self) -> str:
+        """`_default_pg`, followed by the id of any other group."""
+        return f"_default_pg{self.id or ''}"
+
+    @property
+    def backend(self) -> str:
+        """The library under XLA's collectives: `GLOO`, `NCCL`, or the name of another platform."""
+        platform = devices.current().platform
+        return {"cpu": "GLOO", "gpu": "NCCL"}.get(platform, platform.upper())
+
+    def is_member(self) -> bool:
+        """Whether this process belongs."""
+        return self.rank >= 0
+
+    def get_group_rank(self, rank: int) -> int:
+        """The position of the job's `rank` in the group, or -1."""
+        return self.ranks.index(rank) if rank in self.ranks else -1
+
+    def _position(self, rank: int) -> int:
+        if rank not in self.ranks:
+            raise InvalidArgument(f"rank {rank} is not in the group, which has ranks {self.ranks}")
+        return self.ranks.index(rank)
+
+
+_groups: dict[int, Group] = {}
+
+
+def init_parallel_env() -> Group:
+    """Join the job, and return the group of all its processes. A second call changes nothing."""
+    if 0 not in _groups:
+        _cluster.join()
+        _groups[0] = Group(list(range(get_world_size())))
+    return _groups[0]
+
+
+def is_available() -> bool:
+    """True: every build of JAX has collectives."""
+    return True
+
+
+def is_initialized() -> bool:
+    """Whether this process has joined others. As in Paddle, one that is alone never has."""
+    return 0 in _groups and _groups[0].nranks > 1
+
+
+def get_rank(group: Group | None = None) -> int:
+    """This process's number in the group, or in the job."""
+    return group.rank if group else ParallelEnv().rank
+
+
+def get_world_size(group: Group | None = None) -> int:
+    """How many processes the group has, or the job."""
+    return group.nranks if group else ParallelEnv().world_size
+
+
+def new_group(ranks: Iterable[int] | None = None, backend: str | None = None, timeout: Any = None) -> Group:
+    """A group of these ranks, in ascending order. The device decides the backend, and `PADDLE_PG_TIMEOUT` the waits."""
+    everyone = init_parallel_env().ranks
+    chosen = list(everyone) if ranks is None else sorted(map(int, ranks))
+    if len(set(chosen).intersection(everyone)) != len(chosen):
+        raise InvalidArgument(f"a group takes distinct ranks below {len(everyone)}, got {chosen}")
+    if backend not in (None, "gloo", "nccl"):
+        raise Unimplemented(f"the backend {backend!r}")
+    group = Group(chosen, max(_groups) + 1)
+    return _groups.setdefault(group.id, group)
+
+
+def get_group(id: int = 0) -> Group | None:
+    """The group with this id, or None."""
+    return _groups.get(id) if id else init_parallel_env()
+
+
+def get_backend(group: Group | None = None) -> str:
+    """The group's `backend`."""
+    return (group or init_parallel_env()).backend
+
+
+def destroy_process_group(group: Group | None = None) -> None:
+    """Forget a group, or all of them. The process stays in the job until it exits."""
+    if group is None or group.id == 0:
+        _groups.clear()
+    else:
+        _groups.pop(group.id, None)

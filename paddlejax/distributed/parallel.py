@@ -1,0 +1,127 @@
+"""Data parallelism: every process holds the whole model, and their gradients are averaged."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from paddlejax.distributed import _cluster
+from paddlejax.distributed._collectives import fill, packed
+from paddlejax.distributed._env import ParallelEnv
+from paddlejax.distributed._groups import Group, get_rank, get_world_size, init_parallel_env, is_initialized
+from paddlejax.eager import tape
+from paddlejax.eager.graph_mode import require_dynamic
+from paddlejax.eager.modes import modes
+from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax.nn.layer.layers import Layer
+
+__all__ = ["DataParallel", "ParallelEnv", "get_rank", "get_world_size", "init_parallel_env", "sync_params_buffers"]
+
+parallel_helper = SimpleNamespace(_is_parallel_ctx_initialized=is_initialized)
+
+
+def _in_buckets(
+    collective: _cluster.Collective, option: Any, tensors: Iterable[Tensor], group: Group, megabytes: float
+) -> None:
+    """Run a collective in place, on tensors that are joined into vectors of about this size."""
+    buckets: list[list[Tensor]] = []
+    room = 0.0
+    for tensor in sorted(tensors, key=lambda each: each._dtype.name):
+        if room <= 0 or tensor._dtype != buckets[-1][0]._dtype:
+            buckets.append([])
+            room = megabytes * 2**20
+        buckets[-1].append(tensor)
+        room -= math.prod(tensor._shape) * tensor._dtype.itemsize
+    # All are packed before the first runs, so that packing joins the backward pass's executable.
+    results = [_cluster.run(collective, tuple(group.ranks), each, option) for each in list(map(packed, buckets))]
+    for bucket, result in zip(buckets, results):
+        fill(bucket, result)
+
+
+def sync_params_buffers(model: Layer, comm_group: Group | None = None, src_rank: int = 0) -> None:
+    """Give every rank `src_rank`'s parameters and persistable buffers, but for those marked `no_sync`."""
+    group = comm_group or init_parallel_env()
+    shared = {id(each): each for each in model.state_dict().values() if not getattr(each, "no_sync", False)}
+    _in_buckets(_cluster.copied, group._position(src_rank), shared.values(), group, 128)
+
+
+def _average_gradients(parameters: Sequence[Tensor], group: Group, megabytes: float = 25) -> None:
+    """A rank that lacks a gradient gives zeros. One that all lack stays None."""
+    if group.nranks < 2:
+        return
+    trained = [each for each in parameters if not each.stop_gradient]
+    gradients = [from_array(np.zeros(*each._cell.type)) if each._grad is None else each._grad for each in trained]
+    present = from_array(np.array([each._grad is not None for each in trained], "float32"))
+    _in_buckets(_cluster.reduced, "mean", [*gradients, present], group, megabytes)
+    for index, (parameter, gradient) in enumerate(zip(trained, gradients)):
+        if parameter._grad is None and present._value().numpy()[index]:
+            tape.accumulate(parameter, gradient)
+
+
+class DataParallel(Layer):
+    """`layers`, starting from the first rank's weights, with gradients averaged at the end of each `backward`.
+
+    One collective carries about `comm_buffer_size` MB. Unused parameters are always found, and nothing overlaps the
+    backward pass, so `find_unused_parameters`, `last_comm_buffer_size` and the obsolete `strategy` do nothing.
+    """
+
+    def __init__(
+        self,
+        layers: Layer,
+        strategy: Any = None,
+        comm_buffer_size: float = 25,
+        last_comm_buffer_size: float = 1,
+        find_unused_parameters: bool = False,
+        group: Group | None = None,
+    ) -> None:
+        require_dynamic("DataParallel")
+        super().__init__(f"{layers.full_name()}_data_parallel")
+        self._layers, self.group, self._megabytes = layers, group or init_parallel_env(), comm_buffer_size
+        self.find_unused_parameters, self._grad_need_sync = find_unused_parameters, True
+        if self.group.nranks > 1:
+            sync_params_buffers(layers, self.group, self.group.ranks[0])
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        if self.group.nranks > 1 and modes.builder is not None:  # A graph's later runs will not come through here.
+            tape.after_backward[self] = self._after_graph
+        elif self.group.nranks > 1 and self._grad_need_sync and modes.grad_enabled:
+            tape.after_backward.setdefault(self, self._after_call)
+        return self._layers(*inputs, **kwargs)
+
+    def _after_call(self, reached: Collection[int]) -> None:
+        if self._average(reached):
+            del tape.after_backward[self]
+
+    def _after_graph(self, reached: Collection[int]) -> None:
+        if self._grad_need_sync:
+            self._average(reached)
+
+    def _average(self, reached: Collection[int]) -> bool:
+        parameters = [each for each in self._layers.parameters() if not getattr(each, "no_sync", False)]
+        if used := any(id(each) in reached for each in parameters):
+            _average_gradients(parameters, self.group, self._megabytes)
+        return used
+
+    @contextlib.contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """The gradients of calls in this block only add up locally, until the first call after it."""
+        outer, self._grad_need_sync = self._grad_need_sync, False
+        try:
+            yield
+        finally:
+            self._grad_need_sync = outer
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """The wrapped layer's, with no prefix."""
+        return self._layers.state_dict(*args, **kwargs)
+
+    def set_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """The wrapped layer's."""
+        return self._layers.set_state_dict(*args, **kwargs)
+
+    set_dict = load_dict = set_state_dict

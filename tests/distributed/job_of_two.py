@@ -1,0 +1,134 @@
+"""What each of two workers checks. `test_processes.py` launches it."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import paddlejax as paddle
+from paddlejax import distributed as dist
+from paddlejax import nn
+from paddlejax.distributed import fleet
+from paddlejax.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
+
+
+def train():
+    """Losses and final state, for a global batch of 8. Ranks start from different weights."""
+    rank, size = dist.get_rank(), dist.get_world_size()
+    fleet.init(is_collective=True)
+    paddle.seed(rank)
+    net = nn.Sequential(nn.Conv2D(2, 3, 1), nn.BatchNorm2D(3), nn.Tanh(), nn.Flatten(), nn.Linear(12, 1))
+    model = fleet.distributed_model(nn.SyncBatchNorm.convert_sync_batchnorm(net))
+    optimizer = fleet.distributed_optimizer(paddle.optimizer.Momentum(0.05, parameters=model.parameters()))
+    random = np.random.default_rng(0)
+    x, y = random.normal(3, 1, (32, 2, 2, 2)).astype("float32"), random.normal(size=(32, 1)).astype("float32")
+    losses = []
+    for batch in paddle.io.DistributedBatchSampler(x, 8 // size, shuffle=True):
+        loss = nn.functional.mse_loss(model(paddle.to_tensor(x[batch])), paddle.to_tensor(y[batch]))
+        loss.backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        dist.all_reduce(loss, dist.ReduceOp.AVG)
+        losses.append(float(loss))
+    return {"losses": losses, **{name: value.tolist() for name, value in model.state_dict().items()}}
+
+
+def check_collectives(rank):
+    def mine(dtype="float32"):
+        return paddle.to_tensor([[1, 5], [3, 2]][rank], dtype)
+
+    def values(tensors):
+        return [each.tolist() for each in tensors]
+
+    for op, expected in zip(dist.ReduceOp, [[4, 7], [3, 5], [1, 2], [3, 10], [2, 3.5]]):
+        dist.all_reduce(x := mine(), op).wait()
+        assert x.tolist() == expected
+    for dtype in ("bfloat16", "float64", "bool"):
+        dist.stream.all_reduce(x := mine(dtype), use_calc_stream=True)
+        assert x.dtype == mine(dtype).dtype and x.astype("int64").tolist() == ([1, 1] if dtype == "bool" else [4, 7])
+    dist.broadcast(x := paddle.to_tensor(2**60 + rank), 1)
+    assert x.tolist() == 2**60 + 1
+    dist.reduce(x := mine(), 1)
+    assert x.tolist() == [[1, 5], [4, 7]][rank]
+    dist.all_gather(parts := [], mine())
+    assert values(parts) == [[1, 5], [3, 2]]
+    dist.stream.all_gather(tensor_or_tensor_list=(x := paddle.zeros([4])), tensor=mine())
+    assert x.tolist() == [1, 5, 3, 2]
+    dist.gather(mine(), parts := [], 1)
+    assert values(parts) == [[], [[1, 5], [3, 2]]][rank]
+    dist.scatter(x := mine(), [mine(), -mine()] if rank else None, 1)
+    assert x.tolist() == [[3, 2], [-3, -2]][rank]
+    dist.reduce_scatter(x := mine(), [mine(), -mine()], dist.ReduceOp.MAX)
+    assert x.tolist() == [[3, 5], [-1, -2]][rank]
+    dist.alltoall(parts := [], [mine(), -mine()])
+    assert values(parts) == [[[1, 5], [3, 2]], [[-1, -5], [-3, -2]]][rank]
+    dist.alltoall_single(x := paddle.zeros([[3, 1][rank]]), mine(), [[1, 1], [2, 0]][rank], [[1, 2], [1, 0]][rank])
+    assert x.tolist() == [[1, 3, 2], [5]][rank]
+
+    dist.all_gather_object(objects := [], {"rank": "x" * 3000 * rank})
+    assert objects == [{"rank": ""}, {"rank": "x" * 3000}]
+    dist.broadcast_object_list(objects := [rank, None], 1)
+    assert objects == [1, None]
+    dist.scatter_object_list(objects, None if rank else ["a", "b"])
+    assert objects == ["ab"[rank]]
+
+    x = paddle.zeros([2], "bfloat16")
+    calls = [dist.P2POp(dist.irecv, x, 1 - rank), dist.P2POp(dist.isend, mine("bfloat16"), 1 - rank)]
+    assert all(task.wait() for task in dist.batch_isend_irecv(calls))
+    assert x.astype("int64").tolist() == [[3, 2], [1, 5]][rank]
+    dist.send(mine(), 1 - rank)
+    with pytest.raises(ValueError, match="2 elements do not fill"):
+        dist.recv(paddle.zeros([3]), 1 - rank)
+
+    group = dist.new_group([1])
+    assert (group.rank, group.nranks) == [(-1, -1), (0, 1)][rank]
+    if group.is_member():
+        dist.all_reduce(x := mine(), group=group)
+        assert x.tolist() == [3, 2]
+    dist.barrier()
+
+
+def check_accumulation(rank):
+    net = nn.Linear(1, 1)
+    net.rare, net.unused = net.create_parameter([1]), net.create_parameter([1])
+    model, x = paddle.DataParallel(net), paddle.to_tensor([[1.0 + 2 * rank]])
+    with model.no_sync():
+        model(x).sum().backward()
+    assert net.weight.grad.item() == 1 + 2 * rank
+    (model(x) + (net.rare if rank else 0)).sum().backward()
+    assert (net.weight.grad.item(), net.rare.grad.item(), net.unused.grad) == (4, 0.5, None)
+    model.clear_gradients()
+    with model.no_sync():
+        model(x).sum().backward()
+    fused_allreduce_gradients(model.parameters(), fleet.get_hybrid_communicate_group())
+    assert net.weight.grad.item() == 2
+
+
+def check_uneven_batches(rank):
+    whole = np.array([[1000], [1001], [1005]], "float32")
+    y = nn.SyncBatchNorm(1)(paddle.to_tensor(np.split(whole, [1])[rank]))
+    np.testing.assert_allclose(y.numpy(), np.split((whole - whole.mean()) / whole.std(), [1])[rank], atol=1e-4)
+
+
+def own_addresses():
+    """The local address of each TCP socket that this process listens on, in the kernel's hexadecimal."""
+    links = {os.path.realpath(each).rpartition("/")[2] for each in Path("/proc/self/fd").iterdir()}
+    rows = [line.split() for table in Path("/proc/self/net").glob("tcp*") for line in table.read_text().splitlines()]
+    return [row[1].partition(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in links]
+
+
+if __name__ == "__main__":
+    paddle.ones([2]).sum().item()  # Scripts often compute before they join.
+    rank, folder = dist.init_parallel_env().rank, Path(sys.argv[1])
+    check_collectives(rank)
+    check_accumulation(rank)
+    check_uneven_batches(rank)
+    dist.save_state_dict({"w": paddle.full([2], 7.0)}, folder / "checkpoint")
+    dist.load_state_dict(state := {"w": paddle.zeros([2])}, folder / "checkpoint")
+    assert state["w"].tolist() == [7, 7]
+    found = {"trained": train(), "listens": own_addresses(), "gpu": os.environ["CUDA_VISIBLE_DEVICES"]}
+    (folder / f"{rank}.json").write_text(json.dumps(found))
+    print("finished", rank)
