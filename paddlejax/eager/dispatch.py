@@ -71,7 +71,7 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
         else:
             raise InvalidType(f"{name} takes Tensors, got {type(operand).__name__}")
     if attributes:
-        numbers = _RUN_TIME_NUMBERS[name]
+        numbers = _RUN_TIME_NUMBERS.get(name, ())  # A user's op has none.
         for attribute, value in attributes.items():
             if attribute in numbers and value is not None:
                 tensors.append(value := _as_number(value, name, attribute))
@@ -160,7 +160,7 @@ def _first_call(name: str, signature: Any, count: int, cells: list[Cell], edges:
         else:
             places[parameter.name], position = position, position + 1
     for attribute, value in zip(signature[1 + count :: 2], signature[2 + count :: 2]):
-        if value is not None and attribute in _RUN_TIME_NUMBERS[name]:
+        if value is not None and attribute in _RUN_TIME_NUMBERS.get(name, ()):
             places[attribute], position = position, position + 1
         elif value is not None and op.parameters[attribute].kind == "DType":
             fixed[attribute] = numpy_dtype(value)

@@ -37,12 +37,17 @@ class LoDArray(NamedTuple):
     lod: Sequence[Any]
 
 
-def load_program(path: loading.File, params: loading.File | None = None) -> LoadedProgram:
+def load_program(
+    path: loading.File, params: loading.File | None = None, *, outputs: Sequence[str] | None = None
+) -> LoadedProgram:
     """Load a saved program of any format from its folder, its prefix, either of its files, or its bytes.
 
-    `params` is the parameter file or its bytes, where that does not lie beside the program under a usual name.
+    `params` is the parameter file or its bytes, where that does not lie beside the program under a usual name. With
+    `outputs`, the names of variables, only what those need is loaded. That is how a training program is opened.
     """
-    return LoadedProgram(loading.load(path, params), "program" if isinstance(path, bytes) else os.fspath(path))
+    if outputs is not None and (isinstance(outputs, str) or not outputs or {*map(type, outputs)} != {str}):
+        raise InvalidArgument(f"outputs must be a list of the names of variables, got {outputs!r}")
+    return LoadedProgram(loading.load(path, params, outputs), "program" if isinstance(path, bytes) else os.fspath(path))
 
 
 class LoadedProgram:

@@ -112,10 +112,11 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path):
     value = pir.op("3.custom", value, regions=[pir.region(lambda: [pir.op("alpha", value)])])
     write(tmp_path, {"a.pdmodel": legacy.fetch("c"), "b.json": pir.fetch(value)})
     with pytest.raises(
-        Unimplemented, match=r"a.pdmodel: unsupported ops: alpha\\x1b, relu with attribute twist, zeta$"
+        Unimplemented,
+        match=r"a.pdmodel: unsupported ops: alpha\\x1b, relu with attribute twist, zeta\. paddlejax.register_op",
     ):
         load_program(tmp_path / "a")
-    with pytest.raises(Unimplemented, match=r"b.json: .*1.alpha, 1.relu with attribute twist, 1.zeta, 3.custom$"):
+    with pytest.raises(Unimplemented, match=r"b.json: .*1.alpha, 1.relu with attribute twist, 1.zeta, 3.custom\. "):
         load_program(tmp_path / "b")
 
 
@@ -316,5 +317,5 @@ def test_an_error_that_follows_from_an_unknown_op_does_not_hide_it():
     program = Legacy()
     program.op("makes_sequences", Out="x")
     program.op("sequence_pool", X="x", Out="y", pooltype="SUM")
-    with pytest.raises(Unimplemented, match=r"unsupported ops: makes_sequences$"):
+    with pytest.raises(Unimplemented, match=r"unsupported ops: makes_sequences\. "):
         load_program(program.fetch("y"))

@@ -6,18 +6,20 @@ import contextlib
 import gc
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from paddlejax.core.dtypes import BY_NAME
 from paddlejax.core.errors import (
     InvalidArgument,
     PaddleError,
     Unimplemented,
 )
-from paddlejax.core.graph import Value, values_in
+from paddlejax.core.graph import TensorType, Value, values_in
 from paddlejax.io.formats import locate
 from paddlejax.io.formats.limits import MAX_PROGRAM_BYTES, check_shape
 from paddlejax.io.formats.opening import JSON_START, File, blaming, opened, title_of
@@ -28,31 +30,63 @@ from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
 from paddlejax.io.formats.tensor_stream import read_tensors
 
 
-def load(model: File, params: File | None = None) -> SavedProgram:
-    """A program that can run, with its parameters. Given `params`, `model` must be the program file itself."""
+def load(model: File, params: File | None = None, outputs: Sequence[str] | None = None) -> SavedProgram:
+    """A program that can run, with its parameters. Given `params`, `model` must be the program file itself.
+
+    Given `outputs`, it is only the ops, inputs and parameters that those variables need.
+    """
     if not isinstance(model, bytes):
         with blaming(os.fspath(model), OSError):
             model = locate.find_model(Path(model)) if params is None else Path(model)
-    saved = read_program(model)
+    saved = read_program(model, outputs)
     if saved.unsupported:
-        raise Unimplemented(f"{title_of(model, 'program')}: unsupported ops: {', '.join(sorted(saved.unsupported))}")
-    names = sorted(saved.parameters)
+        listed = ", ".join(sorted(saved.unsupported))
+        raise Unimplemented(f"{title_of(model, 'program')}: unsupported ops: {listed}. {_advice(listed)}")
     used = set(values_in([saved.graph.outputs, *(node.inputs for node in saved.graph.nodes)]))
+    kept = {name: value for name, value in saved.parameters.items() if outputs is None or value in used}
     if params is None and not isinstance(model, bytes):
-        params = locate.find_parameters(Path(model), names)
-        if params.is_dir():
-            constants: dict[Value, np.ndarray] = {}
-            for name in names:
-                with opened(locate.variable_file(params, name), "parameter") as file:
-                    constants |= read_tensors(file, [saved.parameters[name]], used)
-            return replace(saved, graph=replace(saved.graph, constants=constants))
-    if not names and (not params or (not isinstance(params, bytes) and _absent_or_empty(Path(params)))):
-        return saved
+        params = locate.find_parameters(Path(model), sorted(kept))
+    arrays = _read_parameters(params, saved.parameters, kept, used)
+    constants = {value: arrays[value] for _, value in sorted(kept.items())}
+    return replace(saved, parameters=kept, graph=replace(saved.graph, constants=constants))
+
+
+def _advice(unsupported: str) -> str:
+    if "_grad" in unsupported:
+        return "It is a training program: give load_program the `outputs` to fetch, and it loads only what they need"
+    return "paddlejax.register_op can supply one as a JAX function"
+
+
+def _read_parameters(
+    params: File | None, stored: Mapping[str, Value], kept: Mapping[str, Value], used: Container[Value]
+) -> dict[Value, np.ndarray]:
+    path, arrays = None if params is None or isinstance(params, bytes) else Path(params), dict[Value, np.ndarray]()
+    if not kept and (stored or not params or (path and _absent_or_empty(path))):
+        return arrays
     if params is None:
-        raise InvalidArgument(f"the program has {len(names)} parameters, but no bytes or file for them were given")
+        raise InvalidArgument(f"the program has {len(kept)} parameters, but no bytes or file for them were given")
+    if path and path.is_dir():
+        for name, value in kept.items():
+            with opened(locate.variable_file(path, name), "parameter") as file:
+                arrays |= read_tensors(file, [value], used)
+        return arrays
+    if path and path.suffix == ".pdparams":  # As `paddle.static.save` writes beside a training program.
+        with opened(path, "checkpoint") as file:
+            file.seek(0)
+            state = read_pickle(file)
+            return {value: _entry(state, value) for value in kept.values()}
     with opened(params, "parameter") as file:
-        constants = read_tensors(file, [saved.parameters[name] for name in names], used)
-    return replace(saved, graph=replace(saved.graph, constants=constants))
+        return read_tensors(file, [stored[name] for name in sorted(stored)], used)
+
+
+def _entry(state: Any, value: Value) -> np.ndarray:
+    if not isinstance(state, dict) or not isinstance(array := state.get(value.name), np.ndarray):
+        raise InvalidArgument(f"it has no parameter {value.name!r}; it may be of another model")
+    array = array.view(BY_NAME["bfloat16"]) if array.dtype == np.uint16 else array
+    if (found := TensorType(array.dtype, array.shape)) != value.type:
+        raise InvalidArgument(f"parameter {value.name!r} is {value.type}, but the file has {found}")
+    array.flags.writeable = False
+    return array
 
 
 def load_with_info(model: str | os.PathLike[str], params: str | os.PathLike[str] | None = None) -> SavedProgram:
@@ -69,7 +103,7 @@ def load_with_info(model: str | os.PathLike[str], params: str | os.PathLike[str]
     return replace(saved, info=saved.info | found)
 
 
-def read_program(model: File) -> SavedProgram:
+def read_program(model: File, outputs: Sequence[str] | None = None) -> SavedProgram:
     """A program file alone, told apart by its content. Unsupported ops are listed in the result, not refused."""
     with opened(model, "program") as file:
         if (size := file.seek(0, io.SEEK_END)) > MAX_PROGRAM_BYTES:
@@ -77,7 +111,7 @@ def read_program(model: File) -> SavedProgram:
         file.seek(0)
         data = file.read()
         with _collector_paused():
-            saved = read_pir(data) if JSON_START.match(data) else read_program_desc(data)
+            saved = (read_pir if JSON_START.match(data) else read_program_desc)(data, outputs)
         _check_ends(saved)
         return saved
 

@@ -33,8 +33,9 @@ def find_model(path: Path) -> Path:
 def find_parameters(model: Path, names: list[str]) -> Path:
     """The combined parameter file beside `model`, or its folder if each parameter has a file of its own."""
     combined = model.with_suffix(".pdiparams")
-    if combined.exists():
-        return combined
+    for beside in combined, model.with_suffix(".pdparams"):
+        if beside.exists():
+            return beside
     for name in _FLUID_PARAMETERS:
         if name not in names and model.with_name(name).is_file():
             return model.with_name(name)

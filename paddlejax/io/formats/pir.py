@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import keyword
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from paddlejax.core import dtypes
 from paddlejax.core.errors import InvalidArgument, PaddleError, Unimplemented, as_paddle_error
 from paddlejax.core.graph import Graph, TensorType, Value
-from paddlejax.io.formats import limits
+from paddlejax.io.formats import limits, pruning
+from paddlejax.io.formats.custom_ops import CUSTOM_OPS
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram, by_column
 from paddlejax.io.formats.scopes import Scope
 from paddlejax.ops.registry import LIST_OPERANDS, MUTABLE_ATTRIBUTES, OPS, Op
@@ -36,8 +37,8 @@ _HINTS = frozenset(
 _NON_FINITE = {"INF": "inf", "-INF": "-inf", "NaN": "nan", "NAN": "nan"}
 
 
-def read_pir(data: bytes) -> SavedProgram:
-    """The program in `data`, without the values of its parameters."""
+def read_pir(data: bytes, wanted: Sequence[str] | None = None) -> SavedProgram:
+    """The program in `data`, or the part that computes `wanted`, without the values of its parameters."""
     limits.check_op_count(data.count(b'"O"'))  # Each op has one list of results.
     try:
         document = json.loads(data)
@@ -52,13 +53,15 @@ def read_pir(data: bytes) -> SavedProgram:
         raise Unimplemented(f"it is PIR version {header.get('version')!r}; versions 1 to {VERSIONS[-1]} can be read")
     reader, scope = _Reader(len(data), any(f'"1.{name}"'.encode() in data for name in SEQUENCE_OPS)), Scope()
     try:
+        if wanted is not None:
+            pruning.prune_pir(document["program"]["regions"][0]["blocks"][0], wanted)
         reader.block(document["program"]["regions"][0], scope)
     except PaddleError:
         raise
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise InvalidArgument(f"its structure is damaged: {error!r}") from None
     if not reader.fetches:
-        raise InvalidArgument("the program has no fetch op, so it has no outputs; it was not saved for inference")
+        raise InvalidArgument(pruning.NO_OUTPUTS)
     _, names, outputs, lods = zip(*by_column(reader.fetches, "fetch"))
     graph = Graph((*reader.feeds, *reader.fed_lods), tuple(scope.nodes), outputs + lods if reader.has_lod else outputs)
     version, unsupported = str(header["version"]), list(reader.unsupported)
@@ -70,6 +73,8 @@ def read_pir(data: bytes) -> SavedProgram:
 def table_op(kind: str) -> Op | None:
     """The op for a type such as `1.add`, or for its in-place twin `1.add_`."""
     dialect, _, name = kind.partition(".")
+    if dialect in ("1", "3") and name in CUSTOM_OPS:
+        return CUSTOM_OPS[name]
     if dialect != "1" or name.startswith("_"):
         return None
     return OPS.get(name) or OPS.get(name.removesuffix("_"))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
 from paddlejax.core.errors import InvalidArgument, as_paddle_error
 from paddlejax.core.graph import Graph, TensorType, Value
-from paddlejax.io.formats import limits, schema
+from paddlejax.io.formats import limits, pruning, schema
 from paddlejax.io.formats.attributes import AttrType, canonicalize, decode
 from paddlejax.io.formats.legacy_ops import LEGACY_OPS
 from paddlejax.io.formats.legacy_rows import HINTS, LegacyOp, Row, Slot, element_type
@@ -30,8 +30,8 @@ class _Key(NamedTuple):
     lod: bool = False
 
 
-def read_program_desc(data: bytes) -> SavedProgram:
-    """The program in `data`, without the values of its parameters."""
+def read_program_desc(data: bytes, wanted: Sequence[str] | None = None) -> SavedProgram:
+    """The program in `data`, or the part that computes `wanted`, without the values of its parameters."""
     try:
         program = schema.ProgramDesc.FromString(data)
     except DecodeError:
@@ -39,6 +39,8 @@ def read_program_desc(data: bytes) -> SavedProgram:
     if program is None or not program.IsInitialized() or not program.blocks:
         raise InvalidArgument("not a valid ProgramDesc: it is truncated or damaged, or no Paddle program at all")
     limits.check_op_count(sum(len(block.ops) for block in program.blocks))
+    if wanted is not None:
+        pruning.prune_program_desc(program, wanted)
     return _Reader(program).read()
 
 
@@ -70,7 +72,7 @@ class _Reader:
                     scope.write(_Key(0, name), parameters[name])
         self._block(0, scope)
         if not self.fetches and not self.unsupported:
-            raise InvalidArgument("the program has no fetch op, so it has no outputs; it was not saved for inference")
+            raise InvalidArgument(pruning.NO_OUTPUTS)
         feeds, fetches = by_column(self.feeds, "feed"), by_column(self.fetches, "fetch")
         inputs, outputs = [end[1] for end in feeds], [end[2] for end in fetches]
         if self.has_lod:

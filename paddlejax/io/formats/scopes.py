@@ -118,7 +118,7 @@ def _require_values(items: Sequence[Any]) -> None:
 def _checked(op: Op, name: str, given: Any) -> Any:
     """A plain argument in the kernel's form. Passes read these before any kernel could refuse them."""
     parameter = op.parameters[name]
-    if given is None or given is parameter.default:
+    if given is None or given is parameter.default or parameter.kind == "Plain":
         return given
     value, kind = op.normalise(name, given), parameter.kind
     if kind in _PYTHON_TYPES:
