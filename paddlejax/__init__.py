@@ -46,6 +46,7 @@ from paddlejax.eager.limits import finfo, iinfo
 from paddlejax.eager.tensor import Size, Tensor
 from paddlejax.engine.report import compile_report
 from paddlejax.io._checkpoints import load, save
+from paddlejax.io.formats.custom_ops import register_op
 from paddlejax.linalg import cdist, cholesky, dist, eigvalsh, inverse, matrix_transpose, norm
 from paddlejax.nn._param_attr import ParamAttr, create_parameter
 from paddlejax.nn.functional.loss import pdist

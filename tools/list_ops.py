@@ -23,7 +23,7 @@ has an output whose shape depends on the data: it runs on NumPy, between the com
 `jax.jit`. So does any other op whose shape operand is computed from data, such as `viterbi_decode` with its lengths.
 
 Each op is tested on both engines against answers recorded from Paddle 2.6.2 (legacy) and 3.3.1 (PIR), or against a
-formula where Paddle can't run the case or gets it wrong. The cases are in `tests/ops/op_table.py`, and
+formula where Paddle can't run the case or gets it wrong. The cases are in `tests/ops/tables/`, and
 `tools/record_ops.py` records the answers.
 
 ## Structural ops

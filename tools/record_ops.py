@@ -1,6 +1,6 @@
-"""Record real Paddle's answers to the cases of tests/ops/op_table.py.
+"""Record real Paddle's answers to the cases of tests/ops/tables/TOPIC.py.
 
-Usage: python tools/record_ops.py PYTHON_WITH_PADDLE_2 PYTHON_WITH_PADDLE_3
+Usage: python tools/record_ops.py PYTHON_WITH_PADDLE_2 PYTHON_WITH_PADDLE_3 TOPIC
 
 The first interpreter runs the legacy ops. The second runs the PIR ops, and writes their programs too.
 """
@@ -21,7 +21,7 @@ TESTS = Path(__file__).resolve().parents[1] / "tests" / "ops"
 sys.path.insert(0, str(TESTS))
 
 from op_notation import Legacy, Pir, Sequences, Variable  # noqa: E402
-from op_table import CASES  # noqa: E402
+from op_table import TABLES  # noqa: E402
 
 
 class Recorder:
@@ -95,13 +95,13 @@ class Recorder:
         return answer
 
 
-def record(kind: str, folder: Path) -> None:
+def record(topic: str, kind: str, folder: Path) -> None:
     """The part that runs under real Paddle."""
     import paddle
 
     paddle.enable_static()
     answers = {}
-    for case in CASES:
+    for case in TABLES[topic]:
         if type(case).__name__ == kind and not case.formula:
             with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
                 try:
@@ -113,20 +113,21 @@ def record(kind: str, folder: Path) -> None:
     )
 
 
-def main(*interpreters: str) -> None:
+def main(paddle2: str, paddle3: str, topic: str) -> None:
     answers = {}
     with tempfile.TemporaryDirectory() as folder:
-        for kind, python in zip(("Legacy", "Pir"), interpreters):
-            subprocess.run([python, __file__, "--record", kind, folder], check=True)
+        for kind, python in zip(("Legacy", "Pir"), (paddle2, paddle3)):
+            subprocess.run([python, __file__, "--record", topic, kind, folder], check=True)
             answers |= json.loads(Path(folder, kind).read_text())
-    (TESTS / "answers.json.gz").write_bytes(gzip.compress(json.dumps(answers, sort_keys=True).encode(), mtime=0))
-    print(f"recorded {len(answers)} of {sum(not case.formula for case in CASES)} cases")
+    text = json.dumps(answers, sort_keys=True)
+    (TESTS / "answers" / f"{topic}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+    print(f"recorded {len(answers)} of {sum(not case.formula for case in TABLES[topic])} cases")
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--record"]:
-        record(sys.argv[2], Path(sys.argv[3]))
-    elif len(sys.argv) == 3:
+        record(sys.argv[2], sys.argv[3], Path(sys.argv[4]))
+    elif len(sys.argv) == 4:
         main(*sys.argv[1:])
     else:
         sys.exit(__doc__)

@@ -1,4 +1,4 @@
-"""The notation of `op_table.py`. Real Paddle's interpreters import it too, so it needs only NumPy."""
+"""The notation of `tables/`. Real Paddle's interpreters import it too, so it needs only NumPy."""
 
 import zlib
 from typing import NamedTuple

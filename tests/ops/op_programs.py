@@ -12,7 +12,11 @@ from paddlejax.core.dtypes import SPELLING_OF
 from paddlejax.io.formats import schema
 from paddlejax.io.formats.attributes import Attribute, AttrType, encode
 
-ANSWERS = json.loads(gzip.decompress(Path(__file__).with_name("answers.json.gz").read_bytes()))
+ANSWERS = {
+    name: answer
+    for path in Path(__file__).parent.glob("answers/*.json.gz")
+    for name, answer in json.loads(gzip.decompress(path.read_bytes())).items()
+}
 _KINDS = {bool: "BOOLEAN", int: "INT", float: "FLOAT", str: "STRING"}
 
 

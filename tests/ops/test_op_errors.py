@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from op_notation import Legacy, Sequences, boxes, f32, i32, i64, positive, real
 from op_programs import run
-from op_table import array_of, conv, norm, quantise, resize, rnn, rows, write
+from tables.common import array_of, conv, norm, quantise, resize, rnn, rows, write
 
 LIMITS = {"score_threshold": 0.1, "nms_top_k": 5, "keep_top_k": 5}
 
