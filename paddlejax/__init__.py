@@ -68,10 +68,14 @@ __all__ = [
     for name in globals()
     if not name.startswith("_") and name not in ("core", "eager", "engine", "ops", "PADDLE_RELEASE")
 ]
+_HOMES = {"DataParallel": "distributed"}  # Names whose modules are imported on first use.
+__all__ += _HOMES
 
 
 def __getattr__(name: str) -> object:
     """The other public modules are imported on first use."""
+    if name in _HOMES:
+        return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
     if name.startswith("_") or not name.isidentifier() or not _find_spec(f"{__name__}.{name}"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _import_module(f"{__name__}.{name}")
@@ -80,7 +84,7 @@ def __getattr__(name: str) -> object:
 def __dir__() -> list[str]:
     """With the modules that are not imported yet, for completion."""
     modules = _iter_modules(globals()["__path__"])
-    return list({*globals(), *(each.name for each in modules if not each.name.startswith("_"))})
+    return list({*globals(), *_HOMES, *(each.name for each in modules if not each.name.startswith("_"))})
 
 
 def load_ipython_extension(shell: object) -> None:
