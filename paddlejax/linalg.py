@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -169,7 +168,7 @@ def matrix_rank(
 
 def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The product of several matrices, from the left."""
-    return functools.reduce(matmul, x)
+    return call("multi_dot", list(x))
 
 
 def cholesky(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
@@ -254,8 +253,7 @@ def triangular_solve(
 
 def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """The `X` with `A @ X = x`, where `y` is `cholesky(A, upper)`."""
-    lower = y.mT.conj() if upper else y
-    return triangular_solve(lower.conj(), triangular_solve(lower, x, False), False, True)
+    return call("cholesky_solve", x, y, upper=upper)
 
 
 def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:

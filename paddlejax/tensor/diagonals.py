@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax.eager.tensor import Tensor
 from paddlejax.eager.views import assign_in_place, view
 from paddlejax.tensor._exports import in_place, method
 from paddlejax.tensor._indexing import value_like
-from paddlejax.tensor._positions import places, put
 
 __all__ = [
     "block_diag", "diag", "diag_embed", "diagflat", "diagonal", "diagonal_scatter", "tril", "tril_", "triu", "triu_",
@@ -54,17 +52,10 @@ def diagonal_scatter(
     x: Tensor, y: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
 ) -> Tensor:
     """A copy of `x` with `y` where `diagonal` reads."""
-    flat = call("reshape", x, shape=[-1])
-    positions = call("reshape", places(flat, 0), shape=x._shape)
-    positions = call("diagonal", positions, offset=offset, axis1=axis1, axis2=axis2)
-    if y._shape != positions._shape and (1, *y._shape) != positions._shape:
-        raise AssertionError(f"y must have the diagonal's shape, {list(positions._shape)}; got {list(y._shape)}")
-    return _put_flat(x, positions, y)
-
-
-def _put_flat(x: Tensor, positions: Tensor, value: Any) -> Tensor:
-    flat = put(call("reshape", x, shape=[-1]), [0], [positions], value_like(value, x))
-    return call("reshape", flat, shape=x._shape)
+    shape = call("diagonal", x, offset=offset, axis1=axis1, axis2=axis2)._shape
+    if y._shape != shape and (1, *y._shape) != shape:
+        raise AssertionError(f"y must have the diagonal's shape, {list(shape)}; got {list(y._shape)}")
+    return call("fill_diagonal_tensor", x, value_like(y, x), offset=offset, dim1=axis1, dim2=axis2)
 
 
 @method
@@ -80,10 +71,7 @@ def fill_diagonal_(x: Tensor, value: float, offset: int = 0, wrap: bool = False,
     """Set a diagonal to `value`. With `wrap`, it starts again below each square of a tall matrix."""
     if x.ndim < 2 or (x.ndim > 2 and len(set(x._shape)) > 1):
         raise InvalidArgument(f"x must be a matrix, or have axes of one size; got shape {list(x._shape)}")
-    width = x._shape[-1]
-    main = np.arange(0, x.size if wrap else min(x.size, width**x.ndim), sum(width**n for n in range(x.ndim)))
-    columns = main % width + offset
-    return assign_in_place(x, _put_flat(x, from_array(main[(columns >= 0) & (columns < width)] + offset), value))
+    return assign_in_place(x, call("fill_diagonal", x, value=value, offset=offset, wrap=wrap or x.ndim > 2))
 
 
 def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:

@@ -153,8 +153,7 @@ def repeat_interleave(
 
 def multiplex(inputs: Sequence[Tensor], index: Tensor, name: str | None = None) -> Tensor:
     """Row `i` of `inputs[index[i]]`, for each `i`."""
-    index = call("reshape", index, shape=[-1])
-    return picked(call("stack", inputs), [0, 1], [index, places(index, 0)])
+    return call("multiplex", list(inputs), index)
 
 
 # One element for each index
@@ -289,10 +288,9 @@ def cartesian_prod(x: Sequence[Tensor], name: str | None = None) -> Tensor:
 
 def shard_index(input: Tensor, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1) -> Tensor:
     """Ids counted from the start of one of `nshards` equal ranges, with `ignore_value` for those in the others."""
-    if not 0 <= shard_id < nshards:
-        raise InvalidArgument(f"shard_id must lie in [0, {nshards}), got {shard_id}")
-    size = -(-index_num // nshards)
-    return masked_fill(input % size, input // size != shard_id, ignore_value)  # type: ignore[arg-type]
+    return call(
+        "shard_index", input, index_num=index_num, nshards=nshards, shard_id=shard_id, ignore_value=ignore_value
+    )  # type: ignore[arg-type]
 
 
 take_along_dim = take_along_axis

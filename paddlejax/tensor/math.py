@@ -268,14 +268,12 @@ def polar(abs: Tensor, angle: Tensor, name: str | None = None) -> Tensor:
 
 def as_complex(x: Tensor, name: str | None = None) -> Tensor:
     """Complex numbers from pairs along the last axis."""
-    if x._shape[-1:] != (2,):
-        raise InvalidArgument(f"as_complex needs a last axis of size 2, got shape {list(x._shape)}")
-    return complex(x[..., 0], x[..., 1])
+    return call("as_complex", x)
 
 
 def as_real(x: Tensor, name: str | None = None) -> Tensor:
     """The parts of complex numbers, along a new last axis."""
-    return call("stack", [real(x), imag(x)], axis=-1)
+    return call("as_real", x)
 
 
 def broadcast_shapes(*shapes: Sequence[int]) -> list[int]:
@@ -290,7 +288,7 @@ def lerp(x: Tensor, y: Tensor, weight: Any, name: str | None = None) -> Tensor:
 
 def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None) -> Tensor:
     """`scale_b * tanh(scale_a * x)`."""
-    return tanh(x * scale_a) * scale_b
+    return call("stanh", as_float(x), scale_a=scale_a, scale_b=scale_b)
 
 
 def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tensor:

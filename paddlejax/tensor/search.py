@@ -78,15 +78,7 @@ def kthvalue(
     x: Tensor, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """The `k`th least value along an axis, counting from 1, and its position."""
-    axis = axis_of(x, -1 if axis is None else axis)
-    size = (x._shape or (1,))[axis]
-    if k < 1 or (type(size) is int and k > size):
-        raise InvalidArgument(f"k must lie between 1 and the size of axis {axis} of {list(x._shape)}, got {k}")
-    if not x.ndim:
-        return call("argsort", x)
-    place = {"axes": [axis], "starts": [k - 1], "ends": [k], "decrease_axis": [] if keepdim else [axis]}
-    values, positions = (call("slice", each, **place) for each in call("argsort", x, axis=axis))
-    return values, positions
+    return call("kthvalue", x, k=k, axis=axis_of(x, -1 if axis is None else axis), keepdim=keepdim)
 
 
 def mode(x: Tensor, axis: int = -1, keepdim: bool = False, name: str | None = None) -> tuple[Tensor, Tensor]:

@@ -173,7 +173,8 @@ class _Writer:
         inputs: Any = {leaf.name: [] for leaf in row.leaves if isinstance(leaf, Slot)}  # Gradients ask for all.
         inputs |= {slot: [self.names[value] for value in values] for slot, values in slots.items()}
         outputs = {slot: self._output(slot, result, inputs) for slot, result in zip(row.outputs, node.outputs)}
-        inputs.pop("Out", None)
+        if "Out" in outputs:  # As an input, it only names the array that is written.
+            inputs.pop("Out", None)
         outputs.pop("-", None)
         outputs |= {slot: [self.declare(None)] for slot in _SCRATCH_SLOTS.get(kind, "").split()}
         named = [each._replace(value=substitute(each.value, self.names)) for each in attributes]

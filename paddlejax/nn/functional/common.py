@@ -128,7 +128,7 @@ def label_smooth(
     """One-hot labels mixed with `epsilon` of a distribution, by default the uniform one."""
     if not 0 <= epsilon <= 1:
         raise InvalidArgument(f"epsilon must be between 0 and 1, got {epsilon}")
-    return label * (1 - epsilon) + (1 / label._shape[-1] if prior_dist is None else prior_dist.flatten()) * epsilon
+    return call("label_smooth", label, prior_dist, epsilon=epsilon)
 
 
 def _format_for(x: Tensor, data_format: str | None) -> str:

@@ -158,7 +158,7 @@ def binary_cross_entropy_with_logits(
 
 def log_loss(input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | None = None) -> Tensor:
     """The unreduced cross entropy for two classes, with `epsilon` added inside the logs."""
-    return (label - 1) * (1 - input + epsilon).log() - label * (input + epsilon).log()
+    return call("log_loss", input, label, epsilon=epsilon)
 
 
 def sigmoid_focal_loss(
