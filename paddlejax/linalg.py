@@ -85,7 +85,7 @@ def norm(
 
 def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     """The `p`-norm of `x - y`."""
-    return vector_norm(x - y, p)
+    return call("dist", x, y, p=p)
 
 
 def cdist(

@@ -98,7 +98,7 @@ def fill_diagonal_tensor(
     x: Array, y: Array, *, offset: Long = 0, dim1: int = 0, dim2: int = 1, xp: Namespace = jnp
 ) -> Array:
     matrices = xp.moveaxis(x, (dim1, dim2), (-2, -1))
-    rows, columns = np.nonzero(np.eye(*matrices.shape[-2:], offset, bool))
+    rows, columns = np.nonzero(np.eye(x.shape[dim1], x.shape[dim2], offset, bool))
     filled = _combine(matrices, (..., rows, columns), y.reshape(*matrices.shape[:-2], len(rows)), "set", xp)
     return xp.moveaxis(filled, (-2, -1), (dim1, dim2))
 

@@ -205,9 +205,8 @@ def meshgrid(*args: Any, indexing: str | None = "ij", name: str | None = None) -
     axes = list(range(len(vectors)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
-    shape = [math.prod(vectors[axis]._shape) for axis in axes]
-    lined_up = [call("reshape", each, shape=[-1 if n == at else 1 for n in axes]) for at, each in enumerate(vectors)]
-    return [call("expand", each, shape=shape) for each in lined_up]
+    grids = call("meshgrid", [vectors[axis] for axis in axes])
+    return [grids[axis] for axis in axes]
 
 
 def _triangle(indices: Any, row: int, col: int | None, offset: int, dtype: Any) -> Tensor:

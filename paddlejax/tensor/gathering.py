@@ -61,11 +61,7 @@ def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
 def crop(x: Tensor, shape: Any = None, offsets: Any = None, name: str | None = None) -> Tensor:
     """A copy of the box of `shape` that starts at `offsets`. A size of -1 reaches the end."""
     starts = [0] * x.ndim if offsets is None else integers(offsets)
-    sizes = [-1] * x.ndim if shape is None else integers(shape)
-    ends = [whole if size == -1 else start + size for start, size, whole in zip(starts, sizes, x._shape, strict=True)]
-    if not all(map(_fits, starts, ends, x._shape)):
-        raise InvalidArgument(f"a box of shape {sizes} at {starts} does not fit {list(x._shape)}")
-    return call("slice", x, axes=range(x.ndim), starts=starts, ends=ends)
+    return call("crop", x, shape=[-1] * x.ndim if shape is None else integers(shape), offsets=starts)
 
 
 def slice_scatter(
@@ -290,7 +286,7 @@ def shard_index(input: Tensor, index_num: int, nshards: int, shard_id: int, igno
     """Ids counted from the start of one of `nshards` equal ranges, with `ignore_value` for those in the others."""
     return call(
         "shard_index", input, index_num=index_num, nshards=nshards, shard_id=shard_id, ignore_value=ignore_value
-    )  # type: ignore[arg-type]
+    )
 
 
 take_along_dim = take_along_axis
