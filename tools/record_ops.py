@@ -86,6 +86,8 @@ class Recorder:
             inputs = [op.result(0) for op in program.global_block().ops if op.name() == "pd_op.data"]
             static.save_inference_model(str(folder / "model"), inputs, fetches, executor, program=program)
             answer["program"] = (folder / "model.json").read_text()
+            if case.formula:
+                return answer
             program, _, fetches = static.load_inference_model(str(folder / "model"), executor)
         tensors = executor.run(program, self.feeds, fetches, return_numpy=False)
         answer["outputs"] = [
@@ -95,6 +97,11 @@ class Recorder:
         return answer
 
 
+def needs_paddle(case: Legacy | Pir) -> bool:
+    """A formula gives the answer, but only Paddle writes a PIR case's program."""
+    return isinstance(case, Pir) or not case.formula
+
+
 def record(topic: str, kind: str, folder: Path) -> None:
     """The part that runs under real Paddle."""
     import paddle
@@ -102,7 +109,7 @@ def record(topic: str, kind: str, folder: Path) -> None:
     paddle.enable_static()
     answers = {}
     for case in TABLES[topic]:
-        if type(case).__name__ == kind and not case.formula:
+        if type(case).__name__ == kind and needs_paddle(case):
             with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
                 try:
                     answers[case.name] = Recorder(paddle).answer(case, folder)
@@ -121,7 +128,7 @@ def main(paddle2: str, paddle3: str, topic: str) -> None:
             answers |= json.loads(Path(folder, kind).read_text())
     text = json.dumps(answers, sort_keys=True)
     (TESTS / "answers" / f"{topic}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
-    print(f"recorded {len(answers)} of {sum(not case.formula for case in TABLES[topic])} cases")
+    print(f"recorded {len(answers)} of {sum(map(needs_paddle, TABLES[topic]))} cases")
 
 
 if __name__ == "__main__":

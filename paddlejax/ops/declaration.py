@@ -16,6 +16,7 @@ TensorArray: TypeAlias = tuple[Array, ...]  # One value that holds tensors.
 Lod: TypeAlias = tuple[Array, ...]  # Offsets by level; it travels beside a tensor, and no file lists it.
 Known: TypeAlias = Any  # A tensor whose elements decide a shape: always a NumPy array, perhaps of symbolic sizes.
 KnownList: TypeAlias = Sequence[Known]
+MaybeKnown: TypeAlias = Any  # The same, but a run-time value for the nodes where the op's `may_trace` says so.
 
 # Attributes, with the widths of PIR version 1. `bool`, `str`, `int` and `float` (both 32 bits) are kinds too.
 Long: TypeAlias = int

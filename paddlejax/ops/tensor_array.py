@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.ops.declaration import Array, DType, IntScalar, Known, Namespace, TensorArray
+from paddlejax.ops.declaration import Array, DType, IntScalar, Known, Lod, Namespace, TensorArray
 from paddlejax.ops.registry import kernel
 
 _LONGEST = 1_000_000
@@ -30,6 +30,17 @@ def array_read(array: TensorArray, *, i: IntScalar, xp: Namespace = jnp) -> Arra
     if not 0 <= i < len(array) or array[i] is None:
         raise IndexError(f"nothing was written at index {i} of a tensor array of length {len(array)}")
     return array[i]
+
+
+@kernel
+def _write_lod(lods: Lod | None, lod: Lod | None, i: Known, *, xp: Namespace = jnp) -> Lod:
+    """The LoD that travels beside a tensor array holds one for each element."""
+    return array_write(lods or (), lod or (), i)
+
+
+@kernel
+def _read_lod(lods: Lod | None, i: Known, *, xp: Namespace = jnp) -> Lod:
+    return (lods[i.item()] or ()) if lods and 0 <= i.item() < len(lods) else ()
 
 
 @kernel

@@ -152,7 +152,8 @@ class LoadedProgram:
             if array is None:
                 raise InvalidArgument(f"{self._title}: the path that these inputs take never writes output {name!r}")
             offsets = [np.asarray(level).tolist() for level in lod or ()]
-            outputs.append((array, offsets if offsets and _rows(array) == offsets[-1][-1] else []))
+            fits = offsets and offsets[-1][-1] in (_rows(array), 0)  # ctc_align marks "all empty" with one row.
+            outputs.append((array, offsets if fits else []))
         return outputs
 
     def _in_order(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:

@@ -21,6 +21,7 @@ from paddlejax.ops import OPS
 ONE = np.ones(1, "float32")
 NOT_IN_A_TABLE = {
     "_rms_norm": {"x": ONE, "scale": ONE, "epsilon": 1e-5, "begin_norm_axis": 0},
+    "rms_norm": {"x": ONE, "scale": ONE},
     "_same_shape": {"x": ONE, "target": ONE},
     "share_data": {"x": ONE},
     "assign_out": {"x": ONE, "output": None},

@@ -63,7 +63,7 @@ def test_every_op_and_row_has_a_case(monkeypatch):
     # The forms that only passes make are declared in the engine, and tested with it.
     declared = {name for name, op in OPS.items() if op.function.__module__.startswith("paddlejax.ops.")}
     saved = {node.op for program in programs for node in program.graph.nodes}
-    elsewhere = {"_rms_norm", "_same_shape", "standard_gamma", "_unscale", "_next_loss_scale"}
+    elsewhere = {"_rms_norm", "rms_norm", "_same_shape", "standard_gamma", "_unscale", "_next_loss_scale"}
     assert declared - saved - ops_of_the_snippets(monkeypatch) == elsewhere
     # Paddle no longer runs some old types, so a row counts as tested under any of its names.
     tested = [LEGACY_OPS[kind] for program in programs for kind in program.op_counts if kind in LEGACY_OPS]

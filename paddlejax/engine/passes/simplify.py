@@ -107,7 +107,7 @@ def _is_identity(node: Node) -> bool:
 
 
 def _evaluate(node: Node, constants: dict[Value, Any]) -> dict[Value, Any] | None:
-    if "TensorArray" in OPS[node.op].outputs or (node.op in _GROWING_OPS and not _is_small_fill(node)):
+    if {"TensorArray", "Lod"} & {*OPS[node.op].outputs} or (node.op in _GROWING_OPS and not _is_small_fill(node)):
         return None
     try:
         return dict(pair_results(node, run_node(node, constants)))

@@ -95,7 +95,7 @@ def _backwards(row: Row, node: Node) -> tuple[dict[str, tuple[Value, ...]], list
         attributes.append(Attribute("use_mkldnn", AttrType.BOOLEAN, False))
     if "unpooling_type" in row.ignored:
         attributes.append(Attribute("unpooling_type", AttrType.STRING, "max"))
-    args: dict[str, Any] = node.args | {"lower": node.op == "tril"}
+    args: dict[str, Any] = {"lower": node.op == "tril"} | node.args
     if node.op == "set_value_with_tensor":
         args = args | {"source": args["values"], "values": None}
     if "dtype" in row.ignored:
@@ -147,10 +147,11 @@ def _reads_as(row: Row, slots: dict[str, tuple[Value, ...]], attributes: list[At
     given = {name: value for name, _, value in attributes} | {"is_test": True}
     lod = Value() if any(each.kind == "Lod" for each in row.op.operands) else None
     try:
-        row.translate(LegacyOp(slots, given, lambda slot: lod, scope, "", length))
+        row.translate(LegacyOp(slots, given, lambda *_: lod, scope, "", length))
     except (LookupError, NotImplementedError, TypeError, ValueError):
         return False
     if [each.op for each in scope.nodes] != [node.op] or any(node.outputs[len(row.outputs) :]):
         return False
-    pairs = ((scope.nodes[0].args[name], arg) for name, arg in node.args.items())
-    return all(a is lod is not None or a == b or repr(a) == repr(b) == "nan" for a, b in pairs)
+    declared = OPS[node.op].parameters
+    pairs = ((scope.nodes[0].args[name], arg) for name, arg in node.args.items() if declared[name].kind != "Lod")
+    return all(a == b or repr(a) == repr(b) == "nan" for a, b in pairs)

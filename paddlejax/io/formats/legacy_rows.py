@@ -31,7 +31,7 @@ class LegacyOp:
 
     inputs: dict[str, tuple[Value, ...]]  # Only the slots that hold something.
     attributes: dict[str, Any]
-    lod_of: Callable[[str], Value | None]  # The LoD of a slot's first variable.
+    lod_of: Callable[..., Value | None]  # The LoD of a slot's first variable, or of the one at a given position.
     scope: Scope
     origin: str
     list_length: int = 0  # Of the output that is a list, if there is one.
@@ -78,9 +78,20 @@ class LodOf(Source):
     optional: bool = False
 
     def read(self, op: LegacyOp, is_list: bool) -> Any:
-        if (lod := op.lod_of(self.slot)) is None and not self.optional:
+        return self._at(op, 0)
+
+    def _at(self, op: LegacyOp, position: int) -> Value | None:
+        lod = op.lod_of(self.slot, position) if self.slot in op.inputs else None
+        if lod is None and not self.optional:
             raise InvalidArgument(f"input {self.slot} has no LoD")
         return lod
+
+
+class LodsOf(LodOf):
+    """The LoD of each of a slot's variables."""
+
+    def read(self, op: LegacyOp, is_list: bool) -> Any:
+        return tuple(self._at(op, position) for position in range(len(op.inputs[self.slot])))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,11 @@ from paddlejax.ops.registry import LIST_OPERANDS, MUTABLE_ATTRIBUTES, OPS, Op
 
 VERSIONS = range(1, 5)  # They differ in the widths of attributes, which Python's numbers hide.
 STRUCTURAL_OPS = ("p", "1.data", "1.fetch", "0.combine", "0.split", "0.slice", "1.if", "1.while", "2.yield")
-SEQUENCE_OPS = ("sequence_pool", "lstm", "gru", "crf_decoding")  # With one of these, a program has LoD.
+# With one of these, a program has LoD.
+SEQUENCE_OPS = (
+    "sequence_pool", "sequence_conv", "sequence_expand", "sequence_softmax", "lstm", "gru", "crf_decoding", "row_conv",
+    "lod_reset", "im2sequence", "add_position_encoding", "beam_search", "ctc_align", "edit_distance",
+)  # fmt: skip
 _HINTS = frozenset(
     [
         "struct_name",
@@ -205,7 +209,8 @@ class _Reader:
             args[parameter.name] = operand or None
         length = sum(len(result["TT"]["D"]) for result in op["O"] if result["TT"]["#"] == "0.t_vec")
         lod = self._lod(op, scope)
-        args |= {each.name: lod for each in declared.operands if each.kind == "Lod"}
+        owners = {f"{each.name}_lod": position for position, each in enumerate(parameters)}
+        args |= {p.name: self._lod(op, scope, owners.get(p.name, 0)) for p in declared.operands if p.kind == "Lod"}
         outputs = scope.emit(declared.name, args, origin, length)
         for result, value in zip(op["O"], outputs):
             if value is not None:
@@ -216,11 +221,11 @@ class _Reader:
             self.variables[op["O"][0]["%"]] = target
             scope.write(target, outputs[0])
 
-    def _lod(self, op: Any, scope: Scope) -> Value | None:
-        """The LoD of the op's first operand, which its results share."""
-        if not self.has_lod or not op["I"] or not op["I"][0]["%"]:
+    def _lod(self, op: Any, scope: Scope, position: int = 0) -> Value | None:
+        """The LoD of an operand. The results share that of the first."""
+        if not self.has_lod or position >= len(op["I"]) or not op["I"][position]["%"]:
             return None
-        key = self._variable(op["I"][0])
+        key = self._variable(op["I"][position])
         return scope.read(("lod", key[0] if isinstance(key, list) else key))
 
     def _set_lod(self, scope: Scope, number: int, lod: Value | None) -> None:

@@ -18,7 +18,7 @@ from paddlejax.io.formats.legacy_rows import HINTS, LegacyOp, Row, Slot, element
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram, by_column
 from paddlejax.io.formats.scopes import Scope
 
-STRUCTURAL_OPS = ("feed", "fetch", "conditional_block", "select_input", "while")
+STRUCTURAL_OPS = ("feed", "fetch", "conditional_block", "select_input", "select_output", "while")
 _is_hint = functools.lru_cache(maxsize=1024)(HINTS.fullmatch)
 
 
@@ -157,11 +157,12 @@ class _Reader:
         values = {slot: tuple(self._value(scope, name) for name in inputs[slot]) for slot in inputs if slot in row.used}
         kinds = [kind for kind in row.op.outputs if kind != "Lod"]
         length = sum(len(outputs.get(slot, ())) for slot, kind in zip(row.outputs, kinds) if kind == "Arrays")
-        legacy = LegacyOp(values, attributes, lambda slot: self._lod(scope, inputs[slot][0]), scope, origin, length)
+        legacy = LegacyOp(
+            values, attributes, lambda slot, n=0: self._lod(scope, inputs[slot][n]), scope, origin, length
+        )
         results = row.translate(legacy)
 
-        first = next((leaf.name for leaf in row.leaves if isinstance(leaf, Slot) and leaf.name in inputs), None)
-        lod = results[-1] if row.op.outputs[-1] == "Lod" else legacy.lod_of(first) if first else None
+        lod = _resulting_lod(row, legacy, results) if self.has_lod else None
         for slot, result in zip(row.outputs, results):
             for name, value in zip(outputs.get(slot, ()), result if isinstance(result, tuple) else [result]):
                 if row.was_1d and (declared := _declared_type(self._find(name)[1])) and declared.shape == (1,):
@@ -217,13 +218,20 @@ class _Reader:
         mask, target = self._value(scope, inputs["Mask"][0]), outputs["Out"][0]
         current = inputs["X"][0]
         for number, name in enumerate(inputs["X"][1:], 1):
-            (index,) = scope.emit("full", {"shape": (), "value": number, "dtype": element_type(2)}, origin)
-            (chosen,) = scope.emit("equal", {"x": mask, "y": index}, origin)
+            chosen = _selects(mask, number, scope, origin)
             branches = [(Scope(scope), name), (Scope(scope), current)]
             yields = [(each, (each.read(self._find(source)[0]), self._lod(each, source))) for each, source in branches]
             value, lod = scope.emit_if(chosen, yields, self._is_outer, origin)
             value.name, current = "", target
             self._write(scope, target, value, lod)
+
+    def _select_output(self, inputs: Any, outputs: Any, attributes: Any, scope: Scope, origin: str) -> None:
+        mask, source = self._value(scope, inputs["Mask"][0]), inputs["X"][0]
+        for number, name in enumerate(outputs["Out"]):
+            taken = Scope(scope)
+            self._write(taken, name, self._value(taken, source), self._lod(taken, source))
+            branches = [(taken, ()), (Scope(scope), ())]
+            scope.emit_if(_selects(mask, number, scope, origin), branches, self._is_outer, origin)
 
     def _while(self, inputs: Any, outputs: Any, attributes: Any, scope: Scope, origin: str) -> None:
         name, body = inputs["Condition"][0], Scope(scope)
@@ -232,6 +240,25 @@ class _Reader:
         if key not in body.written and not self.unsupported:
             raise InvalidArgument(f"the loop never updates its condition {name!r}")
         scope.emit_while(cond, (), body, (), [body.read(key) or cond], self._is_outer, origin)
+
+
+def _resulting_lod(row: Row, op: LegacyOp, results: Any) -> Any:
+    """The op's own, or that of its first operand. Beside a tensor array travels one for each element."""
+    if row.op.outputs[-1] == "Lod":
+        return results[-1]
+    if row.op.name == "array_write":
+        return op.emit("_write_lod", lods=op.lod_of("Out"), lod=op.lod_of("X"), i=op.inputs["I"][0])
+    if row.op.name == "array_read":
+        return op.emit("_read_lod", lods=op.lod_of("X"), i=op.inputs["I"][0])
+    if any(each.kind == "TensorArray" for each in row.op.operands):
+        return None
+    first = next((leaf.name for leaf in row.leaves if isinstance(leaf, Slot) and leaf.name in op.inputs), None)
+    return op.lod_of(first) if first else None
+
+
+def _selects(mask: Value, number: int, scope: Scope, origin: str) -> Any:
+    (index,) = scope.emit("full", {"shape": (), "value": number, "dtype": element_type(2)}, origin)
+    return scope.emit("equal", {"x": mask, "y": index}, origin)[0]
 
 
 def _info(variable: Any, is_statistic: bool) -> ParameterInfo:

@@ -1,0 +1,24 @@
+"""Forms of sequence ops that PIR declares but Paddle 3 fails to run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from paddlejax.io.formats.emitter import Emitter
+from paddlejax.io.formats.spellings.table import sizes_of, spelling, typed
+
+
+@spelling("lod_reset", "json")
+def _lod_reset(op: Emitter, y: Any, target_lod: Any, **args: Any) -> Any:
+    """It needs `y`."""
+    y = y or op("assign_value", shape=(len(target_lod),), dtype=np.dtype("int32"), values=target_lod)
+    return typed(op("lod_reset", y=y, **args)[0], args["x"].type.dtype, args["x"].type.shape), None
+
+
+@spelling("edit_distance", "json")
+def _edit_distance(op: Emitter, **args: Any) -> Any:
+    """Its count of sequences is declared as floats, and cannot be read."""
+    distances = typed(op("edit_distance", **args)[1], "float32", (-1, 1))
+    return op.cast(sizes_of(op, distances, 0, 1), "int64"), distances, None
