@@ -68,7 +68,8 @@ __all__ = [
     for name in globals()
     if not name.startswith("_") and name not in ("core", "eager", "engine", "ops", "PADDLE_RELEASE")
 ]
-_HOMES = {"DataParallel": "distributed"}  # Names whose modules are imported on first use.
+# Names whose modules are imported on first use.
+_HOMES = {"DataParallel": "distributed", "Model": "hapi", "flops": "hapi", "summary": "hapi"}
 __all__ += _HOMES
 
 

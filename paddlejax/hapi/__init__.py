@@ -1,0 +1,7 @@
+"""The high-level API."""
+
+from paddlejax import callbacks
+from paddlejax.hapi._summary import flops, summary
+from paddlejax.hapi.model import Model
+
+__all__ = ["Model", "callbacks", "flops", "summary"]
