@@ -25,8 +25,9 @@ def _parent_range(ids: Array, parents: Array) -> IndexRange:
 
 @kernel(check=_check_tree, indices=_parent_range)
 def gather_tree(ids: Array, parents: Array) -> Array:
-    def step(beams: Array, given: Arrays) -> Arrays:
-        return tuple(jnp.take_along_axis(each, beams, 1, mode="clip") for each in given)
+    def step(beams: Array, given: Arrays) -> tuple[Array, Array]:
+        beams, tokens = (jnp.take_along_axis(each, beams, 1, mode="clip") for each in given)
+        return beams, tokens
 
     last = jnp.broadcast_to(jnp.arange(ids.shape[2], dtype=parents.dtype), ids.shape[1:])
     return lax.scan(step, last, (parents, ids), reverse=True)[1]
@@ -82,7 +83,7 @@ def _beam_search_decode(
         for step in range(last, -1, -1):
             if ids[step].flat[row] != end_id or step == last:
                 words.append((ids[step].flat[row], scores[step].flat[row]))
-            row = np.searchsorted(lod[step][1], row, "right") - 1
+            row = int(np.searchsorted(lod[step][1], row, "right")) - 1
         return words[::-1]
 
     groups = []

@@ -36,7 +36,7 @@ def sequence_conv(
     if x.ndim != 2 or filter.shape[0] != context_length * x.shape[1]:
         raise ValueError(f"{context_length} rows of {list(x.shape)} do not suit a filter of shape {list(filter.shape)}")
     windows, overhang = _windows(x, innermost_offsets(lod), context_start, context_length)
-    padding = 0
+    padding: Array = 0
     if padding_trainable:
         if padding_data is None:
             raise ValueError("trainable padding needs padding_data")

@@ -6,8 +6,11 @@ from typing import Any
 
 from paddlejax.io.formats import legacy_adapters as adapters
 from paddlejax.io.formats.attributes import AttrType
+from paddlejax.io.formats.legacy_fused import FUSED_ROWS
 from paddlejax.io.formats.legacy_math import MATH_OPS
+from paddlejax.io.formats.legacy_measures import MEASURE_OPS
 from paddlejax.io.formats.legacy_rows import Attr, First, LodOf, Row, Slot, SlotList
+from paddlejax.io.formats.legacy_sequences import SEQUENCE_ROWS
 
 _UNCHANGED = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor log log10 log1p log2 reciprocal
     rsqrt sign sin sinh sqrt square tan tanh trunc logical_and logical_not logical_or logical_xor bitwise_and
@@ -288,4 +291,7 @@ LEGACY_OPS: dict[str, Row] = {
     "read_from_array": Row("array_read", array=Slot("X"), i=Slot("I"), ignore="X_W"),
     "lod_array_length": Row("array_length"),
     "tensor_array_to_tensor": Row("array_to_tensor", "Out OutIndex"),
+    **SEQUENCE_ROWS,
+    **FUSED_ROWS,
+    **MEASURE_OPS,
 }

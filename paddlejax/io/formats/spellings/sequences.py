@@ -12,9 +12,11 @@ from paddlejax.io.formats.spellings.table import sizes_of, spelling, typed
 
 @spelling("lod_reset", "json")
 def _lod_reset(op: Emitter, y: Any, target_lod: Any, **args: Any) -> Any:
-    """It needs `y`."""
+    """It needs both `y` and `target_lod`, of which `y` counts."""
     y = y or op("assign_value", shape=(len(target_lod),), dtype=np.dtype("int32"), values=target_lod)
-    return typed(op("lod_reset", y=y, **args)[0], args["x"].type.dtype, args["x"].type.shape), None
+    return typed(
+        op("lod_reset", y=y, target_lod=target_lod or (0,), **args)[0], args["x"].type.dtype, args["x"].type.shape
+    ), None
 
 
 @spelling("edit_distance", "json")
