@@ -49,13 +49,13 @@ def prior_box(
     dtype = jnp.promote_types(input.dtype, "float32")
     extent, cells = (xp.stack([xp.asarray(size, dtype) for size in each.shape[:1:-1]]) for each in (image, input))
     step = xp.asarray([step_w, step_h], dtype) if step_w and step_h else extent / cells
-    centres = ((_cell_corners(input, dtype, xp) + offset) * step)[:, :, None]
+    centres = ((cell_corners(input, dtype, xp) + offset) * step)[:, :, None]
     half = xp.asarray(sizes, dtype) / 2
     boxes = xp.concatenate([(centres - half) / extent, (centres + half) / extent], -1).astype(input.dtype)
     return xp.clip(boxes, 0, 1) if clip else boxes, xp.broadcast_to(xp.asarray(variances, input.dtype), boxes.shape)
 
 
-def _cell_corners(features: Array, dtype: object, xp: Namespace) -> Array:
+def cell_corners(features: Array, dtype: object, xp: Namespace) -> Array:
     """The (x, y) of each cell of a feature map."""
     height, width = features.shape[2:]
     return xp.stack(xp.meshgrid(xp.arange(width, dtype=dtype), xp.arange(height, dtype=dtype)), -1)
@@ -91,7 +91,7 @@ def yolo_box(
     extent = img_size[:, None, None, None, ::-1].astype(x.dtype)
     cell = extent / jnp.stack([jnp.asarray(size, x.dtype) for size in (width, height)])
     shift = (jax.nn.sigmoid(fields[..., :2]) - 0.5) * scale_x_y + 0.5
-    centres = (_cell_corners(x, x.dtype, jnp) + shift) * cell
+    centres = (cell_corners(x, x.dtype, jnp) + shift) * cell
     half = (
         jnp.exp(fields[..., 2:4]) * jnp.asarray(anchors, x.dtype).reshape(-1, 1, 1, 2) * cell / (2 * downsample_ratio)
     )

@@ -18,7 +18,18 @@ def _check_levels(x: Array, scale: Array, *, quant_axis: int, qmin: int, qmax: i
         raise ValueError(f"{scale.size} scales do not suit shape {list(x.shape)} with quant_axis {quant_axis}")
 
 
-def _along(scale: Array, x: Array, axis: int) -> Array:
+def to_levels(x: Array, scale: Array, qmax: int, round_type: int, xp: Namespace) -> Array:
+    """Whole numbers, of which `qmax` stands for `scale`."""
+    scale = scale.astype(x.dtype)
+    per_unit = qmax * (1 / xp.where(scale <= 1e-30, scale + 1e-6, scale))
+    if round_type == 0:  # Ties go to even, and the lowest level is in use.
+        return xp.clip(xp.round(per_unit * x), -qmax - 1, qmax)
+    levels = per_unit * xp.clip(x, -scale, scale)
+    return xp.sign(levels) * xp.floor(xp.abs(levels) + 0.5)
+
+
+def along(scale: Array, x: Array, axis: int) -> Array:
+    """Scales shaped to multiply `x` along `axis`; for a negative one, the only scale."""
     return scale.reshape(() if axis < 0 else (-1,) + (1,) * (x.ndim - axis - 1))
 
 
@@ -41,12 +52,7 @@ def quantize_linear(
 ) -> tuple[Array, None, None, None]:
     if only_observer:
         return x, None, None, None
-    scale = _along(scale, x, quant_axis).astype(x.dtype)
-    per_unit = qmax * (1 / xp.where(scale <= 1e-30, scale + 1e-6, scale))
-    if round_type == 0:  # Ties go to even, and the lowest level is in use.
-        return xp.clip(xp.round(per_unit * x), -qmax - 1, qmax), None, None, None
-    levels = per_unit * xp.clip(x, -scale, scale)
-    return xp.sign(levels) * xp.floor(xp.abs(levels) + 0.5), None, None, None
+    return to_levels(x, along(scale, x, quant_axis), qmax, round_type, xp), None, None, None
 
 
 @kernel(check=_check_levels)
@@ -67,4 +73,4 @@ def dequantize_linear(
     xp: Namespace = jnp,
 ) -> tuple[Array, None, None, None]:
     x = x.astype(scale.dtype)
-    return x if only_observer else x * _along(scale, x, quant_axis) / qmax, None, None, None
+    return x if only_observer else x * along(scale, x, quant_axis) / qmax, None, None, None

@@ -34,15 +34,11 @@ def nms(
         if categories is None:
             raise AssertionError("category_idxs needs categories, the list of those to keep")
         waiting = waiting[np.isin(kinds[waiting], np.asarray(categories))]
-    areas, kept = np.prod(corners[:, 2:] - corners[:, :2], 1), []  # type: ignore[var-annotated]
-    while len(waiting) and len(kept) != top_k:
-        best, rest = waiting[0], waiting[1:]
-        kept.append(best)
-        sides = np.minimum(corners[rest, 2:], corners[best, 2:]) - np.maximum(corners[rest, :2], corners[best, :2])
-        shared = np.prod(sides.clip(0), 1)
-        overlaps = shared > iou_threshold * (areas[rest] + areas[best] - shared)
-        waiting = rest[~overlaps | (kinds[rest] != kinds[best])]
-    return from_array(np.array(kept, np.int64))
+    kept = np.zeros(len(corners), bool)
+    for kind in np.unique(kinds[waiting]):
+        group = waiting[kinds[waiting] == kind]
+        kept[group[call("nms", from_array(corners[group]), threshold=iou_threshold).numpy()]] = True
+    return from_array(waiting[kept[waiting]][:top_k].astype(np.int64))
 
 
 def matrix_nms(

@@ -143,14 +143,15 @@ def _attribute(leaf: Attr, parameter: Any, value: Any) -> Attribute | None:
 
 
 def _reads_as(row: Row, slots: dict[str, tuple[Value, ...]], attributes: list[Attribute], node: Node) -> bool:
-    scope, length = Scope(), sum(len(result) for result in node.outputs if isinstance(result, tuple))
+    scope, length = Scope(), max((len(result) for result in node.outputs if isinstance(result, tuple)), default=0)
     given = {name: value for name, _, value in attributes} | {"is_test": True}
     lod = Value() if any(each.kind == "Lod" for each in row.op.operands) else None
     try:
         row.translate(LegacyOp(slots, given, lambda *_: lod, scope, "", length))
     except (LookupError, NotImplementedError, TypeError, ValueError):
         return False
-    if [each.op for each in scope.nodes] != [node.op] or any(node.outputs[len(row.outputs) :]):
+    emitted = [each.op for each in scope.nodes if each.op != "_lod_of_counts"]
+    if emitted != [node.op] or any(node.outputs[len(row.outputs) :]):
         return False
     declared = OPS[node.op].parameters
     pairs = ((scope.nodes[0].args[name], arg) for name, arg in node.args.items() if declared[name].kind != "Lod")

@@ -6,6 +6,7 @@ from typing import Any
 
 from paddlejax.io.formats import legacy_adapters as adapters
 from paddlejax.io.formats.attributes import AttrType
+from paddlejax.io.formats.legacy_detection import DETECTION_OPS
 from paddlejax.io.formats.legacy_fused import FUSED_ROWS
 from paddlejax.io.formats.legacy_math import MATH_OPS
 from paddlejax.io.formats.legacy_measures import MEASURE_OPS
@@ -63,6 +64,7 @@ def _suppression(outputs: str, **sources: Any) -> Row:
 
 LEGACY_OPS: dict[str, Row] = {
     **MATH_OPS,
+    **DETECTION_OPS,
     **{name: Row(name) for name in _UNCHANGED.split()},
     **{f"{name}_v2": Row(name) for name in ("isfinite", "isinf", "isnan")},
     **{name: Row(op, adapt=adapters.broadcast_at_axis, axis=Attr("axis", -1)) for name, op in _BROADCASTING.items()},

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -34,7 +34,8 @@ class LegacyOp:
     lod_of: Callable[..., Value | None]  # The LoD of a slot's first variable, or of the one at a given position.
     scope: Scope
     origin: str
-    list_length: int = 0  # Of the output that is a list, if there is one.
+    list_length: int = 0  # Of the outputs that are lists.
+    lods: dict[Value, Value | None] = field(default_factory=dict)  # For an adapter: outputs with a LoD of their own.
 
     def emit(self, name: str, /, **args: Any) -> Any:
         """Append a PHI op; returns its one output, or a tuple of them."""

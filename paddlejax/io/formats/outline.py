@@ -136,7 +136,7 @@ def _refuse_lod(block: Graph, is_fed: bool) -> None:
     """In PIR, we follow a LoD only to the sequence ops, and not through control flow."""
     has_control_flow = any(node.regions for node in block.nodes)
     for node in block.walk():
-        reads_lod = node.op in ("_row_per_sequence", "multiclass_nms3") and is_fed
+        reads_lod = is_fed and node.op not in SEQUENCE_OPS and node.op in OPS and "lod" in OPS[node.op].parameters
         if reads_lod or (node.op in SEQUENCE_OPS and has_control_flow):
             raise Unimplemented(f"op {node.op} reads a LoD here, so it can be saved as a .pdmodel but not as PIR")
 

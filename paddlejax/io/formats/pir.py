@@ -207,7 +207,7 @@ class _Reader:
             if operand and isinstance(operand, tuple) != (parameter.kind in LIST_OPERANDS) and parameter not in mutable:
                 raise InvalidArgument(f"operand {parameter.name} is of the wrong kind")
             args[parameter.name] = operand or None
-        length = sum(len(result["TT"]["D"]) for result in op["O"] if result["TT"]["#"] == "0.t_vec")
+        length = max((len(result["TT"]["D"]) for result in op["O"] if result["TT"]["#"] == "0.t_vec"), default=0)
         lod = self._lod(op, scope)
         owners = {f"{each.name}_lod": position for position, each in enumerate(parameters)}
         args |= {p.name: self._lod(op, scope, owners.get(p.name, 0)) for p in declared.operands if p.kind == "Lod"}

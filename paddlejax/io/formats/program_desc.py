@@ -156,7 +156,7 @@ class _Reader:
             raise NotImplementedError(f"input {slot}")
         values = {slot: tuple(self._value(scope, name) for name in inputs[slot]) for slot in inputs if slot in row.used}
         kinds = [kind for kind in row.op.outputs if kind != "Lod"]
-        length = sum(len(outputs.get(slot, ())) for slot, kind in zip(row.outputs, kinds) if kind == "Arrays")
+        length = max([0, *(len(outputs.get(slot, ())) for slot, kind in zip(row.outputs, kinds) if kind == "Arrays")])
         legacy = LegacyOp(
             values, attributes, lambda slot, n=0: self._lod(scope, inputs[slot][n]), scope, origin, length
         )
@@ -168,7 +168,7 @@ class _Reader:
                 if row.was_1d and (declared := _declared_type(self._find(name)[1])) and declared.shape == (1,):
                     value = legacy.emit("reshape", x=value, shape=(-1,))
                 if value:
-                    self._write(scope, name, value, lod)
+                    self._write(scope, name, value, legacy.lods.get(value, lod))
 
     def _attributes(self, op: Any, row: Row, scope: Scope) -> dict[str, Any]:
         decoded = {}

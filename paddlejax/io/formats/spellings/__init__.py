@@ -4,7 +4,28 @@ A spelling takes an `Emitter` and the op's arguments, and returns the op's outpu
 emits is spelt in turn, except for the op itself. What it cannot say is a NotImplementedError with the reason.
 """
 
-from paddlejax.io.formats.spellings import fused, layers, legacy, mathematics, measures, portable, ranks, sequences
+from paddlejax.io.formats.spellings import (
+    detection,
+    fused,
+    layers,
+    legacy,
+    mathematics,
+    measures,
+    portable,
+    ranks,
+    sequences,
+)
 from paddlejax.io.formats.spellings.table import SPELLINGS
 
-__all__ = ["SPELLINGS", "fused", "layers", "legacy", "mathematics", "measures", "portable", "ranks", "sequences"]
+__all__ = [
+    "SPELLINGS",
+    "detection",
+    "fused",
+    "layers",
+    "legacy",
+    "mathematics",
+    "measures",
+    "portable",
+    "ranks",
+    "sequences",
+]

@@ -1,0 +1,39 @@
+"""Detection ops whose programs declare only some of their outputs."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from paddlejax.io.formats.emitter import Emitter
+from paddlejax.io.formats.spellings.table import spelling, typed
+
+
+@spelling("_lod_of_counts")
+def _lod_of_counts(op: Emitter, counts: Any) -> None:
+    """Paddle's own op sets the LoD."""
+
+
+def _generate(name: str, op: Emitter, **args: Any) -> Any:
+    (rois, scores, counts, *lod), dtype = op(name, **args), args["scores"].type.dtype
+    return typed(rois, dtype, (-1, 4)), typed(scores, dtype, (-1, 1)), typed(counts, "int32", (-1,)), *lod
+
+
+for _name in ("generate_proposals", "legacy_generate_proposals"):
+    spelling(_name)(functools.partial(_generate, _name))
+
+
+@spelling("distribute_fpn_proposals")
+def _distribute(op: Emitter, **args: Any) -> Any:
+    levels, counts, order = op("distribute_fpn_proposals", **args)
+    return (
+        tuple(typed(each, args["fpn_rois"].type.dtype, (-1, 4)) for each in levels),
+        tuple(typed(each, "int32", (-1,)) for each in counts),
+        typed(order, "int32", (-1, 1)),
+    )
+
+
+@spelling("collect_fpn_proposals")
+def _collect(op: Emitter, **args: Any) -> Any:
+    rois, counts = op("collect_fpn_proposals", **args)
+    return typed(rois, args["multi_level_rois"][0].type.dtype, (-1, 4)), typed(counts, "int32", (-1,))
