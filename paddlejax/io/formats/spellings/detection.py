@@ -19,8 +19,19 @@ def _generate(name: str, op: Emitter, **args: Any) -> Any:
     return typed(rois, dtype, (-1, 4)), typed(scores, dtype, (-1, 1)), typed(counts, "int32", (-1,)), *lod
 
 
-for _name in ("generate_proposals", "legacy_generate_proposals"):
-    spelling(_name)(functools.partial(_generate, _name))
+spelling("generate_proposals")(functools.partial(_generate, "generate_proposals"))
+spelling("legacy_generate_proposals", "pdmodel")(functools.partial(_generate, "legacy_generate_proposals"))
+
+
+@spelling("legacy_generate_proposals", "json")
+def _generate_from_im_info(op: Emitter, **args: Any) -> Any:
+    raise NotImplementedError("Paddle 3 runs it from a .pdmodel, but not from PIR")
+
+
+@spelling("moving_average_abs_max_scale")
+def _observer(op: Emitter, x: Any, **args: Any) -> Any:
+    """In inference it only passes `x` on."""
+    return op("assign", x=x), None, None, None
 
 
 @spelling("distribute_fpn_proposals")
