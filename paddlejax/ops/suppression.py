@@ -80,7 +80,8 @@ def _check_boxes(bboxes: Array, scores: Array, **_: object) -> None:
 
 def survivors(boxes: Array, threshold: float, eta: float, normalized: bool, limit: int = -1) -> Array:
     """Greedy suppression of boxes that come best first. With `eta` below 1, each survivor tightens the threshold."""
-    kept, waiting, closest = [], np.arange(len(boxes)), np.zeros(len(boxes), boxes.dtype)
+    kept: list[int] = []
+    waiting, closest = np.arange(len(boxes)), np.zeros(len(boxes), boxes.dtype)
     while waiting.size and len(kept) != limit:
         kept.append(waiting[0])
         threshold *= eta if eta < 1 and threshold > 0.5 else 1
