@@ -7,7 +7,8 @@ import inspect
 import sys
 
 from paddlejax.eager.tensor import Tensor
-from paddlejax.tensor import _gradients, _indexing, _operators
+from paddlejax.tensor import _gradients, _indexing, _operators, _sparse
+from paddlejax.tensor._bytes import *
 from paddlejax.tensor._conversion import *
 from paddlejax.tensor._exports import with_aliases
 from paddlejax.tensor.creation import *

@@ -42,12 +42,13 @@ def __init__(
     value: Any = (),
     place: Any = None,
     persistable: bool = False,
+    zero_copy: bool = False,
     *,
     name: str | None = None,
     stop_gradient: bool = True,
     dtype: Any = None,
 ) -> None:
-    """A copy of an array or a Tensor. A list gives the default float, as in PyTorch."""
+    """A copy of an array or a Tensor. A list gives the default float, as in PyTorch. `zero_copy` is a hint."""
     if isinstance(value, (int, float)):
         raise InvalidType("Tensor takes an array, a list or a Tensor; use paddle.to_tensor or paddle.empty")
     self._cell = new_tensor(value, float_dtype(dtype) if isinstance(value, (list, tuple)) else dtype)._cell
@@ -254,8 +255,6 @@ Tensor.is_cuda = property(lambda self: self.place.is_gpu_place(), doc="Whether i
 _attach("element_size", lambda self: self._dtype.itemsize, "The bytes in one element.")
 _attach("dim", lambda self: self.ndim, "The number of axes.")
 _attach("ndimension", lambda self: self.ndim, "The number of axes.")
-_attach("is_dense", lambda self: True, "True: there are no sparse tensors.")
-_attach("is_sparse", lambda self: False, "False: there are no sparse tensors.")
 _attach("is_dist", lambda self: _layout_of(self) is not None, "Whether it lies on a mesh of devices.")
 for _name in ("process_mesh", "placements"):
     setattr(Tensor, _name, property(lambda self, name=_name: getattr(_layout_of(self), name, None)))  # type: ignore[misc]
