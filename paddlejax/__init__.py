@@ -23,6 +23,7 @@ from paddlejax import (
     version,
 )
 from paddlejax._alias import install_as_paddle
+from paddlejax._alias.paths import add_paths as _add_paths
 from paddlejax._release import PADDLE_RELEASE
 from paddlejax.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from paddlejax.core.flags import get_flags, set_flags
@@ -57,11 +58,13 @@ from paddlejax.tensor import *
 from paddlejax.utils.dlpack import from_dlpack, to_dlpack
 
 __version__ = PADDLE_RELEASE  # Libraries parse this to choose their code path.
+__git_commit__ = version.commit
 
 newaxis = None
 bool, uint8, int8, int16, int32, int64 = map(_paddle_dtype, ("bool", "uint8", "int8", "int16", "int32", "int64"))
 float16, bfloat16, float32, float64 = map(_paddle_dtype, ("float16", "bfloat16", "float32", "float64"))
 complex64, complex128 = map(_paddle_dtype, ("complex64", "complex128"))
+float8_e4m3fn, float8_e5m2 = map(_paddle_dtype, ("float8_e4m3fn", "float8_e5m2"))
 
 __all__ = [
     name
@@ -71,6 +74,7 @@ __all__ = [
 # Names whose modules are imported on first use.
 _HOMES = {"DataParallel": "distributed", "Model": "hapi", "flops": "hapi", "summary": "hapi"}
 __all__ += _HOMES
+_add_paths(__name__)
 
 
 def __getattr__(name: str) -> object:

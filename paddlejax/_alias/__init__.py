@@ -50,7 +50,11 @@ class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         # Returning ours from `create_module` would let the import system overwrite its `__spec__`.
-        sys.modules[module.__name__] = importlib.import_module(_our_name(module.__name__))
+        ours = sys.modules[module.__name__] = importlib.import_module(_our_name(module.__name__))
+        # Importing a submodule anew would bind it in its parent, over a function of the same name.
+        for name, each in list(vars(ours).items()):
+            if callable(each) and (hidden := sys.modules.get(f"{ours.__name__}.{name}")):
+                sys.modules[f"{module.__name__}.{name}"] = hidden
 
     def get_code(self, name: str) -> CodeType | None:
         """What `-m paddle.x` runs."""

@@ -1,5 +1,6 @@
 """Paddle's `paddle.distributed`: jobs of several processes on `jax.distributed`, and meshes of devices in one."""
 
+from paddlejax._alias.paths import add_paths as _add_paths
 from paddlejax.distributed import fleet, parallel, stream
 from paddlejax.distributed._collectives import *
 from paddlejax.distributed._env import ParallelEnv
@@ -10,3 +11,4 @@ from paddlejax.distributed.auto_parallel import *
 from paddlejax.distributed.parallel import DataParallel
 
 __all__ = [name for name in globals() if not name.startswith("_")]
+_add_paths(__name__)

@@ -35,6 +35,11 @@ class Parameter(Tensor):
         parameter.optimize_attr = {"learning_rate": 1.0}
         return parameter
 
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, *, name: str | None = None, trainable: bool = True) -> Parameter:
+        """A parameter that starts with the tensor's elements."""
+        return cls._holding(tensor._value(), name or unique_name.generate("_eager_param_base"), trainable)
+
     optimize_attr: dict[str, float]
 
     @property

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import paddlejax
+from paddlejax._alias.paths import Refused
 from paddlejax.nn.layer import _applies
 from paddlejax.tensor import _exports
 
@@ -123,7 +124,8 @@ def _resolve(name: str) -> Any:
     if not inspect.ismodule(parent) and not inspect.isclass(parent):
         return None
     try:
-        return getattr(parent, last)
+        found = getattr(parent, last)
+        return _Missing(found._advice) if inspect.isclass(found) and issubclass(found, Refused) else found
     except (AttributeError, ImportError) as error:
         advice = str(error).partition("; ")[2]  # Fluid's modules name the replacement.
     hint = _row(_NO_MEANING, name) or advice or _elsewhere(last) or f"{name} is missing; replace it or avoid this path"

@@ -1,0 +1,47 @@
+"""Tensors as raw memory, which is how `safetensors` saves and loads them."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from typing import Any
+
+import jax
+import numpy as np
+
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.dtypes import numpy_dtype
+from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax.tensor._exports import method
+
+__all__ = ["MmapStorage"]
+
+
+class MmapStorage:
+    """The first `nbytes` of a file, mapped into memory."""
+
+    def __init__(self, filename: str, nbytes: int) -> None:
+        if not 0 < nbytes <= (size := os.path.getsize(filename)):
+            raise InvalidArgument(f"{nbytes} bytes cannot be mapped from {filename}, which has {size}")
+        self._bytes = np.memmap(filename, np.uint8, "r", shape=nbytes)
+
+    def get_slice(self, dtype: Any = "uint8", start: int = 0, stop: int = -1, step: int = 1) -> Tensor:
+        """A copy of a range of bytes, read as `dtype`. A `stop` of -1 is the end."""
+        return from_array(np.array(self._bytes[start : None if stop == -1 else stop : step]).view(numpy_dtype(dtype)))
+
+
+@method
+def data_ptr(self: Tensor) -> int:
+    """The address of the elements, which lie in order. It is for reading, and holds until the tensor is next used."""
+    cell = self._value()
+    if not self.size:
+        return 0
+    if isinstance(array := cell.array(), jax.Array):
+        return array.unsafe_buffer_pointer()
+    cell.data = np.asarray(array, order="C")
+    return cell.data.ctypes.data
+
+
+@method
+def _md5sum(self: Tensor) -> str:
+    return hashlib.md5(self.numpy().tobytes()).hexdigest()
