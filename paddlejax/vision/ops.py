@@ -1,7 +1,8 @@
-"""Ops on boxes."""
+"""Ops on boxes, regions and image files."""
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +10,42 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax.vision._convolutions import ConvNormActivation, DeformConv2D, deform_conv2d
+from paddlejax.vision._regions import (
+    PSRoIPool,
+    RoIAlign,
+    RoIPool,
+    distribute_fpn_proposals,
+    generate_proposals,
+    psroi_pool,
+    roi_align,
+    roi_pool,
+)
+from paddlejax.vision._yolo_loss import yolo_loss
 
-__all__ = ["box_coder", "matrix_nms", "nms", "prior_box", "yolo_box"]
+__all__ = [
+    "ConvNormActivation", "DeformConv2D", "PSRoIPool", "RoIAlign", "RoIPool", "box_coder", "decode_jpeg",
+    "deform_conv2d", "distribute_fpn_proposals", "generate_proposals", "matrix_nms", "nms", "prior_box", "psroi_pool",
+    "read_file", "roi_align", "roi_pool", "yolo_box", "yolo_loss",
+]  # fmt: skip
+
+
+def read_file(filename: str, name: str | None = None) -> Tensor:
+    """A file's bytes, as uint8. It is read at once, in static mode too."""
+    return from_array(np.fromfile(filename, np.uint8))
+
+
+def decode_jpeg(x: Tensor, mode: str = "unchanged", name: str | None = None) -> Tensor:
+    """The [channels, height, width] pixels of a JPEG file's bytes. `mode` is unchanged, gray or rgb."""
+    from PIL import Image
+
+    if mode not in (modes := {"unchanged": None, "gray": "L", "rgb": "RGB"}):
+        raise InvalidArgument(f"mode must be one of {list(modes)}, got {mode!r}")
+    try:
+        image = Image.open(io.BytesIO(x.numpy().tobytes()), formats=["JPEG"]).convert(modes[mode])
+    except OSError as error:
+        raise InvalidArgument(f"decode_jpeg was not given a whole JPEG file: {error}") from None
+    return from_array(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy())
 
 
 def nms(

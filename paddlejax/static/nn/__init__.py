@@ -9,6 +9,7 @@ from paddlejax.static.nn._layers import (
     conv2d_transpose,
     conv3d,
     conv3d_transpose,
+    deform_conv2d,
     embedding,
     fc,
     group_norm,

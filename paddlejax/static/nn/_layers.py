@@ -19,6 +19,7 @@ from paddlejax.nn.functional._arguments import check_format, padding_of, per_axi
 from paddlejax.nn.initializer import Constant, Normal
 from paddlejax.nn.layer.norm import spectrally_normalised
 from paddlejax.utils import unique_name
+from paddlejax.vision import _convolutions
 
 
 class _Owner:
@@ -99,6 +100,31 @@ def fc(
         products.append((each if start == each.ndim - 1 else each.flatten(start)) @ weight)
     y, bias = sum(products[1:], products[0]), owner.bias([size], bias_attr)
     return activated(y if bias is None else y + bias, activation)
+
+
+def deform_conv2d(
+    x: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    num_filters: int,
+    filter_size: Any,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    deformable_groups: int = 1,
+    im2col_step: int = 1,
+    weight_attr: Any = None,
+    bias_attr: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`vision.ops.deform_conv2d` with new weights. `im2col_step` is a tuning hint, and does nothing."""
+    owner, window = _Owner("deformable_conv", name, x), per_axis(filter_size, 2, "filter_size")
+    channels, groups = _channels(x, "NCHW"), groups or 1
+    start = Normal(0.0, abs(2 / channels / math.prod(window)) ** 0.5)
+    weight = owner.weight([num_filters, channels // groups, *window], weight_attr, start)
+    settings = stride, padding, dilation, deformable_groups, groups
+    return _convolutions.deform_conv2d(x, offset, weight, owner.bias([num_filters], bias_attr), *settings, mask)
 
 
 def embedding(
