@@ -9,6 +9,9 @@ from __future__ import annotations
 _HELPERS = "_alias.internals"
 _CORE = f"{_HELPERS} fluid.core DenseTensor=static._scope:DenseTensor DataType=.:dtype Place=device._place:Place ."
 _FRAMEWORK = f"{_HELPERS} core=base:core LayerHelper=fluid.layer_helper:LayerHelper static fluid.framework ."
+_DISTRIBUTIONS = """bernoulli beta binomial categorical cauchy chi2 continuous_bernoulli dirichlet distribution
+    exponential exponential_family gamma geometric gumbel independent laplace lkj_cholesky lognormal multinomial
+    multivariate_normal normal poisson student_t transformed_distribution uniform"""
 _FLEET = "distributed.fleet"
 _PARALLEL = f"{_FLEET}._model_parallel"
 
@@ -43,6 +46,7 @@ PATHS = {
     "io.dataloader.worker": "io",
     "io.dataloader.dataloader_iter": "_DataLoaderIterBase=io._loader:_Pass",
     **_each("static", "input io", "static"),
+    "static.amp": f"fp16_guard={_HELPERS}:fp16_guard",
     "jit.translated_layer": "jit",
     **_each("utils", "layers_utils lazy_import", "utils"),
     **_each(
@@ -52,6 +56,8 @@ PATHS = {
     ),
     "amp.auto_cast": f"amp amp_state={_HELPERS}:amp_state",
     "amp.grad_scaler": "amp",
+    **_each("distribution", _DISTRIBUTIONS, "distribution"),
+    **_each("incubate.nn", "layer layer.fused_dropout_add layer.fused_linear layer.fused_transformer", "incubate.nn"),
     "distributed.collective": f"{_PARALLEL} distributed",
     **_each("distributed", "communication communication.group communication.reduce", f"{_HELPERS} distributed"),
     "distributed.communication.stream": "distributed.stream",

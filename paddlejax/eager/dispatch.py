@@ -30,6 +30,7 @@ _SLICES = ("slice", "strided_slice")
 _GENERATION = 4096
 _forms: list[dict[Any, OpForm]] = [{}, {}]  # The young and the old. An old form that is used becomes young again.
 _order = itertools.count()
+watchers: dict[str, Any] = {}  # While debugging, each is called with every op's name and results.
 
 
 class Node:
@@ -103,6 +104,9 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
 def taped(form: Form, inputs: Sequence[Cell], edges: Sequence[Any] | None, results: Sequence[Cell]) -> list[Tensor]:
     """Tensors for a form's results, on the tape if there are `edges`."""
     outputs = list(map(wrap, results))
+    if watchers and modes.capture is None:
+        for watch in list(watchers.values()):
+            watch(form.name, outputs)
     if edges is not None:
         node = Node(form, inputs, edges)
         for index, output in enumerate(outputs):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
 from paddlejax import nn
 from paddlejax import tensor as T
@@ -67,7 +68,7 @@ def _print_table(rows: Sequence[Sequence[Any]], totals: Mapping[str, Any]) -> No
     print(head, rule, *body, rule, *[f"{name}: {value:,}" for name, value in totals.items()], sep="\n")
 
 
-def summary(net: nn.Layer, input_size: Any = None, dtypes: Any = None, input: Any = None) -> dict[str, int]:
+def summary(net: nn.Layer, input_size: Any = None, dtypes: Any = None, input: Any = None) -> dict[str, Any]:
     """Print each layer's shapes and parameters for `input`, or for ones of `input_size`. Returns the totals."""
     if input is None and input_size is None:
         raise InvalidArgument("summary needs an input or an input_size")
@@ -85,7 +86,7 @@ def summary(net: nn.Layer, input_size: Any = None, dtypes: Any = None, input: An
     _print_table(
         rows, {"Total params": total, "Trainable params": trainable, "Non-trainable params": total - trainable}
     )
-    return {"total_params": total, "trainable_params": trainable}
+    return {"total_params": np.int64(total), "trainable_params": np.int64(trainable)}
 
 
 def _convolution(layer: Any, x: Tensor, y: Tensor) -> int:
