@@ -13,7 +13,7 @@ from typing import Any
 from paddlejax._alias.table import PATHS, REFUSED
 from paddlejax.core.errors import Unimplemented
 
-_IMPORTED_LATER = ("amp", "distributed")  # These call `add_paths` themselves.
+_IMPORTED_LATER = ("amp", "distributed", "distribution", "incubate")  # These call `add_paths` themselves.
 
 
 class Refused:
