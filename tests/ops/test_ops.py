@@ -5,17 +5,15 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
-import snippets
+from op_calls import DECLARED, calls
 from op_programs import answers, program_and_feeds
 from op_table import CASES
 
 import paddlejax
 from paddlejax import LoDArray
-from paddlejax.eager import dispatch
 from paddlejax.errors import PaddleError
 from paddlejax.io.formats import loading
 from paddlejax.io.formats.legacy_ops import LEGACY_OPS
-from paddlejax.ops import OPS
 
 
 def with_lods(results):
@@ -47,24 +45,9 @@ def test_op_traces_with_64_bit_types_off_or_says_why_not(case):
         assert [(each.shape, each.dtype) for each, _ in with_lods(results)] == expected
 
 
-def ops_of_the_snippets(monkeypatch):
-    called, first_call = set(), dispatch._first_call
-    monkeypatch.setenv("PADDLEJAX_ENGINE", "host")
-    monkeypatch.setattr(dispatch, "_forms", [{}, {}])
-    monkeypatch.setattr(dispatch, "_first_call", lambda name, *rest: called.add(name) or first_call(name, *rest))
-    for path in snippets.HERE.glob("cases/*.txt"):
-        for line in snippets.lines_of(path):
-            snippets.outcome(paddlejax, line)
-    return called
-
-
-def test_every_op_and_row_has_a_case(monkeypatch):
+def test_every_op_and_row_has_a_case():
+    assert sorted(set(DECLARED) - calls().keys()) == []
     programs = [loading.load(program_and_feeds(case)[0], None) for case in CASES]
-    # The forms that only passes make are declared in the engine, and tested with it.
-    declared = {name for name, op in OPS.items() if op.function.__module__.startswith("paddlejax.ops.")}
-    saved = {node.op for program in programs for node in program.graph.nodes}
-    elsewhere = {"_rms_norm", "rms_norm", "_same_shape", "standard_gamma", "_unscale", "_next_loss_scale"}
-    assert declared - saved - ops_of_the_snippets(monkeypatch) == elsewhere
     # Paddle no longer runs some old types, so a row counts as tested under any of its names.
     tested = [LEGACY_OPS[kind] for program in programs for kind in program.op_counts if kind in LEGACY_OPS]
     assert [name for name, row in LEGACY_OPS.items() if row not in tested] == []

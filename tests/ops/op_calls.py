@@ -1,0 +1,70 @@
+"""One real call of each op, taken from the tables of saved ops and from the snippets."""
+
+import functools
+import warnings
+
+import jax
+import numpy as np
+import pytest
+import snippets
+from op_programs import program_and_feeds
+from op_table import CASES
+
+import paddlejax
+from paddlejax.eager import dispatch
+from paddlejax.eager.forms import OpForm
+from paddlejax.engine import host
+from paddlejax.engine.interpreter import arguments
+from paddlejax.engine.passes import simplify
+from paddlejax.ops import OPS
+
+# The forms that only passes make are declared in the engine, and tested with it.
+DECLARED = [name for name, op in OPS.items() if op.function.__module__.startswith("paddlejax.ops.")]
+TRACEABLE = [name for name in DECLARED if not OPS[name].host]
+
+ONE = np.ones(1, "float32")
+NOT_IN_A_TABLE = {
+    "_rms_norm": {"x": ONE, "scale": ONE, "epsilon": 1e-5, "begin_norm_axis": 0},
+    "rms_norm": {"x": ONE, "scale": ONE},
+    "standard_gamma": {"x": ONE},
+    "_same_shape": {"x": ONE, "target": ONE},
+    "share_data": {"x": ONE},
+    "assign_out": {"x": ONE, "output": None},
+    "_unscale": {"grads": [ONE], "scale": ONE},
+    "_next_loss_scale": {"scale": ONE, "counts": np.int32([0, 0]), "overflows": [np.True_], "settings": [ONE[0]] * 4},
+}
+
+
+@functools.cache
+def calls():
+    """By op, the arguments of the call that had the most floats."""
+    found, run_node, run_now = {}, host.run_node, OpForm.run_now
+
+    def keep(name, args, results):
+        found[name] = max(found.get(name, args), args, key=_floats)
+        return results
+
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
+        patch.setenv("PADDLEJAX_ENGINE", "host")
+        patch.setattr(dispatch, "_forms", [{}, {}])
+        for module in host, simplify:
+            patch.setattr(module, "run_node", lambda n, env: keep(n.op, arguments(n, env), run_node(n, env)))
+        patch.setattr(OpForm, "run_now", lambda form, xs: keep(form.name, form.arguments(xs), run_now(form, xs)))
+        for data, feeds in map(program_and_feeds, CASES):
+            paddlejax.load_program(data)(*feeds)
+        for path in sorted(snippets.HERE.glob("cases/*.txt")):
+            for line in snippets.lines_of(path):
+                snippets.outcome(paddlejax, line)
+    return NOT_IN_A_TABLE | found
+
+
+def _floats(args):
+    arrays = [each for each in jax.tree.leaves(args) if getattr(each, "dtype", None) == np.float32]
+    return sum(min(np.unique(each).size, 50) for each in arrays) * all(np.isfinite(each).all() for each in arrays)
+
+
+def as_function(name):
+    """The op as a function of a dict of its operands, and that dict."""
+    op, args = OPS[name], calls()[name]
+    operands = {key: args[key] for key in args if op.parameters[key].kind in ("Array", "Arrays", "TensorArray", "Lod")}
+    return lambda given: op.function(**args | given), operands
