@@ -30,7 +30,7 @@ def deform_conv2d(
 ) -> Tensor:
     """A convolution whose taps are moved by `offset`, a [y, x] for each tap and place, and weighted by any `mask`."""
     given = {"stride": stride, "padding": padding, "dilation": dilation}
-    window = {f"{key}s": per_axis(value, 2, key) for key, value in given.items()}
+    window = {f"{key}s": per_axis(value, 2, key, int(key != "padding")) for key, value in given.items()}
     options = {"deformable_groups": deformable_groups, "groups": groups, "im2col_step": 1}
     y = call("deformable_conv", x, offset, weight, mask, **window, **options)
     return y if bias is None else y + bias.reshape([-1, 1, 1])
