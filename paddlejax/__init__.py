@@ -7,7 +7,6 @@ from pkgutil import iter_modules as _iter_modules
 
 from paddlejax import (
     autograd,
-    compat,
     device,
     errors,
     inference,
@@ -26,6 +25,7 @@ from paddlejax._alias import install_as_paddle
 from paddlejax._alias.paths import add_paths as _add_paths
 from paddlejax._release import PADDLE_RELEASE
 from paddlejax.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from paddlejax.core.dtypes import BY_NAME as _BY_NAME
 from paddlejax.core.flags import get_flags, set_flags
 from paddlejax.device import (
     get_cudnn_version,
@@ -40,21 +40,27 @@ from paddlejax.device import (
     set_device,
 )
 from paddlejax.device._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, TPUPlace, XPUPlace
+from paddlejax.eager.dtypes import DTYPES as _DTYPES
 from paddlejax.eager.dtypes import dtype, get_default_dtype, set_default_dtype
 from paddlejax.eager.dtypes import paddle_dtype as _paddle_dtype
 from paddlejax.eager.graph_mode import in_dynamic_mode
 from paddlejax.eager.limits import finfo, iinfo
+from paddlejax.eager.random import Generator
 from paddlejax.eager.tensor import Size, Tensor
 from paddlejax.engine.report import compile_report
 from paddlejax.io._checkpoints import load, save
 from paddlejax.io.formats.custom_ops import register_op
 from paddlejax.linalg import cdist, cholesky, dist, eigvalsh, inverse, matrix_transpose, norm
 from paddlejax.nn._param_attr import ParamAttr, create_parameter
+from paddlejax.nn.functional import adaptive_avg_pool1d, conv1d, conv2d, conv3d, group_norm, layer_norm
 from paddlejax.nn.functional.loss import pdist
+from paddlejax.nn.initializer import LazyGuard
 from paddlejax.reader import batch
 from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 from paddlejax.static._program import disable_static, enable_static
 from paddlejax.tensor import *
+from paddlejax.tensor._exports import call_as as _call_as
+from paddlejax.tensor._pytorch import tensor as _tensor
 from paddlejax.utils.dlpack import from_dlpack, to_dlpack
 
 __version__ = PADDLE_RELEASE  # Libraries parse this to choose their code path.
@@ -65,6 +71,13 @@ bool, uint8, int8, int16, int32, int64 = map(_paddle_dtype, ("bool", "uint8", "i
 float16, bfloat16, float32, float64 = map(_paddle_dtype, ("float16", "bfloat16", "float32", "float64"))
 complex64, complex128 = map(_paddle_dtype, ("complex64", "complex128"))
 float8_e4m3fn, float8_e5m2 = map(_paddle_dtype, ("float8_e4m3fn", "float8_e5m2"))
+uint16, uint32, uint64 = (_DTYPES[_BY_NAME[name]] for name in ("uint16", "uint32", "uint64"))
+half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+short, int, long = int16, int32, int64
+
+# As in Paddle, these two modules can be called.
+_call_as(device, device.Device)
+_call_as(_import_module(f"{__name__}.tensor"), _tensor)
 
 __all__ = [
     name
@@ -73,7 +86,9 @@ __all__ = [
 ]
 # Names whose modules are imported on first use.
 _HOMES = {"DataParallel": "distributed", "Model": "hapi", "flops": "hapi", "summary": "hapi"}
-__all__ += _HOMES
+_HOMES |= dict.fromkeys(["autocast", "is_autocast_enabled"], "amp")
+_HOMES |= dict.fromkeys(["get_autocast_dtype", "get_autocast_cpu_dtype", "get_autocast_gpu_dtype"], "amp")
+__all__ += [*_HOMES, "disable_signal_handler"]
 _add_paths(__name__)
 
 
@@ -90,6 +105,10 @@ def __dir__() -> list[str]:
     """With the modules that are not imported yet, for completion."""
     modules = _iter_modules(globals()["__path__"])
     return list({*globals(), *_HOMES, *(each.name for each in modules if not each.name.startswith("_"))})
+
+
+def disable_signal_handler() -> None:
+    """There is nothing to disable: paddlejax installs no signal handlers."""
 
 
 def load_ipython_extension(shell: object) -> None:

@@ -3,6 +3,7 @@
 from paddlejax.device import (
     Stream,
     StreamContext,
+    __getattr__,  # noqa: F401
     current_device,
     current_stream,
     device,
@@ -14,6 +15,7 @@ from paddlejax.device import (
     get_rng_state,
     is_available,
     is_bf16_supported,
+    is_current_stream_capturing,
     manual_seed,
     manual_seed_all,
     max_memory_allocated,
@@ -29,10 +31,13 @@ from paddlejax.device import (
 from paddlejax.device._properties import mem_get_info
 from paddlejax.device.cuda import Event
 
+is_initialized = is_available  # JAX starts its devices as it finds them.
+
 __all__ = [
     "Event", "Stream", "StreamContext", "current_device", "current_stream", "device", "device_count", "empty_cache",
     "get_device_capability", "get_device_name", "get_device_properties", "get_rng_state", "is_available",
-    "is_bf16_supported", "manual_seed", "manual_seed_all", "max_memory_allocated", "max_memory_reserved",
+    "is_bf16_supported", "is_current_stream_capturing", "is_initialized",
+    "manual_seed", "manual_seed_all", "max_memory_allocated", "max_memory_reserved",
     "mem_get_info", "memory_allocated", "memory_reserved", "set_device", "set_rng_state", "set_stream", "stream",
     "synchronize",
 ]  # fmt: skip

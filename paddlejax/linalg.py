@@ -16,6 +16,7 @@ from paddlejax.tensor._exports import export, with_aliases, write_out
 from paddlejax.tensor._operands import as_float, cast, new_tensor
 from paddlejax.tensor.diagonals import diagonal
 from paddlejax.tensor.products import cross, matmul, vecdot
+from paddlejax.tensor.random import randn
 
 
 def _finite(result: Tensor, problem: str, *inputs: Tensor) -> Tensor:
@@ -159,11 +160,13 @@ def matrix_rank(
     """How many singular values exceed `tol`, or both `atol` and `rtol` times the largest."""
     if tol is not None and (atol is not None or rtol is not None):
         raise InvalidArgument("give tol, or atol and rtol")
-    values, atol = eigvalsh(x).abs() if hermitian else svdvals(x), atol if tol is None else tol
-    if rtol is None:
-        rtol = float(np.finfo(values._dtype).eps) * max(x._shape[-2:]) if atol is None else 0
-    limit = (values.max(-1) * rtol).maximum(0 if atol is None else atol)
-    return (values > limit.unsqueeze(-1)).sum(-1)
+    if tol is None and atol is None and rtol is None:
+        return call("matrix_rank", x, hermitian=hermitian)
+    real = np.finfo(x._dtype).dtype
+    if tol is not None:
+        return call("matrix_rank_tol", x, new_tensor(tol, real), use_default_tol=False, hermitian=hermitian)
+    limits = new_tensor(0 if atol is None else atol, real), None if rtol is None else new_tensor(rtol, real)
+    return call("matrix_rank_atol_rtol", x, *limits, hermitian=hermitian)
 
 
 def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
@@ -204,6 +207,28 @@ def svd(x: Tensor, full_matrices: bool = False, name: str | None = None) -> tupl
 def svdvals(x: Tensor, name: str | None = None) -> Tensor:
     """The singular values, falling."""
     return call("svdvals", x)
+
+
+def svd_lowrank(
+    x: Tensor, q: int | None = None, niter: int = 2, M: Tensor | None = None, name: str | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`U`, `S` and `V` for about the `q` largest singular values of `x - M`, by `niter` steps from a random start."""
+    q = min(6, *x._shape[-2:]) if q is None else q
+    if not 0 <= q <= min(x._shape[-2:]) or niter < 0:
+        raise InvalidArgument(f"q must fit the matrices of {list(x._shape)} and niter be at least 0; got {q}, {niter}")
+    x = x if M is None else x - M
+    basis = qr(x @ randn([x._shape[-1], q], x.dtype))[0]
+    for _ in range(niter):
+        basis = qr(x @ qr(x.mT.conj() @ basis)[0])[0]
+    left, values, right = svd(basis.mT.conj() @ x)
+    return basis @ left, values, right.mT.conj()
+
+
+def pca_lowrank(
+    x: Tensor, q: int | None = None, center: bool = True, niter: int = 2, name: str | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`svd_lowrank` of the rows less their mean. The columns of `V` are the principal directions."""
+    return svd_lowrank(x, q, niter, x.mean(-2, keepdim=True) if center else None)
 
 
 def qr(x: Tensor, mode: str = "reduced", name: str | None = None) -> Any:
@@ -269,13 +294,12 @@ def lstsq(
         raise InvalidArgument(f"unknown driver {driver!r}")
     rows, columns = x._shape[-2:]
     rcond = float(np.finfo(x._dtype).eps) * max(rows, columns) if rcond is None else rcond
-    solution, rank, empty = pinv(x, rcond) @ y, matrix_rank(x, rtol=rcond).astype("int32"), new_tensor([], x._dtype)
-    has_residuals = rows > columns and driver != "gelsy" and not seen_anywhere(rank != columns)
+    solution, residuals, rank, values = call("lstsq", x.detach(), y.detach(), rcond=rcond, driver=driver)
     return (
         solution,
-        ((x @ solution - y) ** 2).sum(-2) if has_residuals else empty,
-        new_tensor([], "int32") if driver == "gels" else rank,
-        svdvals(x) if driver in ("gelsd", "gelss") else empty,
+        residuals,
+        new_tensor([], "int64") if driver == "gels" else rank,
+        values if driver in ("gelsd", "gelss") else new_tensor([], x._dtype),
     )
 
 
@@ -336,3 +360,7 @@ for _name in __all__:
     globals()[_name] = with_aliases(globals()[_name])
     setattr(Tensor, _name, globals()[_name])
 __all__ += ["cross", "diagonal", "matmul", "vecdot"]
+
+
+def __dir__() -> list[str]:
+    return __all__

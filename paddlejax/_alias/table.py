@@ -39,7 +39,7 @@ PATHS = {
     **_each("nn.layer", "activation common container conv distance loss norm pooling vision", "nn.layer"),
     "nn.layer.layers": _HELPERS,
     **_each("nn.functional", "activation common distance extension input loss norm vision", "nn.functional"),
-    **_each("nn.initializer", "assign constant initializer kaiming normal uniform xavier", "nn.initializer"),
+    **_each("nn.initializer", "assign constant initializer kaiming lazy_init normal uniform xavier", "nn.initializer"),
     **_each("optimizer", "adadelta adagrad adam adamax adamw lamb momentum optimizer rmsprop sgd", "optimizer"),
     **_each("io", "reader dataloader dataloader.batch_sampler dataloader.dataset dataloader.sampler", "io"),
     "io.dataloader.collate": "io io._batches",
@@ -95,5 +95,13 @@ REFUSED = [
     (f"{_OPTIMIZERS} {_OPTIMIZERS}.dygraph_sharding_optimizer", "DygraphShardingOptimizer", _NO_SHARDING),
     (f"{_OPTIMIZERS} {_OPTIMIZERS}.hybrid_parallel_optimizer", "HybridParallelOptimizer", _NO_SHARDING),
     ("distributed.sharding", "group_sharded_parallel save_group_sharded_model", _NO_SHARDING),
+    (
+        "incubate.nn.functional",
+        "cal_aux_loss masked_multihead_attention",
+        "turn off the library's option for fused ops",
+    ),
+    ("incubate.tensor.manipulation", "create_async_load", "turn off offloading, or call Tensor.cpu"),
+    ("nn.quant", "weight_dequantize weight_only_linear weight_quantize", "keep the weights in float16 or bfloat16"),
+    ("nn.quant.format", "ConvertibleQuantedLayer", "quantise the plain layers with paddle.quantization.QAT"),
     ("distributed.communication.reduce", "_get_reduce_op", "pass a ReduceOp to paddle.distributed.all_reduce"),
 ]

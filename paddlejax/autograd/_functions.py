@@ -8,6 +8,7 @@ from typing import Any
 from paddlejax.core.errors import InvalidArgument, Unimplemented
 from paddlejax.eager import tape
 from paddlejax.eager.tensor import Tensor
+from paddlejax.tensor._gradients import refuse_dump
 
 Tensors = Tensor | Sequence[Tensor]
 
@@ -27,9 +28,15 @@ def _seeds(given: Any, outputs: list[Tensor], name: str) -> list[Tensor | None]:
 
 
 def backward(
-    tensors: Tensors, grad_tensors: Any = None, retain_graph: bool = False, create_graph: bool = False
+    tensors: Tensors,
+    grad_tensors: Any = None,
+    retain_graph: bool = False,
+    create_graph: bool = False,
+    *,
+    dump_backward_graph_path: Any = None,
 ) -> None:
     """`Tensor.backward` for several tensors at once."""
+    refuse_dump(dump_backward_graph_path)
     outputs = _listed(tensors, "tensors")
     tape.backward(outputs, _seeds(grad_tensors, outputs, "grad_tensors"), retain_graph or create_graph, create_graph)
 
@@ -43,11 +50,14 @@ def grad(
     only_inputs: bool = True,
     allow_unused: bool = False,
     no_grad_vars: Any = None,
+    *,
+    dump_backward_graph_path: Any = None,
 ) -> list[Tensor | None]:
     """The gradients of the sum of `outputs` for each of `inputs`, leaving every `grad` alone.
 
     With `create_graph` they can be differentiated in turn. Nothing flows back through `no_grad_vars`.
     """
+    refuse_dump(dump_backward_graph_path)
     if not only_inputs:
         raise Unimplemented("grad with only_inputs=False; call backward instead")
     ends, starts = _listed(outputs, "outputs"), _listed(inputs, "inputs")

@@ -22,15 +22,19 @@ class PyLayerContext:
     _saved: tuple[Any, ...] = ()
     _constant: tuple[Tensor, ...] = ()
     _materialize = True
+    _unpack: Any = None
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keep these, with the values that they have now."""
+        if modes.saving is not None:
+            self._saved, self._unpack = tuple(map(modes.saving.pack_hook, tensors)), modes.saving.unpack_hook
+            return
         self._saved = tuple(_frozen(each) if isinstance(each, Tensor) else each for each in tensors)
         self._originals = list(map(id, tensors))
 
     def saved_tensor(self) -> tuple[Any, ...]:
         """What `save_for_backward` kept."""
-        return self._saved
+        return self._saved if self._unpack is None else tuple(map(self._unpack, self._saved))
 
     saved_tensors = property(saved_tensor)
 
@@ -40,6 +44,9 @@ class PyLayerContext:
 
     def mark_not_inplace(self, *args: Tensor) -> None:
         """Does nothing: an input that `forward` returns always comes out as a new tensor."""
+
+    def set_grad_in_dtype_consistent(self, flag: bool) -> None:
+        """A hint to skip a cast, which does nothing: a gradient always has its tensor's dtype."""
 
     def set_materialize_grads(self, value: bool) -> None:
         """With False, `backward` gets None instead of zeros for an output that was not used."""

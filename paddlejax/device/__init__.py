@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
 from jax.extend.backend import backends as _backends
 
 from paddlejax.device import cuda
-from paddlejax.device._current import device_guard, get_device, set_device, synchronize
+from paddlejax.device._current import Device, device_guard, get_device, set_device, synchronize
 from paddlejax.device._place import XPUPlace
 from paddlejax.device._properties import (
     empty_cache,
@@ -18,7 +21,8 @@ from paddlejax.device._properties import (
     memory_reserved,
 )
 from paddlejax.device._streams import Event, Stream, current_stream, set_stream, stream_guard
-from paddlejax.eager.random import get_rng_state, set_rng_state
+from paddlejax.eager import random as _random
+from paddlejax.eager.random import get_rng_state
 from paddlejax.eager.random import seed as manual_seed
 from paddlejax.engine import devices as _devices
 
@@ -28,13 +32,31 @@ __all__ = [
     "get_available_custom_device", "get_available_device", "get_cudnn_version", "get_device", "get_device_capability",
     "get_device_name", "get_device_properties", "get_rng_state", "is_available", "is_bf16_supported",
     "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device", "is_compiled_with_distribute",
-    "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "manual_seed", "manual_seed_all",
+    "is_compiled_with_ipu", "is_compiled_with_rocm", "is_compiled_with_xpu", "is_current_stream_capturing",
+    "manual_seed", "manual_seed_all",
     "max_memory_allocated", "max_memory_reserved", "memory_allocated", "memory_reserved", "set_device",
     "set_rng_state", "set_stream", "stream", "stream_guard", "synchronize",
 ]  # fmt: skip
 
-device, manual_seed_all = device_guard, manual_seed
+device, manual_seed_all = Device, manual_seed
 stream = StreamContext = stream_guard
+
+
+def __getattr__(name: str) -> _Any:
+    """`FloatTensor` and its kin, from the package that builds on this one."""
+    if not name.endswith("Tensor"):
+        raise AttributeError(f"there is no {name!r} among the device functions")
+    return getattr(_import_module("paddlejax.tensor._pytorch"), name)
+
+
+def set_rng_state(new_state: _Any, device: _Any = None) -> None:
+    """Go back to a result of `get_rng_state`."""
+    _random.set_rng_state(new_state)
+
+
+def is_current_stream_capturing() -> bool:
+    """False: there are no CUDA graphs to capture."""
+    return False
 
 
 def get_all_device_type() -> list[str]:

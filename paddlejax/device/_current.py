@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from paddlejax.device._place import Place, device_of, place_of
+from paddlejax.device._place import Place, as_place, current_place, device_of, place_of
 from paddlejax.eager import recording
 from paddlejax.engine import devices
 
@@ -30,6 +30,30 @@ def get_device(input: Any = None) -> Any:
 def device_guard(device: Any) -> contextlib.AbstractContextManager[None]:
     """Inside the block, this thread's work runs on `device`."""
     return running_on(device_of(device))
+
+
+class Device(str):
+    """A device's name, such as `cpu` or `cuda:0`. Inside a `with` block it is the current device."""
+
+    type: str
+    index: int | None
+
+    def __new__(cls, device: Any = None, index: int | None = None) -> Device:
+        if isinstance(device, (Place, int)) or device is None:
+            place = current_place() if device is None else as_place(device)
+            device = "cpu" if place.is_cpu_place() else f"{place.get_device_type()}:{place.get_device_id()}"
+        kind, _, number = device.replace("gpu", "cuda").partition(":")
+        index = int(number) if number else index
+        self = super().__new__(cls, kind if index is None else f"{kind}:{index}")
+        self.type, self.index = kind, index
+        return self
+
+    def __enter__(self) -> None:
+        self._guard = device_guard(self)
+        self._guard.__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        self._guard.__exit__(*exception)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from paddlejax.core.errors import PreconditionNotMet
+from paddlejax.core.errors import PreconditionNotMet, Unimplemented
 from paddlejax.device._current import running_on, synchronize
 from paddlejax.device._place import device_of, place_of
 from paddlejax.eager import recording
@@ -32,7 +32,11 @@ class _OnDevice:
 class Event(_OnDevice):
     """A point in a device's work. `blocking` is a hint, and does nothing."""
 
-    def __init__(self, device: Any = None, enable_timing: bool = False, blocking: bool = False) -> None:
+    def __init__(
+        self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False, *, device: Any = None
+    ) -> None:
+        if interprocess:
+            raise Unimplemented("an Event that processes share")
         super().__init__(device)
         self.enable_timing = enable_timing
         self._time: float | None = None
@@ -54,7 +58,9 @@ class Event(_OnDevice):
 class Stream(_OnDevice):
     """A device's queue of work. `priority` and `blocking` are hints, and do nothing."""
 
-    def __init__(self, device: Any = None, priority: int = 2, blocking: bool = False) -> None:
+    def __init__(self, device: Any = None, priority: int = 2, stream_base: Any = None, blocking: bool = False) -> None:
+        if stream_base is not None:
+            raise Unimplemented("a Stream over one of CUDA's own")
         super().__init__(device)
 
     def wait_event(self, event: Event) -> None:
@@ -65,7 +71,7 @@ class Stream(_OnDevice):
 
     def record_event(self, event: Event | None = None) -> Event:
         """Record `event`, or a new one."""
-        event = event or Event(self.device)
+        event = event or Event(device=self.device)
         event.record(self)
         return event
 

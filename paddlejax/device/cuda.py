@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from paddlejax.device import _current, _properties, _streams
 from paddlejax.device._place import CUDAPlace, current_place
 from paddlejax.device._properties import empty_cache
-from paddlejax.device._streams import Stream, stream_guard
+from paddlejax.device._streams import Event, Stream, stream_guard
 from paddlejax.engine import devices
 
 __all__ = [
@@ -24,13 +24,6 @@ _Result = TypeVar("_Result")
 def device_count() -> int:
     """How many GPUs this process can use."""
     return len(devices.by_kind().get("gpu", ()))
-
-
-class Event(_streams.Event):
-    """A point in the current device's work."""
-
-    def __init__(self, enable_timing: bool = False, blocking: bool = False) -> None:
-        super().__init__(None, enable_timing, blocking)
 
 
 def _for_gpu(function: Callable[[Any], _Result]) -> Callable[..., _Result]:

@@ -108,7 +108,7 @@ def taped(form: Form, inputs: Sequence[Cell], edges: Sequence[Any] | None, resul
         for watch in list(watchers.values()):
             watch(form.name, outputs)
     if edges is not None:
-        node = Node(form, inputs, edges)
+        node = Node(form, inputs, edges) if modes.saving is None else modes.saving._node(form, inputs, edges)
         for index, output in enumerate(outputs):
             if output._cell.type[1].kind in "fcV":
                 output.stop_gradient, output._origin = False, (node, index)

@@ -14,6 +14,7 @@ class _Modes(threading.local):
     builder: Any = None  # While a graph is built, the block that takes the ops.
     capture: Any = None  # While a macro is made, what takes the place of the recording.
     casts: Any = None  # Under `auto_cast`, what converts an op's operands.
+    saving: Any = None  # The `saved_tensors_hooks` in force.
     draw: Any = None  # While Paddle code runs as a pure function, what gives its random keys.
 
 

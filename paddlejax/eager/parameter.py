@@ -16,11 +16,12 @@ from paddlejax.utils import unique_name
 class Parameter(Tensor):
     """A Tensor that a Layer lists and an optimizer updates. Make one from a Tensor, or with `create_parameter`."""
 
-    persistable = True
+    persistable = is_parameter = True
     need_clip = True
     do_model_average = True
     regularizer: Any = None
     is_distributed = False
+    _init_func: Any = None
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         if data is not None and not isinstance(data, Tensor):
@@ -41,6 +42,13 @@ class Parameter(Tensor):
         return cls._holding(tensor._value(), name or unique_name.generate("_eager_param_base"), trainable)
 
     optimize_attr: dict[str, float]
+
+    def initialize(self) -> None:
+        """Fill a parameter that was made under `LazyGuard`."""
+        if self._init_func is None:
+            raise AssertionError(f"{self.name} was not made under LazyGuard, or is initialized already")
+        self._init_func(self, None)
+        self._init_func = None
 
     @property
     def trainable(self) -> bool:

@@ -30,9 +30,9 @@ class GeneratorState(NamedTuple):
 
 
 class Generator:
-    """What `paddle.seed` returns. There is one, for all devices and threads."""
+    """What `paddle.seed` returns. All devices and threads draw from that one, so `device` makes no difference."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: Any = None) -> None:
         self._lock = threading.Lock()
         self.manual_seed(int.from_bytes(os.urandom(4), "little"))
 

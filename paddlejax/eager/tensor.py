@@ -34,7 +34,8 @@ class Tensor:
     """An array that follows Paddle's rules and tracks gradients. Make one with `paddle.to_tensor`."""
 
     stop_gradient = True
-    persistable = False
+    persistable = is_parameter = False
+    inplace_version = 0  # How many in-place ops have written to it.
     _cell: Cell  # Read it through `_value()`, which brings a view up to date.
     _view: Any = None  # Set once it shares its storage; see `views.py`.
     _origin: Any = None  # The tape node that made it and which output it is, or the leaf that it is a copy of.

@@ -120,6 +120,7 @@ def assign_in_place(x: Tensor, result: Tensor) -> Tensor:
     if modes.grad_enabled and not x.stop_gradient and x._origin is None and not in_static_mode():
         raise InvalidArgument("a leaf Tensor that needs a gradient cannot be changed in place; use paddle.no_grad()")
     x._store(result._value())
+    x.inplace_version += 1
     if modes.builder is not None and x.persistable:
         return x
     if result._origin is not None:

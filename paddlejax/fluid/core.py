@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import paddlejax as paddle
 from paddlejax.fluid._adapting import advice
 from paddlejax.static._scope import DenseTensor
+from paddlejax.tensor.storage import VarType
 
 __getattr__ = advice(__name__)
 
@@ -19,6 +20,7 @@ VarDesc = SimpleNamespace(
         **{name.upper(): getattr(paddle, name) for name in ("bool", "uint8", "int8", "int16", "int32", "int64")},
         **{f"FP{bits}": getattr(paddle, f"float{bits}") for bits in (16, 32, 64)},
         BF16=paddle.bfloat16,
+        **VarType.__members__,
     )
 )
 

@@ -18,7 +18,7 @@ from paddlejax.io.formats import loading
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.static._feeds import check_feed
 from paddlejax.static._importing import Imported
-from paddlejax.static._inference_model import locate
+from paddlejax.static._inference_model import _as_program, locate
 from paddlejax.static._spec import InputSpec
 from paddlejax.static._tracing import Trace
 from paddlejax.tensor._operands import as_tensor
@@ -84,22 +84,32 @@ class TranslatedLayer(Layer):
             raise InvalidArgument(f"{program.title} takes {[each.name for each in feeds]}, got {len(tensors)} inputs")
         state = {name: getattr(self, self._members[name]) for name in program.cells}
         training = self.training and (is_legacy or self._follows_mode)
+        # As in Paddle, a program that was saved with one batch size takes others, if its ops do.
+        rebatched = modes.builder is None and any(map(_other_batch, feeds, tensors))
         if modes.builder is not None:
             outputs = program.inline(tensors, state, training)
-        elif not (training or modes.grad_enabled) and program.is_unchanged(state):
+        elif not (training or modes.grad_enabled or rebatched) and program.is_unchanged(state):
             results = program.tuned._run([each._value().array() for each in tensors])
             outputs = [from_array(np.array(array) if type(array) is np.ndarray else array) for array, _ in results]
         else:
             try:
                 for feed, x in zip(feeds, tensors):
-                    check_feed(feed, np.broadcast_to(np.zeros((), x._dtype), x._shape), is_legacy)
+                    shape = (feed.type.shape[0], *x._shape[1:]) if _other_batch(feed, x) else x._shape
+                    check_feed(feed, np.broadcast_to(np.zeros((), x._dtype), shape), is_legacy)
             except PaddleError as error:
                 raise error.within(program.title) from None
-            if (key := (method, training, *map(id, state.values()))) not in self._traces:
+            if (key := (method, training, rebatched, *map(id, state.values()))) not in self._traces:
+                specs = self._input_spec(method)
+                if rebatched:
+                    specs = [InputSpec([-1, *s.shape[1:]], s.dtype, s.name) if s.shape else s for s in specs]
                 with grad_mode(True):
-                    self._traces[key] = Trace(lambda *xs: program.inline(xs, state, training), self._input_spec(method))
+                    self._traces[key] = Trace(lambda *xs: program.inline(xs, state, training), specs)
             outputs = self._traces[key](*tensors)
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def program(self, method_name: str = "forward") -> Any:
+        """A saved method, as a static Program."""
+        return _as_program(self._programs[method_name])[0]
 
     def _statistics(self) -> list[Any]:
         """Batch norm's running means and variances."""
@@ -110,6 +120,10 @@ class TranslatedLayer(Layer):
 
     def _output_spec(self, method_name: str = "forward") -> list[InputSpec]:
         return _specs(self._programs[method_name].tuned.outputs)
+
+
+def _other_batch(feed: Any, x: Any) -> bool:
+    return bool(feed.type.shape and x._shape) and feed.type.shape[0] not in (-1, x._shape[0])
 
 
 def _specs(ends: Any) -> list[InputSpec]:

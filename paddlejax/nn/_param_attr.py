@@ -83,6 +83,9 @@ def new_parameter(owner: str, shape: Any, attr: Any, dtype: Any, is_bias: bool, 
             fill(tensor, None)
         return tensor
 
+    if in_dynamic_mode() and initializers.LazyGuard.depth:
+        vars(parameter).update(_blank=parameter._cell, _init_func=fill or initializers.Constant())
+        return parameter
     if in_dynamic_mode():
         return filled(parameter)
     persist(parameter, lambda read: filled(from_array(np.zeros(sizes, dtype))))

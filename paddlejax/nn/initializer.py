@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.graph_mode import in_static_mode, persist
@@ -15,8 +14,8 @@ from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.tensor._operands import new_tensor
 
 __all__ = [
-    "Assign", "Bilinear", "Constant", "Dirac", "Initializer", "KaimingNormal", "KaimingUniform", "Normal",
-    "Orthogonal", "TruncatedNormal", "Uniform", "XavierNormal", "XavierUniform", "calculate_gain",
+    "Assign", "Bilinear", "Constant", "Dirac", "Initializer", "KaimingNormal", "KaimingUniform", "LazyGuard",
+    "Normal", "Orthogonal", "TruncatedNormal", "Uniform", "XavierNormal", "XavierUniform", "calculate_gain",
     "set_global_initializer",
 ]  # fmt: skip
 
@@ -31,6 +30,22 @@ def set_global_initializer(weight_init: Initializer | None, bias_init: Initializ
     if not all(each is None or isinstance(each, Initializer) for each in (weight_init, bias_init)):
         raise InvalidType("weight_init and bias_init must each be an Initializer or None")
     _global[:] = weight_init, bias_init
+
+
+class LazyGuard:
+    """Parameters that are made inside stay blank, and take no memory, until they are set or `initialize` is called."""
+
+    depth = 0
+
+    def __enter__(self) -> None:
+        LazyGuard.depth += 1
+
+    def __exit__(self, *exception: object) -> None:
+        LazyGuard.depth -= 1
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -141,6 +156,8 @@ class TruncatedNormal(Initializer):
         self._mean, self._std_dev, self._a, self._b = mean, std, a, b
 
     def _values(self, shape: Shape, dtype: Any) -> Any:
+        from scipy import special  # It takes longer to import than all of paddlejax.
+
         with np.errstate(divide="ignore"):
             low, high = special.ndtr((np.array([self._a, self._b]) - self._mean) / self._std_dev)
         values = special.ndtri(_uniform(shape, np.float64, low, high)) * self._std_dev + self._mean

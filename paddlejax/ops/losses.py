@@ -239,3 +239,29 @@ def warpctc(
     to_end = 2 * lengths[:, None] - jnp.arange(states.shape[1])
     total = jax.nn.logsumexp(jnp.where((to_end == 0) | (to_end == 1), paths, impossible), 1)
     return jnp.where(total < impossible / 2, 0, -total).astype(logits.dtype)[:, None], None
+
+
+@kernel
+def warprnnt(
+    input: Array,
+    label: Array,
+    input_lengths: Array,
+    label_lengths: Array,
+    *,
+    blank: int = 0,
+    fastemit_lambda: float = 0.0,
+) -> tuple[Array, None]:
+    """The forward algorithm over log-probabilities of [batch, time, symbols so far, classes]."""
+    symbols = label[:, None, : input.shape[2] - 1, None]
+    waits, emits = input[..., blank], jnp.take_along_axis(input[:, :, :-1], symbols, 3, mode="clip")[..., 0]
+    emits = emits + fastemit_lambda * (emits - lax.stop_gradient(emits))  # FastEmit changes only the gradient.
+    runs = jnp.pad(emits.cumsum(2), ((0, 0), (0, 0), (1, 0)))
+
+    def advance(arrived: Array, step: Any) -> tuple[Array, Array]:
+        run, wait = step  # Any number of symbols, and then a blank.
+        left = run + lax.cumlogsumexp(arrived - run, 1) + wait
+        return left, left
+
+    start = jnp.full_like(waits[:, 0], -1e30).at[:, 0].set(0)
+    paths = lax.scan(advance, start, (runs.swapaxes(0, 1), waits.swapaxes(0, 1)))[1]
+    return -paths[input_lengths - 1, jnp.arange(len(input)), label_lengths], None

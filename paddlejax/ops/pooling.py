@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -115,6 +116,33 @@ def max_pool_with_index(
             last = slack + _overhang(slack, strides[axis], ceil_mode) - paddings[axis]
             windows.append([(first, first + k) for first in range(-paddings[axis], last + 1, strides[axis])])
     return _largest_in(x, windows, xp)
+
+
+def _fractional_spans(size: int, count: int, width: int, u: float) -> list[tuple[int, int]]:
+    if not 0 < count + max(width - 1, 0) <= size:
+        raise ValueError(f"{count} windows do not fit an axis of {size}")
+    step = np.float32(size - width) / np.float32(max(count - (width > 0), 1))
+    if not width:  # This keeps the first and the last window near the others' size.
+        u = u * min((size // count + 2) / step - 1, (size + 1 - size // count) / step - (count - 1))
+    starts = [int((np.float32(u) + index) * step) - int(np.float32(u) * step) for index in range(count + 1)]
+    return [(first, min(first + width if width else after, size)) for first, after in itertools.pairwise(starts)]
+
+
+@kernel(names="fractional_max_pool2d fractional_max_pool3d")
+def fractional_max_pool(
+    x: Array,
+    *,
+    output_size: Ints,
+    kernel_size: Ints = (0, 0, 0),
+    random_u: float = 0.0,
+    return_mask: bool = True,
+    xp: Namespace = jnp,
+) -> tuple[Array, Array]:
+    if not random_u:
+        raise NotImplementedError("fractional pooling that draws its own random_u")
+    return _largest_in(
+        x, [_fractional_spans(*each, random_u) for each in zip(x.shape[2:], output_size, kernel_size)], xp
+    )
 
 
 def _largest_in(x: Array, windows: Any, xp: Namespace) -> tuple[Array, Array]:

@@ -33,7 +33,12 @@ def _special(name: str) -> Any:
     return row
 
 
-for _name in "erfinv", "digamma", "i0", "i0e", "i1", "i1e":
+@kernel(elementwise=True)
+def digamma(x: Array) -> Array:
+    return jnp.where(x == 0, jnp.copysign(jnp.inf, -x), _in_32_bits(special.digamma, x))  # JAX gives NaN at 0.
+
+
+for _name in "erfinv", "i0", "i0e", "i1", "i1e":
     kernel(_special(_name), names=_name, elementwise=True)
 kernel(_special("gammaln"), names="lgamma gammaln", elementwise=True)
 

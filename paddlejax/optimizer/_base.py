@@ -117,7 +117,7 @@ class Optimizer:
             if not parameter.stop_gradient:
                 tape.clear_gradient(parameter, set_to_zero)
 
-    zero_grad = clear_grad
+    zero_grad = clear_gradients = clear_grad
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""

@@ -32,7 +32,10 @@ def _not_negative(name: str, value: float) -> float:
 
 
 def _moments(optimizer: Optimizer, group: Group, **more: float) -> dict[str, Any]:
-    powers = {f"{beta}_pow_acc": np.array([optimizer._setting(beta, group)]) for beta in ("beta1", "beta2")}
+    powers = {}
+    for beta, usual in ("beta1", 0.9), ("beta2", 0.999):  # Paddle starts a Tensor's powers at the usual value.
+        is_tensor = isinstance(getattr(optimizer, f"_{beta}"), Tensor)
+        powers[f"{beta}_pow_acc"] = np.array([usual if is_tensor else optimizer._setting(beta, group)])
     return {"moment1": 0.0, "moment2": 0.0, **more, **powers}
 
 

@@ -472,3 +472,7 @@ class ReduceOnPlateau(LRScheduler):
             if self.last_lr - (lower := max(self.last_lr * self.factor, self.min_lr)) > self.epsilon:
                 self.last_lr = lower
                 self._announce()
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,6 +26,8 @@ from paddlejax.tensor._operands import new_tensor
 
 class BuildStrategy:
     """Paddle's choices of fusions and memory reuse. They are tuning hints: any can be set, and XLA decides."""
+
+    ReduceStrategy = enum.Enum("ReduceStrategy", "Reduce AllReduce", start=0)
 
 
 class ExecutionStrategy:

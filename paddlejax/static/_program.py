@@ -316,9 +316,16 @@ def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: i
 
 
 def append_backward(
-    loss: Tensor, parameter_list: Any = None, no_grad_set: Any = None, callbacks: Any = None, checkpoints: Any = None
+    loss: Tensor,
+    parameter_list: Any = None,
+    no_grad_set: Any = None,
+    callbacks: Any = None,
+    checkpoints: Any = None,
+    distop_context: None = None,
 ) -> list[tuple[Tensor, Tensor]]:
     """Each trainable parameter that `loss` depends on, with its gradient. `checkpoints` is a hint, and unused."""
+    if distop_context is not None:
+        raise NotImplementedError("append_backward with a distop_context")
     current_block("append_backward")
     if callbacks:
         raise NotImplementedError("append_backward with callbacks: a backward pass is one op here")

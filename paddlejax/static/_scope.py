@@ -153,3 +153,20 @@ def scope_guard(scope: Scope) -> Iterator[None]:
         yield
     finally:
         _scopes.pop()
+
+
+class StorageOf(DenseTensor):
+    """What a dygraph tensor's `get_tensor` returns. Writes go to that tensor."""
+
+    def set(self, array: Any, place: Any = None, zero_copy: bool = False) -> None:
+        """Give the tensor a copy of `array`, of any shape. `place` and `zero_copy` are hints, and do nothing."""
+        self._held()._store((array._held() if isinstance(array, DenseTensor) else new_tensor(array))._value())
+
+    def _share_data_with(self, other: DenseTensor) -> None:
+        other._held()._share_buffer_to(self._held())
+
+    def _is_initialized(self) -> bool:
+        return bool(self._held()._is_initialized())
+
+    def _clear(self) -> None:
+        self._held()._clear_data()

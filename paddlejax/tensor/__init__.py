@@ -5,12 +5,14 @@ A function whose first parameter is a Tensor becomes a method too.
 
 import inspect
 import sys
+from importlib import import_module
 
 from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor import _gradients, _indexing, _operators, _sparse
 from paddlejax.tensor._bytes import *
 from paddlejax.tensor._conversion import *
 from paddlejax.tensor._exports import with_aliases
+from paddlejax.tensor._pytorch import *
 from paddlejax.tensor.creation import *
 from paddlejax.tensor.diagonals import *
 from paddlejax.tensor.gathering import *
@@ -35,3 +37,31 @@ for _module in [each for name, each in sys.modules.items() if name.rpartition(".
             if _first and str(_first.annotation).split(" | ")[0] == "Tensor" and _name not in vars(Tensor):
                 setattr(Tensor, _name, _function)
         __all__.append(_name)
+
+# Paddle makes methods of these too.
+for _name in [
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "block_diag",
+    "broadcast_shape",
+    "broadcast_shapes",
+    "create_tensor",
+    "is_tensor",
+    "multiplex",
+]:
+    setattr(Tensor, _name, globals()[_name])
+
+
+class _Borrowed:
+    """A method whose module is imported on first use."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self._module, self._name = module, name
+
+    def __get__(self, tensor: Tensor | None, owner: type) -> object:
+        return getattr(import_module(self._module), self._name).__get__(tensor, owner)
+
+
+for _home, _name in ("paddlejax.signal", "stft"), ("paddlejax.signal", "istft"), ("paddlejax", "create_parameter"):
+    setattr(Tensor, _name, _Borrowed(_home, _name))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.device._current import Device
 from paddlejax.device._moving import move, moved, whereabouts
 from paddlejax.device._place import CUDAPlace, Place, current_place
 from paddlejax.eager import sharding, views
@@ -28,7 +29,7 @@ __all__ = [
     "shape", "tolist",
 ]  # fmt: skip
 
-_NOT_COPIED = ("_cell", "_view", "_origin", "_grad", "_hooks")
+_NOT_COPIED = ("_cell", "_view", "_origin", "_grad", "_hooks", "_blank", "inplace_version")
 
 
 def _attach(name: str, function: Any, doc: str | None = None) -> None:
@@ -116,6 +117,20 @@ def cuda(self: Tensor, device_id: Any = None, blocking: bool = True) -> Tensor:
 def pin_memory(self: Tensor, blocking: bool = True) -> Tensor:
     """This tensor on the host. JAX pins the memory of a transfer itself."""
     return cpu(self)
+
+
+@method
+def _copy_to(self: Tensor, place: Any, blocking: bool = True) -> Tensor:
+    return move(wrap(self._value()), place)
+
+
+@method
+def get_device(self: Tensor) -> int:
+    """The number of its device, or -1 on the host."""
+    return -1 if self.place.is_cpu_place() else self.place.get_device_id()
+
+
+Tensor.device = property(lambda self: Device(self.place), doc="`place`, as a name.")  # type: ignore[attr-defined]
 
 
 # Python's and NumPy's values
@@ -242,6 +257,15 @@ def zero_(x: Tensor) -> Tensor:
     return fill_(x, 0)
 
 
+@method
+def apply(self: Tensor, func: Callable[[Any], Any]) -> Tensor:
+    """A tensor of `func` of each element, which Python computes."""
+    if not self.stop_gradient:
+        raise RuntimeError("apply cannot be used on a tensor that needs a gradient")
+    return new_tensor([func(each) for each in tolist(self.flatten())], self._dtype).reshape(self._shape)
+
+
+method(in_place(apply))
 Tensor.data = property(  # type: ignore[attr-defined]
     views.detach, lambda self, value: self._store(value._value()), doc="The same storage, outside the tape."
 )

@@ -29,15 +29,18 @@ _ALIASES = {
     "size": ("shape",),
     "index": ("indices",),
     "src": ("values", "value"),
+    "axis0": ("dim0",),
+    "axis1": ("dim1",),
     "start_dim": ("start_axis",),
     "end_dim": ("stop_axis",),
     "split_size_or_sections": ("num_or_sections",),
 }
+_OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)
 
 
 def with_aliases(function: Function) -> Function:
     """`function`, also taking the usual aliases of its parameters and, unless it has its own, `out=`."""
-    own = inspect.signature(function).parameters
+    own = (signature := inspect.signature(function)).parameters
     targets = {alias: next((name for name in names if name in own), None) for alias, names in _ALIASES.items()}
     renames = {alias: name for alias, name in targets.items() if name and alias not in own}
 
@@ -52,6 +55,9 @@ def with_aliases(function: Function) -> Function:
         out = None if "out" in own else kwargs.pop("out", None)
         return write_out(function(*args, **kwargs), out)
 
+    if "out" not in own:
+        shown = sorted([*own.values(), _OUT], key=lambda each: each.kind)
+        aliased.__signature__ = signature.replace(parameters=shown)  # type: ignore[attr-defined]
     return aliased  # type: ignore[return-value]
 
 
@@ -112,3 +118,8 @@ def method(function: Any) -> Any:
     """Attach a function, or a property, to Tensor under its own name."""
     setattr(Tensor, getattr(function, "fget", function).__name__, function)
     return function
+
+
+def call_as(module: Any, function: Callable[..., Any]) -> None:
+    """Let a module be called, as `function`."""
+    module.__class__ = type("module", (type(module),), {"__call__": staticmethod(function)})

@@ -7,15 +7,50 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax.core.errors import InvalidArgument, Unimplemented
 from paddlejax.eager import tape, views
+from paddlejax.eager.dispatch import edge_of
 from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._exports import method
 
 
+def refuse_dump(path: Any) -> None:
+    if path is not None:
+        raise Unimplemented("dump_backward_graph_path; follow a tensor's grad_fn instead")
+
+
+class GradNode:
+    """An op on the tape."""
+
+    def __init__(self, node: Any) -> None:
+        self._node = node
+
+    def name(self) -> str:
+        """As in `MatmulGradNode`."""
+        form = getattr(self._node, "form", None)
+        if form is None:
+            return "GradNodeAccumulation"
+        return f"{getattr(form, 'op', form).name.title().replace('_', '')}GradNode"
+
+    @property
+    def next_functions(self) -> list[GradNode]:
+        """What made each of its inputs that needs a gradient."""
+        edges = [edge for edge in getattr(self._node, "edges", ()) if edge is not None]
+        return [GradNode(edge if isinstance(edge, Tensor) else edge[0]) for edge in edges]
+
+
+def _grad_fn(self: Tensor) -> GradNode | None:
+    """The op that made it, or what adds up a leaf's gradient; None if it needs no gradient."""
+    origin = edge_of(self)
+    return None if origin is None else GradNode(origin if isinstance(origin, Tensor) else origin[0])
+
+
 @method
-def backward(self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False) -> None:
+def backward(
+    self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False, *, dump_backward_graph_path: Any = None
+) -> None:
     """Add this tensor's gradient to the `grad` of the leaves that it came from, starting from ones or `grad_tensor`."""
+    refuse_dump(dump_backward_graph_path)
     if isinstance(grad_tensor, Tensor) and grad_tensor._shape != self._shape:
         raise AssertionError(f"grad_tensor must have shape {list(self._shape)}, got {list(grad_tensor._shape)}")
     tape.backward([self], [grad_tensor], retain_graph)
@@ -29,7 +64,9 @@ def _set_grad(self: Tensor, grad: Tensor | None) -> None:
         tape.accumulate(self, grad)
 
 
-Tensor.grad = property(lambda self: self._grad, _set_grad, doc="The gradient so far, or None.")  # type: ignore[attr-defined]
+Tensor.grad_fn = property(_grad_fn)  # type: ignore[attr-defined]
+Tensor._grad_ivar = lambda self: self._grad  # type: ignore[attr-defined]
+Tensor.grad = Tensor.grad_ = property(lambda self: self._grad, _set_grad, doc="The gradient so far, or None.")  # type: ignore[attr-defined]
 
 
 @method

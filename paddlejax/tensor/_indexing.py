@@ -128,8 +128,8 @@ class _Index:
 
 
 @method
-def __getitem__(self: Tensor, index: Any) -> Tensor:
-    parsed = _Index(self._shape, index)
+def __getitem__(self: Tensor, item: Any) -> Tensor:
+    parsed = _Index(self._shape, item)
     if not parsed.arrays:
         result = parsed.widen(parsed.cut(self, view), view)
         return view("unsqueeze", self, axis=()) if result is self else result
@@ -187,5 +187,5 @@ def updated(x: Tensor, index: Any, value: Any) -> Tensor:
 
 
 @method
-def __setitem__(self: Tensor, index: Any, value: Any) -> None:
-    assign_in_place(self, updated(self, index, value))
+def __setitem__(self: Tensor, item: Any, value: Any) -> None:
+    assign_in_place(self, updated(self, item, value))

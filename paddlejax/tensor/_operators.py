@@ -16,10 +16,10 @@ _OPERANDS = (Tensor, float, int, complex, np.ndarray, np.generic, list, tuple, j
 
 
 def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Tensor]:
-    def operator(self: Tensor, other: Any) -> Any:
-        if not isinstance(other, _OPERANDS):
+    def operator(self: Tensor, y: Any) -> Any:
+        if not isinstance(y, _OPERANDS):
             return NotImplemented
-        return function(other, self) if reflected else function(self, other)
+        return function(y, self) if reflected else function(self, y)
 
     return operator
 

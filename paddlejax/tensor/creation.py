@@ -20,9 +20,9 @@ from paddlejax.tensor._exports import method, write_out
 from paddlejax.tensor._operands import cast, new_tensor, number_dtype
 
 __all__ = [
-    "arange", "as_tensor", "asarray", "assign", "clone", "empty", "empty_like", "eye", "from_numpy", "full",
-    "full_like", "linspace", "logspace", "meshgrid", "ones", "ones_like", "to_tensor", "tril_indices", "triu_indices",
-    "zeros", "zeros_like",
+    "arange", "as_tensor", "asarray", "assign", "clone", "create_tensor", "empty", "empty_like", "eye",
+    "from_numpy", "full", "full_like", "linspace", "logspace", "meshgrid", "ones", "ones_like", "to_tensor",
+    "tril_indices", "triu_indices", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -35,10 +35,9 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
     return tensor if place is None else move(tensor, place)
 
 
-@creates
-def as_tensor(data: Any, dtype: Any = None) -> Tensor:
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """`to_tensor`, with PyTorch's keywords."""
-    return new_tensor(data, dtype)
+    return move(new_tensor(data, dtype), device)
 
 
 @creates
@@ -49,6 +48,13 @@ def asarray(obj: Any, *, dtype: Any = None, copy: bool | None = None) -> Tensor:
     if copy is False:
         raise InvalidArgument(f"copy is False, but this {type(obj).__name__} cannot be used without a copy")
     return new_tensor(obj, dtype)
+
+
+def create_tensor(dtype: Any, name: str | None = None, persistable: bool = False) -> Tensor:
+    """An empty tensor, for `assign` to write into."""
+    tensor = new_tensor([], dtype)
+    tensor._name, tensor.persistable = name, persistable
+    return tensor
 
 
 def from_numpy(ndarray: np.ndarray) -> Tensor:
@@ -187,8 +193,8 @@ def _evenly(start: Any, stop: Any, num: Any) -> np.ndarray:
 def linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: str | None = None) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, both included."""
     if is_open(start, stop, num):
-        start, stop, num = (cast(to_tensor(each), np.dtype("float64")).reshape([]) for each in (start, stop, num))
-        return cast(start + arange(num, dtype="float64") * ((stop - start) / (num - 1).clip(1)), float_dtype(dtype))
+        ends = [new_tensor(each, float_dtype(dtype)).reshape([1]) for each in (start, stop)]
+        return call("linspace", *ends, new_tensor(num, "int32").reshape([1]), dtype=float_dtype(dtype))
     return from_array(_evenly(start, stop, num).astype(float_dtype(dtype)))
 
 
@@ -209,17 +215,19 @@ def meshgrid(*args: Any, indexing: str | None = "ij", name: str | None = None) -
     return [grids[axis] for axis in axes]
 
 
-def _triangle(indices: Any, row: int, col: int | None, offset: int, dtype: Any) -> Tensor:
+def _triangle(row: int, col: int | None) -> tuple[int, int]:
     if not all(isinstance(size, int) and size >= 0 for size in (row, col or 0)):
         raise InvalidType(f"row and col must be integers that are not negative, got {row!r} and {col!r}")
-    return from_array(np.array(indices(row, offset, col), numpy_dtype(dtype)))
+    return row, row if col is None else col
 
 
 def tril_indices(row: int, col: int, offset: int = 0, dtype: Any = "int64") -> Tensor:
     """The rows and the columns of a matrix's lower triangle, as [2, n]."""
-    return _triangle(np.tril_indices, row, col, offset, dtype)
+    row, col = _triangle(row, col)
+    return call("tril_indices", rows=row, cols=col, offset=offset, dtype=dtype)
 
 
 def triu_indices(row: int, col: int | None = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
     """The rows and the columns of a matrix's upper triangle, as [2, n]."""
-    return _triangle(np.triu_indices, row, col, offset, dtype)
+    row, col = _triangle(row, col)
+    return call("triu_indices", row=row, col=col, offset=offset, dtype=dtype)

@@ -9,7 +9,8 @@ from typing import Any
 from paddlejax.core.errors import InvalidType
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
-from paddlejax.tensor._exports import export, named, write_out
+from paddlejax.eager.views import assign_in_place
+from paddlejax.tensor._exports import export, in_place, named, write_out
 from paddlejax.tensor._operands import as_tensor, cast, promote
 
 
@@ -111,8 +112,25 @@ def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     return call("equal_all", *promote(x, y))
 
 
+def _bitwise_twin(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Unlike their originals, these have no `out` before `name`."""
+
+    def twin(x: Tensor, y: Any, name: str | None = None) -> Tensor:
+        return function(x, y)
+
+    return in_place(named(twin, function.__name__, ""))
+
+
+def bitwise_not_(x: Tensor, name: str | None = None) -> Tensor:
+    """`bitwise_not`, written into `x`."""
+    return assign_in_place(x, bitwise_not(x))
+
+
+bitwise_and_, bitwise_or_, bitwise_xor_ = map(_bitwise_twin, (bitwise_and, bitwise_or, bitwise_xor))
+bitwise_invert_ = bitwise_not_
+
 __all__ = export(
     globals(),
     """equal not_equal less less_than less_equal greater_than greater_equal logical_and logical_or logical_xor
-    logical_not bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_invert bitwise_left_shift bitwise_right_shift""",
+    logical_not bitwise_left_shift bitwise_right_shift""",
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -86,8 +87,8 @@ def atleast_3d(*inputs: Any, name: str | None = None) -> Any:
 
 def transpose(x: Tensor, perm: Any = None, name: Any = None, *, dim0: Any = None, dim1: Any = None) -> Tensor:
     """A view with the axes in the order `perm`. Given two integers instead, it swaps those axes."""
-    if isinstance(perm, int) or dim0 is not None:
-        return swapaxes(x, perm if dim0 is None else dim0, name if dim1 is None else dim1)
+    if isinstance(perm, Integral) or dim0 is not None:
+        return _swapped(x, perm if dim0 is None else dim0, name if dim1 is None else dim1)
     if perm is None:
         raise InvalidType("transpose needs perm, or two axes to swap")
     return view("transpose", x, perm=perm)
@@ -99,7 +100,7 @@ def permute(input: Tensor, dims: Any) -> Tensor:
     return view("transpose", input, perm=dims)
 
 
-def swapaxes(x: Tensor, axis0: int, axis1: int) -> Tensor:
+def _swapped(x: Tensor, axis0: int, axis1: int) -> Tensor:
     """A view with two axes exchanged."""
     swap = {axis_of(x, axis0): axis_of(x, axis1), axis_of(x, axis1): axis_of(x, axis0)}
     return view("transpose", x, perm=[swap.get(axis, axis) for axis in range(x.ndim)])
@@ -135,7 +136,7 @@ def T(self: Tensor) -> Tensor:
 @property
 def mT(self: Tensor) -> Tensor:
     """A view with the last two axes exchanged."""
-    return swapaxes(self, -2, -1)
+    return _swapped(self, -2, -1)
 
 
 def flip(x: Tensor, axis: Any, name: str | None = None) -> Tensor:
@@ -153,7 +154,7 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1), name: str | None 
     if len(axes) != 2 or x.ndim < 2 or axis_of(x, axes[0]) == axis_of(x, axes[1]):
         raise InvalidArgument(f"rot90 needs two different axes, got {list(axes)} for shape {list(x._shape)}")
     flipped = flip(x, ([], axes[1], axes, axes[0])[k % 4])
-    return swapaxes(flipped, *axes) if k % 2 else flipped
+    return _swapped(flipped, *axes) if k % 2 else flipped
 
 
 # Repeating
@@ -326,7 +327,7 @@ def _viewing_in_place(function: Any) -> Any:
 
 
 cat = concatenate = concat
-broadcast_to, reverse, row_stack, swapdims = expand, flip, vstack, swapaxes
+broadcast_to, reverse, row_stack, swapaxes, swapdims = expand, flip, vstack, transpose, transpose
 reshape_, flatten_, squeeze_, unsqueeze_, transpose_, t_ = map(
     _viewing_in_place, (reshape, flatten, squeeze, unsqueeze, transpose, t)
 )

@@ -14,7 +14,7 @@ from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._checks import has_zero
 from paddlejax.tensor._exports import export, named
-from paddlejax.tensor._operands import as_float, as_tensor, cast, promote
+from paddlejax.tensor._operands import as_float, as_tensor, cast, new_tensor, promote
 from paddlejax.tensor.logic import equal, isinf, isnan
 
 # Exponents that become multiplications or roots. Any other is a run-time value, so that changing it compiles nothing.
@@ -283,7 +283,10 @@ def broadcast_shapes(*shapes: Sequence[int]) -> list[int]:
 
 def lerp(x: Tensor, y: Tensor, weight: Any, name: str | None = None) -> Tensor:
     """The point at `weight` on the way from `x` to `y`."""
-    return x + (y - x) * weight
+    x, y = promote(x, y)
+    if x._dtype.kind not in "fV":
+        return x + (y - x) * weight
+    return call("lerp", x, y, weight if isinstance(weight, Tensor) else new_tensor(weight, x._dtype))
 
 
 def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None) -> Tensor:
@@ -335,8 +338,8 @@ def nan_to_num(
 
 __all__ = export(
     globals(),
-    """abs acos acosh add asin asinh atan atanh ceil clip copysign cos cosh digamma div divide erf erfinv exp expm1
-    floor floor_divide floor_mod frac gammainc gammaincc gammaln gcd hypot i0 lcm ldexp lerp lgamma log log10 log1p log2
-    logit mod mul multigammaln multiply nan_to_num neg polygamma pow reciprocal remainder round rsqrt scale sigmoid sin
-    sinc sinh sqrt square sub subtract tan tanh trunc""",
+    """abs acos acosh add asin asinh atan atanh ceil clamp clip copysign cos cosh digamma div divide erf erfinv exp
+    expm1 floor floor_divide floor_mod frac gammainc gammaincc gammaln gcd hypot i0 lcm ldexp lerp lgamma log log10
+    log1p log2 logit mod mul multigammaln multiply nan_to_num neg polygamma pow reciprocal remainder round rsqrt scale
+    sigmoid sin sinc sinh sqrt square sub subtract tan tanh trunc""",
 )

@@ -7,13 +7,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import float_dtype, numpy_dtype
 from paddlejax.eager.random import get_rng_state, next_key, seed, set_rng_state
 from paddlejax.eager.tensor import Tensor, wrap
 from paddlejax.eager.views import assign_in_place
-from paddlejax.tensor._arguments import creates, spread
+from paddlejax.tensor._arguments import creates, integers, spread
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import as_tensor, cast, promote
 
@@ -21,7 +21,7 @@ __all__ = [
     "bernoulli", "bernoulli_", "binomial", "cauchy_", "geometric_", "get_cuda_rng_state", "get_rng_state", "log_normal",
     "log_normal_", "manual_seed", "multinomial", "normal", "normal_", "poisson", "rand", "rand_like", "randint",
     "randint_like", "randn", "randn_like", "randperm", "seed", "set_cuda_rng_state", "set_rng_state", "standard_gamma",
-    "standard_normal", "uniform",
+    "standard_normal", "top_p_sampling", "uniform",
 ]  # fmt: skip
 
 manual_seed, get_cuda_rng_state, set_cuda_rng_state = seed, get_rng_state, set_rng_state
@@ -125,6 +125,37 @@ def multinomial(x: Tensor, num_samples: int = 1, replacement: bool = False, name
     return call("_multinomial", x, *next_key(), num_samples=num_samples, replacement=replacement)
 
 
+def top_p_sampling(
+    x: Tensor,
+    ps: Tensor,
+    threshold: Tensor | None = None,
+    topp_seed: Tensor | None = None,
+    seed: int = -1,
+    k: int = 0,
+    mode: str = "truncated",
+    return_top: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, ...]:
+    """Draw from the likeliest of each row of probabilities: those that add up to `ps`, less any below `threshold`.
+
+    Returns the chosen probabilities and ids, and with `return_top` the `k` likeliest too. `topp_seed` seeds each row.
+    """
+    if mode != "truncated":
+        raise Unimplemented(f"top_p_sampling with mode {mode!r}")
+    chances, ids = call("argsort", cast(x, np.dtype("float32")), axis=-1, descending=True, stable=True)
+    before = chances.cumsum(-1) - chances
+    allowed = before < ps.reshape([-1, 1])
+    if threshold is not None:
+        allowed &= chances >= threshold.reshape([-1, 1])
+    totals = (chances * cast(allowed | (before == 0), chances._dtype)).cumsum(-1)
+    if topp_seed is None:
+        units = uniform([x._shape[0], 1], "float32", seed=seed + 1)
+    else:
+        units = call("stack", [uniform([1], "float32", seed=each + 1) for each in integers(topp_seed)])
+    chosen = ids.take_along_axis((totals < units * totals[:, -1:]).sum(-1, keepdim=True), -1)
+    return x.take_along_axis(chosen, -1), chosen, *([cast(chances[:, :k], x._dtype), ids[:, :k]] if return_top else [])
+
+
 def poisson(x: Tensor, name: str | None = None) -> Tensor:
     """Poisson counts with the rates in `x`."""
     return call("_poisson", wrap(x._value()), *next_key())
@@ -194,8 +225,10 @@ def geometric_(x: Tensor, probs: Any, name: str | None = None) -> Tensor:
 
 
 @method
-def random_(x: Tensor, from_: int = 0, to: int | None = None) -> Tensor:
+def random_(x: Tensor, from_: int = 0, to: int | None = None, *, generator: None = None) -> Tensor:
     """Fill `x` with integers in [`from_`, `to`); by default, with those from 0 that its dtype holds exactly."""
+    if generator is not None:
+        raise Unimplemented("random_ with a generator; use paddle.seed")
     if to is None and not from_:
         kind = x._dtype.kind
         to = 2 if kind == "b" else np.iinfo(x._dtype).max if kind in "iu" else 2 ** (jnp.finfo(x._dtype).nmant + 1)

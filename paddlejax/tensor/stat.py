@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from paddlejax.eager.dtypes import numpy_dtype
 from paddlejax.eager.tensor import Tensor, from_number
 from paddlejax.tensor._exports import export, named, write_out
 from paddlejax.tensor._operands import as_float, as_tensor, cast, new_tensor
+from paddlejax.tensor.creation import linspace, zeros
 
 
 def _axes(axis: Any) -> Any:
@@ -244,6 +245,37 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, name:
     weights = _as(weights, "float64" if weights._dtype.kind in "biu" else None)
     # The op would take the weights too, but it runs on the host and has no gradient.
     return call("index_add", call("full_like", counts, value=0, dtype=weights._dtype), x, weights)
+
+
+def histogramdd(
+    x: Tensor,
+    bins: Any = 10,
+    ranges: Sequence[float] | None = None,
+    density: bool = False,
+    weights: Tensor | None = None,
+    name: str | None = None,
+) -> tuple[Tensor, list[Tensor]]:
+    """The counts of points, whose coordinates lie along the last axis, and the edges of the bins on each axis.
+
+    `bins` is a count for all axes, a list of counts, or a tuple of edges. `ranges` holds each axis's two ends in turn.
+    """
+    if x.ndim < 2 or (ranges is not None and len(ranges) != 2 * x._shape[-1]):
+        raise AssertionError(f"histogramdd needs rows of points and two ends for each axis, got {x.shape} and {ranges}")
+    columns = x.reshape([-1, x._shape[-1]]).unbind(1)
+    edges, places, inside = [], 0, (columns[0] == columns[0]).astype(x.dtype)
+    for axis, (column, each) in enumerate(zip(columns, [bins] * len(columns) if isinstance(bins, int) else bins)):
+        ends = (column.min(), column.max()) if ranges is None else ranges[2 * axis : 2 * axis + 2]
+        edges.append(edge := linspace(*ends, each + 1, x.dtype) if isinstance(each, int) else new_tensor(each))
+        count = edge.size - 1
+        places = places * count + (call("searchsorted", edge, column, right=True) - 1).clip(0, count - 1)
+        inside = inside * ((column >= edge[0]) & (column <= edge[-1])).astype(x.dtype)
+    shape, amounts = [edge.size - 1 for edge in edges], inside if weights is None else inside * weights.flatten()
+    counts = zeros([int(np.prod(shape))], x.dtype).index_add(places, 0, amounts).reshape(shape)
+    if density:
+        counts = counts / counts.sum()
+        for axis, edge in enumerate(edges):
+            counts = counts / edge.diff().reshape([-1] + [1] * (len(edges) - 1 - axis))
+    return counts, edges
 
 
 def histogram(

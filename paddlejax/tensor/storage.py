@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +13,19 @@ from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager import views
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import numpy_dtype
+from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, wrap
 from paddlejax.tensor._arguments import spread
 from paddlejax.tensor._exports import method
 
 __all__ = ["as_strided", "unfold", "view", "view_as"]
+
+
+class VarType(enum.Enum):
+    """Paddle's kinds of variable, of which a Tensor is always the first."""
+
+    DENSE_TENSOR = LOD_TENSOR = 7
+    SELECTED_ROWS = 8
 
 
 def as_strided(
@@ -69,6 +79,88 @@ def stride(self: Tensor, dim: int | None = None) -> Any:
     return get_strides(self) if dim is None else get_strides(self)[dim]
 
 
+def _replace(x: Tensor, elements: Tensor) -> Tensor:
+    if x.is_leaf and not x.stop_gradient:
+        raise InvalidArgument("a leaf Tensor that needs a gradient cannot be given other storage")
+    x._cell, x._view, x._origin = elements._value(), elements._view, None
+    return x
+
+
+@method
+def set_(
+    x: Tensor,
+    source: Tensor | None = None,
+    shape: Sequence[int] | None = None,
+    stride: Sequence[int] | None = None,
+    offset: int = 0,
+    name: str | None = None,
+) -> Tensor:
+    """Make `x` a view of `source`'s storage, as `as_strided` does. Without a source it becomes empty."""
+    if source is None:
+        return _replace(x, call("full", shape=[0], value=0, dtype=x._dtype))
+    if not isinstance(source, Tensor):
+        raise InvalidArgument(f"source must be a Tensor, got {type(source).__name__}")
+    source = views.detach(source)
+    if shape is None and stride is None and not offset:
+        return _replace(x, source)
+    shape = source._shape if shape is None else shape
+    stride = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))] if stride is None else stride
+    needed = offset // source._dtype.itemsize + 1 + sum((size - 1) * step for size, step in zip(shape, stride))
+    if needed > source.size:  # The storage grows.
+        source = call("pad", source.flatten(), paddings=[0, needed - source.size])
+    return _replace(x, as_strided(source, shape, stride, offset))
+
+
+@method
+def resize_(x: Tensor, shape: Sequence[int], fill_zero: bool = False, name: str | None = None) -> Tensor:
+    """Give `x` a shape of any size, keeping its first elements. New ones are zeros, whatever `fill_zero` says."""
+    if not isinstance(shape, (list, tuple)):
+        raise InvalidArgument(f"shape must be a list or tuple, got {type(shape).__name__}")
+    return set_(x, x, shape)
+
+
+@method
+def get_tensor(self: Tensor) -> Any:
+    """The storage, as a DenseTensor through which it can be read and replaced."""
+    from paddlejax.static._scope import StorageOf  # That package builds on this one.
+
+    return StorageOf(self)
+
+
+@method
+def value(self: Tensor) -> Tensor:
+    """This tensor."""
+    return self
+
+
+@method
+def _is_initialized(self: Tensor) -> bool:
+    """False once it is cleared, and for a parameter from `LazyGuard` until it is filled."""
+    return self._cell is not vars(self).get("_blank")
+
+
+@method
+def _clear_data(self: Tensor) -> None:
+    self._view, self._cell = None, Cell.of(np.zeros(*self._cell.type))  # Untouched zeros take no memory.
+    vars(self)["_blank"] = self._cell
+
+
+@method
+def _share_buffer_to(self: Tensor, other: Tensor) -> None:
+    shared = views.detach(self)
+    other._cell, other._view = shared._cell, shared._view
+
+
+@method
+def reconstruct_from_(self: Tensor, other: Tensor) -> None:
+    """Share `other`'s storage, and take on its shape and dtype."""
+    _share_buffer_to(other, self)
+
+
+Tensor._share_underline_tensor_to = _share_buffer_to  # type: ignore[attr-defined]
+Tensor._clear = _clear_data  # type: ignore[attr-defined]
+Tensor.type = VarType.DENSE_TENSOR  # type: ignore[attr-defined]
+Tensor.layout = "NCHW"  # type: ignore[attr-defined]
 Tensor.strides = property(get_strides)  # type: ignore[attr-defined]
 Tensor.offset = property(  # type: ignore[attr-defined]
     lambda self: views.layout_of(self).offset * self._dtype.itemsize, doc="Where it starts in its storage, in bytes."

@@ -38,7 +38,11 @@ def to_dlpack(x: Tensor) -> Any:
     return _export(x)
 
 
-def _export(self: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
+def _export(
+    self: Tensor, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+) -> Any:
+    given = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+    options = {name: value for name, value in given.items() if value is not None}
     if copy is False:
         raise BufferError("a Tensor is exported only as a copy")
     array = np.array(self._value().numpy(), order="C")

@@ -4,9 +4,11 @@ import inspect as _inspect
 import sys as _sys
 
 from paddlejax.nn.functional._attention import *
+from paddlejax.nn.functional._many_classes import *
 from paddlejax.nn.functional.activation import *
 from paddlejax.nn.functional.common import *
 from paddlejax.nn.functional.conv import *
+from paddlejax.nn.functional.flash_attention import *
 from paddlejax.nn.functional.input import *
 from paddlejax.nn.functional.loss import *
 from paddlejax.nn.functional.norm import *

@@ -39,6 +39,21 @@ def scaled_dot_product_attention(
         return scaled_dot_product_attention(
             *batched, attn_mask, dropout_p, is_causal, training, None, scale, enable_gqa
         )[0]
+    return attend(query, key, value, attn_mask, dropout_p, is_causal, training, scale, enable_gqa)[0]
+
+
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    training: bool,
+    scale: float | None = None,
+    enable_gqa: bool = True,
+) -> tuple[Tensor, Tensor]:
+    """The result, and the weights."""
     if not query.ndim == key.ndim == value.ndim == 4:
         raise InvalidArgument(f"expected inputs of 3 or 4 dimensions, got {query.ndim}, {key.ndim} and {value.ndim}")
     sharing, rest = divmod(query._shape[2], key._shape[2])
@@ -56,4 +71,5 @@ def scaled_dot_product_attention(
     weights = call(
         "_attention_weights", query, key, attn_mask, scale=query._shape[3] ** -0.5 if scale is None else scale
     )
-    return call("transpose", call("matmul", dropout(weights, dropout_p, training=training), value), perm=(0, 2, 1, 3))
+    weights = dropout(weights, dropout_p, training=training)
+    return call("transpose", call("matmul", weights, value), perm=(0, 2, 1, 3)), weights

@@ -27,6 +27,8 @@ _SELU_FLOOR = -1.7580993408473766  # What `selu` tends to at minus infinity.
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
     """`x @ weight + bias`, where `weight` is [in, out]."""
+    if isinstance(weight, Tensor) and weight.ndim != 2:
+        return x @ weight if bias is None else x @ weight + bias
     return call("linear_v2", x, weight, bias)
 
 

@@ -7,11 +7,9 @@ from typing import Any
 from paddlejax import tensor as T
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import numpy_dtype
 from paddlejax.eager.modes import no_grad
 from paddlejax.eager.tensor import Tensor
 from paddlejax.nn.functional._arguments import integers
-from paddlejax.tensor._operands import cast
 
 __all__ = ["embedding", "embedding_renorm_", "gather_tree", "one_hot", "sequence_mask"]
 
@@ -62,18 +60,9 @@ def embedding(
 
 def sequence_mask(x: Tensor, maxlen: Any = None, dtype: Any = "int64", name: str | None = None) -> Tensor:
     """For each length in `x`, that many ones and then zeros, on a new last axis of `maxlen` or the largest length."""
-    steps = T.arange(integers(x.max() if maxlen is None else maxlen)[0], dtype=x.dtype)
-    return cast(steps < x.unsqueeze(-1), numpy_dtype(dtype))
+    return call("sequence_mask", x, max_len=-1 if maxlen is None else integers(maxlen)[0], out_dtype=dtype)
 
 
 def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
     """Whole sequences from a beam search's [time, batch, beam] ids, following `parents` back from the last step."""
-    if ids.ndim != 3 or ids._shape != parents._shape:
-        raise InvalidArgument(
-            f"expected two tensors of one 3-D shape, got {list(ids._shape)} and {list(parents._shape)}"
-        )
-    beams, steps = T.arange(ids._shape[2], dtype=parents.dtype).expand(ids._shape[1:]), []
-    for step in reversed(range(ids._shape[0])):
-        steps.append(ids[step].take_along_axis(beams, 1))
-        beams = parents[step].take_along_axis(beams, 1)
-    return T.stack(steps[::-1])
+    return call("gather_tree", ids, parents)

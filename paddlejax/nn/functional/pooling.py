@@ -9,11 +9,14 @@ from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
 from paddlejax.nn.functional._arguments import check_format, integers, padding_of, per_axis
+from paddlejax.tensor._exports import named
+from paddlejax.tensor.random import rand
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d", "adaptive_max_pool2d",
-    "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "max_pool1d",
-    "max_pool2d", "max_pool3d", "max_unpool1d", "max_unpool2d", "max_unpool3d",
+    "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "fractional_max_pool2d", "fractional_max_pool3d",
+    "lp_pool1d", "lp_pool2d", "max_pool1d", "max_pool2d", "max_pool3d", "max_unpool1d", "max_unpool2d",
+    "max_unpool3d",
 ]  # fmt: skip
 
 
@@ -75,19 +78,41 @@ def _adaptive_largest(x: Tensor, rank: int, output_size: Any, return_mask: bool)
 def _norm(x: Tensor, norm_type: float, window: dict[str, Any]) -> Tensor:
     if norm_type == 0:
         raise InvalidArgument("norm_type cannot be 0")
-    if norm_type == math.inf:
-        return _largest(x, window, False)
-    paddings, sizes = window["paddings"], window["kernel_size"]
-    if window["ceil_mode"]:  # Zeros under the overhang keep every window's count whole.
-        pairs = list(zip(paddings, paddings) if len(paddings) == len(sizes) else zip(paddings[::2], paddings[1::2]))
-        lengths = x._shape[1 if window["data_format"][-1] == "C" else 2 :]
-        more = [-(n + sum(pair) - k) % s for n, pair, k, s in zip(lengths, pairs, sizes, window["strides"])]
-        paddings = [n for (before, after), extra in zip(pairs, more) for n in (before, after + extra)]
-    rank = len(sizes)
-    edges = paddings if len(paddings) > rank else [n for n in paddings for _ in "ab"]
-    edges = [0, 0, *edges, 0, 0] if window["data_format"][-1] == "C" else [0, 0, 0, 0, *edges]
-    powers = call("pad", x ** float(norm_type), paddings=edges)
-    return _average(powers, window | {"paddings": [0] * rank}, False, 1) ** (1 / norm_type)
+    if x.ndim != len(window["strides"]) + 2:
+        raise InvalidArgument(f"expected {len(window['strides']) + 2} dimensions, got shape {list(x._shape)}")
+    if x.ndim == 4:
+        return call("lp_pool2d", x, **window, norm_type=float(norm_type))
+    axis, edges = 1 if window["data_format"] == "NLC" else 2, window["paddings"]
+    row = {key: [1, *window[key]] for key in ("kernel_size", "strides")}
+    row |= {"paddings": [0] * len(edges) + edges, "data_format": window["data_format"].replace("L", "HW")}
+    return _norm(x.unsqueeze(axis), norm_type, window | row).squeeze(axis)
+
+
+def _fractional(rank: int) -> Any:
+    def pool(
+        x: Tensor,
+        output_size: Any,
+        kernel_size: Any = None,
+        random_u: float | None = None,
+        return_mask: bool = False,
+        name: str | None = None,
+    ) -> Any:
+        if x.ndim != rank + 2 or not (random_u is None or 0 < random_u < 1):
+            raise InvalidArgument(f"expected {rank + 2} dimensions and random_u in (0, 1), got {x.shape}, {random_u}")
+        both = call(
+            pool.__name__,
+            x,
+            output_size=_bins(x, rank, output_size),
+            kernel_size=per_axis(kernel_size or 0, rank, "kernel_size", 0),
+            random_u=random_u or float(rand([])),
+        )
+        return both if return_mask else both[0]
+
+    doc = "Maxima of unevenly spaced windows, which `random_u` or a draw places. Without a `kernel_size` none overlap."
+    return named(pool, f"fractional_max_pool{rank}d", doc)
+
+
+fractional_max_pool2d, fractional_max_pool3d = _fractional(2), _fractional(3)
 
 
 def _unpool(x: Tensor, indices: Tensor, rank: int, window: dict[str, Any], output_size: Any) -> Tensor:

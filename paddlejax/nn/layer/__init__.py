@@ -1,5 +1,6 @@
 """The layers, by family."""
 
+from paddlejax.nn.layer._many_classes import *
 from paddlejax.nn.layer._padding import *
 from paddlejax.nn.layer.activation import *
 from paddlejax.nn.layer.common import *

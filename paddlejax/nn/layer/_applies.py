@@ -1,13 +1,15 @@
-"""Layers without parameters, each of which remembers the arguments of one function."""
+"""Layers whose constructors are derived: from a function's options, or from a family's shared one."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from types import FunctionType
+from typing import Any, TypeVar
 
 from paddlejax.nn.layer.layers import Layer
 
+_Class = TypeVar("_Class", bound=type)
 _ALIASES = {"dim": "axis", "return_indices": "return_mask", "lambd": "threshold"}
 
 
@@ -37,7 +39,7 @@ class Applies(Layer):
         if function is None:
             return
         own = dict(list(inspect.signature(function).parameters.items())[inputs:])
-        options = [key for key in own if key not in ("name", "training")] if takes is None else takes.split()
+        options = [key for key in own if key not in ("name", "training", "out")] if takes is None else takes.split()
         attributes = {key: renames.get(key, stores.format(key)) for key in [*options, "name"]}
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         parameters = [own[key].replace(default=given.get(key, own[key].default)) for key in options]
@@ -68,3 +70,22 @@ class Applies(Layer):
             if getattr(cls, method.__name__) is getattr(Layer, method.__name__):
                 setattr(cls, method.__name__, method)
         cls.__doc__ = cls.__doc__ or f"`{function.__name__}` as a layer. {inspect.getdoc(function)}"
+
+
+def in_format(data_format: str) -> Callable[[_Class], _Class]:
+    """Gives a class a copy of the constructor that it inherits, with this default for `data_format`."""
+
+    def decorate(cls: Any) -> Any:
+        shared = cls.__init__
+        code, defaults = shared.__code__, list(shared.__defaults__ or ())
+        keywords = dict(shared.__kwdefaults__ or {})
+        if "data_format" in keywords:
+            keywords["data_format"] = data_format
+        else:
+            defaults[code.co_varnames.index("data_format") - code.co_argcount] = data_format
+        own = FunctionType(code, shared.__globals__, None, tuple(defaults), shared.__closure__)
+        own.__kwdefaults__, own.__annotations__ = keywords, shared.__annotations__
+        cls.__init__ = own
+        return cls
+
+    return decorate

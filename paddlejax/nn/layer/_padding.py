@@ -9,6 +9,7 @@ from typing import Any
 from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.functional._arguments import FORMATS
+from paddlejax.nn.layer._applies import in_format
 from paddlejax.nn.layer.layers import Layer
 
 __all__ = [
@@ -77,3 +78,6 @@ class CircularPad1D(_InOneMode, Pad1D): _mode = "circular"
 class CircularPad2D(_InOneMode, Pad2D): _mode = "circular"
 class CircularPad3D(_InOneMode, Pad3D): _mode = "circular"
 # fmt: on
+
+for _class in map(globals().__getitem__, __all__):
+    in_format(FORMATS[_class._rank][0])(_class)

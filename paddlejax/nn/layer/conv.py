@@ -11,6 +11,7 @@ from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.functional._arguments import FORMATS, check_format, padding_of, per_axis
 from paddlejax.nn.initializer import Normal
+from paddlejax.nn.layer._applies import in_format
 from paddlejax.nn.layer.layers import Layer
 
 __all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose"]
@@ -143,20 +144,23 @@ class _ConvTransposeNd(_ConvNd):
         )
 
 
+@in_format("NCL")
 class Conv1D(_ConvNd):
-    """`conv1d` with a learnt weight and bias. The default `data_format` is NCL."""
+    """`conv1d` with a learnt weight and bias."""
 
     _rank, _function = 1, staticmethod(F.conv1d)
 
 
+@in_format("NCHW")
 class Conv2D(_ConvNd):
-    """`conv2d` with a learnt weight and bias. The default `data_format` is NCHW."""
+    """`conv2d` with a learnt weight and bias."""
 
     _rank, _function = 2, staticmethod(F.conv2d)
 
 
+@in_format("NCDHW")
 class Conv3D(_ConvNd):
-    """`conv3d` with a learnt weight and bias. The default `data_format` is NCDHW."""
+    """`conv3d` with a learnt weight and bias."""
 
     _rank, _function = 3, staticmethod(F.conv3d)
 
@@ -184,13 +188,15 @@ class Conv1DTranspose(_ConvTransposeNd):
         super().__init__(in_channels, out_channels, *geometry, weight_attr, bias_attr, data_format)
 
 
+@in_format("NCHW")
 class Conv2DTranspose(_ConvTransposeNd):
-    """`conv2d_transpose` with a learnt weight and bias. The default `data_format` is NCHW."""
+    """`conv2d_transpose` with a learnt weight and bias."""
 
     _rank, _function = 2, staticmethod(F.conv2d_transpose)
 
 
+@in_format("NCDHW")
 class Conv3DTranspose(_ConvTransposeNd):
-    """`conv3d_transpose` with a learnt weight and bias. The default `data_format` is NCDHW."""
+    """`conv3d_transpose` with a learnt weight and bias."""
 
     _rank, _function = 3, staticmethod(F.conv3d_transpose)

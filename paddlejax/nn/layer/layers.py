@@ -224,6 +224,14 @@ class Layer:
         self._sub_layers[name] = sublayer
         return sublayer
 
+    def add_module(self, name: str, module: Any) -> None:
+        """`add_sublayer`."""
+        self.add_sublayer(name, module)
+
+    def register_parameter(self, name: str, param: Any) -> None:
+        """`add_parameter`."""
+        self.add_parameter(name, param)
+
     def _find(self, target: str, table: str) -> Any:
         path, _, name = target.rpartition(".")
         owner = self.get_sublayer(path)
@@ -371,6 +379,22 @@ class Layer:
             state = state if (result := hook(state)) is None else result
         return state
 
+    def to_static_state_dict(
+        self,
+        destination: Any = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        use_hook: bool = True,
+        keep_vars: bool = True,
+    ) -> Any:
+        """`state_dict`, with the buffers that are not persistable too."""
+        state = Layer.state_dict(self, destination, include_sublayers, structured_name_prefix, use_hook, keep_vars)
+        for path, layer in self.named_sublayers("", True, None, False) if include_sublayers else [("", self)]:
+            for name, tensor in layer._buffers.items():
+                if tensor is not None and name in layer._non_persistable_buffer_names_set:
+                    state[structured_name_prefix + _dotted(path, name)] = tensor if keep_vars else tensor.detach()
+        return state
+
     def set_state_dict(
         self, state_dict: Mapping[str, Any], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
@@ -427,6 +451,10 @@ class Layer:
         if dtype not in _SPELLINGS:
             raise InvalidArgument(f"{dtype!r} is not a dtype")
         return self._convert(dtype, floats_only=False)
+
+    def type(self, dst_type: Any) -> Self:
+        """`astype`."""
+        return self.astype(dst_type)
 
     def to(self, device: Any = None, dtype: Any = None, blocking: Any = None, non_blocking: Any = None) -> Self:
         """Move the parameters and buffers, and convert the floating-point ones. Whether to block is only a hint."""
@@ -492,8 +520,7 @@ class Layer:
 
     set_dict = load_dict = set_state_dict
     register_forward_hook, create_variable, half = register_forward_post_hook, create_tensor, float16
-    add_module = register_module = add_sublayer
-    get_submodule, set_submodule, register_parameter = get_sublayer, set_sublayer, add_parameter
+    get_submodule, set_submodule, register_module = get_sublayer, set_sublayer, add_module
     _modules = property(lambda self: self._sub_layers)
     _helper = property(lambda self: _Helper)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import float_dtype, get_default_dtype
 from paddlejax.eager.modes import casting, no_grad
 from paddlejax.eager.tensor import Tensor
@@ -17,7 +18,7 @@ from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.functional._arguments import integers
 from paddlejax.nn.functional.norm import _layout
 from paddlejax.nn.initializer import Constant, Normal
-from paddlejax.nn.layer._applies import Applies
+from paddlejax.nn.layer._applies import Applies, in_format
 from paddlejax.nn.layer.layers import Layer
 
 __all__ = [
@@ -92,20 +93,23 @@ class _BatchNormBase(_RunningNorm):
         )
 
 
+@in_format("NCL")
 class BatchNorm1D(_BatchNormBase):
-    """`batch_norm` of vectors or signals. The default `data_format` is NCL."""
+    """`batch_norm` of vectors or signals."""
 
     _ranks, _formats = (2, 3), ("NCL", "NLC", "NC", "NCHW", "NHWC")
 
 
+@in_format("NCHW")
 class BatchNorm2D(_BatchNormBase):
-    """`batch_norm` of images. The default `data_format` is NCHW."""
+    """`batch_norm` of images."""
 
     _ranks, _formats = (4,), ("NCHW", "NHWC")
 
 
+@in_format("NCDHW")
 class BatchNorm3D(_BatchNormBase):
-    """`batch_norm` of volumes. The default `data_format` is NCDHW."""
+    """`batch_norm` of volumes."""
 
     _ranks, _formats = (5,), ("NCDHW", "NDHWC", "NCHW", "NHWC")
 
@@ -277,6 +281,7 @@ class _InstanceNormBase(Layer):
         return self._describe(num_features=self._num_features, epsilon=self._epsilon)
 
 
+@in_format("NCL")
 class InstanceNorm1D(_InstanceNormBase):
     """`instance_norm` of signals, with a learnt scale and bias."""
 
@@ -289,6 +294,7 @@ class InstanceNorm2D(_InstanceNormBase):
     _ranks = (4,)
 
 
+@in_format("NCDHW")
 class InstanceNorm3D(_InstanceNormBase):
     """`instance_norm` of volumes, with a learnt scale and bias."""
 
@@ -327,4 +333,5 @@ class SpectralNorm(Layer):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return spectrally_normalised(x, self.weight_u, self.weight_v, self._dim, self._power_iters, self._eps)[0]
+        vectors = self.weight_u, self.weight_v
+        return call("spectral_norm", x, *vectors, dim=self._dim, power_iters=self._power_iters, eps=self._eps)

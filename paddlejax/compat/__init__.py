@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlejax import tensor as native
+from paddlejax.compat import nn
 from paddlejax.core.errors import InvalidArgument, InvalidType, Unavailable
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.graph_mode import in_dynamic_mode

@@ -1,0 +1,229 @@
+"""FlashAttention's interfaces, as masks on ordinary attention. Inputs are [batch, length, heads, width].
+
+With `causal`, the last query goes with the last key. `rng_name` and the longest lengths are hints, and do nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from paddlejax import tensor as T
+from paddlejax.core.errors import InvalidArgument, Unimplemented
+from paddlejax.eager.tensor import Tensor
+from paddlejax.nn.functional._attention import attend, scaled_dot_product_attention  # noqa: F401
+
+__all__ = [
+    "flash_attention_v3_varlen", "flash_attn_qkvpacked", "flash_attn_varlen_qkvpacked", "flashmask_attention",
+    "sdp_kernel",
+]  # fmt: skip
+
+Result = tuple[Tensor, Tensor | None]
+
+
+def _refuse(**options: Any) -> None:
+    for name, value in options.items():
+        if isinstance(value, Tensor) or value:
+            raise Unimplemented(f"flash attention with {name}")
+
+
+def _band(lead: Tensor, causal: bool, window: Any = None) -> Tensor:
+    """Which keys a query sees, from how far each lies ahead of it. -1 leaves a side of the window open."""
+    left, right = (-1, -1) if window is None else (window, window) if isinstance(window, int) else window
+    allowed = T.ones_like(lead, "bool") if left < 0 else lead >= -left
+    return allowed & (lead <= (0 if causal else right)) if causal or right >= 0 else allowed
+
+
+def _lead(query: Tensor, key: Tensor) -> Tensor:
+    return T.arange(key._shape[1]) - T.arange(query._shape[1]).unsqueeze(1) - (key._shape[1] - query._shape[1])
+
+
+def _masked(qkv: Any, allowed: Tensor, dropout: float, training: bool, scale: float | None) -> tuple[Tensor, Tensor]:
+    """A query that may see no key gives zeros."""
+    allowed = allowed.reshape([1] * (4 - allowed.ndim) + allowed.shape)
+    sees = allowed.any(-1, keepdim=True)
+    query, key, value = qkv
+    result, weights = attend(query, key, value, allowed | ~sees, dropout, False, training, scale)
+    return result * sees.transpose([0, 2, 1, 3]).astype(result.dtype), weights
+
+
+def _sequences(query: Tensor, key: Tensor, starts_q: Tensor, starts_k: Tensor, causal: bool, window: Any = None) -> Any:
+    """The mask for sequences that lie end to end."""
+
+    def located(x: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
+        rows, ends = T.arange(x._shape[0]), starts[1:].astype("int64")
+        owners = T.searchsorted(ends, rows, right=True)
+        return owners, rows - ends[owners.clip(max=ends.size - 1)]
+
+    (asking, asked_at), (owning, key_at) = located(query, starts_q), located(key, starts_k)
+    return (asking.unsqueeze(1) == owning) & _band(key_at - asked_at.unsqueeze(1), causal, window)
+
+
+def _unpacked(qkv: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """From [..., groups + 2, key heads, width]. Each group of query heads uses all the key heads."""
+    repeats = [1] * (qkv.ndim - 3) + [qkv._shape[-3] - 2, 1]
+    return qkv[..., :-2, :, :].flatten(-3, -2), qkv[..., -2, :, :].tile(repeats), qkv[..., -1, :, :].tile(repeats)
+
+
+def sdp_kernel(enable_math: bool = False, enable_flash: bool = True, enable_mem_efficient: bool = True) -> Any:
+    """A tuning hint for a `with` block, which does nothing."""
+    return contextlib.nullcontext()
+
+
+def flash_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    *,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    name: str | None = None,
+    softmax_scale: float | None = None,
+) -> Result:
+    """The result, and the weights or None."""
+    _refuse(fixed_seed_offset=fixed_seed_offset)
+    if causal and query._shape[1] != key._shape[1]:
+        result, weights = _masked((query, key, value), _lead(query, key) <= 0, dropout, training, softmax_scale)
+    else:
+        result, weights = attend(query, key, value, None, dropout, causal, training, softmax_scale)
+    return result, weights if return_softmax else None
+
+
+def flash_attn_qkvpacked(
+    qkv: Tensor,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    *,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    name: str | None = None,
+) -> Result:
+    """`flash_attention` of one tensor of [batch, length, groups + 2, key heads, width]."""
+    _refuse(fixed_seed_offset=fixed_seed_offset)
+    return flash_attention(*_unpacked(qkv), dropout, causal, return_softmax, training=training)
+
+
+def flash_attn_unpadded(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    name: str | None = None,
+) -> Result:
+    """Attention within sequences that lie end to end, as [rows, heads, width], and start at the given offsets."""
+    _refuse(fixed_seed_offset=fixed_seed_offset, return_softmax=return_softmax)
+    allowed = _sequences(query, key, cu_seqlens_q, cu_seqlens_k, causal)
+    return _masked((query[None], key[None], value[None]), allowed, dropout, training, scale)[0][0], None
+
+
+def flash_attn_varlen_qkvpacked(
+    qkv: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    scale: float,
+    dropout: float = 0.0,
+    causal: bool = False,
+    return_softmax: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    varlen_padded: bool = True,
+    training: bool = True,
+    name: str | None = None,
+) -> Result:
+    """`flash_attn_unpadded` of one packed tensor. If `varlen_padded`, each sequence takes `max_seqlen_q` rows."""
+    _refuse(fixed_seed_offset=fixed_seed_offset, return_softmax=return_softmax)
+    if not varlen_padded:
+        lengths = cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k
+        return flash_attn_unpadded(*_unpacked(qkv), *lengths, scale, dropout, causal, training=training)
+    query, key, value = _unpacked(qkv.unflatten(0, [-1, max_seqlen_q]))
+    asks, answers = (T.arange(max_seqlen_q) < x.diff().astype("int64")[:, None] for x in (cu_seqlens_q, cu_seqlens_k))
+    allowed = asks[:, None, :, None] & answers[:, None, None] & _band(_lead(query, key), causal)
+    return _masked((query, key, value), allowed, dropout, training, scale)[0].flatten(0, 1), None
+
+
+def flash_attention_v3_varlen(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    max_seqlen_q: int,
+    max_seqlen_k: int,
+    seqused_q: Tensor | None = None,
+    seqused_k: Tensor | None = None,
+    softmax_scale: float | None = None,
+    causal: bool = False,
+    qv: Tensor | None = None,
+    q_descale: Tensor | None = None,
+    k_descale: Tensor | None = None,
+    v_descale: Tensor | None = None,
+    window_size: Any = (-1, -1),
+    softcap: float = 0.0,
+    num_splits: int = 1,
+    pack_gqa: bool | None = None,
+    sm_margin: int = 0,
+) -> Result:
+    """`flash_attn_unpadded` with a window, and None for the log-sum-exp. The last three arguments are tuning hints."""
+    _refuse(seqused_q=seqused_q, seqused_k=seqused_k, qv=qv, softcap=softcap)
+    _refuse(q_descale=q_descale, k_descale=k_descale, v_descale=v_descale)
+    allowed = _sequences(query, key, cu_seqlens_q, cu_seqlens_k, causal, window_size)
+    return _masked((query[None], key[None], value[None]), allowed, 0.0, False, softmax_scale)[0][0], None
+
+
+def flashmask_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    startend_row_indices: Tensor | None = None,
+    *,
+    dropout: float = 0.0,
+    causal: bool = False,
+    window_size: Any = None,
+    return_softmax_lse: bool = False,
+    return_seed_offset: bool = False,
+    fixed_seed_offset: Tensor | None = None,
+    rng_name: str = "",
+    training: bool = True,
+    name: str | None = None,
+    softmax_scale: float | None = None,
+    block_mask: Tensor | None = None,
+) -> Tensor:
+    """Attention in which each key is hidden from ranges of queries, given as [batch, key heads, keys, bounds].
+
+    With `causal` the bounds are a start, or a start and an end. Otherwise they are the start of a range that runs to
+    the last query and the end of one that runs from the first, or the starts and ends of two ranges.
+    """
+    _refuse(return_softmax_lse=return_softmax_lse, return_seed_offset=return_seed_offset)
+    _refuse(fixed_seed_offset=fixed_seed_offset, block_mask=block_mask)
+    allowed = _band(_lead(query, key), causal, window_size)
+    if (bounds := startend_row_indices) is not None:
+        if bounds.ndim != 4 or bounds._shape[3] not in ((1, 2) if causal else (2, 4)):
+            raise InvalidArgument(f"startend_row_indices of shape {bounds.shape} do not suit causal={causal}")
+        if bounds._shape[1] > 1:
+            bounds = bounds.repeat_interleave(query._shape[2] // bounds._shape[1], 1)
+        rows = T.arange(query._shape[1], dtype=bounds.dtype).unsqueeze(1)
+        past = [rows >= each.unsqueeze(2) for each in bounds.unbind(3)]
+        if len(past) == 1 or (len(past) == 2 and not causal):
+            allowed = allowed & ~past[0] & (past[1] if past[1:] else allowed)
+        else:
+            for started, ended in zip(past[::2], past[1::2]):
+                allowed = allowed & (ended | ~started)
+    return _masked((query, key, value), allowed, dropout, training, softmax_scale)[0]

@@ -1,0 +1,72 @@
+"""PyTorch's names that Paddle has taken on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.dispatch import call
+from paddlejax.eager.dtypes import float_dtype
+from paddlejax.eager.tensor import Tensor
+from paddlejax.tensor._arguments import creates, number
+from paddlejax.tensor._exports import method, named
+from paddlejax.tensor._operands import cast, new_tensor
+from paddlejax.tensor.creation import arange, empty, to_tensor
+
+__all__ = ["range", "softmax", "view_as_complex", "view_as_real"]
+
+
+def tensor(
+    data: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False, pin_memory: bool = False
+) -> Tensor:
+    """`to_tensor`, with PyTorch's parameters. `pin_memory` is a tuning hint, and does nothing."""
+    return to_tensor(data, dtype, device, not requires_grad)
+
+
+def view_as_real(input: Tensor) -> Tensor:
+    """`as_real`. The result is a copy."""
+    return input.as_real()
+
+
+def view_as_complex(input: Tensor) -> Tensor:
+    """`as_complex`. The result is a copy."""
+    return input.as_complex()
+
+
+def softmax(input: Tensor, dim: int | None = None, dtype: Any = None, *, axis: int | None = None) -> Tensor:
+    """`nn.functional.softmax`, by default along axis 0 of a tensor of rank 0, 1 or 3, and otherwise axis 1."""
+    axis = next(each for each in (dim, axis, int(input.ndim not in (0, 1, 3))) if each is not None)
+    return call("softmax", input if dtype is None else input.astype(dtype), axis=axis)
+
+
+@creates
+def range(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, *, name: str | None = None) -> Tensor:
+    """`arange` with `end` included, in the default float."""
+    start, end, step = map(number, (0, start, step) if end is None else (start, end, step))
+    if step == 0 or (end - start) / step < 0:
+        raise InvalidArgument(f"steps of {step} do not lead from {start} to {end}")
+    return cast(arange(math.floor((end - start) / step) + 1, dtype="float64") * step + start, float_dtype(dtype))
+
+
+@method
+def split_with_sizes(self: Tensor, split_sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
+    """Pieces of these sizes."""
+    if any(size < 0 for size in split_sizes):
+        raise InvalidArgument(f"sizes must not be negative, got {list(split_sizes)}")
+    return self.split(split_sizes, dim)
+
+
+def _typed(name: str, dtype: str) -> Callable[..., Tensor]:
+    def make(*args: Any) -> Tensor:
+        return empty(args or [0], dtype) if all(isinstance(each, int) for each in args) else new_tensor(args[0], dtype)
+
+    return named(make, name, f"A {dtype} tensor of these elements or, given integers, of that shape.")
+
+
+_KINDS = {"Half": "float16", "BFloat16": "bfloat16", "Float": "float32", "Double": "float64", "Bool": "bool"}
+_KINDS |= {"Byte": "uint8", "Char": "int8", "Short": "int16", "Int": "int32", "Long": "int64"}
+_TYPED = {f"{kind}Tensor": _typed(f"{kind}Tensor", dtype) for kind, dtype in _KINDS.items()}
+globals().update(_TYPED)
+__all__ += _TYPED
