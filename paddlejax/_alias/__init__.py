@@ -42,6 +42,10 @@ class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Answers `import paddle.x` with the very module `paddlejax.x`."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name == "pip" and importlib.util.find_spec("setuptools"):
+            # Before Python 3.12, setuptools cannot be imported after pip. Libraries get away with that order only
+            # because Paddle has imported setuptools already.
+            importlib.import_module("setuptools")
         if name.partition(".")[0] != "paddle" or not (real := importlib.util.find_spec(_our_name(name))):
             return None
         spec = ModuleSpec(name, self, origin=real.origin)

@@ -25,6 +25,7 @@ CUDA_HOME = None
 logger = logging.getLogger("paddle.distributed.fleet")
 _current_expected_place_ = current_place
 _no_check_dy2st_diff = contextlib.nullcontext  # `to_static` has no such check to turn off.
+fp16_guard = contextlib.nullcontext  # It only marks ops for `static.amp.decorate`, which we lack.
 
 
 # Modes

@@ -17,7 +17,7 @@ class GpuFlags(NamedTuple):
     cudnn_deterministic: bool = False
 
 
-_FIXED = {"check_nan_inf": False, "set_to_1d": False, "use_stride_kernel": True}
+_FIXED = {"check_nan_inf": False, "use_stride_kernel": True}
 # These tune Paddle's allocators, executors, compilers and logs. Each default has the names that share it.
 _HINTS = [
     (False, "apply_pass_to_program benchmark check_cuda_error conv2d_disable_cudnn cudnn_batchnorm_spatial_persistent"
@@ -46,7 +46,7 @@ _HINTS = [
     ("", "selected_gpus tracer_onednn_ops_off tracer_onednn_ops_on"),
 ]  # fmt: skip
 _DEFAULTS: dict[str, Any] = {name: default for default, names in _HINTS for name in names.split()}
-_DEFAULTS |= {"enable_pir_api": True, **GpuFlags._field_defaults, **_FIXED}
+_DEFAULTS |= {"enable_pir_api": True, "set_to_1d": False, **GpuFlags._field_defaults, **_FIXED}
 _given: dict[str, Any] = {}
 
 

@@ -8,6 +8,7 @@ from paddlejax.distributed._groups import *
 from paddlejax.distributed._messages import *
 from paddlejax.distributed._spawn import spawn
 from paddlejax.distributed.auto_parallel import *
+from paddlejax.distributed.fleet._topology import ParallelMode
 from paddlejax.distributed.parallel import DataParallel
 
 __all__ = [name for name in globals() if not name.startswith("_")]

@@ -64,8 +64,8 @@ class Group:
 _groups: dict[int, Group] = {}
 
 
-def init_parallel_env() -> Group:
-    """Join the job, and return the group of all its processes. A second call changes nothing."""
+def init_parallel_env(nccl_config: Any = None) -> Group:
+    """Join the job, and return the group of all its processes. A second call changes nothing; the config is a hint."""
     if 0 not in _groups:
         _cluster.join()
         _groups[0] = Group(list(range(get_world_size())))
@@ -92,8 +92,17 @@ def get_world_size(group: Group | None = None) -> int:
     return group.nranks if group else ParallelEnv().world_size
 
 
-def new_group(ranks: Iterable[int] | None = None, backend: str | None = None, timeout: Any = None) -> Group:
-    """A group of these ranks, in ascending order. The device decides the backend, and `PADDLE_PG_TIMEOUT` the waits."""
+def new_group(
+    ranks: Iterable[int] | None = None,
+    backend: str | None = None,
+    timeout: Any = None,
+    nccl_comm_init_option: int = 0,
+    nccl_config: Any = None,
+) -> Group:
+    """A group of these ranks, in ascending order.
+
+    The device decides the backend, and `PADDLE_PG_TIMEOUT` the waits. NCCL's options are hints, and do nothing.
+    """
     everyone = init_parallel_env().ranks
     chosen = list(everyone) if ranks is None else sorted(map(int, ranks))
     if len(set(chosen).intersection(everyone)) != len(chosen):

@@ -153,3 +153,8 @@ def _merge(source: Path, target: Path) -> None:
                 _merge(each, target / each.name)
             return
     os.replace(source, target)
+
+
+def _get_unique_endpoints(trainer_endpoints: list[str]) -> set[str]:
+    """One worker's address for each machine. Libraries import this to unpack a file once on each."""
+    return set({each.rpartition(":")[0]: each for each in sorted(trainer_endpoints, reverse=True)}.values())

@@ -119,3 +119,22 @@ def test_meshes_of_different_devices_are_refused_and_work_goes_on():
     with pytest.raises(NotImplementedError, match=r"\[0, 1\] and \[2, 3\]"):
         (first + second).numpy()
     assert (first * 2).tolist() == [2, 4]
+
+
+def test_a_plan_shards_by_name_and_keeps_the_losses(expected):
+    mesh, model, seen = dist.ProcessMesh(GRID.mesh, ["dp", "mp"]), transformer(), []
+    watch = dist.PrepareLayerOutput(lambda process_mesh: lambda layer, inputs, output: seen.append(output.placements))
+    plan = {
+        r".*\.linear1": [dist.ColWiseParallel(gather_output=True), watch],
+        "1.linear2.weight": dist.RowWiseParallel(),
+    }
+    config = {"mp_config": {"parallelize_plan": plan}, "dp_config": {"sharding_level": 1}}
+    model, optimizer = dist.parallelize(model, adam(model), mesh, config)
+    block = model[1]
+    assert list(map(part, (block.linear1.weight, block.linear1.bias, block.linear2.weight))) == [(16, 8), (8,), (8, 16)]
+    assert_allclose(
+        train(model, optimizer, dist.shard_dataloader(batches(), mesh, shard_dims="dp")), expected, rtol=1e-4
+    )
+    assert seen[0][1] == Replicate()
+    with pytest.raises(NotImplementedError, match="pp_config"):
+        dist.parallelize(model, None, mesh, {"pp_config": {"split_spec": "1"}})

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import paddlejax as paddle
 from paddlejax import utils
 from paddlejax.eager.tensor import from_array
+from paddlejax.utils.download import _get_unique_endpoints
 
 Pair = namedtuple("Pair", "a b")
 nests = st.recursive(
@@ -86,3 +87,32 @@ def test_a_file_shorter_than_asked_is_named(tmp_path):
 def test_a_parameter_from_a_tensor():
     parameter = paddle.base.framework.EagerParamBase.from_tensor(tensor=paddle.ones([2]), trainable=False)
     assert (type(parameter), parameter.tolist(), parameter.stop_gradient) == (paddle.nn.Parameter, [1, 1], True)
+
+
+def test_a_flag_serves_code_from_before_0d_tensors(monkeypatch):
+    total = paddle.ones([2]).sum()
+    assert total.numpy().shape == ()
+    with pytest.raises(ValueError, match="concat"):
+        paddle.concat([total, total])
+    monkeypatch.setenv("FLAGS_set_to_1d", "1")
+    assert (total.numpy().tolist(), np.array(total).tolist()) == ([2], 2)
+    assert paddle.concat([total, total]).tolist() == [2, 2]
+
+
+def test_a_fleet_object_has_the_modules_functions():
+    assert paddle.distributed.fleet.Fleet().worker_num() == 1
+
+
+def test_a_topology_converts_ranks_and_positions():
+    grid = paddle.distributed.fleet.CommunicateTopology(["a", "b"], [2, 3])
+    assert (grid.get_rank(a=1, b=0), grid.get_coord(4), grid.get_rank_from_stage(4, a=0)) == (3, (1, 1), 1)
+    assert (grid.get_axis_list("b", 1), grid.get_comm_list("a")) == ([1, 4], [[0, 3], [1, 4], [2, 5]])
+
+
+def test_one_worker_unpacks_on_each_machine():
+    assert _get_unique_endpoints(["a:2", "b:1", "a:1"]) == {"a:1", "b:1"}
+
+
+def test_a_model_may_mark_ops_for_static_amp():
+    with paddle.static.amp.fp16_guard():
+        assert (paddle.ones([1]) * 2).dtype == paddle.float32

@@ -133,3 +133,10 @@ def test_a_tracked_stream_leaves_the_global_one_alone():
         with tracker.rng_state("local"):
             assert paddle.rand([2]).tolist() == draw
     assert paddle.get_rng_state() == state
+
+
+def test_setuptools_is_imported_before_pip(tmp_path):
+    for name in ("pip", "setuptools"):
+        (tmp_path / f"{name}.py").write_text("print(__name__)")
+    (tmp_path / "script.py").write_text("import paddle; print('paddle'); import pip")
+    assert python("-m", "paddlejax", "script.py", cwd=tmp_path).stdout.split() == ["paddle", "setuptools", "pip"]

@@ -11,6 +11,13 @@ from paddlejax.distributed.auto_parallel._mesh import (
     get_mesh,
     set_mesh,
 )
+from paddlejax.distributed.auto_parallel._plans import (
+    ColWiseParallel,
+    PrepareLayerInput,
+    PrepareLayerOutput,
+    RowWiseParallel,
+    parallelize,
+)
 from paddlejax.distributed.auto_parallel._tensors import dtensor_from_fn, reshard, shard_tensor, unshard_dtensor
 from paddlejax.distributed.auto_parallel._training import (
     ShardingStage1,
@@ -23,7 +30,8 @@ from paddlejax.distributed.auto_parallel._training import (
 )
 
 __all__ = [
-    "Partial", "Placement", "ProcessMesh", "ReduceType", "Replicate", "Shard", "ShardingStage1", "ShardingStage2",
-    "ShardingStage3", "dtensor_from_fn", "get_mesh", "load_state_dict", "reshard", "save_state_dict", "set_mesh",
-    "shard_dataloader", "shard_layer", "shard_optimizer", "shard_scaler", "shard_tensor", "unshard_dtensor",
+    "ColWiseParallel", "Partial", "Placement", "PrepareLayerInput", "PrepareLayerOutput", "ProcessMesh", "ReduceType",
+    "Replicate", "RowWiseParallel", "Shard", "ShardingStage1", "ShardingStage2", "ShardingStage3", "dtensor_from_fn",
+    "get_mesh", "load_state_dict", "parallelize", "reshard", "save_state_dict", "set_mesh", "shard_dataloader",
+    "shard_layer", "shard_optimizer", "shard_scaler", "shard_tensor", "unshard_dtensor",
 ]  # fmt: skip

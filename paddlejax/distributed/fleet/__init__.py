@@ -12,14 +12,15 @@ from paddlejax.distributed._groups import get_world_size as worker_num
 from paddlejax.distributed._groups import init_parallel_env
 from paddlejax.distributed.fleet import utils
 from paddlejax.distributed.fleet._strategy import DistributedStrategy, HybridCommunicateGroup
+from paddlejax.distributed.fleet._topology import CommunicateTopology
 from paddlejax.distributed.parallel import DataParallel
 from paddlejax.eager.modes import modes
 from paddlejax.nn import Layer, SyncBatchNorm
 
 __all__ = [
-    "DistributedStrategy", "HybridCommunicateGroup", "barrier_worker", "distributed_model", "distributed_optimizer",
-    "distributed_scaler", "get_hybrid_communicate_group", "init", "is_first_worker", "rank", "utils",
-    "worker_endpoints", "worker_index", "worker_num", "world_size",
+    "CommunicateTopology", "DistributedStrategy", "Fleet", "HybridCommunicateGroup", "barrier_worker",
+    "distributed_model", "distributed_optimizer", "distributed_scaler", "get_hybrid_communicate_group", "init",
+    "is_first_worker", "rank", "utils", "worker_endpoints", "worker_index", "worker_num", "world_size",
 ]  # fmt: skip
 
 _Same = TypeVar("_Same")
@@ -82,3 +83,12 @@ def worker_endpoints(to_string: bool = False) -> list[str] | str:
     """The workers' addresses, as a list or joined by commas."""
     endpoints = ParallelEnv().trainer_endpoints
     return ",".join(endpoints) if to_string else endpoints
+
+
+class Fleet:
+    """This module's functions, as methods. All instances share the one job."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"Fleet has no attribute {name!r}")
+        return globals()[name]

@@ -1,0 +1,108 @@
+"""`parallelize`: sharding a model from a plan, on a mesh whose dimensions are named `dp` and `mp`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from paddlejax.core.errors import InvalidArgument, Unimplemented
+from paddlejax.distributed.auto_parallel._mesh import Layout, ProcessMesh, Replicate, Shard, get_mesh
+from paddlejax.distributed.auto_parallel._tensors import lay_out, reshard
+from paddlejax.distributed.auto_parallel._training import (
+    ShardingStage1,
+    ShardingStage2,
+    ShardingStage3,
+    shard_layer,
+    shard_optimizer,
+)
+from paddlejax.eager.tensor import Tensor
+from paddlejax.nn.layer.layers import Layer
+from paddlejax.optimizer import Optimizer
+
+_STAGES = {0: None, 1: ShardingStage1, 2: ShardingStage2, 3: ShardingStage3}
+_PARTS = ("weight", "bias")
+
+
+def _split(layer: Layer, mesh: ProcessMesh, parts: tuple[str, ...], **axes: int) -> None:
+    for name, axis in axes.items():
+        if name in parts and (parameter := getattr(layer, name, None)) is not None:
+            lay_out(parameter, Layout(mesh, [*[Replicate()] * mesh._axis("mp"), Shard(axis)]))
+
+
+def _gathered(x: Tensor, mesh: ProcessMesh) -> Tensor:
+    placements = list(x.placements or [Replicate()] * mesh.ndim)
+    placements[mesh._axis("mp")] = Replicate()
+    return reshard(x, mesh, placements)
+
+
+class ColWiseParallel:
+    """Splits the columns of a layer's weight, and its bias. With `gather_output`, each device gets all the result."""
+
+    def __init__(self, gather_output: bool = False) -> None:
+        self.gather_output = gather_output
+
+    def _apply(self, layer: Layer, mesh: ProcessMesh, parts: tuple[str, ...]) -> None:
+        _split(layer, mesh, parts, weight=1, bias=0)
+        if self.gather_output:
+            layer.register_forward_post_hook(lambda _, inputs, output: _gathered(output, mesh))
+
+
+class RowWiseParallel:
+    """Splits the rows of a layer's weight. `is_input_parallel` is a hint: XLA splits an input that is still whole."""
+
+    def __init__(self, is_input_parallel: bool = True) -> None:
+        self.is_input_parallel = is_input_parallel
+
+    def _apply(self, layer: Layer, mesh: ProcessMesh, parts: tuple[str, ...]) -> None:
+        _split(layer, mesh, parts, weight=0)
+
+
+class PrepareLayerInput:
+    """Makes `fn(process_mesh=mesh)` a hook before the layer."""
+
+    def __init__(self, fn: Callable[..., Any] | None = None) -> None:
+        if not callable(fn):
+            raise InvalidArgument(f"{type(self).__name__} takes a function of process_mesh, got {fn!r}")
+        self.fn = fn
+
+    def _apply(self, layer: Layer, mesh: ProcessMesh, parts: tuple[str, ...]) -> None:
+        layer.register_forward_pre_hook(self.fn(process_mesh=mesh))
+
+
+class PrepareLayerOutput(PrepareLayerInput):
+    """Makes `fn(process_mesh=mesh)` a hook after the layer."""
+
+    def _apply(self, layer: Layer, mesh: ProcessMesh, parts: tuple[str, ...]) -> None:
+        layer.register_forward_post_hook(self.fn(process_mesh=mesh))
+
+
+def parallelize(
+    model: Layer,
+    optimizer: Optimizer | None = None,
+    mesh: ProcessMesh | None = None,
+    config: Mapping[str, Any] | None = None,
+) -> tuple[Layer, Optimizer | None]:
+    """Shard the two in place, and return them. Without a mesh or a config they stay as they are.
+
+    `config["mp_config"]["parallelize_plan"]` maps regular expressions for layer names, perhaps with `.weight` or
+    `.bias` after them, to plans. `config["dp_config"]["sharding_level"]` is 0, or the number of a `ShardingStage`.
+    """
+    mesh = mesh or get_mesh()
+    if mesh is None or not config:
+        return model, optimizer
+    if others := [key for key in config if key not in ("dp_config", "mp_config") and config[key]]:
+        raise Unimplemented(f"parallelize's {', '.join(others)}; it takes dp_config and mp_config")
+    if (level := int((config.get("dp_config") or {}).get("sharding_level", 0))) not in _STAGES:
+        raise InvalidArgument(f"sharding_level must be 0, 1, 2 or 3, got {level}")
+    for key, plans in (config.get("mp_config") or {}).get("parallelize_plan", {}).items():
+        pattern, _, last = key.rpartition(".")
+        pattern, parts = (pattern, (last,)) if last in _PARTS else (key, _PARTS)
+        for name, layer in model.named_sublayers():
+            if re.fullmatch(pattern, name):
+                for plan in plans if isinstance(plans, list) else [plans]:
+                    plan._apply(layer, mesh, parts)
+    shard_layer(model, mesh)
+    if optimizer is not None and (stage := _STAGES[level]):
+        shard_optimizer(optimizer, stage("dp", mesh))
+    return model, optimizer
