@@ -15,7 +15,7 @@ import numpy as np
 from paddlejax.core import settings
 from paddlejax.core.dtypes import BY_NAME
 from paddlejax.core.errors import PaddleError, as_paddle_error
-from paddlejax.engine import cpu_training, host, numpy_primitives
+from paddlejax.engine import cpu_training, host, numpy_primitives, templates
 from paddlejax.engine.interpreter import KERNEL_ERRORS
 from paddlejax.engine.jax_compat import bind, default_device, jax_setting, paddle_semantics
 from paddlejax.engine.jaxprs import Flat, Step, flatten
@@ -157,10 +157,12 @@ class OpForm(Form):
             result = form(*operands, **step.params) if form and all(map(np.size, operands)) else NotImplemented
             return bind(step.primitive, step.params, *operands) if result is NotImplemented else result
 
-        # Only these, since flattening would drop another kernel's own gradient rules.
-        if self.op.function.__module__.endswith((".convolution", ".pooling")) and _runs_on_cpu():
-            return self.flat.run(arrays, apply)
-        return self.traced(*arrays)
+        return self.flat.run(arrays, apply) if self.is_tuned else self.traced(*arrays)
+
+    @property
+    def is_tuned(self) -> bool:
+        """Only these kernels are respelt, since flattening would drop another's own gradient rules."""
+        return self.op.function.__module__.endswith((".convolution", ".pooling")) and _runs_on_cpu()
 
     def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
         if self.op.host:
@@ -235,12 +237,22 @@ class Backward(Form):
 
     def traced(self, *arrays: Any) -> Sequence[Any]:
         count = len(self.forward.inputs)
-        return self.pull(linearise(self.forward, arrays[:count], self.wanted)[1], arrays[count:])
+        return self.pull(*linearise(self.forward, arrays[:count], self.wanted), arrays[count:])
 
-    def pull(self, pullback: Any, gradients: Sequence[Any]) -> list[Any]:
-        """Apply the result of `linearise`. Paddle's complex gradients are the conjugates of JAX's."""
+    @functools.cached_property
+    @paddle_semantics
+    def flat(self) -> Flat:
+        if isinstance(forward := self.forward, OpForm) and not forward.is_tuned:
+            family = forward.name, repr(forward._fixed), repr(forward._places), self.wanted, self._given
+            fixed = [each for each in jax.tree.leaves(forward._fixed) if type(each) is int]
+            if flat := templates.specialised(self.traced, family, self.inputs, fixed):
+                return flat
+        return super().flat
+
+    def pull(self, outputs: Sequence[Any], pullback: Any, gradients: Sequence[Any]) -> list[Any]:
+        """Apply the results of `linearise`. Paddle's complex gradients are the conjugates of JAX's."""
         given = dict(zip(self._given, map(_conjugate, gradients)))
-        (results,) = pullback([given[n] if n in given else _zero(*kind) for n, kind in enumerate(self.forward.outputs)])
+        (results,) = pullback([given[n] if n in given else _zero(y.shape, y.dtype) for n, y in enumerate(outputs)])
         return [_conjugate(results[index]) for index in self.wanted]
 
 

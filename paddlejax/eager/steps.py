@@ -263,9 +263,9 @@ def trace(live: dict[int, Step], outputs: Sequence[int], values: dict[int, Any])
         if isinstance(form, OpForm) and form.checks_indices:
             flags.append(form.in_range(*arrays))
         if (form, slots) in wanted:
-            results, pullbacks[form, slots] = linearise(form, arrays, sorted(wanted[form, slots]))
+            results, _ = pullbacks[form, slots] = linearise(form, arrays, sorted(wanted[form, slots]))
         elif isinstance(form, Backward) and (pullback := pullbacks.get((form.forward, slots[:count]))):
-            results = form.pull(pullback, arrays[count:])
+            results = form.pull(*pullback, arrays[count:])
         else:
             results = form.tuned(*arrays)
         values.update(enumerate(results, first))

@@ -49,7 +49,13 @@ def _divide(x: Array, y: Array, **_: Any) -> Array:
 
 
 def _select(which: Array, *cases: Array, **_: Any) -> Array:
-    return np.where(which, cases[1], cases[0]) if len(cases) == 2 else np.choose(which, cases, mode="clip")
+    if len(cases) != 2:
+        return np.choose(which, cases, mode="clip")
+    no, yes = cases
+    if yes.size > 4096 and yes.dtype.kind == "f" and not any(no.strides) and not any(no.flat[0].tobytes()):
+        # As in relu's gradient. `where` mispredicts a branch for every other element.
+        return (yes.view(f"u{yes.itemsize}") * which.astype(bool, copy=False)).view(yes.dtype)
+    return np.where(which, yes, no)
 
 
 def _broadcast(x: Array, *, shape: Any, broadcast_dimensions: Any, **_: Any) -> Array:
