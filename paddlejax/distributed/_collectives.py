@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import enum
 import math
 import pickle
 import warnings
@@ -30,7 +29,7 @@ __all__ = [
 Parts = Any  # One tensor for each rank: a list, or a tensor that is split along its first axis.
 
 
-class ReduceOp(enum.IntEnum):
+class ReduceOp:
     """How the ranks' values are combined."""
 
     SUM, MAX, MIN, PROD, AVG = range(5)
@@ -96,7 +95,9 @@ def _run(collective: _cluster.Collective, group: Group, tensors: Sequence[Tensor
 
 
 def _how(op: int) -> str:
-    return ("sum", "max", "min", "prod", "mean")[ReduceOp(op)]
+    if op not in range(5):
+        raise InvalidArgument(f"op must be one of ReduceOp's, got {op!r}")
+    return ("sum", "max", "min", "prod", "mean")[op]
 
 
 def _listed(parts: Parts, group: Group) -> Sequence[Tensor]:

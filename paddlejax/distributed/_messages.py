@@ -53,9 +53,9 @@ def isend(tensor: Tensor, dst: int, group: Group | None = None) -> Task | None:
     return send(tensor, dst, group)
 
 
-def irecv(tensor: Tensor, src: int = 0, group: Group | None = None) -> Task | None:
+def irecv(tensor: Tensor, src: int | None = None, group: Group | None = None) -> Task | None:
     """`recv`, which fills `tensor` when the task is waited for."""
-    return recv(tensor, src, group, sync_op=False)
+    return recv(tensor, src or 0, group, sync_op=False)
 
 
 def send_object_list(

@@ -43,7 +43,7 @@ def check_collectives(rank):
     def values(tensors):
         return [each.tolist() for each in tensors]
 
-    for op, expected in zip(dist.ReduceOp, [[4, 7], [3, 5], [1, 2], [3, 10], [2, 3.5]]):
+    for op, expected in zip(range(dist.ReduceOp.AVG + 1), [[4, 7], [3, 5], [1, 2], [3, 10], [2, 3.5]]):
         dist.all_reduce(x := mine(), op).wait()
         assert x.tolist() == expected
     for dtype in ("bfloat16", "float64", "bool"):

@@ -138,3 +138,13 @@ def test_a_plan_shards_by_name_and_keeps_the_losses(expected):
     assert seen[0][1] == Replicate()
     with pytest.raises(NotImplementedError, match="pp_config"):
         dist.parallelize(model, None, mesh, {"pp_config": {"split_spec": "1"}})
+
+
+def test_sequences_are_split_between_two_layers():
+    model, seen = nn.Sequential(nn.Linear(2, 2), nn.LayerNorm(2), nn.Softmax(1), nn.Linear(2, 2)), []
+    expected = model(x := paddle.randn([3, 8, 2])).numpy()
+    model[1].register_forward_pre_hook(lambda _, inputs: seen.append(part(inputs[0])))
+    plan = {"0": dist.SequenceParallelBegin(), "2": dist.SequenceParallelDisable(), "3": dist.SequenceParallelEnd()}
+    dist.parallelize(model, None, dist.ProcessMesh(list(range(8)), ["mp"]), {"mp_config": {"parallelize_plan": plan}})
+    assert_allclose(model(x).numpy(), expected, atol=1e-5)
+    assert seen == [(1, 3, 2)]

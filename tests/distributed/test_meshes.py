@@ -48,3 +48,14 @@ def test_parts_that_several_ranks_saved_are_joined(tmp_path):
     assert state["w"].tolist() == whole.tolist()
     with pytest.raises(ValueError, match="another shape"):
         dist.load_state_dict({"w": paddle.zeros([2, 2])}, tmp_path)
+
+
+def test_the_local_file_system_never_overwrites_unasked(tmp_path):
+    files = dist.fleet.utils.LocalFS()
+    files.mkdirs(tmp_path / "a" / "b")
+    files.touch(tmp_path / "c")
+    assert files.ls_dir(tmp_path) == (["a"], ["c"])
+    with pytest.raises(FileExistsError):
+        files.mv(tmp_path / "c", tmp_path / "a")
+    files.mv(tmp_path / "c", tmp_path / "a", overwrite=True)
+    assert files.ls_dir(tmp_path) == ([], ["a"])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.distributed.auto_parallel._mesh import Layout, ProcessMesh, Replicate, Shard, get_mesh
+from paddlejax.distributed.auto_parallel._mesh import Layout, Placement, ProcessMesh, Replicate, Shard, get_mesh
 from paddlejax.distributed.auto_parallel._tensors import lay_out, reshard
 from paddlejax.distributed.auto_parallel._training import (
     ShardingStage1,
@@ -30,9 +30,10 @@ def _split(layer: Layer, mesh: ProcessMesh, parts: tuple[str, ...], **axes: int)
             lay_out(parameter, Layout(mesh, [*[Replicate()] * mesh._axis("mp"), Shard(axis)]))
 
 
-def _gathered(x: Tensor, mesh: ProcessMesh) -> Tensor:
+def _placed(x: Tensor, mesh: ProcessMesh, placement: Placement) -> Tensor:
+    """`x` with another placement along `mp`."""
     placements = list(x.placements or [Replicate()] * mesh.ndim)
-    placements[mesh._axis("mp")] = Replicate()
+    placements[mesh._axis("mp")] = placement
     return reshard(x, mesh, placements)
 
 
@@ -45,7 +46,7 @@ class ColWiseParallel:
     def _apply(self, layer: Layer, mesh: ProcessMesh, parts: tuple[str, ...]) -> None:
         _split(layer, mesh, parts, weight=1, bias=0)
         if self.gather_output:
-            layer.register_forward_post_hook(lambda _, inputs, output: _gathered(output, mesh))
+            layer.register_forward_post_hook(lambda _, inputs, output: _placed(output, mesh, Replicate()))
 
 
 class RowWiseParallel:
@@ -75,6 +76,57 @@ class PrepareLayerOutput(PrepareLayerInput):
 
     def _apply(self, layer: Layer, mesh: ProcessMesh, parts: tuple[str, ...]) -> None:
         layer.register_forward_post_hook(self.fn(process_mesh=mesh))
+
+
+class _SequencePlan:
+    """Moves a layer's first input, its first output or both between whole sequences and ones split along `mp`.
+
+    With `need_transpose`, whole ones are [batch, length, width] and split ones [length, batch, width].
+    """
+
+    _splits: tuple[bool | None, bool | None]  # For the input and the output. None leaves one alone.
+
+    def __init__(self, need_transpose: bool = True) -> None:
+        self.need_transpose = need_transpose
+
+    def _apply(self, layer: Layer, mesh: ProcessMesh, parts: tuple[str, ...]) -> None:
+        def moved(given: Any, splits: bool | None) -> Any:
+            if isinstance(given, (tuple, list)):
+                return type(given)([moved(given[0], splits), *given[1:]])
+            x = given.transpose([1, 0, 2]) if self.need_transpose else given
+            return _placed(x, mesh, Shard(0) if splits else Replicate())
+
+        if self._splits[0] is not None:
+            layer.register_forward_pre_hook(lambda _, inputs: moved(inputs, self._splits[0]))
+        if self._splits[1] is not None:
+            layer.register_forward_post_hook(lambda _, inputs, output: moved(output, self._splits[1]))
+
+
+class SequenceParallelBegin(_SequencePlan):
+    """Sequences are split after this layer."""
+
+    _splits = None, True
+
+
+class SequenceParallelEnd(_SequencePlan):
+    """Sequences are whole again before this layer."""
+
+    _splits = False, None
+
+
+class SequenceParallelDisable(_SequencePlan):
+    """Sequences are whole for this layer alone."""
+
+    _splits = False, True
+
+
+class SequenceParallelEnable(_SequencePlan):
+    """Sequences are split for this layer alone."""
+
+    _splits = True, False
+
+    def __init__(self) -> None:
+        super().__init__(need_transpose=True)
 
 
 def parallelize(

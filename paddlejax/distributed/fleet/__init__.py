@@ -18,9 +18,10 @@ from paddlejax.eager.modes import modes
 from paddlejax.nn import Layer, SyncBatchNorm
 
 __all__ = [
-    "CommunicateTopology", "DistributedStrategy", "Fleet", "HybridCommunicateGroup", "barrier_worker",
-    "distributed_model", "distributed_optimizer", "distributed_scaler", "get_hybrid_communicate_group", "init",
-    "is_first_worker", "rank", "utils", "worker_endpoints", "worker_index", "worker_num", "world_size",
+    "CommunicateTopology", "DistributedStrategy", "Fleet", "HybridCommunicateGroup", "PaddleCloudRoleMaker",
+    "barrier_worker", "distributed_model", "distributed_optimizer", "distributed_scaler",
+    "get_hybrid_communicate_group", "init", "is_first_worker", "rank", "utils", "worker_endpoints", "worker_index",
+    "worker_num", "world_size",
 ]  # fmt: skip
 
 _Same = TypeVar("_Same")
@@ -35,6 +36,13 @@ def _adopt(strategy: DistributedStrategy | None) -> None:
         _strategy = strategy
 
 
+class PaddleCloudRoleMaker:
+    """For `init`: takes the job from the environment that `launch` sets, as `init` does anyway."""
+
+    def __init__(self, is_collective: bool = False) -> None:
+        self._is_collective = is_collective
+
+
 def init(
     role_maker: Any = None,
     is_collective: bool = False,
@@ -42,8 +50,8 @@ def init(
     log_level: Any = "INFO",
 ) -> None:
     """Join the job. Fleet logs nothing, whatever `log_level` is."""
-    if role_maker is not None or not is_collective:
-        raise Unimplemented("fleet's role makers and parameter servers; call fleet.init(is_collective=True)")
+    if not getattr(role_maker, "_is_collective", is_collective):
+        raise Unimplemented("fleet's parameter servers; call fleet.init(is_collective=True)")
     _adopt(strategy or DistributedStrategy())
     init_parallel_env()
 

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from paddlejax.distributed.fleet.utils import hybrid_parallel_util
+from paddlejax.distributed.fleet.utils.fs import LocalFS
 
-__all__ = ["hybrid_parallel_util", "recompute"]
+__all__ = ["LocalFS", "hybrid_parallel_util", "recompute"]
 
 
 def recompute(
