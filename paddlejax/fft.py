@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -99,3 +99,8 @@ def fftshift(x: Tensor, axes: Sequence[int] | int | None = None, name: str | Non
 def ifftshift(x: Tensor, axes: Sequence[int] | int | None = None, name: str | None = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _rolled(x, axes, -1)
+
+
+if TYPE_CHECKING:  # Many of the functions come from tables.
+
+    def __getattr__(name: str) -> Any: ...

@@ -90,6 +90,9 @@ class Profiler:
     JAX traces every device in one way, so `targets` and the options for further detail do nothing.
     """
 
+    _steps: int
+    _samples: int
+
     def __init__(
         self,
         *,
@@ -183,7 +186,7 @@ class Profiler:
             if "dur" in event:
                 name = f"{event['name']} ({event['tid']})" if thread_sep else event["name"]
                 spans[name].append(event["dur"] / _MICROSECONDS[time_unit])
-        rows = [
+        rows: list[Any] = [
             (name, len(each), sum(each), sum(each) / len(each), max(each), min(each)) for name, each in spans.items()
         ]
         print(

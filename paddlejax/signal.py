@@ -55,7 +55,7 @@ def stft(
     frames = frame(x, n_fft, n_fft // 4 if hop_length is None else hop_length) * _column(window, win_length, n_fft, x)
     if frames.is_complex() and onesided:
         raise AssertionError("the spectrum of a complex signal or window cannot be onesided")
-    transform = fft.fft if frames.is_complex() or onesided is False else fft.rfft  # type: ignore[attr-defined]
+    transform = fft.fft if frames.is_complex() or onesided is False else fft.rfft
     return transform(frames, axis=-2, norm="ortho" if normalized else "backward")
 
 
@@ -76,7 +76,7 @@ def istft(
     if x.ndim not in (2, 3) or x.shape[-2] != (n_fft // 2 + 1 if onesided else n_fft) or (onesided and return_complex):
         raise AssertionError(f"a spectrum of shape {list(x.shape)} does not suit n_fft {n_fft} and onesided={onesided}")
     norm, hop = "ortho" if normalized else "backward", n_fft // 4 if hop_length is None else hop_length
-    frames = fft.ifft(x, None, -2, norm) if return_complex else fft.irfft(x, n_fft, -2, norm)  # type: ignore[attr-defined]
+    frames = fft.ifft(x, None, -2, norm) if return_complex else fft.irfft(x, n_fft, -2, norm)
     weights, margin = _column(window, win_length, n_fft, x), n_fft // 2 if center else 0
     kept = slice(margin, (-margin or None) if length is None else margin + length)
     overlap = overlap_add((weights * weights).expand([n_fft, x._shape[-1]]), hop)[kept]

@@ -32,7 +32,7 @@ class Spectrogram(Layer):
             raise AssertionError(f"power must be positive, got {power}")
         self.power, win_length = power, win_length or n_fft
         self.register_buffer("fft_window", functional.get_window(window, win_length, dtype=dtype))
-        sizes = {"n_fft": n_fft, "hop_length": hop_length, "win_length": win_length}
+        sizes: dict[str, Any] = {"n_fft": n_fft, "hop_length": hop_length, "win_length": win_length}
         self._stft = functools.partial(signal.stft, **sizes, center=center, pad_mode=pad_mode)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -133,7 +133,7 @@ class ExponentialFamily(Distribution):
         normaliser, pairs = self._normaliser_and_slopes()
         return normaliser - self._mean_carrier_measure - sum(point * slope for point, slope in pairs)
 
-    def _normaliser_and_slopes(self) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+    def _normaliser_and_slopes(self) -> tuple[Tensor, list[tuple[Tensor, Any]]]:
         if not hasattr(self, "_natural_parameters"):
             raise self._lacks("_natural_parameters")
         with enable_grad():

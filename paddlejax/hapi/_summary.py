@@ -25,7 +25,7 @@ def _calls(net: nn.Layer, layers: Sequence[nn.Layer], inputs: Any) -> list[Call]
     """Each call of one of `layers`, with its inputs and outputs, when `net` runs in eval mode."""
     require_dynamic("a summary")
     calls: list[Call] = []
-    hooks = [each.register_forward_post_hook(lambda *call: calls.append(call)) for each in layers]  # type: ignore[arg-type]
+    hooks = [each.register_forward_post_hook(lambda *call: calls.append(call)) for each in layers]
     modes = [(each, each.training) for each in net.sublayers(include_self=True)]
     try:
         with no_grad():

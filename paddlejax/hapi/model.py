@@ -57,7 +57,7 @@ class Model:
             raise AssertionError(f"metrics must be instances of paddle.metric.Metric, got {metrics!r}")
         self._optimizer, self._loss, self._metrics = optimizer, loss, _listed(metrics)
         options = {"level": amp_configs or "O0"} if not isinstance(amp_configs, dict) else {"level": "O1"} | amp_configs
-        self._casting = {name: options.pop(name) for name in _CASTING_OPTIONS if name in options}
+        self._casting: Any = {name: options.pop(name) for name in _CASTING_OPTIONS if name in options}
         self._scaler = amp.GradScaler(self._casting["level"] != "O0", **options)
         if self._casting["level"] == "O2":
             amp.decorate(self.network, optimizer, "O2", self._casting.get("dtype", "float16"))
@@ -150,7 +150,7 @@ class Model:
                     warnings.warn("EarlyStopping needs eval_data", stacklevel=2)
         defaults = ModelCheckpoint(save_freq, save_dir), LRScheduler()
         notify = self._notifier(given, [ProgBarLogger(log_freq, verbose), *defaults], verbose, epochs, steps)
-        self.stop_training, logs, left = False, {}, num_iters
+        self.stop_training, logs, left = False, dict[str, Any](), num_iters
         notify("train_begin", None)
         for epoch in range(epochs):
             notify("epoch_begin", epoch, None)

@@ -41,7 +41,7 @@ class SparseTensor(Tensor):
         """Each value's place in the flattened sparse axes."""
         return np.ravel_multi_index(tuple(self._places), self._shape[: len(self._places)])
 
-    stop_gradient = property(  # type: ignore[assignment]
+    stop_gradient = property(
         lambda self: self._values.stop_gradient, lambda self, stops: setattr(self._values, "stop_gradient", stops)
     )
     is_leaf = property(lambda self: self._values.is_leaf)

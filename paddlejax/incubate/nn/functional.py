@@ -75,7 +75,7 @@ def fused_dropout_add(
     x: Tensor, y: Tensor, p: float = 0.5, training: bool = True, mode: str = _UPSCALE, name: Any = None
 ) -> Tensor:
     """`dropout(x) + y`."""
-    return F.dropout(x, p, None, training, mode) + y
+    return F.dropout(x, p, None, training, mode=mode) + y
 
 
 def fused_bias_dropout_residual_layer_norm(
@@ -202,7 +202,7 @@ def fused_feedforward(
         getattr(F, activation)(F.linear(y, linear1_weight, linear1_bias)), dropout1_rate, None, training, mode
     )
     y = _plus(
-        F.dropout(F.linear(y, linear2_weight, linear2_bias), dropout2_rate, None, training, mode),
+        F.dropout(F.linear(y, linear2_weight, linear2_bias), dropout2_rate, None, training, mode=mode),
         x if add_residual else None,
     )
     return y if pre_layer_norm else _normalised(y, ln2_scale, ln2_bias, ln2_epsilon)
@@ -242,9 +242,9 @@ def fused_multi_head_attention(
     if cache_kv is not None:
         key, value = cache_kv = T.concat([cache_kv, T.stack([key, value])], 3)
     weights = call("_attention_weights", query, key, attn_mask, scale=query.shape[-1] ** -0.5)
-    y = call("_join_heads", F.dropout(weights, attn_dropout_rate, None, training, mode), value)
+    y = call("_join_heads", F.dropout(weights, attn_dropout_rate, None, training, mode=mode), value)
     y = _plus(
-        F.dropout(F.linear(y, linear_weight, linear_bias), dropout_rate, None, training, mode),
+        F.dropout(F.linear(y, linear_weight, linear_bias), dropout_rate, None, training, mode=mode),
         x if add_residual else None,
     )
     y = y if pre_layer_norm else _normalised(y, ln_scale, ln_bias, ln_epsilon)

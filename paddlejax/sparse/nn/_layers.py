@@ -139,5 +139,5 @@ class BatchNorm(nn.BatchNorm1D):
 class SyncBatchNorm(nn.SyncBatchNorm):
     """`BatchNorm` over the values of all processes."""
 
-    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor) -> Tensor:
         return sparse(x)._with(super().forward(x.values()))
