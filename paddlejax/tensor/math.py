@@ -225,8 +225,10 @@ def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
 
 
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
-    """The sum of tensors of one shape."""
+    """The sum of tensors of one shape. A 0-D one may join those of shape [1]."""
     inputs = [inputs] if isinstance(inputs, Tensor) else inputs
+    if {each._shape for each in inputs} == {(), (1,)}:
+        inputs = [call("reshape", each, shape=(1,)) for each in inputs]
     if len({each._cell.type for each in inputs}) != 1:
         raise InvalidArgument("add_n needs one or more tensors of one shape and dtype")
     return call("add_n", inputs)

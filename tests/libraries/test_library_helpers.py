@@ -116,3 +116,19 @@ def test_one_worker_unpacks_on_each_machine():
 def test_a_model_may_mark_ops_for_static_amp():
     with paddle.static.amp.fp16_guard():
         assert (paddle.ones([1]) * 2).dtype == paddle.float32
+
+
+def test_a_subclass_can_build_resnet_stages_of_its_own():
+    resnet = paddle.vision.models.resnet
+    model = resnet.ResNet(resnet.BasicBlock, 18)
+    model.inplanes = 4
+    assert model._make_layer(resnet.BasicBlock, 4, 2, stride=2)(paddle.ones([1, 4, 6, 6])).shape == [1, 4, 3, 3]
+
+
+def test_losses_of_one_element_add_up_whatever_their_rank():
+    assert paddle.add_n([paddle.ones([]), paddle.ones([1]), paddle.ones([])]).tolist() == [3]
+
+
+def test_a_missing_weight_is_reported_in_the_words_that_libraries_filter():
+    with pytest.warns(UserWarning, match="is not found in the provided dict"):
+        paddle.nn.Linear(1, 1).set_state_dict({})

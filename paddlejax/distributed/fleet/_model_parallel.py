@@ -12,6 +12,7 @@ from paddlejax.eager.random import GeneratorState, generator
 from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import Layer
 from paddlejax.nn import functional as F
+from paddlejax.nn.functional.loss import cross_entropy
 
 _HYBRID_PARALLEL_GROUP = None
 
@@ -117,7 +118,7 @@ class ParallelCrossEntropy(_OnOneRank):
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         label = label.unsqueeze(-1) if label.ndim < input.ndim else label
-        return F.cross_entropy(input, label, ignore_index=self.ignore_index, reduction="none")
+        return cross_entropy(input, label, ignore_index=self.ignore_index, reduction="none")
 
 
 def _c_identity(tensor: Tensor, group: Any = None, skip_c_identity_dynamic: bool = False) -> Tensor:

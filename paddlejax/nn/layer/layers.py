@@ -405,7 +405,7 @@ class Layer:
             value = None if state_dict.get(key) is None else new_tensor(state_dict[key])
             if value is None or value._shape != tensor._shape:
                 why = (
-                    "it is not in the dict"
+                    "it is not found in the provided dict"  # Libraries filter the warning by these words.
                     if value is None
                     else f"it has shape {value.shape[:]}, not {tensor.shape[:]}"
                 )

@@ -89,21 +89,26 @@ class ResNet(nn.Layer):
         groups: int = 1,
     ) -> None:
         super().__init__()
-        self.num_classes, self.with_pool, channels = num_classes, with_pool, 64
-        self.conv1, self.bn1 = _conv(3, channels, 7, 2), nn.BatchNorm2D(channels)
+        self.num_classes, self.with_pool = num_classes, with_pool
+        self.inplanes, self.groups, self.base_width = 64, groups, width
+        self.conv1, self.bn1 = _conv(3, self.inplanes, 7, 2), nn.BatchNorm2D(self.inplanes)
         self.relu, self.maxpool = nn.ReLU(), nn.MaxPool2D(3, 2, 1)
         for stage, count in enumerate(_BLOCKS_BY_DEPTH[depth]):
-            planes, stride, shortcut = 64 << stage, 2 if stage else 1, None
-            if (outputs := planes * block.expansion) != channels:
-                shortcut = nn.Sequential(_conv(channels, outputs, 1, stride), nn.BatchNorm2D(outputs))
-            first = block(channels, planes, stride, shortcut, groups, width)
-            rest = [block(outputs, planes, groups=groups, base_width=width) for _ in range(count - 1)]
-            self.add_sublayer(f"layer{stage + 1}", nn.Sequential(first, *rest))
-            channels = outputs
+            self.add_sublayer(f"layer{stage + 1}", self._make_layer(block, 64 << stage, count, 2 if stage else 1))
         if with_pool:
             self.avgpool = nn.AdaptiveAvgPool2D((1, 1))
         if num_classes > 0:
-            self.fc = nn.Linear(channels, num_classes)
+            self.fc = nn.Linear(self.inplanes, num_classes)
+
+    def _make_layer(self, block: Any, planes: int, blocks: int, stride: int = 1) -> nn.Layer:
+        """The next stage, after one of `inplanes` channels. Libraries' subclasses call it by this name."""
+        inputs, outputs, shortcut = self.inplanes, planes * block.expansion, None
+        if stride != 1 or outputs != inputs:
+            shortcut = nn.Sequential(_conv(inputs, outputs, 1, stride), nn.BatchNorm2D(outputs))
+        first = block(inputs, planes, stride, shortcut, self.groups, self.base_width)
+        rest = [block(outputs, planes, groups=self.groups, base_width=self.base_width) for _ in range(blocks - 1)]
+        self.inplanes = outputs
+        return nn.Sequential(first, *rest)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.maxpool(self.relu(self.bn1(self.conv1(x))))
