@@ -60,7 +60,7 @@ from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_p
 from paddlejax.static._program import disable_static, enable_static
 from paddlejax.tensor import *
 from paddlejax.tensor._exports import call_as as _call_as
-from paddlejax.tensor._pytorch import tensor as _tensor
+from paddlejax.tensor.creation import as_tensor as _as_tensor
 from paddlejax.utils.dlpack import from_dlpack, to_dlpack
 
 __version__ = PADDLE_RELEASE  # Libraries parse this to choose their code path.
@@ -77,7 +77,7 @@ short, int, long = int16, int32, int64
 
 # As in Paddle, these two modules can be called.
 _call_as(device, device.Device)
-_call_as(_import_module(f"{__name__}.tensor"), _tensor)
+_call_as(_import_module(f"{__name__}.tensor"), _as_tensor)
 
 __all__ = [
     name

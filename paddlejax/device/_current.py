@@ -36,7 +36,7 @@ class Device(str):
     """A device's name, such as `cpu` or `cuda:0`. Inside a `with` block it is the current device."""
 
     type: str
-    index: int | None
+    index: int | None  # type: ignore[assignment]
 
     def __new__(cls, device: Any = None, index: int | None = None) -> Device:
         if isinstance(device, (Place, int)) or device is None:

@@ -94,7 +94,7 @@ class TranslatedLayer(Layer):
         else:
             try:
                 for feed, x in zip(feeds, tensors):
-                    shape = (feed.type.shape[0], *x._shape[1:]) if _other_batch(feed, x) else x._shape
+                    shape = (size, *x._shape[1:]) if (size := _other_batch(feed, x)) else x._shape
                     check_feed(feed, np.broadcast_to(np.zeros((), x._dtype), shape), is_legacy)
             except PaddleError as error:
                 raise error.within(program.title) from None
@@ -122,8 +122,10 @@ class TranslatedLayer(Layer):
         return _specs(self._programs[method_name].tuned.outputs)
 
 
-def _other_batch(feed: Any, x: Any) -> bool:
-    return bool(feed.type.shape and x._shape) and feed.type.shape[0] not in (-1, x._shape[0])
+def _other_batch(feed: Any, x: Any) -> int | None:
+    """The input's saved batch size, if that is fixed and not `x`'s."""
+    saved = feed.type.shape
+    return saved[0] if saved and x._shape and saved[0] not in (-1, x._shape[0]) else None
 
 
 def _specs(ends: Any) -> list[InputSpec]:

@@ -123,7 +123,7 @@ def _fractional_spans(size: int, count: int, width: int, u: float) -> list[tuple
         raise ValueError(f"{count} windows do not fit an axis of {size}")
     step = np.float32(size - width) / np.float32(max(count - (width > 0), 1))
     if not width:  # This keeps the first and the last window near the others' size.
-        u = u * min((size // count + 2) / step - 1, (size + 1 - size // count) / step - (count - 1))
+        u *= float(min((size // count + 2) / step - 1, (size + 1 - size // count) / step - (count - 1)))
     starts = [int((np.float32(u) + index) * step) - int(np.float32(u) * step) for index in range(count + 1)]
     return [(first, min(first + width if width else after, size)) for first, after in itertools.pairwise(starts)]
 

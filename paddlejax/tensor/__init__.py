@@ -6,6 +6,7 @@ A function whose first parameter is a Tensor becomes a method too.
 import inspect
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor import _gradients, _indexing, _operators, _sparse
@@ -39,17 +40,10 @@ for _module in [each for name, each in sys.modules.items() if name.rpartition(".
         __all__.append(_name)
 
 # Paddle makes methods of these too.
-for _name in [
-    "atleast_1d",
-    "atleast_2d",
-    "atleast_3d",
-    "block_diag",
-    "broadcast_shape",
-    "broadcast_shapes",
-    "create_tensor",
-    "is_tensor",
-    "multiplex",
-]:
+for _name in (
+    "atleast_1d", "atleast_2d", "atleast_3d", "block_diag", "broadcast_shape", "broadcast_shapes", "broadcast_tensors",
+    "concat", "create_tensor", "is_tensor", "multiplex", "stack",
+):  # fmt: skip
     setattr(Tensor, _name, globals()[_name])
 
 
@@ -65,3 +59,7 @@ class _Borrowed:
 
 for _home, _name in ("paddlejax.signal", "stft"), ("paddlejax.signal", "istft"), ("paddlejax", "create_parameter"):
     setattr(Tensor, _name, _Borrowed(_home, _name))
+
+if TYPE_CHECKING:  # Many of the functions come from tables.
+
+    def __getattr__(name: str) -> Any: ...

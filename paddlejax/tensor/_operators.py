@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,18 @@ def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Calla
     return operator
 
 
+def _with_options(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Tensor]:
+    """Called by name, a bitwise operator takes its function's other arguments too."""
+
+    @functools.wraps(function)
+    def operator(x: Tensor, y: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(y, _OPERANDS):
+            return NotImplemented
+        return function(*((y, x) if reflected else (x, y)), *args, **kwargs)
+
+    return operator
+
+
 _ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "add": math.add,
     "sub": math.subtract,
@@ -34,15 +47,18 @@ _ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "mod": math.remainder,
     "pow": math.pow,
     "matmul": lambda x, y: products.matmul(as_tensor(x), as_tensor(y)),
+}
+_BITWISE: dict[str, Callable[..., Tensor]] = {
     "and": logic.bitwise_and,
     "or": logic.bitwise_or,
     "xor": logic.bitwise_xor,
     "lshift": logic.bitwise_left_shift,
     "rshift": logic.bitwise_right_shift,
 }
-for _name, _function in _ARITHMETIC.items():
-    setattr(Tensor, f"__{_name}__", _operator(_function))
-    setattr(Tensor, f"__r{_name}__", _operator(_function, reflected=True))
+for _make, _table in (_operator, _ARITHMETIC), (_with_options, _BITWISE):
+    for _name, _function in _table.items():
+        setattr(Tensor, f"__{_name}__", _make(_function))
+        setattr(Tensor, f"__r{_name}__", _make(_function, reflected=True))
 # `__eq__` comes after the class is made, so tensors keep hashing by identity.
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     setattr(Tensor, f"__{_name}__", _operator(getattr(logic, _name)))

@@ -13,16 +13,9 @@ from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._arguments import creates, number
 from paddlejax.tensor._exports import method, named
 from paddlejax.tensor._operands import cast, new_tensor
-from paddlejax.tensor.creation import arange, empty, to_tensor
+from paddlejax.tensor.creation import arange, empty
 
 __all__ = ["range", "softmax", "view_as_complex", "view_as_real"]
-
-
-def tensor(
-    data: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False, pin_memory: bool = False
-) -> Tensor:
-    """`to_tensor`, with PyTorch's parameters. `pin_memory` is a tuning hint, and does nothing."""
-    return to_tensor(data, dtype, device, not requires_grad)
 
 
 def view_as_real(input: Tensor) -> Tensor:

@@ -35,9 +35,11 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
     return tensor if place is None else move(tensor, place)
 
 
-def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
-    """`to_tensor`, with PyTorch's keywords."""
-    return move(new_tensor(data, dtype), device)
+def as_tensor(
+    data: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False, pin_memory: bool = False
+) -> Tensor:
+    """`to_tensor`, with PyTorch's parameters. `pin_memory` is a tuning hint, and does nothing."""
+    return to_tensor(data, dtype, device, not requires_grad)
 
 
 @creates

@@ -14,7 +14,7 @@ from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.eager.views import view
 from paddlejax.tensor._arguments import axis_of, integers
-from paddlejax.tensor._exports import in_place, method
+from paddlejax.tensor._exports import in_place, method, write_out
 from paddlejax.tensor._indexing import updated, value_like
 from paddlejax.tensor._operands import as_tensor, cast
 from paddlejax.tensor._positions import coordinates, picked, places, put
@@ -91,13 +91,13 @@ def _vector(index: Tensor) -> Tensor:
     return index
 
 
-def gather(x: Tensor, index: Any, axis: Any = None, name: str | None = None) -> Tensor:
+def gather(x: Tensor, index: Any, axis: Any = None, name: str | None = None, out: Tensor | None = None) -> Tensor:
     """The slices at `index` along an axis, by default the first. `gather(x, dim, index)` is `take_along_axis`."""
     if isinstance(index, int) and isinstance(axis, Tensor):
         index, axis = axis, index
     elif axis is None or _whole(index)._shape[1:] in ((), (1,)) or index.ndim != x.ndim:
-        return call("gather", x, _vector(index), axis=0 if axis is None else axis)
-    return call("take_along_axis", x, index, axis=axis)
+        return write_out(call("gather", x, _vector(index), axis=0 if axis is None else axis), out)
+    return write_out(call("take_along_axis", x, index, axis=axis), out)
 
 
 def index_select(x: Tensor, index: Tensor, axis: int = 0, name: str | None = None) -> Tensor:
@@ -105,14 +105,16 @@ def index_select(x: Tensor, index: Tensor, axis: int = 0, name: str | None = Non
     return call("index_select", x, _vector(index), axis=axis)
 
 
-def scatter(x: Tensor, index: Any, updates: Any, overwrite: Any = True, name: Any = None) -> Tensor:
+def scatter(
+    x: Tensor, index: Any, updates: Any, overwrite: Any = True, name: Any = None, out: Tensor | None = None
+) -> Tensor:
     """A copy of `x` whose rows at `index` are `updates`; without `overwrite`, the sum of those for that row.
 
     `scatter(x, dim, index, src, reduce)` is `put_along_axis`.
     """
     if isinstance(index, int):
-        return put_along_axis(x, updates, overwrite, index, name or "assign", broadcast=False)
-    return call("scatter", x, index, updates, overwrite=overwrite)
+        return write_out(put_along_axis(x, updates, overwrite, index, name or "assign", broadcast=False), out)
+    return write_out(call("scatter", x, index, updates, overwrite=overwrite), out)
 
 
 def index_add(x: Tensor, index: Tensor, axis: Any, value: Tensor, alpha: Any = 1, name: str | None = None) -> Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax.core import flags
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.symbols import ArraySymbol, is_open
@@ -222,7 +223,10 @@ def concat(x: Sequence[Tensor], axis: Any = 0, name: str | None = None) -> Tenso
     """Tensors joined along an axis that they have."""
     if _is_tensor_array(x):
         return tensor_array_to_tensor(x, int(axis))[0]
-    return call("concat", _several(x), axis=axis)
+    parts = _several(x)
+    if parts and isinstance(parts[0], Tensor) and not parts[0].ndim and flags.value("set_to_1d"):
+        parts = [each if each.ndim else reshape(each, [1]) for each in parts]
+    return call("concat", parts, axis=axis)
 
 
 def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
@@ -331,5 +335,3 @@ broadcast_to, reverse, row_stack, swapaxes, swapdims = expand, flip, vstack, tra
 reshape_, flatten_, squeeze_, unsqueeze_, transpose_, t_ = map(
     _viewing_in_place, (reshape, flatten, squeeze, unsqueeze, transpose, t)
 )
-for _function in (concat, stack, broadcast_tensors):  # Methods in Paddle too, which join the rows.
-    method(_function)

@@ -264,8 +264,8 @@ def histogramdd(
     columns = x.reshape([-1, x._shape[-1]]).unbind(1)
     edges, places, inside = [], 0, (columns[0] == columns[0]).astype(x.dtype)
     for axis, (column, each) in enumerate(zip(columns, [bins] * len(columns) if isinstance(bins, int) else bins)):
-        ends = (column.min(), column.max()) if ranges is None else ranges[2 * axis : 2 * axis + 2]
-        edges.append(edge := linspace(*ends, each + 1, x.dtype) if isinstance(each, int) else new_tensor(each))
+        low, high = (column.min(), column.max()) if ranges is None else ranges[2 * axis : 2 * axis + 2]
+        edges.append(edge := linspace(low, high, each + 1, x.dtype) if isinstance(each, int) else new_tensor(each))
         count = edge.size - 1
         places = places * count + (call("searchsorted", edge, column, right=True) - 1).clip(0, count - 1)
         inside = inside * ((column >= edge[0]) & (column <= edge[-1])).astype(x.dtype)

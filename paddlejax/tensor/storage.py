@@ -152,6 +152,11 @@ def _share_buffer_to(self: Tensor, other: Tensor) -> None:
 
 
 @method
+def _is_shared_buffer_with(self: Tensor, other: Tensor) -> bool:
+    return self is other or bool(self._view and other._view and self._view.storage is other._view.storage)
+
+
+@method
 def reconstruct_from_(self: Tensor, other: Tensor) -> None:
     """Share `other`'s storage, and take on its shape and dtype."""
     _share_buffer_to(other, self)

@@ -51,6 +51,18 @@ def test_flashmask_hides_ranges_of_queries(bounds, causal, seen):
     assert_same(got, F.scaled_dot_product_attention(*qkv, paddle.to_tensor(seen, "bool")))
 
 
+def test_sparse_attention_sees_only_its_entries():
+    qkv = normal(3, 1, 1, 3, 4).unbind()
+    offsets, columns = paddle.to_tensor([[[0, 2, 3, 4]]], "int32"), paddle.to_tensor([[[0, 2, 1, 0, 0]]], "int32")
+    seen = paddle.to_tensor([[1, 0, 1], [0, 1, 0], [1, 0, 0]], "bool")
+    want = paddle.compat.nn.functional.scaled_dot_product_attention(*qkv, seen)
+    assert_same(F.sparse_attention(*qkv, offsets, columns), want)
+
+
+def test_a_shift_operator_takes_options_by_name():
+    assert paddle.to_tensor(-2, "int8").__rshift__(paddle.to_tensor(1, "int8"), is_arithmetic=False).item() == 127
+
+
 def test_top_p_sampling_draws_from_the_likeliest_in_proportion():
     paddle.seed(1)
     chances, ids = paddle.top_p_sampling(paddle.to_tensor([[0.1, 0.6, 0.3]] * 4000), paddle.full([4000], 0.7))

@@ -15,7 +15,7 @@ from paddlejax.nn.functional._attention import attend, scaled_dot_product_attent
 
 __all__ = [
     "flash_attention_v3_varlen", "flash_attn_qkvpacked", "flash_attn_varlen_qkvpacked", "flashmask_attention",
-    "sdp_kernel",
+    "sdp_kernel", "sparse_attention",
 ]  # fmt: skip
 
 Result = tuple[Tensor, Tensor | None]
@@ -151,8 +151,9 @@ def flash_attn_varlen_qkvpacked(
     """`flash_attn_unpadded` of one packed tensor. If `varlen_padded`, each sequence takes `max_seqlen_q` rows."""
     _refuse(fixed_seed_offset=fixed_seed_offset, return_softmax=return_softmax)
     if not varlen_padded:
+        query, key, value = _unpacked(qkv)
         lengths = cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k
-        return flash_attn_unpadded(*_unpacked(qkv), *lengths, scale, dropout, causal, training=training)
+        return flash_attn_unpadded(query, key, value, *lengths, scale, dropout, causal, training=training)
     query, key, value = _unpacked(qkv.unflatten(0, [-1, max_seqlen_q]))
     asks, answers = (T.arange(max_seqlen_q) < x.diff().astype("int64")[:, None] for x in (cu_seqlens_q, cu_seqlens_k))
     allowed = asks[:, None, :, None] & answers[:, None, None] & _band(_lead(query, key), causal)
@@ -227,3 +228,27 @@ def flashmask_attention(
             for started, ended in zip(past[::2], past[1::2]):
                 allowed = allowed & (ended | ~started)
     return _masked((query, key, value), allowed, dropout, training, softmax_scale)[0]
+
+
+def sparse_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    sparse_csr_offset: Tensor,
+    sparse_csr_columns: Tensor,
+    key_padding_mask: Tensor | None = None,
+    attn_mask: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Attention for [batch, heads, length, width], at each head's CSR entries where neither mask is 0."""
+    entries = T.arange(sparse_csr_columns._shape[-1], dtype=sparse_csr_offset.dtype)
+    rows = (entries.unsqueeze(1) >= sparse_csr_offset[:, :, None, 1:]).sum(-1)  # Unused entries get a row of their own.
+    batch, heads, length = query._shape[:3]
+    places = rows * length + sparse_csr_columns.astype("int64")
+    allowed = T.zeros([batch, heads, (length + 1) * length]).put_along_axis(places, 1.0, 2, broadcast=False)
+    allowed = allowed.unflatten(2, [-1, length])[:, :, :length] != 0
+    if key_padding_mask is not None:
+        allowed &= key_padding_mask[:, None, None] != 0
+    if attn_mask is not None:
+        allowed &= attn_mask != 0
+    return _masked([each.swapaxes(1, 2) for each in (query, key, value)], allowed, 0.0, False, None)[0].swapaxes(1, 2)

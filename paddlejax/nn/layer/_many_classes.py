@@ -96,5 +96,5 @@ class AdaptiveLogSoftmaxWithLoss(Layer):
         return T.concat([head[:, : self.shortlist_size], *tails], 1)
 
     def predict(self, input: Tensor) -> Tensor:
-        """The likeliest class of each row."""
-        return self.log_prob(input).argmax(1)
+        """The likeliest class of each row. As in Paddle, it comes as a float32."""
+        return self.log_prob(input).argmax(1).astype("float32")
