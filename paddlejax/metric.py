@@ -58,6 +58,9 @@ def _array(x: Any) -> np.ndarray:
 class Accuracy(Metric):
     """The share of samples whose label is among the best `k` scores, for each `k` of `topk`."""
 
+    total: np.ndarray
+    count: int
+
     def __init__(self, topk: Sequence[int] = (1,), name: str | None = None) -> None:
         self.topk, self.maxk, name = topk, max(topk), name or "acc"
         self._name = [name] if self.maxk == 1 else [f"{name}_top{k}" for k in topk]

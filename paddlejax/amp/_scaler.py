@@ -15,7 +15,7 @@ from paddlejax.eager.graph_mode import require_dynamic
 from paddlejax.eager.modes import casting, no_grad
 from paddlejax.eager.tensor import Tensor, from_array, from_number
 from paddlejax.optimizer import Optimizer
-from paddlejax.tensor._operands import cast
+from paddlejax.tensor._operands import cast, new_tensor
 
 _FLOAT32 = np.dtype("float32")
 _SETTINGS = ("incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_or_inf")
@@ -27,6 +27,8 @@ class GradScaler:
     The scale grows by `incr_ratio` after `incr_every_n_steps` good steps in a row, and shrinks by `decr_ratio` after
     `decr_every_n_nan_or_inf` bad ones.
     """
+
+    _scale: Tensor
 
     def __init__(
         self,
@@ -128,7 +130,7 @@ class GradScaler:
 
     def set_init_loss_scaling(self, new_init_loss_scaling: float) -> None:
         """Start again from this scale."""
-        self._init_loss_scaling, self._scale = new_init_loss_scaling, from_array(np.float32([new_init_loss_scaling]))
+        self._init_loss_scaling, self._scale = new_init_loss_scaling, new_tensor([new_init_loss_scaling], _FLOAT32)
 
     def _set(self, name: str, value: float) -> None:
         if (name == "incr_ratio" and value <= 1) or (name == "decr_ratio" and value >= 1):
@@ -151,7 +153,7 @@ class GradScaler:
             raise PreconditionNotMet("the state is empty, as that of a GradScaler which was off is")
         self.set_init_loss_scaling(np.asarray(state_dict["scale"]).item())
         self._settings = {name: state_dict[name] for name in _SETTINGS}
-        self._counts = from_array(np.int32([state_dict["incr_count"], state_dict["decr_count"]]))
+        self._counts = new_tensor([state_dict["incr_count"], state_dict["decr_count"]], "int32")
         self._use_dynamic_loss_scaling = state_dict["use_dynamic_loss_scaling"]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from paddlejax import signal
@@ -32,11 +31,10 @@ class Spectrogram(Layer):
             raise AssertionError(f"power must be positive, got {power}")
         self.power, win_length = power, win_length or n_fft
         self.register_buffer("fft_window", functional.get_window(window, win_length, dtype=dtype))
-        sizes: dict[str, Any] = {"n_fft": n_fft, "hop_length": hop_length, "win_length": win_length}
-        self._stft = functools.partial(signal.stft, **sizes, center=center, pad_mode=pad_mode)
+        self._sizes, self._edges = (n_fft, hop_length, win_length), (center, pad_mode)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._stft(x, window=self.fft_window).abs() ** self.power
+        return signal.stft(x, *self._sizes, self.fft_window, *self._edges).abs() ** self.power
 
 
 class MelSpectrogram(Layer):

@@ -90,3 +90,11 @@ def test_pruned_weights_stay_zero():
     layer(paddle.ones([4])).backward()
     optimizer.step()
     assert (layer.weight.flatten().tolist(), incubate.asp.calculate_density(layer.weight)) == ([2, 0, 0, -5], 0.5)
+
+
+def test_fused_dropout_follows_its_mode_and_leaves_its_input_alone():
+    x = paddle.ones([2])
+    assert (fused.fused_dropout_add(x, x, 0.25, False, "downscale_in_infer").tolist(), x.tolist()) == (
+        [1.75] * 2,
+        [1, 1],
+    )

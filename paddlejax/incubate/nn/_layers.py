@@ -176,12 +176,12 @@ class FusedFeedForward(_Fused):
         self._ln1_scale, self._ln1_bias = self._norm(d_model, ln1_scale_attr, ln1_bias_attr, normalize_before)
         self._ln2_scale, self._ln2_bias = self._norm(d_model, ln2_scale_attr, ln2_bias_attr, not normalize_before)
         rates = dropout_rate if act_dropout_rate is None else act_dropout_rate, dropout_rate
-        self._options: Any = *rates, activation, epsilon, epsilon, normalize_before
+        self._options = *rates, activation, epsilon, epsilon, normalize_before
 
     def forward(self, src: Tensor, cache: Any = None) -> Tensor:
-        linear = self._linear1_weight, self._linear2_weight, self._linear1_bias, self._linear2_bias
-        norms = self._ln1_scale, self._ln1_bias, self._ln2_scale, self._ln2_bias
-        return F.fused_feedforward(src, *linear, *norms, *self._options, self.training)
+        given: list[Any] = [self._linear1_weight, self._linear2_weight, self._linear1_bias, self._linear2_bias]
+        given += self._ln1_scale, self._ln1_bias, self._ln2_scale, self._ln2_bias, *self._options, self.training
+        return F.fused_feedforward(src, *given)
 
 
 class FusedTransformerEncoderLayer(Layer):

@@ -92,7 +92,7 @@ def fused_bias_dropout_residual_layer_norm(
 ) -> Tensor:
     """`layer_norm(dropout(x + bias) + residual)`."""
     return _normalised(
-        fused_dropout_add(_plus(x, bias), residual, dropout_rate, training, mode), ln_scale, ln_bias, ln_epsilon
+        fused_dropout_add(_plus(x, bias), residual, dropout_rate, training, mode=mode), ln_scale, ln_bias, ln_epsilon
     )
 
 
@@ -199,7 +199,7 @@ def fused_feedforward(
     _refuse(ring_id=ring_id)
     y = _normalised(x, ln1_scale, ln1_bias, ln1_epsilon) if pre_layer_norm else x
     y = F.dropout(
-        getattr(F, activation)(F.linear(y, linear1_weight, linear1_bias)), dropout1_rate, None, training, mode
+        getattr(F, activation)(F.linear(y, linear1_weight, linear1_bias)), dropout1_rate, None, training, mode=mode
     )
     y = _plus(
         F.dropout(F.linear(y, linear2_weight, linear2_bias), dropout2_rate, None, training, mode=mode),

@@ -28,7 +28,7 @@ def _minimised(function: Objective, start: Tensor, dtype: Any, search: Any, meth
     @enable_grad()
     def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
         value = function(x := to_tensor(point, dtype, stop_gradient=False))
-        return value.item(), grad(value, x)[0].numpy().astype(float)
+        return value.item(), np.asarray(grad(value, x)[0], float)
 
     found = optimize.minimize(evaluate, start.numpy().astype(float), method=method, jac=True, options=options)
     # Status 2 means that rounding allows no further progress.
