@@ -189,7 +189,7 @@ def __format__(self: Tensor, spec: str) -> str:
 def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
     if copy is False:
         raise InvalidArgument("a Tensor's elements reach NumPy only as a copy")
-    return self.numpy() if dtype is None else self._value().numpy().astype(dtype, order="C")
+    return self.numpy().reshape(self._shape) if dtype is None else self._value().numpy().astype(dtype, order="C")
 
 
 # Copies
