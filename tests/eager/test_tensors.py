@@ -28,8 +28,3 @@ def test_a_pickled_parameter_is_still_one():
     weight = paddle.nn.Linear(2, 3).weight
     copy = pickle.loads(pickle.dumps(weight))
     assert (type(copy), copy.name, copy.trainable, copy.tolist()) == (type(weight), weight.name, True, weight.tolist())
-
-
-def test_pretrained_weights_are_refused():
-    with pytest.raises(NotImplementedError, match="pretrained"):
-        paddle.vision.models.resnet18(pretrained=True)

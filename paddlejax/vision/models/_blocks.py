@@ -6,6 +6,24 @@ from typing import Any
 
 from paddlejax import nn
 from paddlejax.eager.tensor import Tensor
+from paddlejax.nn._param_attr import ParamAttr
+from paddlejax.nn.initializer import Uniform
+
+
+def uniform(fan_in: float) -> ParamAttr:
+    return ParamAttr(initializer=Uniform(-(fan_in**-0.5), fan_in**-0.5))
+
+
+def dropout(probability: float) -> nn.Layer:
+    return nn.Dropout(probability, mode="downscale_in_infer")
+
+
+def chain(**layers: nn.Layer) -> nn.Layer:
+    """Layers that run in order, under the names that Paddle's weight files use."""
+    whole = Chain()
+    for name, layer in layers.items():
+        whole.add_sublayer(name, layer)
+    return whole
 
 
 def unit(

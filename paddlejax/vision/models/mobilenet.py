@@ -9,7 +9,7 @@ from typing import Any
 from paddlejax import nn
 from paddlejax.eager.tensor import Tensor
 from paddlejax.vision.models._blocks import Chain, unit
-from paddlejax.vision.models._pretrained import refuse_pretrained
+from paddlejax.vision.models._pretrained import with_weights
 
 __all__ = [
     "MobileNetV1", "MobileNetV2", "MobileNetV3Large", "MobileNetV3Small", "mobilenet_v1", "mobilenet_v2",
@@ -164,11 +164,10 @@ class MobileNetV3Large(_MobileNetV3):
 
 def _builder(name: str, model: Any) -> Callable[..., Any]:
     def build(pretrained: bool = False, scale: float = 1.0, **kwargs: Any) -> Any:
-        refuse_pretrained(pretrained, name)
-        return model(scale, **kwargs)
+        return with_weights(model(scale, **kwargs), f"{name}_x{float(scale)}", pretrained)
 
     build.__name__ = build.__qualname__ = name
-    build.__doc__ = f"A `{model.__name__}` with new weights."
+    build.__doc__ = f"A `{model.__name__}`. `pretrained` downloads its ImageNet weights."
     return build
 
 

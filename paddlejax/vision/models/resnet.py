@@ -7,7 +7,7 @@ from typing import Any
 
 from paddlejax import nn
 from paddlejax.eager.tensor import Tensor
-from paddlejax.vision.models._pretrained import refuse_pretrained
+from paddlejax.vision.models._pretrained import builder
 
 __all__ = [
     "ResNet", "resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "resnext50_32x4d", "resnext50_64x4d",
@@ -118,13 +118,7 @@ class ResNet(nn.Layer):
 
 
 def _builder(name: str, depth: int, **fixed: Any) -> Callable[..., ResNet]:
-    def build(pretrained: bool = False, **kwargs: Any) -> ResNet:
-        refuse_pretrained(pretrained, name)
-        return ResNet(BasicBlock if depth < 50 else BottleneckBlock, depth, **kwargs | fixed)
-
-    build.__name__ = build.__qualname__ = name
-    build.__doc__ = f"A `ResNet` of depth {depth}, with new weights."
-    return build
+    return builder(name, ResNet, block=BasicBlock if depth < 50 else BottleneckBlock, depth=depth, **fixed)
 
 
 resnet18, resnet34, resnet50, resnet101, resnet152 = (_builder(f"resnet{depth}", depth) for depth in _BLOCKS_BY_DEPTH)

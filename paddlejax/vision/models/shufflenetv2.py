@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from paddlejax import nn
@@ -11,7 +10,7 @@ from paddlejax.core.errors import Unimplemented
 from paddlejax.eager.tensor import Tensor
 from paddlejax.nn.functional import channel_shuffle
 from paddlejax.vision.models._blocks import Chain, unit
-from paddlejax.vision.models._pretrained import refuse_pretrained
+from paddlejax.vision.models._pretrained import builder
 
 __all__ = [
     "ShuffleNetV2", "shufflenet_v2_swish", "shufflenet_v2_x0_5", "shufflenet_v2_x0_25", "shufflenet_v2_x0_33",
@@ -89,20 +88,10 @@ class ShuffleNetV2(Chain):
             self._fc = nn.Linear(last, num_classes)
 
 
-def _variant(suffix: str, **fixed: Any) -> Callable[..., ShuffleNetV2]:
-    def build(pretrained: bool = False, **kwargs: Any) -> ShuffleNetV2:
-        refuse_pretrained(pretrained, build.__name__)
-        return ShuffleNetV2(**fixed, **kwargs)
-
-    build.__name__ = build.__qualname__ = f"shufflenet_v2_{suffix}"
-    build.__doc__ = f"ShuffleNetV2 with {', '.join(f'{key}={value!r}' for key, value in fixed.items())}."
-    return build
-
-
-shufflenet_v2_x0_25 = _variant("x0_25", scale=0.25)
-shufflenet_v2_x0_33 = _variant("x0_33", scale=0.33)
-shufflenet_v2_x0_5 = _variant("x0_5", scale=0.5)
-shufflenet_v2_x1_0 = _variant("x1_0", scale=1.0)
-shufflenet_v2_x1_5 = _variant("x1_5", scale=1.5)
-shufflenet_v2_x2_0 = _variant("x2_0", scale=2.0)
-shufflenet_v2_swish = _variant("swish", scale=1.0, act="swish")
+shufflenet_v2_x0_25 = builder("shufflenet_v2_x0_25", ShuffleNetV2, scale=0.25)
+shufflenet_v2_x0_33 = builder("shufflenet_v2_x0_33", ShuffleNetV2, scale=0.33)
+shufflenet_v2_x0_5 = builder("shufflenet_v2_x0_5", ShuffleNetV2, scale=0.5)
+shufflenet_v2_x1_0 = builder("shufflenet_v2_x1_0", ShuffleNetV2, scale=1.0)
+shufflenet_v2_x1_5 = builder("shufflenet_v2_x1_5", ShuffleNetV2, scale=1.5)
+shufflenet_v2_x2_0 = builder("shufflenet_v2_x2_0", ShuffleNetV2, scale=2.0)
+shufflenet_v2_swish = builder("shufflenet_v2_swish", ShuffleNetV2, scale=1.0, act="swish")

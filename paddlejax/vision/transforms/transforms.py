@@ -12,7 +12,7 @@ import numpy as np
 
 from paddlejax import tensor as T
 from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
-from paddlejax.eager.graph_mode import building
+from paddlejax.eager.modes import modes
 from paddlejax.vision.transforms import functional as F
 
 __all__ = [
@@ -111,7 +111,7 @@ class BaseTransform:
 
 class _Random(BaseTransform):
     def __call__(self, inputs: Any) -> Any:
-        if F._is_tensor_image(inputs[0] if isinstance(inputs, tuple) else inputs) and building():
+        if F._is_tensor_image(inputs[0] if isinstance(inputs, tuple) else inputs) and modes.builder is not None:
             raise Unimplemented(f"{type(self).__name__} would draw only once in a static graph; use it in the data set")
         return super().__call__(inputs)
 

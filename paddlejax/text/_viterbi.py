@@ -1,4 +1,4 @@
-"""Paddle's `paddle.text`, without its data sets."""
+"""Decoding the best sequence of tags."""
 
 from __future__ import annotations
 
