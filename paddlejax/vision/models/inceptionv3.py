@@ -32,7 +32,7 @@ class _Block(nn.Layer):
                 forks = dict(zip((f"{name}a", f"{name}b"), step)) if isinstance(step, list) else {name: step}
                 for fork, (outputs, size, *stride) in forks.items():
                     self.add_sublayer(
-                        fork, ConvNormActivation(channels, outputs, size, *stride, padding=0 if stride else None)
+                        fork, ConvNormActivation(channels, outputs, size, max(stride, default=1), 0 if stride else None)
                     )
                 stages.append(list(forks))
                 channels = outputs

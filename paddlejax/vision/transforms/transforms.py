@@ -236,7 +236,7 @@ class RandomCrop(_Random):
 
 def _random_sides(area: int, scale: Sequence[float], ratio: Sequence[float]) -> tuple[int, int]:
     """The sides of a rectangle with a share of this area. The first over the second is within `ratio`."""
-    share, aspect = np.random.uniform(*scale) * area, math.exp(np.random.uniform(*np.log(ratio)))
+    share, aspect = np.random.uniform(scale[0], scale[1]) * area, math.exp(np.random.uniform(*np.log(ratio)))
     return round(math.sqrt(share * aspect)), round(math.sqrt(share / aspect))
 
 
