@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from paddlejax.core import flags
 from paddlejax.eager import dtypes
 from paddlejax.eager.modes import modes
 from paddlejax.eager.recording import Cell
@@ -105,6 +106,8 @@ class Tensor:
     def numpy(self) -> np.ndarray:
         """A copy of the elements. As in Paddle, bfloat16 comes as its bits, in uint16."""
         array = np.array(self._value().numpy(), order="C")
+        if not array.ndim and flags.value("set_to_1d"):  # For code from before Paddle had 0-D tensors.
+            array = array[None]
         return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
 
     def _repr_html_(self) -> str | None:
@@ -128,6 +131,7 @@ class Tensor:
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _binary
         __floordiv__ = __mod__ = __pow__ = __rpow__ = __matmul__ = __and__ = __or__ = __xor__ = _binary
         __lt__ = __le__ = __gt__ = __ge__ = _binary
+        __eq__ = __ne__ = _binary  # type: ignore[assignment]
 
 
 def wrap(cell: Cell) -> Tensor:
