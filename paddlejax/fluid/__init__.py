@@ -17,7 +17,8 @@ from paddlejax.fluid import (
     optimizer,
     regularizer,
 )
-from paddlejax.fluid._adapting import advice, renamed
+from paddlejax.fluid._adapting import advice as _advice
+from paddlejax.fluid._adapting import renamed as _renamed
 from paddlejax.fluid._feeding import DataFeeder, Executor
 from paddlejax.fluid.core import CPUPlace, CUDAPinnedPlace, CUDAPlace, LoDTensor, Tensor, is_compiled_with_cuda
 from paddlejax.fluid.dygraph import load_dygraph, save_dygraph
@@ -39,11 +40,11 @@ from paddlejax.static import (
 )
 from paddlejax.utils import unique_name
 
-__getattr__ = advice(__name__)
+__getattr__ = _advice(__name__)
 
-data = renamed("data", framework._static(_modern.data), "name shape dtype='float32' lod_level=0")
+data = _renamed("data", framework._static(_modern.data), "name shape dtype='float32' lod_level=0")
 embedding = framework._static(_modern.nn.embedding)
-one_hot = renamed("one_hot", _paddle.nn.functional.one_hot, "input>x depth>num_classes allow_out_of_range>!=False")
+one_hot = _renamed("one_hot", _paddle.nn.functional.one_hot, "input>x depth>num_classes allow_out_of_range>!=False")
 
 
 def _add_paths(parent: object, names: str, module: object = None) -> None:
