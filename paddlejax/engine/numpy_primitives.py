@@ -217,6 +217,18 @@ def _scan(*operands: Array, jaxpr: Any, length: int, reverse: bool, **p: Any) ->
     return state + [np.stack(column[order]) for column in zip(*rows)]
 
 
+def _while(*operands: Array, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int, body_nconsts: int, **_: Any) -> Any:
+    split = cond_nconsts + body_nconsts
+    state = list(operands[split:])
+    while evaluate(_flat(cond_jaxpr), [*operands[:cond_nconsts], *state])[0]:
+        state = evaluate(_flat(body_jaxpr), [*operands[cond_nconsts:split], *state])
+    return state
+
+
+def _bitcast(x: Array, *, new_dtype: Any) -> Any:
+    return x.view(new_dtype) if x.itemsize == np.dtype(new_dtype).itemsize else NotImplemented
+
+
 def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands, **_: function(*operands)
 
@@ -282,4 +294,6 @@ _RULES: dict[str, Callable[..., Any]] = {
     "select_and_scatter_add": _scatter_to_maxima,
     "reduce_window_max": _reduce_window(np.maximum, -np.inf),
     "scan": _scan,
+    "while": _while,
+    "bitcast_convert_type": _bitcast,
 }

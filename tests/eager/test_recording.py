@@ -254,3 +254,8 @@ def test_momentum_rescales_gradients_though_paddles_cpu_kernel_does_not():
     weight.backward()
     paddle.optimizer.Momentum(0.5, parameters=[weight], rescale_grad=0.25).step()
     assert float(weight) == 0.875
+
+
+def test_a_mask_is_as_wide_as_each_calls_longest_sequence():
+    masks = [paddle.nn.functional.sequence_mask(paddle.to_tensor([1, n])) for n in (2, 3)]
+    assert [mask.tolist() for mask in masks] == [[[1, 0], [1, 1]], [[1, 0, 0], [1, 1, 1]]]

@@ -39,6 +39,8 @@ FUNCTIONS = {
     "dot": lambda x: (jnp.einsum("bij,bkj->kbi", x, x), jnp.einsum("abc,dbe->edca", x, x)),
     "window": lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, 2, 3), (2, 1, 2), [(0, 0), (1, 0), (1, 2)]),
     "scan": lambda x: lax.scan(lambda c, row: (c * x[0] + row, c - 1), x[1], x, reverse=True),
+    "while": lambda x: lax.while_loop(lambda s: s[0] < abs(x).max(), lambda s: (s[0] + 0.5, s[1] + x), (x.min(), x)),
+    "bitcast": lambda x: lax.bitcast_convert_type(x, "int32") >> 23,
 }
 
 

@@ -64,7 +64,6 @@ INVALID = [
 ]
 
 UNSUPPORTED = [
-    ("8 coordinates", Legacy("multiclass_nms", BBoxes=real(1, 3, 8), Scores=real(1, 2, 3), **LIMITS)),
     ("levels from -448", quantise("quantize_linear", real(1), f32(1), qmin=-448, qmax=448)),
     ("activation_type = tanh", Legacy("fc", Input=real(1, 2), W=real(2, 2), activation_type="tanh")),
     ("attribute fuse_relu", conv("conv2d", (1, 1, 1, 1), (1, 1, 1, 1), fuse_relu=True)),

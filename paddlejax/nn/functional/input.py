@@ -60,7 +60,9 @@ def embedding(
 
 def sequence_mask(x: Tensor, maxlen: Any = None, dtype: Any = "int64", name: str | None = None) -> Tensor:
     """For each length in `x`, that many ones and then zeros, on a new last axis of `maxlen` or the largest length."""
-    return call("sequence_mask", x, max_len=-1 if maxlen is None else integers(maxlen)[0], out_dtype=dtype)
+    if maxlen is None:
+        maxlen = 0 if 0 in x._shape else x.max()
+    return call("sequence_mask", x, max_len=integers(maxlen)[0], out_dtype=dtype)
 
 
 def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
