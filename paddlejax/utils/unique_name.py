@@ -6,6 +6,8 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
+from paddlejax.core.errors import Unimplemented
+
 __all__ = ["generate", "guard", "switch"]
 
 
@@ -28,10 +30,14 @@ def generate(key: str) -> str:
     return _current[0](key)
 
 
-def switch(new_generator: UniqueNameGenerator | None = None) -> UniqueNameGenerator:
-    """Count afresh, or go on with an earlier generator. Returns the one that was in use."""
+def switch(
+    new_generator: UniqueNameGenerator | None = None, new_para_name_checker: None = None
+) -> tuple[UniqueNameGenerator, None]:
+    """Count afresh, or go on from the pair that an earlier call returned. Its second half is always None here."""
+    if new_para_name_checker is not None:
+        raise Unimplemented("switch takes no checker of parameter names")
     old, _current[0] = _current[0], new_generator or UniqueNameGenerator()
-    return old
+    return old, None
 
 
 @contextlib.contextmanager
@@ -43,4 +49,4 @@ def guard(new_generator: str | bytes | UniqueNameGenerator | None = None) -> Ite
     try:
         yield
     finally:
-        switch(old)
+        switch(*old)
