@@ -2,18 +2,16 @@
 
     python benchmarks/graph_modes.py PYTHON_WITH_PADDLE [MODEL ...]
 
-Each contender is a process of its own. They take turns, so that a busy machine slows them alike, and the median of
-their turns counts. Paddle runs on one thread and on all, and its faster time is used.
+Paddle runs on one thread and on all, and its faster time is used.
 """
 
 import importlib
 import os
-import statistics
-import subprocess
 import sys
-import time
+from statistics import median
 
 import numpy as np
+from turns import Worker, serve
 
 MODELS = ("mlp", "lenet", "transformer")
 OURS = ("eager", "to_static", "full_graph", "static")
@@ -68,29 +66,10 @@ def step_of(paddle, name, mode):
     return step
 
 
-def work(package, name, mode):
-    """For each line of input, prints the median seconds of a step over a short turn."""
-    step = step_of(importlib.import_module(package), name, mode)
-    losses = [step() for _ in range(100 if name == "mlp" else 12)]
-    assert losses[-1] < losses[0], "it does not train"
-    for _ in sys.stdin:
-        times = []
-        while sum(times) < 0.3 or len(times) < 3:
-            start = time.perf_counter()
-            step()
-            times.append(time.perf_counter() - start)
-        print("time", statistics.median(times), flush=True)
-
-
-def turn(worker):
-    print(file=worker.stdin, flush=True)
-    return next(float(line.split()[1]) for line in worker.stdout if line.startswith("time "))
-
-
 def start(python, *arguments, **variables):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    worker = subprocess.Popen([python, __file__, "--work", *arguments], text=True, env=os.environ | variables, **pipes)
-    turn(worker)
+    worker = Worker(python, __file__, "--work", *arguments, **variables)
+    worker.turn(12, 3)
+    assert worker.values[-1] < worker.values[0], "it does not train"
     return worker
 
 
@@ -99,14 +78,16 @@ def main(real, *models):
     for name in models or MODELS:
         workers = [start(real, "paddle", name, "static", OMP_NUM_THREADS=str(n)) for n in (1, os.cpu_count())]
         workers += [start(sys.executable, "paddlejax", name, mode) for mode in OURS]
-        one, every, *ours = map(statistics.median, zip(*[list(map(turn, workers)) for _ in range(9)]))
-        cells = [f"{1e3 * each:.2f} ({min(one, every) / each:.2f}x)" for each in ours]
+        rounds = [[median(worker.turn(3, 0.3)) for worker in workers] for _ in range(5)]
+        one, every, *ours = map(median, zip(*rounds))
+        cells = [f"{1e3 * each:.2f} ({min(one, every) / each:.1f})" for each in ours]
         print(f"| {name} | {1e3 * min(one, every):.2f} |", " | ".join(cells), "|", flush=True)
-        for worker in workers:
-            worker.communicate()
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    work(*sys.argv[2:]) if sys.argv[1] == "--work" else main(*sys.argv[1:])
+    if sys.argv[1] == "--work":
+        serve(lambda: step_of(importlib.import_module(sys.argv[2]), *sys.argv[3:]))
+    else:
+        main(*sys.argv[1:])
