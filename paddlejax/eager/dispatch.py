@@ -27,6 +27,7 @@ _RUN_TIME_NUMBERS = {
 }
 _NUMBER_TYPES = {kind: ((), np.dtype(kind)) for kind in (bool, int, float, complex)}
 _SLICES = ("slice", "strided_slice")
+_TENSOR = itertools.repeat(Tensor)
 _GENERATION = 4096
 _forms: list[dict[Any, OpForm]] = [{}, {}]  # The young and the old. An old form that is used becomes young again.
 _order = itertools.count()
@@ -66,7 +67,7 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
             key.append(operand._cell.type)
         elif operand is None:
             key.append(None)
-        elif isinstance(operand, (list, tuple)) and all(isinstance(each, Tensor) for each in operand):
+        elif isinstance(operand, (list, tuple)) and all(map(isinstance, operand, _TENSOR)):
             tensors += operand
             key.append((None, *[each._cell.type for each in operand]))
         else:
@@ -140,7 +141,7 @@ def _as_number(value: Any, op: str, attribute: str) -> Tensor:
 
 
 def _revive(signature: Any) -> OpForm | None:
-    form = _forms[1].get(signature)
+    form = _forms[1].get(signature) if _forms[1] else None
     return form and _keep(signature, form)
 
 
@@ -153,7 +154,8 @@ def _keep(signature: Any, form: OpForm) -> OpForm:
 
 def _first_call(name: str, signature: Any, count: int, cells: list[Cell], edges: Any) -> tuple[OpForm, list[Cell]]:
     """A call that has not been seen before runs at once on the host, which costs less than finding its shapes."""
-    op, places, position = OPS[name], dict[str, Any](), 0
+    op, position = OPS[name], 0
+    places: dict[str, Any] = {}
     fixed = _defaults(name).copy()
     for parameter, kind in zip(op.operands, signature[1 : 1 + count]):
         if kind is None:

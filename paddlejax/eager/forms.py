@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ Type = tuple[tuple[int, ...], np.dtype]
 
 # NumPy's own arithmetic does not keep bfloat16 and the float8 types.
 _EXTENDED = frozenset(dtype for dtype in BY_NAME.values() if dtype.kind == "V" or dtype.name.startswith("float8"))
+_DTYPE = operator.itemgetter(1)
 
 
 def is_differentiable(dtype: np.dtype) -> bool:
@@ -105,6 +107,7 @@ class OpForm(Form):
         self.op, self.name, self.inputs, self._fixed, self._places = op, op.name, inputs, fixed, places
         self.counts: list[int | None] = []  # For each output of the op: -1 for a tensor, a list's length, or None.
         self._placed: dict[str, OpForm] = {}
+        self._on_numpy = op.takes_namespace and not op.host and _EXTENDED.isdisjoint(map(_DTYPE, inputs))
 
     def at(self, place: str) -> OpForm:
         """A twin whose errors name that place."""
@@ -118,7 +121,10 @@ class OpForm(Form):
         return f"{self.name} {self._fixed} {self._places} {self.inputs}"
 
     def arguments(self, arrays: Sequence[Any]) -> dict[str, Any]:
-        return self._fixed | {name: arrays[place] for name, place in self._places.items()}
+        args = self._fixed.copy()
+        for name, place in self._places.items():
+            args[name] = arrays[place]
+        return args
 
     def validate(self, arrays: Sequence[Any]) -> None:
         """Run the validator, and find out whether the op's indices depend on its inputs' elements."""
@@ -165,10 +171,10 @@ class OpForm(Form):
         return self.op.function.__module__.endswith((".convolution", ".pooling")) and _runs_on_cpu()
 
     def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
-        if self.op.host:
-            result = self.op.function(**self.arguments(arrays))
-        elif self.op.takes_namespace and _EXTENDED.isdisjoint([dtype for _, dtype in self.inputs]):
+        if self._on_numpy:
             result = self.op.function(**self.arguments(arrays), xp=np)
+        elif self.op.host:
+            result = self.op.function(**self.arguments(arrays))
         else:
             return super().on_host(*arrays)
         return list(map(np.asarray, self._flattened(result)))
@@ -193,14 +199,14 @@ class OpForm(Form):
         except KERNEL_ERRORS as error:
             raise self.explain(error) from None
 
+    @np.errstate(all="ignore")
     def run_now(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
         """Validate and compute on the host, which shows the output types too."""
         try:
-            with np.errstate(all="ignore"):
-                self.validate(arrays)
-                if self.checks_indices:
-                    self.check_indices(arrays)
-                results = self.on_host(*arrays)
+            self.validate(arrays)
+            if self.checks_indices:
+                self.check_indices(arrays)
+            results = self.on_host(*arrays)
         except KERNEL_ERRORS as error:
             raise self.explain(error) from None
         self.outputs = tuple([(each.shape, each.dtype) for each in results])

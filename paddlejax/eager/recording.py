@@ -54,7 +54,7 @@ class Cell:
 
     def numpy(self) -> np.ndarray:
         """The value on the host. It must not be changed."""
-        return devices.to_host(self.array())
+        return self.data if type(self.data) is np.ndarray and not _state.unchecked else devices.to_host(self.array())
 
 
 class Recording:

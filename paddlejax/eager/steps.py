@@ -117,9 +117,9 @@ def _reason_to_compile(live: dict[int, Step], count: int, engine: str) -> str | 
     if count < 2 or size < 3:
         return None
     # In microseconds. What has repeated is expected to go on, unless earlier executables hardly did.
-    saved, cost = 25 * size + elements / 500, 50_000 + 5_000 * size
+    saved, cost = 25 * size + elements / 500, 50_000 + 10_000 * size
     letdowns = sum(executable.runs < 8 for _, executable in _executables.items())
-    return f"it came {count} times" if count >= 2 + letdowns and 20 * count * saved >= cost * (1 + letdowns) else None
+    return f"it came {count} times" if count >= 2 + letdowns and 8 * count * saved >= cost * (1 + letdowns) else None
 
 
 def run_on_host(live: dict[int, Step], outputs: Sequence[int], leaves: Sequence[Any]) -> tuple[list[Any], Any]:

@@ -108,7 +108,7 @@ class Tensor:
         array = np.array(self._value().numpy(), order="C")
         if not array.ndim and flags.value("set_to_1d"):  # For code from before Paddle had 0-D tensors.
             array = array[None]
-        return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+        return array.view(np.uint16) if array.dtype.kind == "V" and array.dtype.name == "bfloat16" else array
 
     def _repr_html_(self) -> str | None:
         from paddlejax._jupyter.tensors import tensor_html

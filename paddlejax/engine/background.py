@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from paddlejax.core import processor
+
 _MAX_WAITING = 64
 
 
@@ -17,7 +19,7 @@ class _Worker:
         self.jobs: deque[Callable[[], None]] = deque()
         self.lock = threading.Lock()
         self.thread: threading.Thread | None = None
-        self.pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "paddlejax-run")
+        self.pool = ThreadPoolExecutor(min(processor.cores(), 4), "paddlejax-run")
 
     def work(self) -> None:
         while True:

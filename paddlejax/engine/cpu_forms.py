@@ -12,10 +12,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from paddlejax.core import processor
+from paddlejax.engine.jax_compat import OLDER_EMITTERS
+from paddlejax.engine.jaxprs import Flat
+
 Array = Any
 
-# XLA's library fusions are slower on convolutions, and no faster on products.
-COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": ""}
+# Of XLA's library kernels, those for convolutions and reductions win with AVX-512 and lose without it.
+_LIBRARY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION,LIBRARY_FUSION_TYPE_REDUCE"
+_HAS_AVX512 = "avx512f" in processor.features()
+COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": _LIBRARY if _HAS_AVX512 else ""}
+COMPILER_OPTIONS |= {"xla_cpu_prefer_vector_width": 512} if _HAS_AVX512 else {}
 
 _CHANNELS_LAST, _ONES = (0, 3, 1, 2), (1, 1)
 _LAST = (_CHANNELS_LAST, (3, 2, 0, 1), _CHANNELS_LAST)  # Channels last in the input, the filter and the output.
@@ -123,6 +130,15 @@ FORMS: dict[str, Callable[..., Any]] = {
     "reduce_window_max": _pooling(lax.max, -np.inf),
     "reduce_window_sum": _pooling(lax.add, 0),
 }
+
+
+def frugal_options(flat: Flat) -> dict[str, Any]:
+    """Further compiler options for a long step, so that compiling it is not the peak of the process's memory.
+
+    XLA's newer emitters hold about a megabyte for each fusion until the end. The older ones lose only in loops.
+    """
+    is_long = len(flat.steps) > 2000 and not any(step.primitive.name in ("scan", "while") for step in flat.steps)
+    return OLDER_EMITTERS if is_long else {}
 
 
 class PreparedForm(NamedTuple):

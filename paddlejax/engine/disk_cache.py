@@ -9,7 +9,6 @@ import logging
 import os
 import pickle
 import platform
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ import jax
 import jaxlib
 from jax.experimental import serialize_executable
 
-from paddlejax.core import flags, settings
+from paddlejax.core import flags, processor, settings
 from paddlejax.core.files import replacing
 from paddlejax.core.graph import Graph, Value, substitute
 from paddlejax.engine import devices
@@ -69,11 +68,8 @@ def _installation() -> str:
         path for folder in ("core", "ops", "engine", "eager") for path in (package / folder).rglob("*.py")
     ):
         digest.update(path.read_bytes())
-    features: Any = platform.machine()
-    with contextlib.suppress(OSError):
-        features = re.findall(rb"(?m)^(?:flags|Features)\b.*", Path("/proc/cpuinfo").read_bytes())[:1]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"{digest.hexdigest()} {jax.__version__} {jaxlib.__version__} {features} {cores}"
+    machine = platform.machine(), processor.features(), processor.cores()
+    return f"{digest.hexdigest()} {jax.__version__} {jaxlib.__version__} {machine}"
 
 
 def _path(key: str) -> Path | None:

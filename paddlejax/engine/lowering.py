@@ -117,15 +117,16 @@ def lower(primitive: Any, params: Any, operands: Sequence[Any], device: Any) -> 
     return bind(primitive, params, *operands) if result is NotImplemented else result
 
 
-def compile_for(device: Any, function: Callable[..., Any], types: Sequence[Any], donate: Sequence[int] = ()) -> Any:
+def compile_for(
+    device: Any, function: Callable[..., Any], types: Sequence[Any], donate: Sequence[int] = (), **cpu_options: Any
+) -> Any:
     """`function` as an executable for arguments of these types."""
     sharding = make_single_device_sharding(device)
     placed = jax.tree.map(lambda kind: jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=sharding), types)
     with jax.default_device(device):
         lowered = jax.jit(function, donate_argnums=donate).lower(*placed)
-        return lowered.compile(
-            _gpu_options(device) or (cpu_forms.COMPILER_OPTIONS if device.platform == "cpu" else None)
-        )
+        cpu_options = cpu_forms.COMPILER_OPTIONS | cpu_options
+        return lowered.compile(_gpu_options(device) or (cpu_options if device.platform == "cpu" else None))
 
 
 def _gpu_options(device: Any) -> dict[str, Any] | None:
@@ -153,4 +154,4 @@ def compile_function(
         )
         return jax.tree.unflatten(jax.tree.structure(results), outputs)
 
-    return Compiled(compile_for(device, tuned, types, donate))
+    return Compiled(compile_for(device, tuned, types, donate, **cpu_forms.frugal_options(flat)))

@@ -169,7 +169,8 @@ def embedding(x: Array, weight: Array, *, padding_idx: Long = -1, sparse: bool =
 
 @kernel(host=True)
 def masked_select(x: Array, mask: Array) -> Array:
-    x, mask = np.broadcast_arrays(x, mask)
+    if x.shape != mask.shape:
+        x, mask = np.broadcast_arrays(x, mask)
     return x[mask]
 
 

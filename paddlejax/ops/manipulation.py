@@ -52,9 +52,9 @@ def transpose(x: Array, *, perm: Ints, xp: Namespace = jnp) -> Array:
 
 
 def _check_one_dtype(x: Arrays, **_: object) -> None:
-    dtypes = sorted({each.dtype.name for each in x} - {"object"})
+    dtypes = {each.dtype for each in x if each.dtype.kind != "O"}
     if len(dtypes) > 1:
-        raise ValueError(f"all inputs must have one dtype, got {' and '.join(dtypes)}")
+        raise ValueError(f"all inputs must have one dtype, got {' and '.join(sorted(map(str, dtypes)))}")
 
 
 @kernel(check=_check_one_dtype)

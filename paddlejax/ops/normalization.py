@@ -11,14 +11,14 @@ from paddlejax.ops.registry import kernel
 
 def _widened(x: Array) -> Array:
     """Statistics of half-precision input are taken in float32."""
-    return x.astype(jnp.promote_types(x.dtype, "float32"))
+    return x if x.dtype.kind in "fc" and x.dtype.itemsize >= 4 else x.astype("float32")
 
 
 def _standardise(x: Array, axes: Ints, epsilon: float, xp: Namespace) -> tuple[Array, Array, Array]:
     x = _widened(x)
-    mean = xp.mean(x, tuple(axes), keepdims=True)
+    mean = x.mean(tuple(axes), keepdims=True)
     centred = x - mean
-    variance = xp.mean(centred * centred, tuple(axes), keepdims=True)
+    variance = (centred * centred).mean(tuple(axes), keepdims=True)
     return centred * (1 / xp.sqrt(variance + epsilon)), mean, variance
 
 

@@ -27,8 +27,8 @@ def _check_sum(x: Array, *, axis: IntArray, **_: object) -> None:
 @kernel(check=_check_sum)
 def sum(x: Array, *, axis: IntArray = (), dtype: DType = None, keepdim: bool = False, xp: Namespace = jnp) -> Array:
     if dtype is None:
-        dtype = int if x.dtype.name in ("bool", "int32") else x.dtype
-    return xp.sum(x.astype(dtype), _axes(x, axis), dtype=dtype, keepdims=keepdim)
+        dtype = int if x.dtype in (bool, jnp.int32.dtype) else x.dtype
+    return x.astype(dtype, copy=False).sum(_axes(x, axis), dtype=dtype, keepdims=keepdim)
 
 
 @kernel
@@ -45,12 +45,12 @@ def prod(
 
 @kernel
 def max(x: Array, *, axis: IntArray = (), keepdim: bool = False, xp: Namespace = jnp) -> Array:
-    return xp.max(x, _axes(x, axis), keepdims=keepdim)
+    return x.max(_axes(x, axis), keepdims=keepdim)
 
 
 @kernel
 def min(x: Array, *, axis: IntArray = (), keepdim: bool = False, xp: Namespace = jnp) -> Array:
-    return xp.min(x, _axes(x, axis), keepdims=keepdim)
+    return x.min(_axes(x, axis), keepdims=keepdim)
 
 
 @kernel

@@ -126,6 +126,8 @@ def _integer(value: Any) -> Any:
 
 
 def _integers(value: Any) -> tuple[Any, ...]:
+    if type(value) is tuple and {int}.issuperset(map(type, value)):
+        return value
     return tuple(map(_integer, _elements(value)))
 
 

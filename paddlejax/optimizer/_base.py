@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,6 +26,16 @@ Decay = float | WeightDecayRegularizer | None
 Pairs = Sequence[tuple[Tensor, Tensor]]
 
 _FLOAT32 = np.dtype("float32")
+
+
+class _Memo(dict[Any, Any]):
+    """`memo[a, b]` is `function(a, b)`. One is made at each step, for which `functools.cache` is too slow."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __missing__(self, key: Any) -> Any:
+        return self.setdefault(key, self._function(*key))
 
 
 class Optimizer:
@@ -171,38 +180,39 @@ class Optimizer:
     def _update(self, pairs: Pairs, group: Mapping[str, Any]) -> None:
         # One operand for each hyperparameter, however many parameters use it. Its role is part of the key, since
         # merging numbers that happen to be equal would change the recording from step to step.
-        number = functools.cache(lambda value, dtype, role: from_number(value, dtype))
+        number, rate = _Memo(lambda value, dtype, role: from_number(value, dtype)), _Memo(self._rate)
         skip = self._skip
         powers_on_device = skip is not None or in_static_mode()
-        rate = functools.cache(self._rate)
         shared = [self._setting(name, group) for name in self._hyperparameters]
         betas = shared[: self._power_count]
-        raised = functools.cache(lambda value, dtype: Cell.of(np.array([value], dtype)))
 
-        @functools.cache
+        @_Memo
         def settings(dtype: np.dtype, factor: float, *own: float) -> list[Tensor]:
-            values = enumerate([*shared, *own])
-            return [rate(factor, dtype), *[number(v, dtype, role) for role, v in values]]
+            return [rate[factor, dtype], *[number[v, dtype, role] for role, v in enumerate([*shared, *own])]]
 
+        @_Memo
+        def advance(dtype: np.dtype, *powers: Cell) -> tuple[tuple[float, ...], list[Cell]]:
+            """Parameters that have taken as many steps come to share the cells of their powers."""
+            values = tuple([each.numpy().item() for each in powers])
+            return values, raised[dtype, *values]
+
+        raised = _Memo(lambda dtype, *values: [Cell.of(np.array([v * beta], dtype)) for v, beta in zip(values, betas)])
         with no_grad(), casting(None):
             for parameter, grad in self._prepared(pairs, group, number):
                 master = self._master(parameter)
-                state, dtype = (
-                    self._states.get(id(parameter)) or self._new_state(parameter, master, group),
-                    master._dtype,
-                )
+                state, dtype = self._states.get(id(parameter)), master._cell.type[1]
+                state = state or self._new_state(parameter, master, group)
                 factor, arrays = self._rate_factor(parameter), state[: len(state) - len(betas)]
                 own, powers = self._extra_settings(parameter, group), state[len(arrays) :]
                 if powers_on_device:
-                    operands = settings(dtype, factor, *own) + [call("reshape", each, shape=()) for each in powers]
+                    operands = settings[dtype, factor, *own] + [call("reshape", each, shape=()) for each in powers]
                     following = [call("scale", each, scale=beta)._cell for each, beta in zip(powers, betas)]
                 else:
-                    values = [each._value().numpy().item() for each in powers]
-                    operands = settings(dtype, factor, *own, *values)
-                    following = [raised(value * beta, dtype) for value, beta in zip(values, betas)]
-                grad = grad if grad._dtype == dtype else call("cast", grad, dtype=dtype)
+                    values, following = advance[dtype, *map(Tensor._value, powers)]
+                    operands = settings[dtype, factor, *own, *values]
+                grad = grad if grad._cell.type[1] == dtype else call("cast", grad, dtype=dtype)
                 results = call(self._rule, master, grad, arrays, operands, **self._attributes(parameter, group))
-                for target, cell in zip([master, *state], [*[each._cell for each in results], *following]):
+                for target, cell in zip([master, *state], [each._cell for each in results] + following):
                     target._store(cell if skip is None else call("where", skip, target, wrap(cell))._cell)
                 if master is not parameter:
                     parameter._store(call("cast", master, dtype=parameter._dtype)._cell)
@@ -220,7 +230,7 @@ class Optimizer:
         for parameter, grad in clip(pairs) if clip else pairs:
             grad = self._rescaled(grad, group)
             if decay := getattr(parameter, "regularizer", None) or self.regularization:
-                coefficient = number(float(decay._coeff), grad._dtype, "decay")
+                coefficient = number[float(decay._coeff), grad._dtype, "decay"]
                 grad = call("_add_decay", grad, parameter, coefficient, l1=isinstance(decay, L1Decay))
             yield parameter, grad
 

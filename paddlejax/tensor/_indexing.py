@@ -15,7 +15,7 @@ from paddlejax.eager.views import assign_in_place, view
 from paddlejax.tensor._arguments import integers
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import cast, new_tensor
-from paddlejax.tensor._positions import coordinates, picked, put
+from paddlejax.tensor._positions import coordinates, is_plain_data, picked, put
 
 _FAR = 2**31 - 1  # An open end, as the narrowest format spells it.
 
@@ -129,6 +129,8 @@ class _Index:
 
 @method
 def __getitem__(self: Tensor, item: Any) -> Tensor:
+    if isinstance(item, Tensor) and is_plain_data(self) and item._cell.type == (self._shape, bool) and item.ndim:
+        return call("masked_select", self, item)
     parsed = _Index(self._shape, item)
     if not parsed.arrays:
         result = parsed.widen(parsed.cut(self, view), view)

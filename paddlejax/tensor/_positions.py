@@ -8,6 +8,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
+from paddlejax.eager.modes import modes
 from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._operands import cast
 
@@ -15,6 +16,12 @@ from paddlejax.tensor._operands import cast
 def coordinates(mask: Tensor) -> list[Tensor]:
     """Where `mask` is not zero, as a vector for each axis."""
     return call("unstack", call("nonzero", mask), axis=1, num=mask.ndim) if mask.ndim else []
+
+
+def is_plain_data(x: Tensor) -> bool:
+    """Whether `x` is on the host and off the tape, so that a host op on it loses nothing."""
+    at_hand = modes.builder is None and modes.capture is None and type(x._value().data) is np.ndarray
+    return at_hand and (x.stop_gradient or not modes.grad_enabled)
 
 
 def places(x: Tensor, axis: int) -> Tensor:
