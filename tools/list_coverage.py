@@ -15,8 +15,9 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "coverage.md"
 HEAD = """# API coverage
 
 `tools/list_coverage.py` writes this page. It takes the `__all__` of each public module that `import paddle` loads in
-Paddle {version}, and the public attributes of Tensor and Layer. paddlejax has {present:,} of those {total:,} names ({share:.0%}).
-A name that can be imported but only raises counts as missing. Parameters are not compared here.
+Paddle {version}, those for other hardware and parameter servers too, and the public attributes of Tensor and Layer.
+paddlejax has {present:,} of those {total:,} names ({share:.0%}). One that can be imported but only raises counts as
+missing. Parameters are not compared here.
 
 | Module | Present | Missing |
 | --- | --- | --- |

@@ -21,6 +21,8 @@ __all__ = [
 # Slaney's scale is linear up to its knee, and logarithmic from there.
 _KNEE_HZ, _KNEE_MEL, _LOG_STEP = 1000.0, 15.0, math.log(6.4) / 27
 
+_NUMPY_WINDOWS: dict[Any, Any] = {"hann": np.hanning, "hamming": np.hamming, "blackman": np.blackman}
+
 
 def hz_to_mel(freq: Any, htk: bool = False) -> Any:
     """A number or a Tensor on Slaney's mel scale, or on HTK's."""
@@ -93,6 +95,8 @@ def create_dct(n_mfcc: int, n_mels: int, norm: str | None = "ortho", dtype: Any 
 
 def get_window(window: str | tuple[Any, ...], win_length: int, fftbins: bool = True, dtype: Any = "float64") -> Tensor:
     """One of SciPy's windows, by its name or as a tuple with its parameters. With `fftbins` it is periodic."""
+    if numpy_window := _NUMPY_WINDOWS.get(window):  # These spare the second that importing SciPy's takes.
+        return new_tensor(numpy_window(win_length + (fftbins and win_length > 1))[:win_length], dtype)
     from scipy import signal
 
     return new_tensor(signal.get_window(window, win_length, fftbins), dtype)

@@ -85,6 +85,10 @@ class Form:
         """How much it reads and writes."""
         return sum(math.prod(shape) for shape, _ in self.inputs + self.outputs)
 
+    @functools.cached_property
+    def written(self) -> int:
+        return sum(math.prod(shape) for shape, _ in self.outputs)
+
     def backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> Form:
         """The form from the inputs and the gradients of the `given` outputs to those of the `wanted` inputs."""
         return self._backward.get((wanted, given)) or self._backward.setdefault(

@@ -186,6 +186,10 @@ class _Control(Form):
     def elements(self) -> int:
         return sum(form.elements for region in self.regions for form, _ in region.live.values())
 
+    @functools.cached_property
+    def written(self) -> int:
+        return sum(form.written for region in self.regions for form, _ in region.live.values())
+
 
 class Branch(_Control):
     """`if`. Both macros take the same inputs."""

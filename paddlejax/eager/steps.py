@@ -110,14 +110,15 @@ def _reason_to_compile(live: dict[int, Step], count: int, engine: str) -> str | 
     """By counts and sizes and never by the clock, so that a seeded script takes the same path on every run."""
     if engine != "auto":
         return "its tensors are sharded" if engine == "mesh" else "PADDLEJAX_ENGINE is xla"
-    elements = sum(form.elements for form, _ in live.values())
-    if elements >= _LARGE_WORK and devices.current().platform != "cpu":
+    if devices.current().platform != "cpu" and sum(form.elements for form, _ in live.values()) >= _LARGE_WORK:
         return "it is large, and there is an accelerator"
     size = sum(form.size for form, _ in live.values())
     if count < 2 or size < 3:
         return None
-    # In microseconds. What has repeated is expected to go on, unless earlier executables hardly did.
-    saved, cost = 25 * size + elements / 500, 50_000 + 10_000 * size
+    # In microseconds. XLA saves on what is written, and reads a large weight no faster than NumPy does.
+    # What has repeated is expected to go on, unless earlier executables hardly did.
+    written = sum(form.written for form, _ in live.values())
+    saved, cost = 25 * size + written / 170, 50_000 + 10_000 * size
     letdowns = sum(executable.runs < 8 for _, executable in _executables.items())
     return f"it came {count} times" if count >= 2 + letdowns and 8 * count * saved >= cost * (1 + letdowns) else None
 

@@ -55,7 +55,9 @@ def each(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return list((map if len(items) < 2 or at_exit else _worker.pool.map)(function, items))
 
 
-def wait() -> None:
-    """Return once nothing is being compiled."""
+def wait() -> bool:
+    """Return once nothing is being compiled. False if nothing was."""
+    was_busy = _worker.thread is not None
     while thread := _worker.thread:
         thread.join()
+    return was_busy

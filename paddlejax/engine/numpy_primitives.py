@@ -38,10 +38,36 @@ def _flat(closed: Any) -> Flat:
     return flatten(closed)
 
 
-def _erf(x: Array, **_: Any) -> Array:
-    from scipy import special
+def _special(name: str) -> Callable[..., Any]:
+    def rule(x: Array, **_: Any) -> Array:
+        from scipy import special
 
-    return special.erf(x if x.itemsize >= 4 else x.astype(np.float32))
+        return getattr(special, name)(x if x.itemsize >= 4 else x.astype(np.float32))
+
+    return rule
+
+
+def _integer_power(x: Array, *, y: int) -> Array:
+    return functools.reduce(np.multiply, [x] * y) if 2 < y <= 4 else x**y  # NumPy would call `pow` for each element.
+
+
+def _cholesky(x: Array) -> Any:
+    try:
+        return np.linalg.cholesky(x)
+    except np.linalg.LinAlgError:
+        return NotImplemented  # JAX gives NaN for just the matrices that fail.
+
+
+def _triangular_solve(a: Array, b: Array, *, left_side: bool, lower: bool, **p: Any) -> Any:
+    from scipy.linalg import solve_triangular
+
+    if a.dtype.kind not in "fc" or a.itemsize < 4 or not b.size or not a.diagonal(0, -2, -1).all():
+        return NotImplemented
+    a, b = a.conj() if p["conjugate_a"] else a, b if left_side else b.mT
+    x, transposed = np.empty(b.shape, b.dtype), int(p["transpose_a"] == left_side)
+    for at in np.ndindex(b.shape[:-2]):
+        x[at] = solve_triangular(a[at], b[at], transposed, lower, p["unit_diagonal"], check_finite=False)
+    return x if left_side else x.mT
 
 
 def _divide(x: Array, y: Array, **_: Any) -> Array:
@@ -238,7 +264,8 @@ def _reducer(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
 
 _UFUNCS = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh exp exp2 expm1 floor log log1p log2 pow sign
-    sin sinh sqrt square tan tanh sub:subtract mul:multiply neg:negative max:maximum min:minimum rem:fmod eq:equal
+    sin sinh sqrt square tan tanh conj real imag
+    sub:subtract mul:multiply neg:negative max:maximum min:minimum rem:fmod eq:equal
     ne:not_equal lt:less le:less_equal gt:greater ge:greater_equal and:bitwise_and or:bitwise_or xor:bitwise_xor
     shift_right_arithmetic:right_shift not:invert is_finite:isfinite"""
 
@@ -258,9 +285,12 @@ _RULES: dict[str, Callable[..., Any]] = {
     "sort": _sort,
     "logistic": _plain(lambda x: 1 / (1 + np.exp(-x))),
     "rsqrt": _plain(lambda x: 1 / np.sqrt(x)),
-    "erf": _erf,
+    **{name: _special(name) for name in ("erf", "erfc")},
+    "lgamma": _special("gammaln"),
+    "cholesky": _cholesky,
+    "triangular_solve": _triangular_solve,
     "div": _divide,
-    "integer_pow": lambda x, *, y: x**y,
+    "integer_pow": _integer_power,
     "round": lambda x, *, rounding_method: np.rint(x) if rounding_method else np.trunc(x + np.copysign(0.5, x)),
     "clamp": _plain(lambda low, x, high: np.clip(x, low, high)),
     "select_n": _select,

@@ -6,6 +6,7 @@ import functools
 import logging
 import math
 import threading
+import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +32,7 @@ _FREE_BUCKETS = 8
 _MAX_FAILED_TRACES = 4
 _SMALL_WORK = 4  # With fewer nodes than this and small inputs, calling XLA costs more than it saves.
 _LARGE_INPUT = 100_000  # Elements. An accelerator compiles such work at once.
+_SLOW_HOST = 0.5  # Seconds.
 _NO_SIZES = np.zeros(0, np.int32)
 _log = logging.getLogger("paddlejax")
 
@@ -57,23 +59,33 @@ class Segment:
         self._waste: Lru[Hashable, float] = Lru(4096)  # What each missing executable has cost so far.
         self._queued: set[Hashable] = set()
         self._exact_count = self._bucket_count = 0
+        self._slowest_on_host = 0.0
         self._untraceable: Untraceable | None = None
         self._refusal: PaddleError | None = None  # The device's answer to a compile, for the next call to raise.
         self._lock = threading.RLock()
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         signature = tuple(map(_type_of, inputs))
-        if not (run := self._exact.get(signature)):
-            with self._lock:
-                run = self._choose(signature, inputs)
-                refusal, self._refusal = self._refusal, None
-            if refusal:
-                raise refusal
-        if run:
+        if run := self._exact.get(signature) or self._ready(signature, inputs):
             outputs, in_range = run(inputs)
             if in_range is None or in_range:
                 return outputs
-        return Host().run(self.graph, inputs)  # It also explains an index out of range, or a failure to trace.
+        start = time.perf_counter()
+        outputs = Host().run(self.graph, inputs)  # It also explains an index out of range, or a failure to trace.
+        self._slowest_on_host = max(self._slowest_on_host, time.perf_counter() - start)
+        return outputs
+
+    def _ready(self, signature: Any, inputs: Sequence[Any]) -> Callable[[Sequence[Any]], Any] | None:
+        """What `_choose` finds. Slow host work would only take the cores from the compiler, so it waits instead."""
+        for waits_left in (2, 1, 0):  # For a trace, and then for its bucket.
+            with self._lock:
+                run = self._exact.get(signature) or self._choose(signature, inputs)
+                refusal, self._refusal = self._refusal, None
+            if refusal:
+                raise refusal
+            if run or not (waits_left and self._slowest_on_host > _SLOW_HOST and self._queued and background.wait()):
+                break
+        return run
 
     def _keep_exact(self, signature: Any, compiled: Compiled) -> Any:
         executable = self._weights.bind(compiled)

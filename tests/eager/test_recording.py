@@ -259,3 +259,10 @@ def test_momentum_rescales_gradients_though_paddles_cpu_kernel_does_not():
 def test_a_mask_is_as_wide_as_each_calls_longest_sequence():
     masks = [paddle.nn.functional.sequence_mask(paddle.to_tensor([1, n])) for n in (2, 3)]
     assert [mask.tolist() for mask in masks] == [[[1, 0], [1, 1]], [[1, 0, 0], [1, 1, 1]]]
+
+
+def test_reading_a_large_table_is_no_reason_to_compile(monkeypatch):
+    monkeypatch.setenv("PADDLEJAX_ENGINE", "auto")
+    table, before = paddle.to_tensor(np.ones((1 << 20, 8), "float32")), len(report.compile_report())
+    rows = [float((F.embedding(paddle.to_tensor([n]), table) * 2 + 1).sum()) for n in range(30)]
+    assert rows == [24] * 30 and len(report.compile_report()) == before

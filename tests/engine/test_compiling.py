@@ -41,6 +41,13 @@ def test_a_shape_starts_on_the_host_and_is_compiled_once_it_repeats(compiles):
     assert isinstance(program._run([X])[0][0], jax.Array)
 
 
+def test_once_the_host_has_been_slow_a_call_waits_for_the_compiler(monkeypatch, compiles):
+    monkeypatch.setattr(segment, "_SLOW_HOST", 0)
+    program = dense()
+    assert [isinstance(program._run([X])[0][0], jax.Array) for _ in range(2)] == [False, True]
+    assert len(compiles) == 1
+
+
 def test_a_size_that_keeps_repeating_earns_an_exact_executable(compiles):
     net = Net()
     program = net.program(net.softmax(x=net.sin(x=net.cos(x=net.exp(x=net.input(-1))))))

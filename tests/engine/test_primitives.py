@@ -1,5 +1,7 @@
 """The NumPy rules and the CPU forms, against XLA's own primitives."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -40,6 +42,19 @@ FUNCTIONS = {
     "window": lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, 2, 3), (2, 1, 2), [(0, 0), (1, 0), (1, 2)]),
     "scan": lambda x: lax.scan(lambda c, row: (c * x[0] + row, c - 1), x[1], x, reverse=True),
     "while": lambda x: lax.while_loop(lambda s: s[0] < abs(x).max(), lambda s: (s[0] + 0.5, s[1] + x), (x.min(), x)),
+    "powers": lambda x: (x**3, x**4, x**-2, lax.erfc(x), lax.lgamma(abs(x) + 0.5)),
+    "cholesky": lambda x: jnp.linalg.cholesky(x @ x.mT + jnp.eye(4, dtype=x.dtype)),
+    "triangular solve": lambda x: [
+        lax.linalg.triangular_solve(
+            x[..., :4] * (1 + 1j) + 9,
+            (x if left else x.mT) + 0j,
+            left_side=left,
+            lower=lower,
+            transpose_a=t,
+            conjugate_a=c,
+        )
+        for left, lower, t, c in itertools.product((False, True), repeat=4)
+    ],
     "bitcast": lambda x: lax.bitcast_convert_type(x, "int32") >> 23,
 }
 

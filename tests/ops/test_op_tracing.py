@@ -14,8 +14,8 @@ from paddlejax.engine import numpy_primitives
 from paddlejax.ops import OPS
 
 # The host leaves these rare primitives to JAX: special functions, complex numbers and factorisations.
-COMPILED = """erf_inv digamma lgamma polygamma bessel_i0e bessel_i1e igammac cumlogsumexp complex lu cholesky eig eigh
-    svd qr custom_linear_solve triangular_solve lu_pivots_to_permutation"""
+COMPILED = """erf_inv digamma polygamma bessel_i0e bessel_i1e igammac cumlogsumexp complex lu cholesky eig eigh
+    svd qr custom_linear_solve lu_pivots_to_permutation"""
 
 
 def resized(method, shape, **attributes):
