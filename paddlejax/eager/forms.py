@@ -6,7 +6,7 @@ import copy
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ import numpy as np
 from paddlejax.core import settings
 from paddlejax.core.dtypes import BY_NAME
 from paddlejax.core.errors import PaddleError, as_paddle_error
-from paddlejax.engine import cpu_training, host, numpy_primitives, templates
+from paddlejax.engine import cpu_training, host, numpy_primitives, pointwise, templates
 from paddlejax.engine.interpreter import KERNEL_ERRORS
 from paddlejax.engine.jax_compat import bind, default_device, jax_setting, paddle_semantics
 from paddlejax.engine.jaxprs import Flat, Step, flatten
@@ -73,7 +73,11 @@ class Form:
 
     @paddle_semantics
     def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
-        return numpy_primitives.evaluate(self.flat, arrays)
+        return self._for_host(arrays)
+
+    @functools.cached_property
+    def _for_host(self) -> Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]:
+        return functools.partial(numpy_primitives.evaluate, self.flat)
 
     @functools.cached_property
     @paddle_semantics
@@ -183,6 +187,24 @@ class OpForm(Form):
             return super().on_host(*arrays)
         return list(map(np.asarray, self._flattened(result)))
 
+    @functools.cached_property
+    def _for_host(self) -> Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]:
+        if self.op.outputs == ("Array",) and (shared := self.shared_trace(self)):
+            self.counts = [-1]
+            return shared
+        return super()._for_host
+
+    def shared_trace(self, form: Form, wanted: tuple[int, ...] = (), given: tuple[int, ...] = ()) -> Any:
+        """For this form or a gradient of it, a trace that serves other shapes too, since tracing is slow."""
+        family = self.name, repr(self._fixed), repr(self._places), wanted, given
+        shapes = {shape for shape, _ in self.inputs if shape} | {self.inputs[index][0] for index in wanted}
+        is_pointwise = self.op.elementwise and len(shapes) == 1
+        if is_pointwise and (found := pointwise.find(form.name, form.traced, family, form.inputs)):
+            return found
+        fixed = [each for each in jax.tree.leaves(self._fixed) if type(each) is int]
+        flat = templates.specialised(form.traced, family, form.inputs, fixed)
+        return flat and functools.partial(numpy_primitives.evaluate, flat)
+
     def _flattened(self, result: Any) -> list[Any]:
         if self.op.outputs == ("Array",):
             self.counts = [-1]
@@ -250,14 +272,11 @@ class Backward(Form):
         return self.pull(*linearise(self.forward, arrays[:count], self.wanted), arrays[count:])
 
     @functools.cached_property
-    @paddle_semantics
-    def flat(self) -> Flat:
-        if isinstance(forward := self.forward, OpForm) and not forward.is_tuned:
-            family = forward.name, repr(forward._fixed), repr(forward._places), self.wanted, self._given
-            fixed = [each for each in jax.tree.leaves(forward._fixed) if type(each) is int]
-            if flat := templates.specialised(self.traced, family, self.inputs, fixed):
-                return flat
-        return super().flat
+    def _for_host(self) -> Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]:
+        forward = self.forward
+        if isinstance(forward, OpForm) and not forward.is_tuned:
+            return forward.shared_trace(self, self.wanted, self._given) or super()._for_host
+        return super()._for_host
 
     def pull(self, outputs: Sequence[Any], pullback: Any, gradients: Sequence[Any]) -> list[Any]:
         """Apply the results of `linearise`. Paddle's complex gradients are the conjugates of JAX's."""

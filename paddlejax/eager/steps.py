@@ -22,6 +22,7 @@ from paddlejax.core.errors import PaddleError
 from paddlejax.core.lru import Lru
 from paddlejax.eager import sharding
 from paddlejax.eager.forms import Backward, Copy, Form, OpForm, linearise
+from paddlejax.eager.ledger import Ledger
 from paddlejax.engine import devices, disk_cache, lowering, report
 from paddlejax.engine.interpreter import KERNEL_ERRORS
 from paddlejax.engine.jax_compat import paddle_semantics
@@ -34,7 +35,7 @@ SLOT_BITS = 20  # A result's slot is the number of its step, shifted by this, pl
 _SMALLEST_DONATION = 1 << 17  # Bytes. Below this, a new buffer costs next to nothing.
 _LARGE_WORK = 1_000_000  # Elements. An accelerator compiles such work at once.
 
-_sightings: Lru[int, int] = Lru(4096)
+_ledger = Ledger()
 _executables: Lru[int, Executable] = Lru(64)
 
 
@@ -60,11 +61,9 @@ def run(steps: tuple[Step, ...], outputs: tuple[int, ...], inputs: Inputs, deliv
     if executable is None or executable.key != key:
         steps, outputs = _expanded(steps, outputs) if any(form.expansion for form, _ in steps) else (steps, outputs)
         live = live_steps(steps, outputs)
-        count = _sightings.put(digest, (_sightings.get(digest) or 0) + 1)
-        if engine == "host" or not live or not (reason := _reason_to_compile(live, count, engine)):
+        if engine == "host" or not live or not (reason := _reason_to_compile(live, digest, engine)):
             return deliver(*run_on_host(live, outputs, inputs.arrays))
         executable = _executables.put(digest, Executable(key, live, outputs, inputs, reason))
-        _sightings.put(digest, 0)
     executable.run(inputs, deliver)
 
 
@@ -106,21 +105,14 @@ def live_steps(steps: Sequence[Step], outputs: Sequence[int]) -> dict[int, Step]
     return dict(reversed(live.items()))
 
 
-def _reason_to_compile(live: dict[int, Step], count: int, engine: str) -> str | None:
-    """By counts and sizes and never by the clock, so that a seeded script takes the same path on every run."""
+def _reason_to_compile(live: dict[int, Step], digest: int, engine: str) -> str | None:
     if engine != "auto":
         return "its tensors are sharded" if engine == "mesh" else "PADDLEJAX_ENGINE is xla"
     if devices.current().platform != "cpu" and sum(form.elements for form, _ in live.values()) >= _LARGE_WORK:
         return "it is large, and there is an accelerator"
-    size = sum(form.size for form, _ in live.values())
-    if count < 2 or size < 3:
-        return None
-    # In microseconds. XLA saves on what is written, and reads a large weight no faster than NumPy does.
-    # What has repeated is expected to go on, unless earlier executables hardly did.
-    written = sum(form.written for form, _ in live.values())
-    saved, cost = 25 * size + written / 170, 50_000 + 10_000 * size
+    size, written = sum(form.size for form, _ in live.values()), sum(form.written for form, _ in live.values())
     letdowns = sum(executable.runs < 8 for _, executable in _executables.items())
-    return f"it came {count} times" if count >= 2 + letdowns and 8 * count * saved >= cost * (1 + letdowns) else None
+    return _ledger.note(digest, size, written, letdowns) if size >= 3 else None
 
 
 def run_on_host(live: dict[int, Step], outputs: Sequence[int], leaves: Sequence[Any]) -> tuple[list[Any], Any]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import jax
 from jax.extend.core import Literal
 
 from paddlejax.engine.jax_compat import CALL_PRIMITIVES, open_jaxpr
@@ -42,10 +44,24 @@ class Flat:
     def run(self, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
         """Evaluate each step as `apply(step, *operands)`."""
         slots = self.literals | dict(zip(self.inputs, inputs))
-        for step in self.steps:
-            result = apply(step, *[slots[operand] for operand in step.operands])
-            slots.update(zip(step.results, result if step.primitive.multiple_results else (result,)))
+        for step, spent in zip(self.steps, self._spent):
+            result = apply(step, *map(slots.__getitem__, step.operands))
+            if step.primitive.multiple_results:
+                slots.update(zip(step.results, result))
+            else:
+                slots[step.results[0]] = result
+            for slot in spent:
+                del slots[slot]
         return [slots[output] for output in self.outputs]
+
+    @functools.cached_property
+    def _spent(self) -> list[set[int]]:
+        """For each step, the slots that it is the last to read. Freed at once, their memory is reused while cached."""
+        later, spent = set(self.outputs), []
+        for step in reversed(self.steps):
+            spent.append(set(step.operands) - later)
+            later.update(step.operands)
+        return spent[::-1]
 
     def steps_for(self, outputs: Sequence[int]) -> list[Step]:
         """The steps that these slots depend on."""
@@ -55,6 +71,16 @@ class Flat:
                 needed.update(step.operands)
                 live.append(step)
         return live[::-1]
+
+
+def has_symbols(item: Any) -> bool:
+    """Whether a size, or any in a nest of sizes, parameters and the bodies of loops and branches, is symbolic."""
+    if isinstance(item, (list, tuple, dict)):
+        return any(map(has_symbols, item.values() if isinstance(item, dict) else item))
+    if hasattr(item, "eqns"):
+        variables = [*open_jaxpr(item)[0].invars, *(result for each in item.eqns for result in each.outvars)]
+        return has_symbols([[each.aval.shape for each in variables], [each.params for each in item.eqns]])
+    return bool(jax.export.is_symbolic_dim(item))
 
 
 def flatten(closed: Any) -> Flat:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from paddlejax.engine.jaxprs import ELEMENTWISE, Flat
+from paddlejax.engine.jaxprs import ELEMENTWISE, Flat, has_symbols
 
 is_symbolic = jax.export.is_symbolic_dim
 
@@ -40,7 +40,7 @@ def find_mixes(flat: Flat) -> dict[int, list[Mix]]:
         name, shapes = step.primitive.name, [flat.types[slot].shape for slot in step.operands]
         if name != "dim_as_value" and constant.issuperset(step.operands):
             constant.update(step.results)
-        if name in _POSITION_BLIND or not _has_symbols([step.params, shapes]):
+        if name in _POSITION_BLIND or not has_symbols([step.params, shapes]):
             continue
         if name not in _RULES:
             raise Unmaskable(name)
@@ -78,17 +78,8 @@ def _clamped(last: Any, column: int) -> Mix:
     return Mix(last, repair)
 
 
-def _has_symbols(item: Any) -> bool:
-    if isinstance(item, (list, tuple, dict)):
-        return any(map(_has_symbols, item.values() if isinstance(item, dict) else item))
-    if hasattr(item, "eqns"):  # The body of a loop or branch, which may make arrays of its own.
-        shapes = [[each.params, [result.aval.shape for result in each.outvars]] for each in item.eqns]
-        return _has_symbols(shapes)
-    return bool(is_symbolic(item))
-
-
 def _refuse(condition: Any, what: str) -> None:
-    if _has_symbols(condition):
+    if has_symbols(condition):
         raise Unmaskable(what)
 
 

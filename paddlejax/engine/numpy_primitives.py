@@ -211,7 +211,8 @@ def _scatter(combine: Any) -> Callable[..., Any]:
         where = tuple(each + (starts[a][kept].reshape(apart) if a in starts else 0) for a, each in enumerate(offsets))
         updates = updates[kept] if starts else updates.reshape(sizes)
         if combine:
-            combine.at(x, where, updates)
+            places = np.ravel_multi_index(where, x.shape) if x.ndim else 0  # `at` is fast only on vectors.
+            combine.at(x.reshape(-1), np.broadcast_to(places, updates.shape).ravel(), updates.ravel())
         else:
             x[where] = updates
         return x

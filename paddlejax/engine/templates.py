@@ -14,7 +14,7 @@ from jax.extend.core import InconclusiveDimensionOperation
 from paddlejax.core.lru import Lru
 from paddlejax.engine.interpreter import KERNEL_ERRORS
 from paddlejax.engine.jax_compat import size_at
-from paddlejax.engine.jaxprs import Flat, flatten
+from paddlejax.engine.jaxprs import Flat, flatten, has_symbols
 
 _SIGHTINGS = 4  # Fewer sizes than this are the widths of a model's layers.
 _UNTRACEABLE = "untraceable"
@@ -47,8 +47,8 @@ def _trace(function: Callable[..., Any], pattern: Sequence[Any]) -> Any:
         flat = flatten(jax.make_jaxpr(function)(*types))
     except (InconclusiveDimensionOperation, *KERNEL_ERRORS):
         return _UNTRACEABLE
-    has_bodies = any(hasattr(each, "eqns") for step in flat.steps for each in jax.tree.leaves(step.params))
-    return _UNTRACEABLE if has_bodies else flat
+    bodies = [each for step in flat.steps for each in jax.tree.leaves(step.params) if hasattr(each, "eqns")]
+    return _UNTRACEABLE if has_symbols(bodies) else flat
 
 
 def _at(template: Flat, size: int) -> Flat:

@@ -42,7 +42,8 @@ def _picked(logs: Array, label: Array, axis: int, xp: Namespace) -> Array:
     """Each label's entry, in the shape of `label`. One that is no class gives 0."""
     spread = label if label.ndim == logs.ndim else xp.expand_dims(label, axis)
     # Unlike a gather, a mask fuses with the softmax and has no scatter for its gradient.
-    chosen = xp.indices(logs.shape, label.dtype, sparse=True)[axis] == spread
+    classes = xp.arange(logs.shape[axis], dtype=label.dtype)
+    chosen = classes.reshape(-1, *[1] * (logs.ndim - 1 - axis % logs.ndim)) == spread
     return xp.sum(xp.where(chosen, logs, 0), axis).reshape(label.shape)
 
 

@@ -24,7 +24,7 @@ F = nn.functional
 def fresh_caches(monkeypatch):
     recording.flush()
     monkeypatch.setattr(steps, "_executables", steps.Lru(64))
-    monkeypatch.setattr(steps, "_sightings", steps.Lru(4096))
+    monkeypatch.setattr(steps, "_ledger", steps.Ledger())
     report._history.clear()
 
 
@@ -103,11 +103,19 @@ def trainer(width=8):
 
 def test_changing_numbers_and_learning_rates_compile_once():
     _, step = trainer()
-    for number in range(60):
+    for number in range(150):
         step(number)
     (entry,) = paddle.compile_report()
     assert "_adam" in entry.what
     assert "times" in str(entry)
+
+
+def test_one_of_many_shapes_is_compiled_much_later_than_a_loops_only_one():
+    def runs_until_compiled(shapes):
+        ledger = steps.Ledger()
+        return next(n // shapes for n in range(10**6) if ledger.note(n % shapes, 100, 10**6, 0))
+
+    assert [runs_until_compiled(shapes) for shapes in (1, 3, 100)] == [16, 16, 125]
 
 
 def test_shapes_that_never_repeat_never_compile_and_leave_bounded_caches(monkeypatch):
