@@ -121,8 +121,8 @@ def test_a_predictor_runs_where_its_config_or_the_environment_says(saved, monkey
 
 def test_a_failed_run_raises_external_with_the_status_and_the_text():
     def exhaust():
-        x = paddle.to_tensor(np.ones((30011, 1, 1), np.float32))
-        return float((x + x.reshape([-1, 1]) + x.flatten()).sort()[7, 7, 7])  # 108 TB on the way.
+        x = paddle.to_tensor(np.ones((100003, 1, 1), np.float32))
+        return float((x + x.reshape([-1, 1]) + x.flatten()).sort()[7, 7, 7])  # 4 PB: more than any address space.
 
     with pytest.raises(jax.errors.JaxRuntimeError):
         exhaust()
