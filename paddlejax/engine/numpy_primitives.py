@@ -256,6 +256,11 @@ def _bitcast(x: Array, *, new_dtype: Any) -> Any:
     return x.view(new_dtype) if x.itemsize == np.dtype(new_dtype).itemsize else NotImplemented
 
 
+def _complex(real: Array, imag: Array) -> Any:
+    pairs = np.stack(np.broadcast_arrays(real, imag), -1)  # `real + 1j * imag` would make NaN of an infinite part.
+    return np.ascontiguousarray(pairs).view(f"c{2 * real.itemsize}")[..., 0]
+
+
 def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands, **_: function(*operands)
 
@@ -284,6 +289,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "cumsum": lambda x, *, axis, reverse: np.flip(np.flip(x, axis).cumsum(axis), axis) if reverse else x.cumsum(axis),
     "top_k": _top_k,
     "sort": _sort,
+    "complex": _complex,
     "logistic": _plain(lambda x: 1 / (1 + np.exp(-x))),
     "rsqrt": _plain(lambda x: 1 / np.sqrt(x)),
     **{name: _special(name) for name in ("erf", "erfc")},
