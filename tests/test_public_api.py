@@ -1,5 +1,6 @@
 """The public API only grows. `python tests/test_public_api.py` adds what is new to `public_api.txt`."""
 
+import enum
 import importlib
 import inspect
 import pkgutil
@@ -23,6 +24,8 @@ def modules(package=paddlejax):
 
 def parameters(item):
     """Their names, with `*` before those that only a keyword gives."""
+    if inspect.ismodule(item) or isinstance(item, enum.EnumType):  # Each Python shows these differently.
+        return []
     try:
         own = inspect.signature(item).parameters.values()
     except (TypeError, ValueError):

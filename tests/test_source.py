@@ -27,7 +27,7 @@ def execute(source):
     code, namespace = compile(source, "<kernels>", "exec"), {}
     exec(code, namespace)
     assert not set(globals_read(code)) - namespace.keys() - vars(builtins).keys()
-    assert not namespace.keys() & vars(builtins).keys() - {"__doc__"}
+    assert not namespace.keys() & vars(builtins).keys() - {"__doc__", "__builtins__"}
     imported = set(re.findall(r"^\s*(?:from|import) (\w+)", source, re.MULTILINE))
     assert imported <= {"jax", "numpy"} | sys.stdlib_module_names
     return namespace["KERNELS"]

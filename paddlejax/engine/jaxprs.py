@@ -18,7 +18,7 @@ ELEMENTWISE = frozenset(
     | {"exp2", "expm1", "floor", "ge", "gt", "integer_pow", "is_finite", "le", "log", "log1p", "log2"}
     | {"logistic", "lt", "max", "min", "mul", "ne", "neg", "not", "or", "pow", "rem"}
     | {"round", "rsqrt", "select_n", "sign", "sin", "sinh", "sqrt", "square", "stop_gradient", "sub", "tan"}
-    | {"tanh", "xor"}
+    | {"tanh", "xor", "one_minus_square", "polynomial"}
 )
 
 

@@ -51,6 +51,11 @@ def _integer_power(x: Array, *, y: int) -> Array:
     return functools.reduce(np.multiply, [x] * y) if 2 < y <= 4 else x**y  # NumPy would call `pow` for each element.
 
 
+def _polynomial(*operands: Array) -> Array:
+    x, *coefficients = np.broadcast_arrays(*operands)
+    return functools.reduce(lambda total, each: total * x + each, coefficients[::-1])
+
+
 def _cholesky(x: Array) -> Any:
     try:
         return np.linalg.cholesky(x)
@@ -291,6 +296,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "sort": _sort,
     "complex": _complex,
     "logistic": _plain(lambda x: 1 / (1 + np.exp(-x))),
+    "one_minus_square": _plain(lambda x: (1 + x) * (1 - x)),
+    "polynomial": _plain(_polynomial),
     "rsqrt": _plain(lambda x: 1 / np.sqrt(x)),
     **{name: _special(name) for name in ("erf", "erfc")},
     "lgamma": _special("gammaln"),

@@ -11,7 +11,7 @@ import numpy as np
 from paddlejax.core import settings
 from paddlejax.core.lru import Lru
 from paddlejax.engine import devices, lowering, numpy_primitives, report
-from paddlejax.engine.jaxprs import ELEMENTWISE, flatten
+from paddlejax.engine.jaxprs import ELEMENTWISE, Step, flatten
 
 CHUNK = 1 << 16  # Elements in one call of the executable.
 _WORTH_COMPILING = 1 << 24  # Elements times primitives. NumPy takes about as long over them as compiling does.
@@ -26,7 +26,12 @@ class Pointwise:
         self._name, self._function, self._work = name, function, 0
         self._code: Any = None
         self._flat = flatten(jax.make_jaxpr(function)(*[jax.ShapeDtypeStruct((), dtype) for _, dtype in types]))
-        self.is_possible = all(step.primitive.name in ELEMENTWISE for step in self._flat.steps)
+        self.is_possible = all(self._is_elementwise(step) for step in self._flat.steps)
+
+    def _is_elementwise(self, step: Step) -> bool:
+        if step.primitive.name == "bitcast_convert_type":  # To a narrower type, it adds an axis.
+            return not self._flat.types[step.results[0]].shape
+        return step.primitive.name in ELEMENTWISE
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Each array has one common shape, or is 0-D."""

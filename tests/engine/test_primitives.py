@@ -44,6 +44,7 @@ FUNCTIONS = {
     "while": lambda x: lax.while_loop(lambda s: s[0] < abs(x).max(), lambda s: (s[0] + 0.5, s[1] + x), (x.min(), x)),
     "powers": lambda x: (x**3, x**4, x**-2, lax.erfc(x), lax.lgamma(abs(x) + 0.5)),
     "complex": lambda x: (lax.complex(x, x * 2), lax.complex(x.T, x.T), lax.complex(x[0, 0, 0], x[0, 0, 1])),
+    "derivatives": jax.grad(lambda x: (jnp.tanh(x) + lax.erfc(x) + jnp.expm1(x)).sum()),
     "cholesky": lambda x: jnp.linalg.cholesky(x @ x.mT + jnp.eye(4, dtype=x.dtype)),
     "triangular solve": lambda x: [
         lax.linalg.triangular_solve(
