@@ -27,6 +27,7 @@ from paddlejax._release import PADDLE_RELEASE
 from paddlejax.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from paddlejax.core.dtypes import BY_NAME as _BY_NAME
 from paddlejax.core.flags import get_flags, set_flags
+from paddlejax.core.memory import keep_free_memory as _keep_free_memory
 from paddlejax.device import (
     get_cudnn_version,
     get_device,
@@ -90,6 +91,7 @@ _HOMES |= dict.fromkeys(["autocast", "is_autocast_enabled"], "amp")
 _HOMES |= dict.fromkeys(["get_autocast_dtype", "get_autocast_cpu_dtype", "get_autocast_gpu_dtype"], "amp")
 __all__ += [*_HOMES, "disable_signal_handler"]
 _add_paths(__name__)
+_keep_free_memory()
 
 
 def __getattr__(name: str) -> object:
