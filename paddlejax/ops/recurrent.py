@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 
 from paddlejax.ops.activation import relu
 from paddlejax.ops.declaration import Array, Arrays
@@ -68,16 +70,50 @@ def _rnn_step(x: Array, state: Arrays, weights: Arrays, *, mode: str) -> Arrays:
 def _sweep(x: Array, state: Arrays, weights: Arrays, live: Array | None, mode: str, reverse: bool) -> Any:
     """One cell over all steps. Where `live` is false it keeps its state and outputs zeros."""
     input_matrix, state_matrix, input_bias, state_bias = weights
-    recurrence = state_matrix.T
 
-    def step(state: Arrays, given: Arrays) -> tuple[Arrays, Array]:
-        from_input, live = given
-        fresh = _advance(mode, from_input, state[0] @ recurrence + state_bias, state)
+    @jax.custom_jvp
+    def sweep(from_input: Array, state: Arrays, matrix: Array, bias: Array, live: Array | None) -> Any:
+        return _scan(mode, reverse, live, matrix, from_input, state, jnp.broadcast_to(bias, from_input.shape))[:2]
+
+    @sweep.defjvp
+    def differentiate(primals: Any, tangents: Any) -> Any:
+        """The matrix's gradient as one product over all steps, instead of a sum of small ones inside the loop."""
+        (from_input, state, matrix, bias, live), (d_input, d_state, d_matrix, d_bias, _) = primals, tangents
+        scan = functools.partial(_scan, mode, reverse, live, matrix)
+        (*results, before), linear = jax.linearize(scan, from_input, state, jnp.broadcast_to(bias, from_input.shape))
+        d_biases = (lax.collapse(before, 0, 2) @ d_matrix.T + d_bias).reshape(from_input.shape)
+        return tuple(results), linear(d_input, d_state, d_biases)[:2]
+
+    return sweep(x @ input_matrix.T + input_bias, state, state_matrix, state_bias, live)
+
+
+def _scan(mode: str, reverse: bool, live: Any, matrix: Array, from_input: Array, state: Arrays, biases: Array) -> Any:
+    """The last state, each step's output, and the hidden state that each step began with."""
+    transposed = matrix.T
+
+    def step(state: Arrays, given: Any) -> tuple[Arrays, tuple[Array, Array]]:
+        from_input, bias, live = given
+        fresh = _advance(mode, from_input, _product(state[0], transposed, matrix) + bias, state)
         if live is None:
-            return fresh, fresh[0]
-        return [jnp.where(live, new, old) for new, old in zip(fresh, state)], jnp.where(live, fresh[0], 0)
+            return fresh, (fresh[0], state[0])
+        return [jnp.where(live, new, old) for new, old in zip(fresh, state)], (jnp.where(live, fresh[0], 0), state[0])
 
-    return lax.scan(step, state, (x @ input_matrix.T + input_bias, live), reverse=reverse)
+    state, (outputs, before) = lax.scan(step, state, (from_input, biases, live), reverse=reverse)
+    return state, outputs, before
+
+
+def _product(x: Array, matrix: Array, transposed: Array) -> Array:
+    """`x @ matrix`. Its gradient reads `transposed`, since a CPU is slow to read a matrix across its rows."""
+
+    def differentiate(primals: Any, tangents: Any) -> Any:
+        (x, matrix, transposed), (d_x, d_matrix, _) = primals, tangents
+        y = x @ matrix
+        d_y = jnp.zeros_like(y) if isinstance(d_x, SymbolicZero) else jnp.inner(d_x, transposed)
+        return y, d_y if isinstance(d_matrix, SymbolicZero) else d_y + x @ d_matrix
+
+    product = jax.custom_jvp(lambda x, matrix, _: x @ matrix)
+    product.defjvp(differentiate, symbolic_zeros=True)
+    return product(x, matrix, transposed)
 
 
 def _advance(mode: str, from_input: Array, from_state: Array, state: Arrays) -> Arrays:
