@@ -2,6 +2,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+import paddlejax
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -12,6 +14,11 @@ def private_cache(tmp_path_factory):
         patch.setenv("PADDLEJAX_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
         patch.delenv("PADDLEJAX_ENGINE", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def same_random_numbers():
+    paddlejax.seed(0)
 
 
 @pytest.fixture(autouse=True)
