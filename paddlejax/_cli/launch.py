@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import code
+import gc
 import os
 import pkgutil
 import runpy
@@ -23,6 +24,7 @@ def launch(args: list[str]) -> None:
     if args and args[0] in (*COMMANDS, "-h", "--help", "--version") and not os.path.isfile(args[0]):
         sys.exit(main(args))
     install_as_paddle()
+    gc.freeze()  # Only our modules and JAX's exist yet. Each full collection would spend 30 ms or more on them.
     try:
         _run_as_main(args or [""])
     except SystemExit:
