@@ -19,7 +19,7 @@ from paddlejax.core.errors import PaddleError, as_paddle_error
 from paddlejax.engine import cpu_training, host, numpy_primitives, pointwise, templates
 from paddlejax.engine.interpreter import KERNEL_ERRORS
 from paddlejax.engine.jax_compat import bind, default_device, jax_setting, paddle_semantics
-from paddlejax.engine.jaxprs import Flat, Step, flatten
+from paddlejax.engine.jaxprs import Flat, Step, trace_flat
 from paddlejax.ops import Op
 
 Type = tuple[tuple[int, ...], np.dtype]
@@ -82,7 +82,7 @@ class Form:
     @functools.cached_property
     @paddle_semantics
     def flat(self) -> Flat:
-        return flatten(jax.make_jaxpr(self.traced)(*[jax.ShapeDtypeStruct(*each) for each in self.inputs]))
+        return trace_flat(self.traced, *[jax.ShapeDtypeStruct(*each) for each in self.inputs])
 
     @functools.cached_property
     def elements(self) -> int:
@@ -160,10 +160,13 @@ class OpForm(Form):
         return jnp.all((allowed.values >= allowed.low) & (allowed.values < allowed.high)) if allowed else True
 
     def traced(self, *arrays: Any) -> Sequence[Any]:
+        return self._flattened(self._nested(*arrays))
+
+    def _nested(self, *arrays: Any) -> Any:
         args = self.arguments(arrays)
         if not jax_setting("jax_enable_x64"):  # Under the user's transforms.
             args |= {name: jax.dtypes.canonicalize_dtype(x) for name, x in args.items() if isinstance(x, np.dtype)}
-        return self._flattened(self.op.function(**args))
+        return self.op.function(**args)
 
     def tuned(self, *arrays: Any) -> Sequence[Any]:
         def apply(step: Step, *operands: Any) -> Any:
@@ -189,21 +192,20 @@ class OpForm(Form):
 
     @functools.cached_property
     def _for_host(self) -> Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]:
-        if self.op.outputs == ("Array",) and (shared := self.shared_trace(self)):
-            self.counts = [-1]
-            return shared
+        if shared := self.shared_trace(self, self._nested):
+            return lambda arrays: self._flattened(shared(arrays))
         return super()._for_host
 
-    def shared_trace(self, form: Form, wanted: tuple[int, ...] = (), given: tuple[int, ...] = ()) -> Any:
-        """For this form or a gradient of it, a trace that serves other shapes too, since tracing is slow."""
+    def shared_trace(self, form: Form, function: Any, wanted: tuple[int, ...] = (), given: tuple[int, ...] = ()) -> Any:
+        """For this form or a gradient of it, a trace of `function` that serves other shapes too. Tracing is slow."""
         family = self.name, repr(self._fixed), repr(self._places), wanted, given
         shapes = {shape for shape, _ in self.inputs if shape} | {self.inputs[index][0] for index in wanted}
         is_pointwise = self.op.elementwise and len(shapes) == 1
-        if is_pointwise and (found := pointwise.find(form.name, form.traced, family, form.inputs)):
+        if is_pointwise and (found := pointwise.find(form.name, function, family, form.inputs)):
             return found
         fixed = [each for each in jax.tree.leaves(self._fixed) if type(each) is int]
-        flat = templates.specialised(form.traced, family, form.inputs, fixed)
-        return flat and functools.partial(numpy_primitives.evaluate, flat)
+        flat = templates.specialised(function, family, form.inputs, fixed)
+        return flat and (lambda arrays: jax.tree.unflatten(flat.structure, numpy_primitives.evaluate(flat, arrays)))
 
     def _flattened(self, result: Any) -> list[Any]:
         if self.op.outputs == ("Array",):
@@ -275,7 +277,7 @@ class Backward(Form):
     def _for_host(self) -> Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]:
         forward = self.forward
         if isinstance(forward, OpForm) and not forward.is_tuned:
-            return forward.shared_trace(self, self.wanted, self._given) or super()._for_host
+            return forward.shared_trace(self, self.traced, self.wanted, self._given) or super()._for_host
         return super()._for_host
 
     def pull(self, outputs: Sequence[Any], pullback: Any, gradients: Sequence[Any]) -> list[Any]:

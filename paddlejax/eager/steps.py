@@ -112,7 +112,8 @@ def _reason_to_compile(live: dict[int, Step], digest: int, engine: str) -> str |
         return "it is large, and there is an accelerator"
     size, written = sum(form.size for form, _ in live.values()), sum(form.written for form, _ in live.values())
     letdowns = sum(executable.runs < 8 for _, executable in _executables.items())
-    return _ledger.note(digest, size, written, letdowns) if size >= 3 else None
+    family = hash(tuple([form.name for form, _ in live.values()]))
+    return _ledger.note(digest, family, size, written, letdowns) if size >= 3 else None
 
 
 def run_on_host(live: dict[int, Step], outputs: Sequence[int], leaves: Sequence[Any]) -> tuple[list[Any], Any]:

@@ -13,12 +13,12 @@ from paddlejax.core.graph import Graph, Node, Value, substitute
 from paddlejax.core.lru import Lru
 from paddlejax.engine import numpy_primitives
 from paddlejax.engine.interpreter import KERNEL_ERRORS, Env, Interpreter, arguments, explain
-from paddlejax.engine.jaxprs import Flat, flatten
+from paddlejax.engine.jaxprs import Flat, trace_flat
 from paddlejax.ops import OPS, Op
 from paddlejax.ops.registry import IndexRange
 
 _TRACED_KINDS = ("Array", "Arrays", "TensorArray", "Lod")
-_traces: Lru[Any, tuple[Flat, Any]] = Lru(2048)
+_traces: Lru[Any, Flat] = Lru(2048)
 
 
 class Host(Interpreter):
@@ -92,8 +92,7 @@ def _through_jaxpr(op: Op, args: dict[str, Any]) -> Any:
     # Text tells 1 from 1.0 and 0.0 from -0.0, which compare equal.
     spelling = repr(jax.tree.map(lambda each: each.tolist() if type(each) is np.ndarray else each, attributes))
     key = op.name, spelling, structure, tuple((array.shape, array.dtype) for array in arrays)
-    if not (trace := _traces.get(key)):
-        traced = jax.make_jaxpr(lambda given: op.function(**given, **attributes), return_shape=True)
-        jaxpr, shapes = traced(jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), operands))
-        trace = _traces.put(key, (flatten(jaxpr), jax.tree.structure(shapes)))
-    return jax.tree.unflatten(trace[1], numpy_primitives.evaluate(trace[0], arrays))
+    if not (flat := _traces.get(key)):
+        types = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), operands)
+        flat = _traces.put(key, trace_flat(lambda given: op.function(**given, **attributes), types))
+    return jax.tree.unflatten(flat.structure, numpy_primitives.evaluate(flat, arrays))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -40,6 +40,7 @@ class Flat:
     inputs: list[int] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
+    structure: Any = None  # How the function nested its outputs.
 
     def run(self, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
         """Evaluate each step as `apply(step, *operands)`."""
@@ -81,6 +82,12 @@ def has_symbols(item: Any) -> bool:
         variables = [*open_jaxpr(item)[0].invars, *(result for each in item.eqns for result in each.outvars)]
         return has_symbols([[each.aval.shape for each in variables], [each.params for each in item.eqns]])
     return bool(jax.export.is_symbolic_dim(item))
+
+
+def trace_flat(function: Callable[..., Any], *types: Any) -> Flat:
+    """`function` for arguments of these types."""
+    jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*types)
+    return replace(flatten(jaxpr), structure=jax.tree.structure(results))
 
 
 def flatten(closed: Any) -> Flat:

@@ -16,7 +16,7 @@ from paddlejax.core.memory import aligned_copy
 from paddlejax.engine import cpu_forms, devices, transposes
 from paddlejax.engine.analysis import is_small
 from paddlejax.engine.jax_compat import bind, size_at
-from paddlejax.engine.jaxprs import Step, flatten
+from paddlejax.engine.jaxprs import Step, flatten, trace_flat
 from paddlejax.engine.masks import find_mixes, is_symbolic, masked
 from paddlejax.engine.tracing import trace
 
@@ -145,13 +145,12 @@ def compile_function(
     function: Callable[..., Any], types: Sequence[Any], device: Any, donate: Sequence[int]
 ) -> Compiled:
     """Any JAX function as an executable, with the device's fastest forms."""
-    jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*types)
-    flat = flatten(jaxpr)
+    flat = trace_flat(function, *types)
 
     def tuned(*arguments: Any) -> Any:
         outputs = transposes.run(
             flat, jax.tree.leaves(arguments), lambda step, *args: lower(step.primitive, step.params, args, device)
         )
-        return jax.tree.unflatten(jax.tree.structure(results), outputs)
+        return jax.tree.unflatten(flat.structure, outputs)
 
     return Compiled(compile_for(device, tuned, types, donate, **cpu_forms.frugal_options(flat)))

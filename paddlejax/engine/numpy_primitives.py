@@ -47,6 +47,23 @@ def _special(name: str) -> Callable[..., Any]:
     return rule
 
 
+# P in erf(x) = tanh(x P(x^2)), from the highest power down. It is a minimax fit on [0, 4], good to two float32 steps.
+_ERF = 5.689228e-9, 2.216277e-8, -4.7546783e-6, 8.4461996e-5, -6.1462535e-4, -1.9543333e-4, 0.102769897, 1.12837925
+
+
+def _erf(x: Array) -> Array:
+    """SciPy takes up to a second to import, and goes element by element."""
+    if x.itemsize > 4:
+        return _special("erf")(x)
+    x = x.astype(np.float32, copy=False).clip(-4, 4)
+    square = x * x
+    total = square * _ERF[0]
+    for coefficient in _ERF[1:-1]:
+        total += coefficient
+        total *= square
+    return np.tanh((total + _ERF[-1]) * x)
+
+
 def _integer_power(x: Array, *, y: int) -> Array:
     return functools.reduce(np.multiply, [x] * y) if 2 < y <= 4 else x**y  # NumPy would call `pow` for each element.
 
@@ -108,6 +125,11 @@ def _window_at(shape: Any, starts: Any, sizes: Any) -> tuple[slice, ...]:
     return tuple(slice(first, first + size) for first, size in zip(firsts, sizes))
 
 
+def _split(x: Array, *, sizes: Any, axis: int) -> list[Array]:
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [x[(slice(None),) * axis + (slice(*each),)] for each in bounds]
+
+
 def _update_slice(x: Array, update: Array, *starts: Array, **_: Any) -> Array:
     x = x.copy()
     x[_window_at(x.shape, starts, update.shape)] = update
@@ -116,6 +138,8 @@ def _update_slice(x: Array, update: Array, *starts: Array, **_: Any) -> Array:
 
 def _dot(x: Array, y: Array, *, dimension_numbers: Any, **_: Any) -> Array:
     (x_summed, y_summed), (x_batch, y_batch) = dimension_numbers
+    if x.ndim == y.ndim == 2 and len(x_summed) == 1 and not x_batch:
+        return (x if x_summed[0] else x.T) @ (y.T if y_summed[0] else y)
     x_free = [axis for axis in range(x.ndim) if axis not in (*x_summed, *x_batch)]
     y_free = [axis for axis in range(y.ndim) if axis not in (*y_summed, *y_batch)]
 
@@ -299,7 +323,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "one_minus_square": _plain(lambda x: (1 + x) * (1 - x)),
     "polynomial": _plain(_polynomial),
     "rsqrt": _plain(lambda x: 1 / np.sqrt(x)),
-    **{name: _special(name) for name in ("erf", "erfc")},
+    "erf": _erf,
+    "erfc": _special("erfc"),
     "lgamma": _special("gammaln"),
     "cholesky": _cholesky,
     "triangular_solve": _triangular_solve,
@@ -320,7 +345,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "concatenate": lambda *parts, dimension: np.concatenate(parts, dimension),
     "stack": lambda *parts, axis: np.stack(parts, axis),
     "unstack": lambda x, *, axis: list(np.moveaxis(x, axis, 0)),
-    "split": lambda x, *, sizes, axis: np.split(x, np.cumsum(sizes[:-1], dtype=int), axis),
+    "split": _split,
     "slice": lambda x, *, start_indices, limit_indices, strides: x[
         tuple(map(slice, start_indices, limit_indices, strides or [1] * x.ndim))
     ],

@@ -11,7 +11,7 @@ import numpy as np
 from paddlejax.core import settings
 from paddlejax.core.lru import Lru
 from paddlejax.engine import devices, lowering, numpy_primitives, report
-from paddlejax.engine.jaxprs import ELEMENTWISE, Step, flatten
+from paddlejax.engine.jaxprs import ELEMENTWISE, Step, trace_flat
 
 CHUNK = 1 << 16  # Elements in one call of the executable.
 _WORTH_COMPILING = 1 << 24  # Elements times primitives. NumPy takes about as long over them as compiling does.
@@ -25,7 +25,7 @@ class Pointwise:
     def __init__(self, name: str, function: Callable[..., Any], types: Sequence[Any]) -> None:
         self._name, self._function, self._work = name, function, 0
         self._code: Any = None
-        self._flat = flatten(jax.make_jaxpr(function)(*[jax.ShapeDtypeStruct((), dtype) for _, dtype in types]))
+        self._flat = trace_flat(function, *[jax.ShapeDtypeStruct((), dtype) for _, dtype in types])
         self.is_possible = all(self._is_elementwise(step) for step in self._flat.steps)
 
     def _is_elementwise(self, step: Step) -> bool:
@@ -33,8 +33,11 @@ class Pointwise:
             return not self._flat.types[step.results[0]].shape
         return step.primitive.name in ELEMENTWISE
 
-    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def __call__(self, arrays: Sequence[np.ndarray]) -> Any:
         """Each array has one common shape, or is 0-D."""
+        return jax.tree.unflatten(self._flat.structure, self._outputs(arrays))
+
+    def _outputs(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         model, primitives = max(arrays, key=np.ndim), len(self._flat.steps)
         if model.size >= CHUNK and primitives > _FEW_PRIMITIVES and settings.engine() == "auto":
             self._work += model.size * primitives
@@ -50,7 +53,7 @@ class Pointwise:
         parts = [slice(start, start + CHUNK) for start in [*range(0, size - CHUNK, CHUNK), size - CHUNK]]
         pending = [code(*[each[part] if each.ndim else each for each in arrays]) for part in parts]
         for part, pieces in zip(parts, pending):
-            for result, piece in zip(results, pieces):
+            for result, piece in zip(results, jax.tree.leaves(pieces)):
                 result[part] = devices.to_host(piece)
         return results
 

@@ -14,7 +14,7 @@ from jax.extend.core import InconclusiveDimensionOperation
 from paddlejax.core.lru import Lru
 from paddlejax.engine.interpreter import KERNEL_ERRORS
 from paddlejax.engine.jax_compat import size_at
-from paddlejax.engine.jaxprs import Flat, flatten, has_symbols
+from paddlejax.engine.jaxprs import Flat, has_symbols, trace_flat
 
 _SIGHTINGS = 4  # Fewer sizes than this are the widths of a model's layers.
 _UNTRACEABLE = "untraceable"
@@ -44,7 +44,7 @@ def _trace(function: Callable[..., Any], pattern: Sequence[Any]) -> Any:
     (symbol,) = jax.export.symbolic_shape("n", constraints=["n >= 2"])
     types = [jax.ShapeDtypeStruct([symbol if n is None else n for n in shape], dtype) for shape, dtype in pattern]
     try:
-        flat = flatten(jax.make_jaxpr(function)(*types))
+        flat = trace_flat(function, *types)
     except (InconclusiveDimensionOperation, *KERNEL_ERRORS):
         return _UNTRACEABLE
     bodies = [each for step in flat.steps for each in jax.tree.leaves(step.params) if hasattr(each, "eqns")]

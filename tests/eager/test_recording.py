@@ -113,9 +113,15 @@ def test_changing_numbers_and_learning_rates_compile_once():
 def test_one_of_many_shapes_is_compiled_much_later_than_a_loops_only_one():
     def runs_until_compiled(shapes):
         ledger = steps.Ledger()
-        return next(n // shapes for n in range(10**6) if ledger.note(n % shapes, 100, 10**6, 0))
+        return next(n // shapes for n in range(10**6) if ledger.note(n % shapes, 0, 100, 10**6, 0))
 
     assert [runs_until_compiled(shapes) for shapes in (1, 3, 100)] == [16, 16, 125]
+
+
+def test_one_of_many_shapes_is_not_compiled_for_coming_twice_in_a_row():
+    ledger = steps.Ledger()
+    assert not any(ledger.note(shape, 0, 20, 10**7, 0) for shape in [*range(40), 39])
+    assert [bool(ledger.note(-1, 1, 20, 10**7, 0)) for _ in range(2)] == [False, True]
 
 
 def test_shapes_that_never_repeat_never_compile_and_leave_bounded_caches(monkeypatch):

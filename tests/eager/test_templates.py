@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import erf
 from scipy.stats import norm
 
 import paddlejax as paddle
@@ -51,10 +52,29 @@ def test_a_new_size_is_not_traced_again(monkeypatch, name):
     assert list(map(len, found)) == [3, 7, 6, 2, 12]
 
 
+def test_an_op_with_several_outputs_is_not_traced_for_a_new_length(monkeypatch):
+    monkeypatch.setenv("PADDLEJAX_ENGINE", "host")
+    lstm, x = paddle.nn.LSTM(3, 4), paddle.randn([2, 30, 3])
+    whole = [lstm(x[:, :length])[0].numpy() for length in range(25, 31)][-1]
+    monkeypatch.setattr(jax, "make_jaxpr", None)
+    outputs, (last, memory) = lstm(x[:, :9])
+    assert_allclose(outputs.numpy(), whole[:, :9], atol=1e-6)
+    assert_allclose(last.numpy()[0], whole[:, 8], atol=1e-6)
+    assert memory.shape == [1, 2, 4]
+
+
 def test_a_masked_gradient_is_zero_even_where_the_incoming_one_is_not_finite(monkeypatch):
     monkeypatch.setenv("PADDLEJAX_ENGINE", "host")
     x = paddle.to_tensor(np.float32([-1, 2] * 3000), stop_gradient=False)
     assert paddle.grad(F.relu(x), x, paddle.to_tensor([np.nan, -3] * 3000))[0].tolist() == [0, -3] * 3000
+
+
+def test_the_hosts_own_erf_is_as_good_as_float32_allows(monkeypatch):
+    monkeypatch.setenv("PADDLEJAX_ENGINE", "host")
+    values = np.float32([*np.linspace(-6, 6, 20_001), 1e-30, np.nan])
+    assert_allclose(paddle.erf(paddle.to_tensor(values)).numpy(), erf(values.astype(float)), rtol=4e-7)
+    assert paddle.erf(paddle.to_tensor([-np.inf, 0, 9])).tolist() == [-1, 0, 1]
+    assert paddle.erf(paddle.to_tensor(0.5)).item() == pytest.approx(0.5204999)
 
 
 def test_an_activation_is_traced_and_compiled_once_for_all_shapes(monkeypatch):
