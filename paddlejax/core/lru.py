@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+import contextlib
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
@@ -12,26 +12,29 @@ Item = TypeVar("Item")
 
 
 class Lru(Generic[Key, Item]):
-    """Keeps the `capacity` items that were used last. Threads may share it."""
+    """Keeps the `capacity` items that were used last.
+
+    Threads may share it. It has no lock, on which a signal handler or a forked child could hang: at worst, a race
+    drops an item early.
+    """
 
     def __init__(self, capacity: int) -> None:
-        self._capacity, self._lock = capacity, threading.Lock()
+        self._capacity = capacity
         self._items: OrderedDict[Key, Item] = OrderedDict()
 
     def get(self, key: Key) -> Item | None:
-        with self._lock:
-            if key in self._items:
+        if (item := self._items.get(key)) is not None:
+            with contextlib.suppress(KeyError):
                 self._items.move_to_end(key)
-            return self._items.get(key)
+        return item
 
     def put(self, key: Key, item: Item) -> Item:
-        with self._lock:
-            self._items[key] = item
+        self._items[key] = item
+        with contextlib.suppress(KeyError):
             self._items.move_to_end(key)
-            if len(self._items) > self._capacity:
+            while len(self._items) > self._capacity:
                 self._items.popitem(last=False)
         return item
 
     def items(self) -> list[tuple[Key, Item]]:
-        with self._lock:
-            return list(self._items.items())
+        return list(dict.items(self._items))  # The plain dict's own view compares no keys, so no thread cuts in.

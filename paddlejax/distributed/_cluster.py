@@ -19,7 +19,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from paddlejax.core.errors import InvalidArgument, PreconditionNotMet, Unimplemented
 from paddlejax.distributed._env import ParallelEnv
-from paddlejax.eager import steps
+from paddlejax.eager import executables
 from paddlejax.eager.modes import modes
 from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.engine import devices, jax_compat
@@ -40,7 +40,7 @@ def join() -> None:
     master = os.environ.get("PADDLE_MASTER") or env.trainer_endpoints[0]
     if not master.rpartition(":")[2].isdecimal():
         raise InvalidArgument(f"a job of {env.world_size} processes needs PADDLE_MASTER as HOST:PORT, got {master!r}")
-    if steps.has_compiled() or (jax_compat.has_backends() and jax.live_arrays()):
+    if executables.has_compiled() or (jax_compat.has_backends() and jax.live_arrays()):
         raise PreconditionNotMet("init_parallel_env must come before the first work on a device")
     host, port = master.rsplit(":", 1)
     address = socket.gethostbyname(host)

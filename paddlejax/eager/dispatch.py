@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from paddlejax.core import settings
-from paddlejax.core.errors import InvalidArgument, InvalidType, PaddleError
+from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax.core.subnormals import is_subnormal
 from paddlejax.eager import sharding
 from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.forms import Form, OpForm, Unread
+from paddlejax.eager.forms import Form, OpForm
 from paddlejax.eager.modes import modes
 from paddlejax.eager.recording import Cell, record
 from paddlejax.eager.tensor import Tensor, wrap
@@ -93,10 +94,8 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
         form, results = _first_call(name, signature, len(operands), cells, edges)
     elif name in _SLICES and edges is None and type(cells[0].data) is np.ndarray:
         # A batch cut from a data set: its position must not become part of the recording.
-        results = list(map(Cell.of, form.run_now([cell.numpy() for cell in cells])))
+        results = _run_now(form, cells)
     else:
-        if form.checks_indices:
-            _check_known_indices(form, cells)
         results = record(form, cells, edges)
     outputs = taped(form, cells, edges, results)
     return outputs[0] if form.counts == _ONE_TENSOR else _regrouped(outputs, form.counts)
@@ -137,7 +136,7 @@ def _as_number(value: Any, op: str, attribute: str) -> Tensor:
     value = value.item() if isinstance(value, (np.ndarray, np.generic)) else value
     if (kind := _NUMBER_TYPES.get(type(value))) is None:
         raise InvalidType(f"{op}: {attribute} must be a number, got {type(value).__name__}")
-    return wrap(Cell(np.array(value, kind[1]), kind, is_number=True))
+    return wrap(Cell(np.array(value, kind[1]), kind, True, is_subnormal(value)))
 
 
 def _revive(signature: Any) -> OpForm | None:
@@ -177,11 +176,9 @@ def _first_call(name: str, signature: Any, count: int, cells: list[Cell], edges:
                 raise InvalidType(f"{name}: {attribute} cannot be {value!r}: {error}") from None
     form = OpForm(op, fixed, places, tuple([cell.type for cell in cells]))
     if op.host or not (records_at_once() or Traced in map(type, cells)):
-        results = list(map(Cell.of, form.run_now([cell.numpy() for cell in cells])))
+        results = _run_now(form, cells)
         return form if op.host else _keep(signature, form), results
     form.infer()
-    if form.checks_indices:
-        _check_known_indices(form, cells)
     return _keep(signature, form), record(form, cells, edges)
 
 
@@ -198,12 +195,12 @@ def records_at_once() -> bool:
     return engine == "xla" or (engine == "auto" and default_device().platform != "cpu")
 
 
-def _check_known_indices(form: OpForm, cells: Sequence[Cell]) -> None:
-    """Indices that are on the host are checked now, so that the error comes on the user's line."""
-    try:
-        form.check_indices([c.data if type(c.data) is np.ndarray else Unread(*c.type) for c in cells])
-    except PaddleError as error:
-        raise form.explain(error) from None
+def _run_now(form: OpForm, cells: Sequence[Cell]) -> list[Cell]:
+    results = form.run_now([cell.numpy() for cell in cells])
+    subnormal = (
+        None if form.has_subnormal or any([c.subnormal is not False and c.needs_host() for c in cells]) else False
+    )
+    return [Cell.of(each, subnormal) for each in results]
 
 
 def _regrouped(outputs: list[Tensor], counts: Sequence[int | None]) -> Any:

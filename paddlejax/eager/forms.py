@@ -16,6 +16,7 @@ import numpy as np
 from paddlejax.core import settings
 from paddlejax.core.dtypes import BY_NAME
 from paddlejax.core.errors import PaddleError, as_paddle_error
+from paddlejax.core.subnormals import is_subnormal
 from paddlejax.engine import cpu_training, host, numpy_primitives, pointwise, templates
 from paddlejax.engine.interpreter import KERNEL_ERRORS
 from paddlejax.engine.jax_compat import bind, default_device, jax_setting, paddle_semantics
@@ -50,9 +51,10 @@ class Form:
     inputs: tuple[Type, ...]
     outputs: tuple[Type, ...]  # Unset until it has been run or traced.
     checks_indices = False
+    has_subnormal = False  # Among its attributes.
     forward: Form | None = None
     size = 1  # In ops.
-    expansion: Any = None  # For a macro, its steps and the slots of its outputs.
+    expansion: Any = None  # For a macro, its `steps.Work`.
     unreached: frozenset[int] = frozenset()  # For a gradient, the outputs that are zero because no path leads there.
     place = ""  # Where the user wrote it, if it runs far from there.
 
@@ -114,6 +116,7 @@ class OpForm(Form):
         super().__init__()
         self.op, self.name, self.inputs, self._fixed, self._places = op, op.name, inputs, fixed, places
         self.counts: list[int | None] = []  # For each output of the op: -1 for a tensor, a list's length, or None.
+        self.has_subnormal = any(map(is_subnormal, fixed.values()))
         self._placed: dict[str, OpForm] = {}
         self._on_numpy = op.takes_namespace and not op.host and _EXTENDED.isdisjoint(map(_DTYPE, inputs))
 
@@ -262,6 +265,7 @@ class Backward(Form):
     def __init__(self, forward: Form, wanted: tuple[int, ...], given: tuple[int, ...]) -> None:
         super().__init__()
         self.forward, self.wanted, self._given, self.name = forward, wanted, given, f"{forward.name}_grad"
+        self.has_subnormal = forward.has_subnormal
         self.inputs = forward.inputs + tuple(forward.outputs[index] for index in given)
         self.outputs = tuple(forward.inputs[index] for index in wanted)
 

@@ -1,6 +1,6 @@
 """Forms made of recorded steps. A graph is replayed once for each set of input types, and is then recorded as one op.
 
-`steps.py` expands a macro only when it compiles or runs on the host, so a repeated call costs the same as one op's.
+A macro is expanded only when it is compiled or runs on the host, so a repeated call costs the same as one op's.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from paddlejax.eager.modes import grad_mode, modes
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 from paddlejax.eager.traced import Traced, with_gradient
+from paddlejax.engine import devices
 from paddlejax.engine.jax_compat import narrowed
 
 Function = Callable[[list[Tensor]], Sequence[Tensor]]
@@ -84,11 +85,13 @@ class _Capture:
         self.place = ""  # Where the user wrote the op that is being captured.
 
     def record(self, form: Form, inputs: Sequence[Cell]) -> list[Captured]:
+        if form.has_subnormal and devices.flushes_subnormals():
+            raise Uncapturable
         if isinstance(form, OpForm) and form.checks_indices:
             form = form.at(self.place)
         step = form, tuple(map(self.slot, inputs))
         if step not in self.steps:
-            first, readable = len(self.steps) << steps.SLOT_BITS, all(map(is_readable, inputs))
+            first, readable = steps.first_slot(len(self.steps)), all(map(is_readable, inputs))
             self.steps[step] = [
                 Captured(kind, first + index, (form, inputs, index) if readable else None)
                 for index, kind in enumerate(form.outputs)
@@ -96,6 +99,8 @@ class _Capture:
         return self.steps[step]
 
     def slot(self, cell: Cell) -> int:
+        if cell.subnormal is not False and cell.needs_host():
+            raise Uncapturable
         return (cell if type(cell) is Captured else self.record(Constant.of(cell.numpy()), ())[0]).slot
 
 
@@ -118,24 +123,29 @@ class Macro(Form):
             slots = tuple([capture.slot(each._value()) for each in results])
         finally:
             modes.capture = outer
-        self.expansion = tuple(capture.steps), slots
+        unchecked = tuple([number for number, (form, _) in enumerate(capture.steps) if form.checks_indices])
+        self.expansion, self.checks_indices = steps.Work(tuple(capture.steps), slots, unchecked), bool(unchecked)
         self.outputs = tuple([each._cell.type for each in results])
         self.stopped = [index for index, each in enumerate(results) if each.stop_gradient]
 
     @functools.cached_property
     def live(self) -> dict[int, steps.Step]:
-        return steps.live_steps(*self.expansion)
+        return self.expansion.live()
 
     @functools.cached_property
     def spelling(self) -> str:  # type: ignore[override]
-        text = [(first, form.spelling, slots) for first, (form, slots) in self.live.items()], self.expansion[1]
+        text = [(n, form.spelling, slots) for n, (form, slots) in self.live.items()], self.expansion.outputs
         return hashlib.sha256(repr(text).encode()).hexdigest()
 
     def traced(self, *arrays: Any) -> Sequence[Any]:
-        return steps.trace(self.live, self.expansion[1], {~index: each for index, each in enumerate(arrays)})[0]
+        steps.trace(self.live, values := {~index: each for index, each in enumerate(arrays)})
+        return [values[slot] for slot in self.expansion.outputs]
 
     def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
-        return steps.run_on_host(self.live, self.expansion[1], arrays)[0]
+        results, failures = steps.run_on_host(self.live, self.expansion.outputs, arrays)
+        for error in failures.values():
+            raise error
+        return results
 
     def _make_backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> Form:
         unreached: set[int] = set()
@@ -173,7 +183,7 @@ class _Control(Form):
 
     def __init__(self, flag: Type, *regions: Any) -> None:
         super().__init__()
-        if any(form.checks_indices for region in regions for form, _ in region.live.values()):
+        if any(region.checks_indices for region in regions):
             raise Uncapturable  # Only the host can say which index was out of range.
         self.regions, self.inputs = regions, (flag, *regions[0].inputs)
         self.spelling = f"{self.name} {flag} {[each.spelling for each in regions]}"

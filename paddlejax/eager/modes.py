@@ -16,6 +16,14 @@ class _Modes(threading.local):
     casts: Any = None  # Under `auto_cast`, what converts an op's operands.
     saving: Any = None  # The `saved_tensors_hooks` in force.
     draw: Any = None  # While Paddle code runs as a pure function, what gives its random keys.
+    static: Any = None  # On the class: the block that static mode last chose in any thread, with which new ones start.
+
+    def __init__(self) -> None:
+        self.builder = self.static
+
+    def choose_static(self, block: Any) -> None:
+        """Put this thread in static mode, or with None in dynamic mode."""
+        self.builder = _Modes.static = block
 
 
 modes = _Modes()

@@ -33,7 +33,7 @@ class Generator:
     """What `paddle.seed` returns. All devices and threads draw from that one, so `device` makes no difference."""
 
     def __init__(self, device: Any = None) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal handler may draw too.
         self.manual_seed(int.from_bytes(os.urandom(4), "little"))
 
     def manual_seed(self, seed: int) -> Generator:
@@ -55,7 +55,8 @@ class Generator:
 
 
 generator = Generator()
-os.register_at_fork(after_in_child=lambda: setattr(generator, "_lock", threading.Lock()))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(generator, "_lock", threading.RLock()))
 
 
 def scramble(x: int) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -13,6 +13,9 @@ from jax.sharding import NamedSharding, PartitionSpec
 from paddlejax.core.errors import Unimplemented
 from paddlejax.eager.forms import Form, Type
 from paddlejax.engine.jax_compat import paddle_semantics
+
+if TYPE_CHECKING:
+    from paddlejax.eager.recording import Cell
 
 in_use = False  # Until a value is sharded, no step has to look.
 
@@ -45,12 +48,12 @@ placed = functools.lru_cache(4096)(Placed)
 
 
 @paddle_semantics
-def gather(forms: Iterable[Form], arrays: list[Any], cells: Sequence[Any]) -> tuple[NamedSharding, ...]:
+def gather(forms: Iterable[Form], leaves: Sequence[Cell]) -> tuple[NamedSharding, ...]:
     """Each leaf's sharding and then the replicated one, or nothing if no mesh is involved.
 
     A leaf on a single device is copied to all of the mesh's.
     """
-    found = list(map(sharding_of, arrays))
+    found = [sharding_of(cell.data) for cell in leaves]
     wanted = [each.sharding for form in forms if type(each := form.forward or form) is Placed]
     if not (meshes := {each.mesh for each in found + wanted if each is not None}):
         return ()
@@ -58,9 +61,7 @@ def gather(forms: Iterable[Form], arrays: list[Any], cells: Sequence[Any]) -> tu
         listed = " and ".join(str([int(each) for each in order]) for order in sorted(orders))
         raise Unimplemented(f"one step cannot use meshes of different devices, as pipelines do: got {listed}")
     everywhere = NamedSharding(min(meshes, key=str), PartitionSpec())
-    for index, array in enumerate(arrays):
-        if found[index] is None and type(array) is not np.ndarray:
-            arrays[index] = jax.device_put(np.array(array), everywhere)
-            if cell := cells[index]():
-                cell.data = arrays[index]
+    for cell, layout in zip(leaves, found):
+        if layout is None and type(cell.data) is not np.ndarray:
+            cell.data = jax.device_put(np.array(cell.data), everywhere)
     return (*[each or everywhere for each in found], everywhere)

@@ -16,7 +16,7 @@ from paddlejax.eager.dispatch import Node, call, edge_of, taped
 from paddlejax.eager.forms import Form
 from paddlejax.eager.graph_mode import require_dynamic
 from paddlejax.eager.modes import casting, grad_mode, modes
-from paddlejax.eager.recording import Cell, record
+from paddlejax.eager.recording import Cell, record, updating
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 
 _hook_numbers = itertools.count()
@@ -50,7 +50,7 @@ def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain: 
     outermost = not hasattr(_running, "reached")  # A PyLayer may run a pass inside this one.
     reached = vars(_running).setdefault("reached", set())
     try:
-        with grad_mode(create), casting(None):
+        with grad_mode(create), casting(None), updating():
             for leaf, gradient in _propagate(outputs, seeds, retain, create, None, ()).values():
                 accumulate(leaf, _after_hooks(gradient, leaf._hooks), create)
                 reached.add(id(leaf))

@@ -11,7 +11,7 @@ import numpy as np
 from paddlejax.core import flags
 from paddlejax.eager import dtypes
 from paddlejax.eager.modes import modes
-from paddlejax.eager.recording import Cell
+from paddlejax.eager.recording import Cell, overwrite
 
 _serial = itertools.count()
 
@@ -58,8 +58,10 @@ class Tensor:
             return
         if self._layout is not None:
             cell = self._layout.place(cell)
+        if self.persistable:
+            cell.subnormal = False  # Dead channels have them, and must not keep a layer from being compiled.
         if self._view is None:
-            self._cell = cell
+            overwrite(self, cell)
         else:
             self._view.write(self, cell)
 
@@ -141,18 +143,19 @@ def wrap(cell: Cell) -> Tensor:
     return tensor
 
 
-def from_array(array: Any) -> Tensor:
+def from_array(array: Any, subnormal: bool | None = False) -> Tensor:
     """A tensor that takes over a NumPy or JAX array, which nobody may change from now on."""
-    return wrap(Cell.of(array) if modes.builder is None else modes.builder.constant(array))
+    return wrap(Cell.of(array, subnormal) if modes.builder is None else modes.builder.constant(array))
 
 
-def from_number(number: Any, dtype: np.dtype) -> Tensor:
+@np.errstate(all="ignore")
+def from_number(number: Any, dtype: np.dtype, subnormal: bool = False) -> Tensor:
     """A Python number as a 0-D operand. Its value is an input of compiled code, so changing it compiles nothing."""
     try:
         array = np.array(number, dtype)
     except OverflowError:  # It wraps, as in C.
         array = np.array(number).astype(dtype)
-    return wrap(Cell(array, ((), dtype), is_number=True) if modes.builder is None else modes.builder.constant(array))
+    return wrap(Cell(array, ((), dtype), True, subnormal) if modes.builder is None else modes.builder.constant(array))
 
 
 _new = object.__new__

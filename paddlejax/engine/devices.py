@@ -91,6 +91,11 @@ def _default(jax_default: Any) -> Any:
     return jax.local_devices(backend=jax_default)[0] if isinstance(jax_default, str | None) else jax_default
 
 
+def flushes_subnormals(device: Any = None) -> bool:
+    """Whether compiled code on the device, by default the current one, takes them for zero."""
+    return settings.engine() != "host" and locate(device or current())[0] != "gpu"
+
+
 def choose(device: Any) -> None:
     """Make it the current device: of the process or, inside `choose_for_thread`, of the thread."""
     setattr(_choice if "device" in vars(_choice) else _Choice, "device", device)  # noqa: B010

@@ -115,7 +115,7 @@ class Workers:
         self._epoch, self._prefetch, self._timeout = 0, loader.prefetch_factor, loader.timeout or None
         self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
         base = int(np.random.randint(2**31))
-        recording.settle()
+        recording.flush()  # Or each worker would compute it for itself.
         for number in range(loader.num_workers):
             tasks, (reader, writer) = context.Queue(), context.Pipe(duplex=False)
             info = WorkerInfo(number, loader.num_workers, loader.dataset, base + number)

@@ -197,7 +197,7 @@ class Optimizer:
             return values, raised[dtype, *values]
 
         raised = _Memo(lambda dtype, *values: [Cell.of(np.array([v * beta], dtype)) for v, beta in zip(values, betas)])
-        with no_grad(), casting(None):
+        with no_grad(), casting(None), recording.updating():
             for parameter, grad in self._prepared(pairs, group, number):
                 master = self._master(parameter)
                 state, dtype = self._states.get(id(parameter)), master._cell.type[1]

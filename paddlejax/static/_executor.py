@@ -148,8 +148,13 @@ class _Plan:
         inputs += [tensor for give in self._sources.values() for tensor in give()]
         outputs = self._function(inputs)
         del inputs  # Old values must be gone before the step runs, for it to reuse their memory.
-        for name, tensor in zip(self._written, outputs[len(self.fetched) :]):
-            scope._holder(name)._tensor = tensor
+        with recording.updating():
+            for name, result in zip(self._written, outputs[len(self.fetched) :]):
+                holder = scope._holder(name)
+                if isinstance(holder._tensor, Tensor) and isinstance(result, Tensor):
+                    holder._tensor._store(result._cell)
+                else:
+                    holder._tensor = wrap(result._cell) if isinstance(result, Tensor) else result
         recording.flush()
         return outputs[: len(self.fetched)]
 

@@ -280,19 +280,20 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
 def _switch(programs: Sequence[Program], block: Block) -> None:
     _programs[:] = programs
     if in_static_mode():
-        modes.builder = block
+        modes.choose_static(block)
 
 
 def enable_static() -> None:
-    """From now on this thread's ops are not run, but added to the default main program."""
-    modes.builder = modes.builder if in_static_mode() else default_main_program()._block
+    """From now on ops are not run, but added to the default main program: in this thread, and in later ones."""
+    modes.choose_static(modes.builder if in_static_mode() else default_main_program()._block)
 
 
 def disable_static(place: Any = None) -> None:
     """Return to dynamic mode. `place`, if given, becomes the current device."""
     if place is not None:
         set_device(place)
-    modes.builder = None if in_static_mode() else modes.builder
+    if modes.builder is None or in_static_mode():
+        modes.choose_static(None)
 
 
 def current_block(what: str) -> ProgramBlock:

@@ -88,7 +88,8 @@ class GraphFunction:
 
 def replay(graph: Graph, inputs: Sequence[Any]) -> list[Any]:
     """The graph's outputs. Only the nodes that lead to a gradient which may be asked for go on the tape."""
-    env = {value: wrap(Cell.of(array)) for value, array in graph.constants.items()} | dict(zip(graph.inputs, inputs))
+    env = {value: wrap(Cell.of(array, subnormal=None)) for value, array in graph.constants.items()}
+    env.update(zip(graph.inputs, inputs))
     asked = [node for node in graph.nodes if node.op == "gradient"]
     starts = {value for node in asked for value in node.args["inputs"]}
     ends = {value for node in asked for value in node.args["outputs"]}

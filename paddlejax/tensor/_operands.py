@@ -11,6 +11,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.core.memory import aligned_empty
+from paddlejax.core.subnormals import is_subnormal
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import DTYPES, float_dtype, numpy_dtype
 from paddlejax.eager.graph_mode import is_symbolic
@@ -73,10 +74,10 @@ def new_tensor(data: Any, dtype: Any = None) -> Tensor:
         raise InvalidArgument(f"a Tensor cannot hold elements of dtype {array.dtype}")
     if array.size < 4096:
         with np.errstate(all="ignore"):
-            return from_array(array.astype(wanted or natural, order="C"))
+            return from_array(array.astype(wanted or natural, order="C"), subnormal=None)
     copy = aligned_empty(array.shape, wanted or natural)  # XLA can share it.
     np.copyto(copy, array, casting="unsafe")
-    return from_array(copy)
+    return from_array(copy, subnormal=None)
 
 
 def _holds_unreadable(nest: Any) -> bool:
@@ -113,7 +114,7 @@ def promote(x: Any, y: Any) -> tuple[Tensor, Tensor]:
             return promote(x, new_tensor(y, x._dtype if type(y) is Dim and x._dtype.kind != "b" else None))
         if category > _CATEGORY[x._dtype.kind]:
             x = cast(x, np.dtype("complex128") if x._dtype == np.float64 else number_dtype(category))
-        return x, from_number(y, x._cell.type[1])
+        return x, from_number(y, x._cell.type[1], is_subnormal(y))
     if isinstance(y, Tensor):
         y, x = promote(y, x)
         return x, y

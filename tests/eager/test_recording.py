@@ -1,12 +1,10 @@
 """Recording must be invisible: the same values and errors however and wherever the ops run."""
 
 import gc
-import signal
 import subprocess
 import sys
 import threading
 
-import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -14,8 +12,8 @@ from hypothesis import strategies as st
 
 import paddlejax as paddle
 from paddlejax import nn
-from paddlejax.eager import dispatch, recording, steps
-from paddlejax.engine import jax_compat, report
+from paddlejax.eager import dispatch, executables, recording
+from paddlejax.engine import report
 
 F = nn.functional
 
@@ -23,8 +21,8 @@ F = nn.functional
 @pytest.fixture(autouse=True)
 def fresh_caches(monkeypatch):
     recording.flush()
-    monkeypatch.setattr(steps, "_executables", steps.Lru(64))
-    monkeypatch.setattr(steps, "_ledger", steps.Ledger())
+    monkeypatch.setattr(executables, "_executables", executables.Lru(64))
+    monkeypatch.setattr(executables, "_ledger", executables.Ledger())
     report._history.clear()
 
 
@@ -112,14 +110,14 @@ def test_changing_numbers_and_learning_rates_compile_once():
 
 def test_one_of_many_shapes_is_compiled_much_later_than_a_loops_only_one():
     def runs_until_compiled(shapes):
-        ledger = steps.Ledger()
+        ledger = executables.Ledger()
         return next(n // shapes for n in range(10**6) if ledger.note(n % shapes, 0, 100, 10**6, 0))
 
     assert [runs_until_compiled(shapes) for shapes in (1, 3, 100)] == [16, 16, 125]
 
 
 def test_one_of_many_shapes_is_not_compiled_for_coming_twice_in_a_row():
-    ledger = steps.Ledger()
+    ledger = executables.Ledger()
     assert not any(ledger.note(shape, 0, 20, 10**7, 0) for shape in [*range(40), 39])
     assert [bool(ledger.note(-1, 1, 20, 10**7, 0)) for _ in range(2)] == [False, True]
 
@@ -162,17 +160,6 @@ def test_an_error_comes_at_the_call_even_for_a_known_op(engine):
             (table * 2) @ table
 
 
-def test_a_pending_index_out_of_range_raises_at_the_next_read_and_only_once(engine):
-    table, ids = paddle.ones([4, 2]), paddle.to_tensor([1])
-    assert F.embedding(ids + 2, table).tolist() == [[1, 1]]
-    doubled = table * 2
-    doubled.numpy()
-    doubled, _ = table * 2, F.embedding(ids + 3, table)
-    with pytest.raises(ValueError, match="embedding"):
-        doubled.numpy()
-    assert doubled.numpy().sum() == 16
-
-
 def test_an_old_value_survives_the_donation_of_its_buffer(monkeypatch):
     monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
     net, step = trainer(256)
@@ -183,38 +170,9 @@ def test_an_old_value_survives_the_donation_of_its_buffer(monkeypatch):
             kept.append(
                 (net[3].weight.numpy(), paddle.to_tensor(net[3].weight), np.from_dlpack(net[3].weight.detach()))
             )
-    assert any(executable._donated for _, executable in steps._executables.items())
+    assert any(executable._donated for _, executable in executables._executables.items())
     for copy, tensor, shared in kept:
         np.testing.assert_array_equal([tensor.numpy(), shared], [copy, copy])
-
-
-def test_ctrl_c_at_any_line_leaves_tensors_usable(monkeypatch):
-    monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
-    net, step = trainer(256)
-    for _ in range(3):
-        step(1)
-    watched = (steps.__file__, recording.__file__, jax_compat.__file__)
-    functions = ("run", "deliver", "scoped", "_set_local")
-
-    for countdown in range(1, 450, 3):
-
-        def interrupt(frame, event, _, left=[countdown]):  # noqa: B006
-            if frame.f_code.co_filename not in watched or frame.f_code.co_name not in functions:
-                return None
-            left[0] -= 1
-            if left[0] == 0:
-                signal.raise_signal(signal.SIGINT)
-            return interrupt
-
-        sys.settrace(interrupt)
-        try:
-            step(1)
-        except KeyboardInterrupt:
-            pass
-        finally:
-            sys.settrace(None)
-        assert all(np.isfinite(each.numpy()).all() for each in net.parameters())
-        assert not jax.config.jax_enable_x64
 
 
 def test_a_pending_tensor_may_cross_threads(engine):

@@ -5,7 +5,7 @@ import pytest
 
 import paddlejax as paddle
 from paddlejax import nn, optimizer, static
-from paddlejax.eager import steps
+from paddlejax.eager import executables
 
 F = nn.functional
 X = np.random.RandomState(0).randn(6, 1, 4, 4).astype("float32")
@@ -60,10 +60,10 @@ def test_a_step_is_one_executable_whose_state_stays_on_the_device(run, monkeypat
     loss = nn.Linear(256, 256)(static.data("x", [2, 256])).square().mean()
     optimizer.Adam(0.01).minimize(loss)
     run(loss, x=np.ones((2, 256), "float32"))
-    before = {id(each): each.runs for _, each in steps._executables.items()}
+    before = {id(each): each.runs for _, each in executables._executables.items()}
     for _ in range(3):
         run(loss, x=np.ones((2, 256), "float32"))
-    (used,) = [each for _, each in steps._executables.items() if each.runs != before.get(id(each))]
+    (used,) = [each for _, each in executables._executables.items() if each.runs != before.get(id(each))]
     assert len(used._donated) == 3
     assert not isinstance(static.global_scope()._read("linear_0.w_0")._cell.data, np.ndarray)
 

@@ -1,0 +1,25 @@
+"""Keeps XLA's algebra from changing an answer by more than its last bits.
+
+XLA would fuse `a * b - c * d` into one rounding, so that equal products no longer cancel, drop a cast to half precision
+and back, and make `x` of `log(exp(x))`. A `select` on NaN changes no value and costs nothing next to reading memory,
+but none of those rewrites sees through it. A barrier would do too, at the price of all fusion.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+_ARITHMETIC = frozenset(
+    {"add", "subtract", "multiply", "divide", "scale", "square", "pow", "elementwise_pow", "reciprocal"}
+    | {"exp", "log", "sqrt", "rsqrt", "cast"}
+)
+
+
+def rounded(op: str, results: Sequence[Array]) -> Sequence[Array]:
+    """The results of an op, such that the next op gets them as they would have been stored."""
+    if op not in _ARITHMETIC or not jnp.issubdtype((x := results[0]).dtype, jnp.floating):
+        return results
+    return [lax.select(lax.ne(x, x), lax.full_like(x, jnp.nan), x)]
