@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any
 
 from paddlejax.core.graph import Graph, Node, Value, values_in
+from paddlejax.core.subnormals import has_subnormals, is_subnormal
 from paddlejax.ops import OPS
 
 SHAPE_OPS = frozenset({"shape", "shape64", "numel", "array_length"})  # They read no elements.
@@ -14,6 +15,13 @@ SHAPE_OPS = frozenset({"shape", "shape64", "numel", "array_length"})  # They rea
 def is_small(constant: Any) -> bool:
     """Whether a constant becomes part of the compiled code. Larger ones are weights, and passed as arguments."""
     return bool(constant.size <= (64 if constant.dtype.kind in "iub" else 4))
+
+
+def has_subnormal(node: Node, constants: Mapping[Value, Any]) -> bool:
+    """Whether a number that compiled code may take for zero is among the node's attributes or small constants."""
+    arrays = [constants[value] for value in node.inputs if value in constants and is_small(constants[value])]
+    inner = (has_subnormal(each, region.constants) for region in node.regions for each in region.nodes)
+    return any(map(is_subnormal, node.args.values())) or any(map(has_subnormals, arrays)) or any(inner)
 
 
 def gives_known(node: Node, known: Container[Value]) -> bool:

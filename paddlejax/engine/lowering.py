@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import make_single_device_sharding
 
@@ -16,11 +17,13 @@ from paddlejax.core.memory import aligned_copy
 from paddlejax.engine import cpu_forms, devices, transposes
 from paddlejax.engine.analysis import is_small
 from paddlejax.engine.jax_compat import bind, size_at
-from paddlejax.engine.jaxprs import Step, flatten, trace_flat
+from paddlejax.engine.jaxprs import Flat, Step, flatten, trace_flat
 from paddlejax.engine.masks import find_mixes, is_symbolic, masked
 from paddlejax.engine.tracing import trace
+from paddlejax.ops.elementwise import true_divisor
 
 _MAX_LAYOUT_BYTES = 96 << 20  # Of weights that are also kept in another layout, which may be twice as large.
+_BODIES = {"scan": ["jaxpr"], "while": ["cond_jaxpr", "body_jaxpr"], "cond": ["branches"]}
 _TF32_FLAGS = {"dot_general": "cublas_allow_tf32", "conv_general_dilated": "cudnn_allow_tf32"}
 
 Layout = tuple[int, str]  # The number of a weight, and a name in `cpu_forms.PREPARED_FORMS`.
@@ -82,7 +85,7 @@ class Traced:
             def apply(step: Step, *operands: Any) -> Any:
                 if step.primitive.name == "dim_as_value":
                     dim = step.params["dim"]
-                    return jax.numpy.asarray(true_size(dim) if is_symbolic(dim) else dim, int)
+                    return jnp.asarray(true_size(dim) if is_symbolic(dim) else dim, int)
                 safe = masked(operands, self.mixes.get(step.results[0], ()), true_size)
                 if step.results[0] in prepared:
                     name, weight = prepared[step.results[0]]
@@ -109,12 +112,32 @@ class Traced:
 
 def lower(primitive: Any, params: Any, operands: Sequence[Any], device: Any) -> Any:
     """Apply a primitive, in its fastest form for the device."""
+    form = cpu_forms.FORMS.get(primitive.name) if device.platform == "cpu" else None
+    result = form(*operands, **params) if form and all(map(np.size, operands)) else NotImplemented
+    return _as_promised(primitive, params, operands, device) if result is NotImplemented else result
+
+
+def _as_promised(primitive: Any, params: Any, operands: Sequence[Any], device: Any) -> Any:
+    """Apply a primitive with true division and the precision that the flags ask for, in its loops and branches too."""
     if (flag := _TF32_FLAGS.get(primitive.name)) and devices.locate(device)[0] == "gpu":
         precision = jax.lax.Precision.HIGH if getattr(flags.gpu, flag) else jax.lax.Precision.HIGHEST
         params = {**params, "precision": (precision, precision)}
-    form = cpu_forms.FORMS.get(primitive.name) if device.platform == "cpu" else None
-    result = form(*operands, **params) if form and all(map(np.size, operands)) else NotImplemented
-    return bind(primitive, params, *operands) if result is NotImplemented else result
+    elif primitive.name == "div" and jnp.issubdtype((dtype := jnp.result_type(*operands)), jnp.floating):
+        x, y = (jax.lax.convert_element_type(each, dtype) for each in operands)
+        operands = x, true_divisor(x, y)
+    elif primitive.name in _BODIES:
+        bodies = {name: params[name] for name in _BODIES[primitive.name]}
+        params = params | jax.tree.map(lambda body: _body_as_promised(body, device), bodies)
+    return bind(primitive, params, *operands)
+
+
+def _body_as_promised(body: Any, device: Any) -> Any:
+    flat = flatten(body)
+    return jax.make_jaxpr(lambda *inputs: _run_as_promised(flat, inputs, device))(*body.in_avals)
+
+
+def _run_as_promised(flat: Flat, inputs: Sequence[Any], device: Any) -> list[Any]:
+    return flat.run(inputs, lambda step, *operands: _as_promised(step.primitive, step.params, operands, device))
 
 
 def compile_for(
@@ -124,21 +147,25 @@ def compile_for(
     sharding = make_single_device_sharding(device)
     placed = jax.tree.map(lambda kind: jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=sharding), types)
     with jax.default_device(device):
-        lowered = jax.jit(function, donate_argnums=donate).lower(*placed)
-        cpu_options = cpu_forms.COMPILER_OPTIONS | cpu_options
-        return lowered.compile(_gpu_options(device) or (cpu_options if device.platform == "cpu" else None))
+        return jax.jit(function, donate_argnums=donate).lower(*placed).compile(_options(device, **cpu_options))
 
 
-def _gpu_options(device: Any) -> dict[str, Any] | None:
-    wanted = flags.gpu.cudnn_deterministic and devices.locate(device)[0] == "gpu"
-    return {"xla_gpu_deterministic_ops": True} if wanted else None
+def _options(device: Any, **cpu_options: Any) -> dict[str, Any]:
+    if flags.gpu.cudnn_deterministic and devices.locate(device)[0] == "gpu":
+        return {"xla_gpu_deterministic_ops": True}
+    return cpu_forms.COMPILER_OPTIONS | cpu_options if device.platform == "cpu" else {}
 
 
 def compile_for_mesh(function: Callable[..., Any], types: Sequence[Any], donate: Sequence[int]) -> Compiled:
     """Any JAX function as an executable for the devices that its arguments and its constraints name."""
+    flat, device = trace_flat(function, *types), devices.current()
+
+    def promised(*arguments: Any) -> Any:
+        return jax.tree.unflatten(flat.structure, _run_as_promised(flat, jax.tree.leaves(arguments), device))
+
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some donated buffers")  # A new value may be laid out otherwise.
-        return Compiled(jax.jit(function, donate_argnums=donate).lower(*types).compile(_gpu_options(devices.current())))
+        return Compiled(jax.jit(promised, donate_argnums=donate).lower(*types).compile(_options(device)))
 
 
 def compile_function(

@@ -12,6 +12,9 @@ import numpy as np
 from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 
+from paddlejax.core import settings
+from paddlejax.core.errors import Unavailable
+from paddlejax.engine import numpy_linalg
 from paddlejax.engine.jax_compat import bind, scan_counts
 from paddlejax.engine.jaxprs import Flat, Step, flatten
 
@@ -25,6 +28,8 @@ def evaluate(flat: Flat, inputs: Sequence[Any]) -> list[Any]:
         rule = _RULES.get(step.primitive.name)
         result = rule(*map(np.asarray, operands), **step.params) if rule else NotImplemented
         if result is NotImplemented:
+            if settings.is_kept_to_the_host():
+                raise Unavailable(f"{step.primitive} needs XLA for these inputs, and XLA cannot run after a fork")
             result = bind(step.primitive, step.params, *operands)
         if step.primitive.multiple_results:
             return [np.asarray(each, flat.types[slot].dtype) for each, slot in zip(result, step.results)]
@@ -39,10 +44,10 @@ def _flat(closed: Any) -> Flat:
 
 
 def _special(name: str) -> Callable[..., Any]:
-    def rule(x: Array, **_: Any) -> Array:
+    def rule(*operands: Array, **_: Any) -> Array:
         from scipy import special
 
-        return getattr(special, name)(x if x.itemsize >= 4 else x.astype(np.float32))
+        return getattr(special, name)(*[x if x.itemsize >= 4 else x.astype(np.float32) for x in operands])
 
     return rule
 
@@ -71,25 +76,6 @@ def _integer_power(x: Array, *, y: int) -> Array:
 def _polynomial(*operands: Array) -> Array:
     x, *coefficients = np.broadcast_arrays(*operands)
     return functools.reduce(lambda total, each: total * x + each, coefficients[::-1])
-
-
-def _cholesky(x: Array) -> Any:
-    try:
-        return np.linalg.cholesky(x)
-    except np.linalg.LinAlgError:
-        return NotImplemented  # JAX gives NaN for just the matrices that fail.
-
-
-def _triangular_solve(a: Array, b: Array, *, left_side: bool, lower: bool, **p: Any) -> Any:
-    from scipy.linalg import solve_triangular
-
-    if a.dtype.kind not in "fc" or a.itemsize < 4 or not b.size or not a.diagonal(0, -2, -1).all():
-        return NotImplemented
-    a, b = a.conj() if p["conjugate_a"] else a, b if left_side else b.mT
-    x, transposed = np.empty(b.shape, b.dtype), int(p["transpose_a"] == left_side)
-    for at in np.ndindex(b.shape[:-2]):
-        x[at] = solve_triangular(a[at], b[at], transposed, lower, p["unit_diagonal"], check_finite=False)
-    return x if left_side else x.mT
 
 
 def _divide(x: Array, y: Array, **_: Any) -> Array:
@@ -249,10 +235,16 @@ def _scatter(combine: Any) -> Callable[..., Any]:
     return rule
 
 
+def _total_order(x: Array) -> Array:
+    """Integers in XLA's order of floats, which is that of their bits: -NaN, -inf, -0, 0, inf, NaN."""
+    if x.dtype.kind not in "fV":
+        return x
+    bits = x.view(f"i{x.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
 def _top_k(x: Array, *, k: int, axis: int = -1, **_: Any) -> list[Array]:
-    # Sorting the mirrored array and mirroring back puts NaN first and keeps ties in their order.
-    order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
-    indices = np.take(order, range(k), axis)
+    indices = np.take(np.argsort(~_total_order(x), axis, stable=True), range(k), axis)
     return [np.take_along_axis(x, indices, axis), indices]
 
 
@@ -281,6 +273,19 @@ def _while(*operands: Array, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int
     return state
 
 
+def _linear_solve(*operands: Array, const_lengths: Any, jaxprs: Any) -> Any:
+    first = const_lengths.matvec + const_lengths.vecmat
+    constants = operands[first : first + const_lengths.solve]
+    return evaluate(_flat(jaxprs.solve), [*constants, *operands[sum(const_lengths) :]])
+
+
+def _running(combine: np.ufunc) -> Callable[..., Any]:
+    def rule(x: Array, *, axis: int, reverse: bool) -> Array:
+        return np.flip(combine.accumulate(np.flip(x, axis), axis), axis) if reverse else combine.accumulate(x, axis)
+
+    return rule
+
+
 def _bitcast(x: Array, *, new_dtype: Any) -> Any:
     return x.view(new_dtype) if x.itemsize == np.dtype(new_dtype).itemsize else NotImplemented
 
@@ -294,15 +299,18 @@ def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands, **_: function(*operands)
 
 
-def _reducer(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    return lambda x, *, axes, **_: function(x, tuple(axes), **options) if x.size else NotImplemented
+def _reducer(combine: np.ufunc) -> Callable[..., Any]:
+    def rule(x: Array, *, axes: Sequence[int], **_: Any) -> Any:
+        return combine.reduce(x, tuple(axes)) if x.size or combine.identity is not None else NotImplemented
+
+    return rule
 
 
 _UFUNCS = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh exp exp2 expm1 floor log log1p log2 pow sign
     sin sinh sqrt square tan tanh conj real imag
     sub:subtract mul:multiply neg:negative max:maximum min:minimum rem:fmod eq:equal
     ne:not_equal lt:less le:less_equal gt:greater ge:greater_equal and:bitwise_and or:bitwise_or xor:bitwise_xor
-    shift_right_arithmetic:right_shift not:invert is_finite:isfinite"""
+    shift_left:left_shift shift_right_arithmetic:right_shift nextafter not:invert is_finite:isfinite"""
 
 _RULES: dict[str, Callable[..., Any]] = {
     **{row.split(":")[0]: _plain(getattr(np, row.split(":")[-1])) for row in _UFUNCS.split()},
@@ -310,12 +318,21 @@ _RULES: dict[str, Callable[..., Any]] = {
     "optimization_barrier": lambda *operands: operands,
     "add_any": _plain(np.add),
     "shift_right_logical": _plain(lambda x, by: x.view(f"u{x.itemsize}") >> by.view(f"u{by.itemsize}")),
-    **{f"reduce_{name}": _reducer(getattr(np, name)) for name in ("sum", "prod", "max", "min")},
-    "reduce_and": _reducer(np.bitwise_and.reduce),
-    "reduce_or": _reducer(np.bitwise_or.reduce),
+    "reduce_sum": _reducer(np.add),
+    "reduce_prod": _reducer(np.multiply),
+    "reduce_max": _reducer(np.maximum),
+    "reduce_min": _reducer(np.minimum),
+    "reduce_and": _reducer(np.bitwise_and),
+    "reduce_or": _reducer(np.bitwise_or),
     "argmax": lambda x, *, axes, **_: x.argmax(axes[0]),
     "argmin": lambda x, *, axes, **_: x.argmin(axes[0]),
-    "cumsum": lambda x, *, axis, reverse: np.flip(np.flip(x, axis).cumsum(axis), axis) if reverse else x.cumsum(axis),
+    "cumsum": _running(np.add),
+    "cumprod": _running(np.multiply),
+    "cummax": _running(np.maximum),
+    "cummin": _running(np.minimum),
+    "cumlogsumexp": _running(np.logaddexp),
+    "lt_to": lambda x, y: _total_order(x) < _total_order(y),
+    "le_to": lambda x, y: _total_order(x) <= _total_order(y),
     "top_k": _top_k,
     "sort": _sort,
     "complex": _complex,
@@ -325,9 +342,16 @@ _RULES: dict[str, Callable[..., Any]] = {
     "rsqrt": _plain(lambda x: 1 / np.sqrt(x)),
     "erf": _erf,
     "erfc": _special("erfc"),
-    "lgamma": _special("gammaln"),
-    "cholesky": _cholesky,
-    "triangular_solve": _triangular_solve,
+    "lgamma": lambda x: np.where(np.isinf(x), np.inf, _special("gammaln")(x)),
+    "erf_inv": _special("erfinv"),
+    "bessel_i0e": _special("i0e"),
+    "bessel_i1e": _special("i1e"),
+    "digamma": _special("psi"),
+    "polygamma": _special("polygamma"),
+    "igamma": _special("gammainc"),
+    "igammac": _special("gammaincc"),
+    **numpy_linalg.RULES,
+    "custom_linear_solve": _linear_solve,
     "div": _divide,
     "integer_pow": _integer_power,
     "round": lambda x, *, rounding_method: np.rint(x) if rounding_method else np.trunc(x + np.copysign(0.5, x)),
@@ -364,5 +388,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "reduce_window_max": _reduce_window(np.maximum, -np.inf),
     "scan": _scan,
     "while": _while,
+    "cond": lambda index, *operands, branches, **_: evaluate(_flat(branches[index]), operands),
+    "platform_index": lambda *, platforms: next(n for n, each in enumerate(platforms) if not each or "cpu" in each),
     "bitcast_convert_type": _bitcast,
 }

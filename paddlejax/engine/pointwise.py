@@ -62,7 +62,7 @@ class Pointwise:
         types = [jax.ShapeDtypeStruct((CHUNK,) if each.ndim else (), each.dtype) for each in arrays]
 
         def compile() -> lowering.Compiled:
-            return lowering.Compiled(lowering.compile_for(device, self._function, types))
+            return lowering.compile_function(self._function, types, device, donate=())
 
         return report.build(None, device, compile, f"{self._name} for any shape", "it met many elements").code
 

@@ -11,7 +11,7 @@ import numpy as np
 from paddlejax.core import flags, settings
 from paddlejax.core.graph import Graph, Node, Value
 from paddlejax.engine import devices
-from paddlejax.engine.analysis import gives_known, is_small, is_traceable
+from paddlejax.engine.analysis import gives_known, has_subnormal, is_small, is_traceable
 from paddlejax.engine.host import Host
 from paddlejax.engine.interpreter import Env
 from paddlejax.engine.jax_compat import paddle_semantics, unseen
@@ -59,6 +59,8 @@ class _Plan(Host):
         self._device, self._wait = device, wait
         self._steps: dict[Node, Segment | _Plan] = {}
         self._regions: dict[Graph, _Plan] = {}
+        if devices.flushes_subnormals(device):
+            driven = {*driven, *(node for node in graph.nodes if has_subnormal(node, graph.constants))}
         stretches = _stretches(graph, driven)
         needed, nodes = set(graph.outputs), []
         for stretch in reversed(stretches):

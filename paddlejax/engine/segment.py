@@ -17,6 +17,7 @@ import numpy as np
 from paddlejax.core.errors import External, PaddleError, Unavailable
 from paddlejax.core.graph import Graph
 from paddlejax.core.lru import Lru
+from paddlejax.core.subnormals import has_subnormals
 from paddlejax.engine import background, devices, disk_cache, report
 from paddlejax.engine.buckets import Shapes, Sizes, Template, find_template, round_up
 from paddlejax.engine.host import Host
@@ -33,6 +34,7 @@ _MAX_FAILED_TRACES = 4
 _SMALL_WORK = 4  # With fewer nodes than this and small inputs, calling XLA costs more than it saves.
 _LARGE_INPUT = 100_000  # Elements. An accelerator compiles such work at once.
 _SLOW_HOST = 0.5  # Seconds.
+_PRODUCTS = ("conv", "matmul")
 _NO_SIZES = np.zeros(0, np.int32)
 _log = logging.getLogger("paddlejax")
 
@@ -54,6 +56,10 @@ class Segment:
     def __init__(self, graph: Graph, device: Any, wait: bool) -> None:
         self.graph, self._device, self._wait = graph, device, wait
         self._weights = Weights(graph, device)
+        # The inputs in which a subnormal float could show. In a product it is lost among the other terms.
+        summed = {value for node in graph.nodes if any(name in node.op for name in _PRODUCTS) for value in node.inputs}
+        flushes = devices.flushes_subnormals(device)
+        self._delicate = [number for number, value in enumerate(graph.inputs) if flushes and value not in summed]
         self._exact: Lru[Hashable, Any] = Lru(MAX_EXECUTABLES)
         self._families: Lru[Hashable, _Family] = Lru(8)
         self._waste: Lru[Hashable, float] = Lru(4096)  # What each missing executable has cost so far.
@@ -66,7 +72,8 @@ class Segment:
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         signature = tuple(map(_type_of, inputs))
-        if run := self._exact.get(signature) or self._ready(signature, inputs):
+        needs_host = any(type(inputs[n]) is np.ndarray and has_subnormals(inputs[n]) for n in self._delicate)
+        if not needs_host and (run := self._exact.get(signature) or self._ready(signature, inputs)):
             outputs, in_range = run(inputs)
             if in_range is None or in_range:
                 return outputs

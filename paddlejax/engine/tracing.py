@@ -16,7 +16,7 @@ from jax.extend.core import InconclusiveDimensionOperation, jaxpr_as_fun
 
 from paddlejax.core.errors import PaddleError
 from paddlejax.core.graph import Graph, Node, Value, substitute
-from paddlejax.engine import host
+from paddlejax.engine import exactness, host
 from paddlejax.engine.analysis import SHAPE_OPS, gives_known, must_be_known
 from paddlejax.engine.interpreter import KERNEL_ERRORS, Env, Interpreter, arguments, explain, pair_results
 from paddlejax.engine.jax_compat import unseen
@@ -76,7 +76,7 @@ class Tracer(Interpreter):
             result = op.function(**args)
         except KERNEL_ERRORS as error:
             raise explain(error, node, env) from None
-        outputs = (result,) if len(op.outputs) == 1 else result
+        outputs = exactness.rounded(node.op, (result,)) if len(op.outputs) == 1 else result
         if gives_known(node, self.known):
             self._remember(node, env, outputs)
         return outputs

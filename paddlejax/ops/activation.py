@@ -151,12 +151,17 @@ def mish(x: Array, *, lambda_: float = 20.0, xp: Namespace = jnp) -> Array:
     return x * xp.tanh(softplus(x, threshold=lambda_, xp=xp))
 
 
+def below_largest(x: Array, axes: tuple[int, ...], xp: Namespace) -> Array:
+    """Logits less their maximum. Paddle stops at -64, so that no share is zero and every logarithm is finite."""
+    return xp.maximum(x - xp.max(x, axes, keepdims=True, initial=-xp.inf), -64)
+
+
 @kernel
 def softmax(x: Array, *, axis: int = -1, xp: Namespace = jnp) -> Array:
     axes = (resolve_axis(axis, x.ndim),)[: x.ndim]
 
     def shares(x: Array) -> Array:
-        powers = xp.exp(x - xp.max(x, axes, keepdims=True, initial=-xp.inf))
+        powers = xp.exp(below_largest(x, axes, xp))
         return powers * (1 / xp.sum(powers, axes, keepdims=True))
 
     return _differentiated(shares, lambda y, dx: y * (dx - jnp.sum(y * dx, axes, keepdims=True)), x, xp)
@@ -167,7 +172,7 @@ def log_softmax(x: Array, *, axis: int = -1, xp: Namespace = jnp) -> Array:
     axes = (resolve_axis(axis, x.ndim),)[: x.ndim]
 
     def logs(x: Array) -> Array:
-        shifted = x - xp.max(x, axes, keepdims=True, initial=-xp.inf)
+        shifted = below_largest(x, axes, xp)
         return shifted - xp.log(xp.sum(xp.exp(shifted), axes, keepdims=True))
 
     return _differentiated(logs, lambda y, dx: dx - jnp.sum(jnp.exp(y) * dx, axes, keepdims=True), x, xp)

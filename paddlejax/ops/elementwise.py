@@ -51,11 +51,16 @@ for _rows, _family in ((_UNARY_ROWS, _unary), (_BINARY_ROWS, _binary)):
         kernel(_family(_row.split(":")[-1]), names=_row.split(":")[0], elementwise=True)
 
 
+def true_divisor(x: Array, y: Array) -> Array:
+    """`y`, spelt so that XLA divides `x` by it. It would multiply by the reciprocal, and 61 / 61 would be below 1."""
+    return jnp.where(x != x, jnp.nan, y)
+
+
 @kernel(elementwise=True)
 def divide(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
     x, y = _promote(x, y)
     if is_inexact(x):
-        return x / y
+        return x / (y if xp is not jnp or x.shape == y.shape else true_divisor(x, y))
     # The op rounds integers towards zero, as C does. Sizes are never negative, and may be symbolic.
     return x // y if "O" in (x.dtype.kind, y.dtype.kind) else (x - xp.fmod(x, y)) // y
 
@@ -112,6 +117,12 @@ def clip(x: Array, *, min: Scalar, max: Scalar, xp: Namespace = jnp) -> Array:
 def cast(x: Array, *, dtype: DType, xp: Namespace = jnp) -> Array:
     if x.dtype.kind == "O" and dtype.kind == "i":  # Symbolic sizes are integers already.
         return x
+    if x.dtype.kind in "fV" and dtype.kind in "iu" and dtype != "uint64":
+        # As on x86: through a whole register, whose least value stands for NaN and for all that it cannot hold.
+        register = jnp.iinfo("int64" if dtype in ("int64", "uint32") else "int32")
+        x = x.astype(jnp.promote_types(x.dtype, "float32"))
+        fits = xp.abs(x) < 2.0 ** (register.bits - 1)
+        x = xp.where(fits, x, 0).astype(register.dtype) | (~fits).astype(register.dtype) << (register.bits - 1)
     return x.astype(dtype)
 
 

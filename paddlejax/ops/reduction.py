@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from paddlejax.ops.axes import is_inexact, resolve_axis
@@ -119,9 +120,13 @@ def scan(running: Any, neutral: float, x: Array, axis: int, flatten: bool, exclu
     return running(x, axis, reverse)
 
 
-def _mirrored(x: Array) -> Array:
-    """The order reversed. NaN counts as the largest, so it comes last."""
-    return jnp.where(jnp.isnan(x), -jnp.inf, -x) if is_inexact(x) else ~x
+def _ranks(x: Array, largest: bool) -> Array:
+    """Numbers whose largest are the wanted ones of `x`, in which any NaN is above infinity and the zeros are equal."""
+    if not is_inexact(x):
+        return x if largest else ~x
+    # XLA ranks by the bits, so a NaN's sign decides which end it goes to.
+    nan = np.copysign(np.nan, 1 if largest else -1).astype(x.dtype)
+    return jnp.where(jnp.isnan(x), nan, jnp.where(x == 0, 0, x if largest else -x))
 
 
 def _check_topk(x: Array, *, k: int, axis: int, **_: object) -> None:
@@ -137,7 +142,7 @@ def topk(
     if not x.ndim:
         return x, jnp.zeros((), int)
     rows = jnp.moveaxis(x, axis, -1)
-    _, indices = lax.top_k(rows if largest else _mirrored(rows), k)
+    _, indices = lax.top_k(_ranks(lax.stop_gradient(rows), largest), k)
     indices = jnp.moveaxis(indices, -1, axis)
     return jnp.take_along_axis(x, indices, axis, mode="promise_in_bounds"), indices.astype(int)
 
