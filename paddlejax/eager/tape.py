@@ -82,12 +82,11 @@ def accumulate(tensor: Tensor, gradient: Tensor, create: bool = False) -> None:
     """Add to `tensor.grad`, in place."""
     if tensor._grad_dtype is not None:
         gradient = call("cast", gradient, dtype=tensor._grad_dtype)
-    if tensor._grad is not None and type(tensor._grad._value()) is not Zeros:
-        gradient = call("add", tensor._grad, gradient)
-    if tensor._grad is None:
+    if tensor._grad is None or type(tensor._grad._value()) is Zeros:  # Whoever kept a cleared gradient keeps zeros.
         tensor._grad = wrap(gradient._value())
         tensor._grad.stop_gradient = False
     else:
+        gradient = call("add", tensor._grad, gradient)
         tensor._grad._store(gradient._value())
     tensor._grad._origin = gradient._origin if create else None
 
