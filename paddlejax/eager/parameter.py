@@ -10,11 +10,12 @@ from paddlejax.core.errors import InvalidType
 from paddlejax.eager.dtypes import float_dtype
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor
+from paddlejax.eager.views import start_as
 from paddlejax.utils import unique_name
 
 
 class Parameter(Tensor):
-    """A Tensor that a Layer lists and an optimizer updates. Make one from a Tensor, or with `create_parameter`."""
+    """A Tensor that a Layer lists and an optimizer updates. One made from a Tensor shares its storage."""
 
     persistable = is_parameter = True
     need_clip = True
@@ -28,6 +29,8 @@ class Parameter(Tensor):
             raise InvalidType(f"a Parameter is made from a Tensor, got {type(data).__name__}")
         cell = Cell.of(np.zeros(0, float_dtype())) if data is None else data._value()
         vars(self).update(vars(self._holding(cell, unique_name.generate("_eager_param_base"), requires_grad)))
+        if data is not None:
+            start_as(self, data)
 
     @classmethod
     def _holding(cls, cell: Cell, name: str, trainable: bool = True) -> Parameter:
@@ -38,8 +41,10 @@ class Parameter(Tensor):
 
     @classmethod
     def from_tensor(cls, tensor: Tensor, *, name: str | None = None, trainable: bool = True) -> Parameter:
-        """A parameter that starts with the tensor's elements."""
-        return cls._holding(tensor._value(), name or unique_name.generate("_eager_param_base"), trainable)
+        """A parameter that shares the tensor's storage."""
+        parameter = cls._holding(tensor._value(), name or unique_name.generate("_eager_param_base"), trainable)
+        start_as(parameter, tensor)
+        return parameter
 
     optimize_attr: dict[str, float]
 

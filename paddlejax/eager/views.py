@@ -1,35 +1,26 @@
-"""Tensors that share storage. Values are immutable, so a view is its base plus the ops that led to it."""
+"""Tensors that share storage. Values are immutable, so a view is its storage plus the ops that led to it.
+
+While a graph is built, its block keeps track of views instead; see `static/_views.py`.
+"""
 
 from __future__ import annotations
 
-import functools
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Sequence
+from typing import Any
 
 from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager import paths
 from paddlejax.eager.dispatch import _plain, call
 from paddlejax.eager.graph_mode import in_static_mode
-from paddlejax.eager.modes import modes
+from paddlejax.eager.modes import casting, modes
+from paddlejax.eager.paths import Layout, Path
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, wrap
 from paddlejax.eager.traced import unbroken
-from paddlejax.ops import OPS
-
-Path = tuple[tuple[str, dict[str, Any], int | None], ...]  # Each op, its attributes, and which of a list it took.
-_KEEP_ORDER = frozenset({"reshape", "flatten", "squeeze", "unsqueeze"})
 
 
-class Layout(NamedTuple):
-    """Where a view's elements lie in its storage, in elements."""
-
-    offset: int
-    strides: tuple[int, ...]
-    contiguous: bool
-
-
-class _Storage:
-    __slots__ = ("cell",)
+class Storage:
+    """The current value that several tensors share."""
 
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
@@ -40,86 +31,150 @@ class View:
 
     __slots__ = ("path", "seen", "storage")
 
-    def __init__(self, storage: _Storage, path: Path) -> None:
-        self.storage, self.path, self.seen = storage, path, storage.cell
+    def __init__(self, storage: Storage, path: Path, seen: Cell) -> None:
+        self.storage, self.path, self.seen = storage, path, seen  # The storage's value that the tensor has.
 
     def refresh(self, tensor: Tensor) -> Cell:
-        if self.seen is not self.storage.cell:
-            self.seen = self.storage.cell
-            x = unbroken(self.seen)
-            for op, attributes, item in self.path:
-                x = call(op, x, **attributes) if item is None else call(op, x, **attributes)[item]
-            tensor._cell = x._cell
+        if (cell := self.storage.cell) is not self.seen:
+            tensor._cell = paths.follow(unbroken(cell), self.path)._cell if self.path else cell
+            self.seen = cell
         return tensor._cell
 
     def write(self, tensor: Tensor, cell: Cell) -> None:
-        if cell.type != tensor._cell.type:  # As `cast_` and `reshape_` do: it stops sharing.
+        if cell.type != tensor._cell.type:  # As `cast_` does: it stops sharing.
             tensor._view, tensor._cell = None, cell
-            return
-        base, new = unbroken(self.storage.cell), unbroken(cell)
-        if all(op in _KEEP_ORDER for op, _, _ in self.path):
-            base = call("reshape", new, shape=base._shape) if self.path else new
+        elif not self.path:
+            self.storage.cell = self.seen = tensor._cell = cell
         else:
-            offset, strides, _ = self.layout()
-            base = call("_write_strided", base, new, strides=strides, offset=offset)
-        self.seen = self.storage.cell = base._cell
-        tensor._cell = cell
+            self.storage.cell = whole = paths.write_back(unbroken(self.storage.cell), self.path, unbroken(cell))._cell
+            if not paths.may_overlap(self.path):
+                self.seen, tensor._cell = whole, cell
 
     def layout(self) -> Layout:
-        return _layout(self.seen.type[0], tuple((op, _plain(list(args.items())), item) for op, args, item in self.path))
+        return paths.layout(self.seen.type, self.path)
 
 
-@functools.lru_cache(maxsize=1024)
-def _layout(shape: tuple[int, ...], path: Any) -> Layout:
-    """NumPy's own views work it out, over memory that is never touched."""
-    x = storage = np.empty(shape, np.uint8)
-    for name, attributes, item in path:
-        op = OPS[name]
-        args = {key: op.normalise(key, value) for key, value in attributes}
-        x = op.function(x, **args, xp=np)
-        x = x if item is None else x[item]
-    return Layout(x.ctypes.data - storage.ctypes.data if x.size else 0, x.strides, x.flags.c_contiguous)
-
-
-def layout_of(x: Tensor) -> Layout:
-    return x._view.layout() if x._view else _layout(x._shape, ())
-
-
-def _shared(x: Tensor) -> View:
+def shared(x: Tensor) -> View:
+    """`x`'s share of its storage. A tensor gets one only when it is needed."""
     if x._view is None:
-        x._view = View(_Storage(x._cell), ())
+        x._view = View(Storage(x._cell), (), x._cell)
     return x._view
 
 
+def layout_of(x: Tensor) -> Layout:
+    if modes.builder is not None and (found := modes.builder.views.layout(x)):
+        return found
+    return x._view.layout() if x._view else Layout(x._shape, paths.row_major(x._shape), 0)
+
+
 def view(op: str, x: Tensor, /, **attributes: Any) -> Any:
-    """Like `call`, for an op whose result shares `x`'s storage. On NumPy, its kernel must return a view."""
-    if modes.builder is not None:
-        return modes.builder.alias(x, call(op, x, **attributes))
-    source = _shared(x)
-    result = call(op, x, **attributes)
-    reordered = op in ("reshape", "flatten", "as_strided") and any(step[0] not in _KEEP_ORDER for step in source.path)
-    if reordered and not source.layout().contiguous:
+    """Like `call`, for an op whose result shares `x`'s storage. `paths.py` must know how to undo it."""
+    return _sharing(call(op, x, **attributes), op, x, attributes)
+
+
+def reshaped(op: str, x: Tensor, /, **attributes: Any) -> Tensor:
+    """A `view` if strides can describe the result, and otherwise a copy. As in Paddle, that of a 0-D tensor is one."""
+    result: Tensor = call(op, x, **attributes)
+    if not x._cell.type[0]:
         return result
-    attributes = {name: _plain(value) for name, value in attributes.items()}  # The caller's lists may change.
-    for item, each in enumerate(result) if type(result) is list else [(None, result)]:
-        each._view = View(source.storage, (*source.path, (op, attributes, item)))
+    if modes.builder is not None:
+        is_view = modes.builder.views.can_reshape(x, result)
+    else:
+        path = x._view.path if x._view else ()
+        is_view = not path or paths.keeps_order(path) or x._view.layout().can_become(result._shape)
+    return _sharing(result, op, x, attributes) if is_view else result
+
+
+def _sharing(result: Any, op: str, x: Tensor, attributes: dict[str, Any]) -> Any:
+    results = list(enumerate(result)) if type(result) is list else [(None, result)]
+    if modes.casts is not None and op not in paths.RETYPING and results[0][1]._dtype != x._dtype:
+        return result  # `auto_cast` made a copy.
+    if modes.builder is not None:
+        for item, each in results:
+            modes.builder.views.add(each, x, (op, tuple(attributes.items()), item))
+        return result
+    source = shared(x)
+    fixed = tuple([(name, _plain(value)) for name, value in attributes.items()])  # The caller's lists may change.
+    for item, each in results:
+        each._view = View(source.storage, (*source.path, (op, fixed, item)), source.seen)
     return result
 
 
 def detach(x: Tensor) -> Tensor:
     """A tensor that shares `x`'s storage and stops gradients."""
+    return start_as(object.__new__(Tensor), x)
+
+
+def start_as(new: Tensor, x: Tensor) -> Tensor:
+    """Give a tensor that holds nothing yet all that `x` holds, to share."""
+    new._cell = x._value()
     if modes.builder is not None:
-        return modes.builder.alias(x, wrap(x._value()))
-    result, source = wrap(x._value()), _shared(x)
-    result._view = View(source.storage, source.path)
-    return result
+        new._cell = modes.builder.operand(wrap(new._cell))  # Gradients stop here, whatever `new` asks for later.
+        modes.builder.views.add(new, x)
+    else:
+        source = shared(x)
+        new._view = View(source.storage, source.path, source.seen)
+    return new
 
 
-def assign_in_place(x: Tensor, result: Tensor) -> Tensor:
-    """End an in-place op: `x` takes the value of `result`, and its place on the tape."""
+def strided(x: Tensor, shape: Sequence[int], strides: Sequence[int], offset: int) -> Tensor:
+    """A view of the whole storage that `x` is a part of. Gradients reach `x` for the elements that it has."""
+    storage, path = storage_of(x)
+    if not path:
+        return view("as_strided", x, dims=shape, stride=strides, offset=offset)
+    with casting(None):
+        whole = storage
+        if whole._dtype != x._dtype:
+            whole = view("_reinterpret", view("reshape", whole, shape=(-1,)), dtype=x._dtype)
+        result: Tensor = view("as_strided", whole, dims=shape, stride=strides, offset=offset)
+        if modes.grad_enabled and not x.stop_gradient:
+            taped = paths.write_back(storage, path, x)
+            if taped._dtype != x._dtype:
+                taped = call("as_real" if taped._dtype.kind == "c" else "as_complex", taped)
+            taped = call("as_strided", taped, dims=shape, stride=strides, offset=offset)
+            result._cell, result.stop_gradient, result._origin = taped._cell, False, taped._origin
+        return result
+
+
+def storage_of(x: Tensor) -> tuple[Tensor, Path]:
+    """All of `x`'s storage, as a view that stops gradients, and the path from there to `x`."""
+    if modes.builder is not None:
+        root, path = modes.builder.views.origin(x)
+        return detach(root), path
+    source = shared(x)
+    whole = wrap(source.storage.cell)
+    whole._view = View(source.storage, (), whole._cell)
+    return whole, source.path
+
+
+def rebind(x: Tensor, source: Tensor) -> None:
+    """Have `x` leave its storage, which keeps its elements, and share `source`'s, with its shape and dtype."""
+    if modes.builder is not None:
+        modes.builder.views.rebind(x, source)
+        return
+    twin = detach(source)
+    x._view = None
+    x._store(twin._cell)
+    if x._layout is None:  # A sharded tensor holds a copy in its own layout.
+        x._view = twin._view
+
+
+def unshare(x: Tensor) -> Tensor:
+    """`x`, with a storage of its own from now on."""
+    if modes.builder is not None:
+        return modes.builder.views.unshare(x)
+    x._cell, x._view = x._value(), None
+    return x
+
+
+def assign_in_place(x: Tensor, result: Tensor, rebinds: bool = False) -> Tensor:
+    """End an in-place op: `x` takes `result`'s place on the tape, and its value or, if it `rebinds`, its storage."""
     if modes.grad_enabled and not x.stop_gradient and x._origin is None and not in_static_mode():
         raise InvalidArgument("a leaf Tensor that needs a gradient cannot be changed in place; use paddle.no_grad()")
-    x._store(result._value())
+    if rebinds:
+        rebind(x, result)
+    else:
+        x._store(result._value())
     x.inplace_version += 1
     if modes.builder is not None and x.persistable:
         return x

@@ -14,6 +14,7 @@ from paddlejax.eager.tensor import Tensor
 from paddlejax.jit import _layers, _lists, _nests, _runtime
 from paddlejax.jit._arguments import Arguments
 from paddlejax.jit._merging import Form, common_form
+from paddlejax.jit._presence import NONE
 from paddlejax.jit._session import GiveUp, session
 from paddlejax.jit._snapshot import CONSTANTS, UNBOUND, Check, Place, Snapshot, is_library
 from paddlejax.nn.layer.layers import Layer
@@ -58,9 +59,11 @@ class Capture:
             if exact:
                 _require_exact(result, snapshot, taping)
             self._form = _form_of(result)
+            if saving:
+                _drop_flags(self._form)
             return self._form.flatten(result) + ([] if exact else self._new_state(snapshot, saving))
 
-        state = _setting(session, snapshot=snapshot, exact=exact, saving=saving, dropped={})
+        state = _setting(session, snapshot=snapshot, exact=exact, saving=saving, dropped={}, presences={}, negations={})
         with state, grad_mode(modes.grad_enabled), _pointing_at_the_line(), _cleaning(snapshot, exact):
             self.trace = Trace(run, self.specs, exact)
         self.is_valid = self._exact_check(snapshot) if exact else self._loose_check(snapshot)
@@ -141,6 +144,14 @@ def _form_of(result: Any) -> Form:
                     "a graph can return them in lists, tuples, dicts and dataclasses"
                 )
     return form
+
+
+def _drop_flags(form: Form) -> None:
+    """A saved graph gives only tensors, and checks nothing."""
+    for part in form.walk():
+        if part.otherwise == NONE:
+            raise InvalidType("a saved model cannot return a value that is None on some paths; give it a tensor there")
+        part.otherwise = None
 
 
 def _require_exact(result: Any, snapshot: Snapshot, taping: bool) -> None:

@@ -29,12 +29,13 @@ def print_(*values: Any, **options: Any) -> None:
         modes.builder.python(run, tensors, [], has_effect=True)
 
 
-def require(test: Tensor) -> None:
+def require(test: Tensor, complaint: str = "") -> None:
     place = user_line()
     path, _, line = place.rpartition(":")
 
     def fail() -> None:
-        raise InvalidArgument(f"the check at {place} failed: {linecache.getline(path, int(line)).strip()}")
+        what = f"{complaint}, at {place}" if complaint else f"the check at {place} failed"
+        raise InvalidArgument(f"{what}: {linecache.getline(path, int(line)).strip()}")
 
     if not session.saving:  # In a branch, a check of sizes is settled once for each shape and then costs nothing.
         cond(test, list, lambda: modes.builder.python(fail, [], [], has_effect=True))

@@ -14,6 +14,8 @@ _TIED_TO_SCOPE = (ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr)
 
 def _comparison(left: ast.expr, op: ast.cmpop, right: ast.expr) -> ast.expr:
     method = {ast.Eq: "equal", ast.NotEq: "unequal", ast.In: "in_", ast.NotIn: "not_in"}.get(type(op))
+    if isinstance(right, ast.Constant) and right.value is None:
+        method = {ast.Is: "is_none", ast.IsNot: "is_not_none"}.get(type(op), method)
     return call(RUNTIME, method, left, right) if method else ast.Compare(left, [op], [right])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -20,6 +21,7 @@ from paddlejax.jit._options import log, options
 from paddlejax.jit._session import GiveUp
 from paddlejax.jit._source import rewritten_text
 from paddlejax.nn.layer.layers import Layer
+from paddlejax.static._tracing import Overlap
 
 _MOST_KEYS = 32
 _MOST_STATES = 4  # Graphs for one key, such as one for training and one for evaluation.
@@ -137,11 +139,10 @@ class StaticFunction:
             self._last = self._entries.put(key, _Entry(template))
             return self.dygraph_function(*args, **kwargs)
         self._last = entry
-        for capture in entry.captures:
-            if capture.is_valid():
+        capture = next((each for each in entry.captures if each.is_valid()), None)
+        if capture or (not entry.is_eager and (capture := self._try_tracing(entry))):
+            with contextlib.suppress(Overlap):  # It is raised before anything has run.
                 return capture(tensors)
-        if not entry.is_eager and (traced := self._try_tracing(entry)):
-            return traced(tensors)
         return self.dygraph_function(*args, **kwargs)
 
     def _try_tracing(self, entry: _Entry) -> Capture | None:

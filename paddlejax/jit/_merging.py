@@ -9,9 +9,12 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager.graph_mode import is_symbolic
 from paddlejax.eager.tensor import Tensor
 from paddlejax.jit import _lists, _nests
-from paddlejax.jit._slots import NUMERIC, Conflict, Slot, common_slot, fitted
+from paddlejax.jit._presence import NONE, UNSET, Presence, mark, presence_of, unchecked
+from paddlejax.jit._slots import NUMERIC, Conflict, Slot, as_tensor, common_slot, fitted
 from paddlejax.jit._snapshot import CONSTANTS, UNBOUND
 from paddlejax.static._block import is_array
 
@@ -24,6 +27,7 @@ class Form:
     slot: Slot | None = None
     parts: dict[Any, Form] | None = None
     was_none: bool = False
+    otherwise: str | None = None  # If a flag goes with it, what it is on the paths where that is false.
 
     def walk(self) -> Iterator[Form]:
         yield self
@@ -37,19 +41,42 @@ class Form:
     def outline(self) -> list[Any]:
         """All that a loop must know of a variable before its body is built. Sizes may change later."""
         slots = [each.slot and (each.slot.dtype, len(each.slot.shape), each.slot.is_list) for each in self.walk()]
-        return [self.value is UNBOUND, *slots]
+        return [self.value is UNBOUND, *slots, *[each.otherwise for each in self.walk()]]
+
+    def flag_nones(self) -> None:
+        """Have a flag say where zeros stand for None."""
+        for each in self.walk():
+            each.otherwise = NONE if each.was_none else each.otherwise
 
     def flatten(self, value: Any) -> list[Tensor]:
-        """A tensor for each slot. Zeros stand in where there is no value."""
+        """A tensor for each flag and slot. Zeros stand in where there is no value."""
         is_absent = value is UNBOUND or value is None
+        if not self.otherwise:
+            return self._slots(value, is_absent)
+        presence = presence_of(value)
+        return [presence.flag if presence else as_tensor(not is_absent), *self._slots(value, is_absent)]
+
+    def _slots(self, value: Any, is_absent: bool) -> list[Tensor]:
         if self.slot is None:
             inside = {} if is_absent else _nests.parts(value) or {}
             return [x for key, part in (self.parts or {}).items() for x in part.flatten(inside.get(key, UNBOUND))]
         if self.slot.is_list:
             return [_lists.packed([] if is_absent else _items(value), self.slot)]
-        return [fitted(0 if is_absent else value, self.slot)]
+        return [fitted(0 if is_absent else unchecked(value), self.slot)]
 
     def fill(self, tensors: Iterator[Any]) -> Any:
+        if not self.otherwise:
+            return self._filled(tensors)
+        flag, value = next(tensors), self._filled(tensors)
+        if is_symbolic(flag):
+            mark(value, Presence(flag, self.otherwise))
+        elif not flag and self.otherwise == UNSET:
+            raise InvalidArgument("the function gives a variable that is unbound on the path that ran")
+        elif not flag:
+            return None
+        return value
+
+    def _filled(self, tensors: Iterator[Any]) -> Any:
         if self.slot:
             x = next(tensors)
             if not self.slot.is_list or is_array(self.value):
@@ -61,6 +88,13 @@ class Form:
 
 
 def common_form(values: Sequence[Any]) -> Form:
+    form = _bare_form(values)
+    if form.slot or form.parts:
+        form.otherwise = next((presence.otherwise for each in values if (presence := presence_of(each))), None)
+    return form
+
+
+def _bare_form(values: Sequence[Any]) -> Form:
     bound = [each for each in values if each is not UNBOUND] or [UNBOUND]
     first, all_bound = bound[0], len(bound) == len(values)
     if all(_is_same(first, each) for each in bound) and (all_bound or not _holds_tensors(first)):

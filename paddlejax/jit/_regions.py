@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Callable, Iterator
 from types import CellType
 from typing import Any
@@ -13,6 +12,7 @@ from paddlejax.eager.modes import modes
 from paddlejax.eager.tensor import Tensor
 from paddlejax.jit import _nests
 from paddlejax.jit._merging import Form, common_form
+from paddlejax.jit._presence import NONE, UNSET, Presence, mark, narrowed, presence_of, twin_of
 from paddlejax.jit._session import session
 from paddlejax.jit._slots import Conflict, as_tensor
 from paddlejax.jit._snapshot import UNBOUND, Place, Snapshot
@@ -71,6 +71,21 @@ def _form(place: Place, values: list[Any]) -> Form:
         return Form(UNBOUND)
 
 
+def _flag(form: Form, place: Place, values: list[Any], changes: list[dict[Place, Any]]) -> None:
+    is_variable = type(place.holder) is CellType
+    if is_variable and any(_jumps(side, "returning") for side in changes):
+        return  # Only the other side's value is read.
+    is_unset = any(value is UNBOUND and not _jumps(side, "skipping") for value, side in zip(values, changes))
+    if is_variable and is_unset and (form.slot or form.parts):
+        form.otherwise = form.otherwise or UNSET
+    form.flag_nones()
+
+
+def _jumps(changes: dict[Place, Any], how: str) -> bool:
+    """Whether a side ends with that flag of its `Flow` set."""
+    return any(place.key == how and value is True for place, value in changes.items())
+
+
 def _flatten(forms: dict[Place, Form], value_at: Callable[[Place], Any]) -> list[Tensor]:
     return [tensor for place, form in forms.items() for tensor in form.flatten(value_at(place))]
 
@@ -82,22 +97,30 @@ def _assign(forms: dict[Place, Form], tensors: Any) -> None:
 
 
 def branch(
-    test: Tensor, if_body: Callable[[], Any], else_body: Callable[[], Any], dead: Dead, warn: bool = True
+    test: Tensor, if_body: Callable[[], Any], else_body: Callable[[], Any], dead: Dead, flags: bool = True
 ) -> Any:
-    """Both bodies run, each from the same state. Gives what they give."""
+    """Both bodies run, each from the same state. Gives what they give.
+
+    With `flags`, a variable that is None or unbound on one side stays so. Otherwise it is zeros there.
+    """
     snapshot, sides = snapshot_of(if_body, else_body), [Block(modes.builder), Block(modes.builder)]
     result, changes, copies = Place({}, RESULT), [], []
-    for side, body in zip(sides, (if_body, else_body)):
+    truths = test, session.negations.get(id(test), (None, None))[1]
+    for side, body, truth in zip(sides, (if_body, else_body), truths):
+        side.truths += [] if truth is None else [truth]
         with building(side), _undoing(snapshot):
             changes.append({result: body()} | _live_changes(snapshot, dead))
             copies.append(_frozen(changes[-1]))  # The lists in it are about to be restored.
     forms = {}
     for place in changes[0] | changes[1]:
         first, second = (each.get(place, snapshot.before(place)) for each in changes)
-        values = [each.setdefault(place, snapshot.before(place)) for each in copies]
+        for side, each in zip(sides, copies):
+            with building(side):
+                each[place] = narrowed(each.get(place, snapshot.before(place)))
+        values = [each[place] for each in copies]
         forms[place] = Form(first) if first is second else _form(place, values)
-        if warn and forms[place].hides_none():
-            warnings.warn(f"{user_line()}: {place} is None in one branch, and becomes zeros there", stacklevel=1)
+        if flags:
+            _flag(forms[place], place, values, changes)
     returned = []
     for side, values_by_place in zip(sides, copies):
         with building(side):
@@ -129,9 +152,17 @@ def loop(going: Any, step: Callable[[], Any], dead: Dead, may_peel: bool = True)
 
     for _ in range(_MOST_PASSES):
         if may_peel and any(form.hides_none() for form in forms.values()):
-            # The first pass sees None, as in `state = cell(x, state)`, so it cannot share a body with the others.
-            return loop(branch(as_tensor(going), step, lambda: False, dead, warn=False), step, dead, may_peel=False)
+            return _peeled(as_tensor(going), step, dead, [place for place in forms if place.get() is None])
         with contextlib.suppress(_Unsettled):
             _, *results = _control.while_loop(lambda going, *_: going, body, [going, *_flatten(forms, Place.get)])
             return _assign(forms, results)
     raise Conflict(f"the variables of the loop at {user_line()} change their form on every pass")
+
+
+def _peeled(going: Tensor, step: Callable[[], Any], dead: Dead, nones: list[Place]) -> None:
+    """The first pass sees None, as in `state = cell(x, state)`, so it cannot share a body with the others."""
+    loop(branch(going, step, lambda: False, dead, flags=False), step, dead, may_peel=False)
+    for place in nones if not session.saving else ():
+        if not presence_of(value := place.get()):
+            place.set(value := _nests.mapped(twin_of, value))
+            mark(value, Presence(going, NONE))

@@ -13,6 +13,7 @@ from paddlejax.jit import _effects, _regions
 from paddlejax.jit._calls import convert
 from paddlejax.jit._flow import Flow, branch, for_, while_
 from paddlejax.jit._lists import appended, subscripted
+from paddlejax.jit._presence import NONE, presence_of
 from paddlejax.jit._sequences import all_, any_, truth
 from paddlejax.jit._session import impure, session
 from paddlejax.jit._slots import NUMERIC, as_tensor
@@ -74,6 +75,17 @@ def equal(left: Any, right: Any) -> Any:
 def unequal(left: Any, right: Any) -> Any:
     is_nested = isinstance(left, (list, tuple)) and isinstance(right, (list, tuple))
     return not_(equal(left, right)) if is_nested and _has_tensors(left, right) else left != right
+
+
+def is_not_none(value: Any, _: None) -> Any:
+    presence = presence_of(value)
+    return presence.flag if presence and presence.otherwise == NONE else value is not None
+
+
+def is_none(value: Any, _: None) -> Any:
+    if is_symbolic(result := not_(flag := is_not_none(value, None))):
+        session.negations[id(result)] = result, flag
+    return result
 
 
 def in_(item: Any, items: Any) -> Any:

@@ -11,6 +11,7 @@ from paddlejax.core.errors import InvalidArgument, Unreadable
 from paddlejax.eager.graph_mode import is_symbolic
 from paddlejax.eager.tensor import Tensor
 from paddlejax.jit import _lists
+from paddlejax.jit._presence import NONE, presence_of, unchecked
 from paddlejax.jit._session import session
 from paddlejax.static._arrays import array_read
 from paddlejax.static._block import is_array
@@ -44,6 +45,8 @@ def has_unknown_length(items: Any) -> bool:
 
 def truth(value: Any) -> Any:
     """`bool(value)`, or a 0-D bool tensor if only the graph will know it."""
+    if (presence := presence_of(value)) and presence.otherwise == NONE:
+        value = unchecked(value) if isinstance(value, Tensor) else presence.flag  # Zeros are false, as None is.
     if is_array(array := _lists.as_operand(value)):
         return _lists.length(array) > 0
     if session.exact or not is_symbolic(value):  # In a graph, branches would turn Python's values into tensors.

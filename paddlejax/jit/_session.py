@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import threading
+from typing import TYPE_CHECKING
 
 from paddlejax.jit._snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from paddlejax.eager.tensor import Tensor
+    from paddlejax.jit._presence import Presence
 
 
 class GiveUp(BaseException):
@@ -18,6 +23,8 @@ class _Session(threading.local):
 
     def __init__(self) -> None:
         self.dropped: dict[str, str] = {}  # The variables that a branch or loop had to unbind, and why.
+        self.presences: dict[tuple[int, int], tuple[Tensor, Presence]] = {}  # See `_presence.py`.
+        self.negations: dict[int, tuple[Tensor, Tensor]] = {}  # By id, each result of `is None`, and its flag.
 
 
 session = _Session()

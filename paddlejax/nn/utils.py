@@ -12,6 +12,7 @@ from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.modes import no_grad
 from paddlejax.eager.tensor import Tensor
+from paddlejax.eager.views import rebind
 from paddlejax.nn import functional as F
 from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.initializer import Assign
@@ -70,10 +71,10 @@ def parameters_to_vector(parameters: Sequence[Tensor], name: str | None = None) 
 
 @no_grad()
 def vector_to_parameters(vec: Tensor, parameters: Sequence[Tensor], name: str | None = None) -> None:
-    """Write what `parameters_to_vector` gave back into the parameters."""
+    """Give each parameter a new storage, with its part of what `parameters_to_vector` gave."""
     parameters = list(parameters)
     for each, piece in zip(parameters, call("split", vec, sections=[math.prod(p._shape) for p in parameters], axis=0)):
-        each._store(cast(piece.reshape(each.shape), each._dtype)._value())
+        rebind(each, cast(piece.reshape(each.shape), each._dtype))
 
 
 def _replace_parameter(layer: Layer, name: str, value: Tensor) -> None:

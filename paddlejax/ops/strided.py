@@ -1,7 +1,8 @@
-"""Reading and writing a tensor's storage by offset and strides, which is how a write goes back through any view."""
+"""Reading and writing a tensor's storage by offset and strides, and what a write through a view does to gradients."""
 
 from __future__ import annotations
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -31,9 +32,27 @@ def as_strided(input: Array, *, dims: Longs, stride: Longs, offset: Long = 0, xp
 
 @kernel
 def _write_strided(storage: Array, values: Array, *, strides: Longs, offset: Long, xp: Namespace = jnp) -> Array:
-    positions = _positions(values.shape, strides, offset, xp)
-    if xp is not np:
-        return storage.reshape(-1).at[positions].set(values).reshape(storage.shape)
+    """Of the values that windows which overlap have for one element, one that changes it wins."""
+    positions = xp.broadcast_to(_positions(values.shape, strides, offset, xp), values.shape)
     flat = storage.flatten()
-    flat[positions] = values
+    changes = flat[positions] != values
+    if xp is not np:
+        flat = flat.at[positions].set(values).at[jnp.where(changes, positions, flat.size)].set(values, mode="drop")
+    else:
+        flat[positions] = values
+        flat[positions[changes]] = values[changes]
     return flat.reshape(storage.shape)
+
+
+@jax.custom_jvp
+def _overwrite(x: Array, values: Array) -> Array:
+    return values
+
+
+_overwrite.defjvp(lambda primals, tangents: (_overwrite(*primals), tangents[0]))
+
+
+@kernel
+def _overwritten(x: Array, values: Array, *, xp: Namespace = jnp) -> Array:
+    """`x` after a write that the tape was not told of: it has these values, and its gradient goes where it did."""
+    return values if xp is np else _overwrite(x, values)

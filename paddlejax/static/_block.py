@@ -6,6 +6,7 @@ import copy
 import itertools
 import os
 import sys
+from collections import ChainMap
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -25,10 +26,11 @@ from paddlejax.eager.tensor import Tensor, from_number, wrap
 from paddlejax.engine.shapes import result_types
 from paddlejax.ops import OPS
 from paddlejax.static import _arguments, _folding
+from paddlejax.static._views import Copies, Views
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _WORD = TensorType(np.dtype("uint32"), ())
-_BUILT = "a graph"  # The `_origin` of a result that needs a gradient. It only has to be something.
+BUILT = "a graph"  # The `_origin` of a result that needs a gradient. It only has to be something.
 _serial = itertools.count()
 
 
@@ -58,11 +60,18 @@ class Block:
         self.variables: list[Tensor] = []
         self._bound: dict[Hashable, Symbol] = {}
         self._marks = [self]  # The owners of its symbols: a copy shares those of the original.
+        self.arguments: list[Tensor] = []  # Of a traced function.
+        self.views: Any = parent.views.inside(self) if parent else Views(self) if is_tracing else Copies()
+        # By id, the tensors that have no value on some paths, and what checks that a run has not taken one.
+        self.guards: ChainMap[int, Callable[[], None] | None] = parent.guards.new_child() if parent else ChainMap()
+        self.truths: list[Tensor] = parent.truths.copy() if parent else []  # Conditions that hold wherever it runs.
         self._turns = wrap(self.constant(np.zeros((), _WORD.dtype)))
 
     @property
     def top(self) -> Block:
         return self.parent.top if self.parent else self
+
+    place = staticmethod(user_line)
 
     def copy(self) -> Block:
         """A block that goes on from here. Nodes never change, so both hold the same ones."""
@@ -89,7 +98,7 @@ class Block:
         """A new variable. Only a result that can have a gradient is marked to."""
         result = wrap(symbol)
         if needs_gradient and modes.grad_enabled and is_differentiable(symbol.type[1]):
-            result.stop_gradient, result._origin, symbol.carries_gradient = False, _BUILT, True
+            result.stop_gradient, result._origin, symbol.carries_gradient = False, BUILT, True
         self.variables.append(result)
         return result
 
@@ -124,7 +133,23 @@ class Block:
     def owns(self, tensor: Tensor) -> bool:
         return isinstance(tensor._cell, Symbol) and tensor._cell.owner in self._marks
 
+    def is_argument(self, tensor: Tensor) -> bool:
+        return any(each is tensor for each in self.arguments)
+
     def read(self, tensor: Tensor) -> Symbol:
+        """The value for the user's code."""
+        if self.is_tracing and (guard := self.guards.get(id(tensor))):
+            self.guards[id(tensor)] = None
+            with building(self):
+                guard()
+        return self.current(tensor)
+
+    def current(self, tensor: Tensor) -> Symbol:
+        """The value, once a view has been brought up to date."""
+        self.views.before_read(tensor)
+        return self.held(tensor)
+
+    def held(self, tensor: Tensor) -> Symbol:
         symbol: Any = self._bound.get(self.key(tensor)) or (tensor._cell if self.owns(tensor) else None)
         if symbol is None:
             symbol = self._capture(tensor)
@@ -134,7 +159,7 @@ class Block:
     def _capture(self, tensor: Tensor) -> Symbol:
         cell, key = tensor._cell, self.key(tensor)
         if self.parent:
-            outer = self.parent.read(tensor)
+            outer = self.parent.current(tensor)
             if outer.data is not None and not self.is_loop and not outer.carries_gradient:
                 return self.constant(outer.data)
             symbol = self.symbol(outer.name, self.loosened.get(key, outer.value.type), type(outer))
@@ -149,18 +174,19 @@ class Block:
         return symbol
 
     def write(self, tensor: Tensor, cell: Cell) -> None:
-        symbol = cell if isinstance(cell, Symbol) else self.constant(cell.numpy())
+        self.views.write(tensor, cell if isinstance(cell, Symbol) else self.constant(cell.numpy()), user_line())
+
+    def bind(self, tensor: Tensor, symbol: Symbol, is_write: bool = True) -> None:
+        """Give the tensor another value. Unless it `is_write`, that holds for an outer tensor only in this block."""
         is_state = type(tensor._cell) is StateSymbol
         if self.owns(tensor) or not (self.parent or self.is_tracing or is_state):
             tensor._cell = symbol
             return
         if not self.parent and (symbol.type[1], len(symbol.type[0])) != (tensor._dtype, tensor.ndim):
             raise Unreadable(f"{tensor.name} outlives the graph, so it cannot become {symbol.value.type}")
-        self._bound[self.key(tensor)], self.written[self.key(tensor)] = symbol, tensor
-
-    def alias(self, x: Tensor, views: Any) -> Any:
-        """In a graph, as in Paddle's, a view is a copy."""
-        return views
+        self._bound[self.key(tensor)] = symbol
+        if is_write:
+            self.written[self.key(tensor)] = tensor
 
     def value(self, symbol: Symbol) -> Value:
         if symbol.data is not None:
@@ -253,7 +279,7 @@ class Block:
 
     def exported(self, tensor: Tensor) -> Value:
         """The value that a region's written tensor ends with."""
-        return self.value(self.read(tensor))
+        return self.value(self.current(tensor))
 
 
 def is_array(x: Any) -> bool:

@@ -86,7 +86,7 @@ def join_branches(pred: Tensor, sides: Sequence[Block], returned: Sequence[Any])
     differing = [n for n, pair in enumerate(zip(firsts, seconds)) if not _are_same(*pair)]
     rows = [_alike(sides, firsts[n], seconds[n]) for n in differing]
     written = list((sides[0].written | sides[1].written).values())
-    rows += [[side.read(each) for side in sides] for each in written]
+    rows += [[side.current(each) for side in sides] for each in written]
     results = [_result(block, "cond", *row) for row in rows]
     regions = []
     for number, side in enumerate(sides):
@@ -94,6 +94,10 @@ def join_branches(pred: Tensor, sides: Sequence[Block], returned: Sequence[Any])
         regions.append(side.graph([own for _, own in side.captures.values()], outputs))
     args = {"cond": flag, "true": _captured(block, sides[0]), "false": _captured(block, sides[1])}
     block.append("if", args, [block.exported(each) for each in results], regions)
+    for side in sides:
+        block.views.absorb(side.views)
+    for n, result in zip(differing, results):
+        block.views.merge(result, [firsts[n], seconds[n]])
     _write_back(written, results[len(differing) :])
     merged = dict(zip(differing, results))
     return jax.tree.unflatten(structure, [merged.get(n, each) for n, each in enumerate(firsts)])
@@ -167,43 +171,52 @@ def _loop(block: Block, cond: Callable[..., Any], turn: Callable[..., Any], valu
     flag, starts = _condition(cond(*nest(initial))), list(map(block.operand, initial))
     types: dict[Hashable, TensorType | None] = {("own", n): each.value.type for n, each in enumerate(starts)}
     needs_gradient = [each.carries_gradient for each in starts]
-    while True:  # The body is built again if it changes a size that it took to be fixed.
+    outdated: dict[int, Tensor] = {}
+    while True:  # The body is built again if it changes a size that it took to be fixed, or what a view shows.
         region = Block(block, is_loop=True)
         region.loosened = types
+        region.views.outdate(outdated.values())
         own = [region.fresh("loop", types["own", n], type(each)) for n, each in enumerate(starts)]
         with building(region):
-            following, other = _flatten(turn(nest(list(map(region.tensor, own, needs_gradient)))))
+            variables = list(map(region.tensor, own, needs_gradient))
+            following, other = _flatten(turn(nest(variables)))
             if other != structure or any(
                 not _are_same(x, following[n]) for n, x in enumerate(leaves) if n not in places
             ):
                 raise InvalidArgument("body must return the same nest as loop_vars, in which only tensors may change")
             ends = [_fitted(as_tensor(following[n]), x._dtype, x.ndim) for n, x in zip(places, initial)]
             again = _condition(cond(*nest(ends)))
-            last = [*map(region.operand, ends), *map(region.read, region.written.values())]
+            last = [*map(region.operand, ends), *map(region.current, region.written.values())]
         keys = [*[("own", n) for n in range(len(own))], *region.written]
         before = [*[each.value.type for each in own], *[_entry(block, region, key) for key in region.written]]
         after = [common_type(a, b.value.type, "a variable of a loop") for a, b in zip(before, last)]
         gained = [each.carries_gradient or old for each, old in zip(last, needs_gradient)]
-        if all(a is None or a == b for a, b in zip(before, after)) and gained == needs_gradient:
+        roots = outdated | {id(each): each for each in region.views.outdated_roots()}
+        is_settled = gained == needs_gradient and len(roots) == len(outdated)
+        if is_settled and all(a is None or a == b for a, b in zip(before, after)):
             break
-        types, needs_gradient = types | dict(zip(keys, after)), gained
+        types, needs_gradient, outdated = types | dict(zip(keys, after)), gained, roots
     written = list(region.written.values())
     entries = [region.captures.pop(key, (None, Value()))[1] for key in region.written]
     inputs = [*[each.value for each in own], *entries, *[value for _, value in region.captures.values()]]
     for value, kind in zip(inputs, after):
         value.type = kind
-    starts += map(block.read, written)
+    starts += map(block.current, written)
     results = [_result(block, "while", *pair) for pair in zip(starts, last)]
     graph: Graph = region.graph(inputs, [again, *map(region.value, last)])
     args = {"cond": flag, "carried": tuple(map(block.value, starts)), "captured": _captured(block, region)}
     block.append("while", args, [block.exported(each) for each in results], [graph])
+    for variable, result, *sources in zip(variables, results, initial, ends):
+        region.views.carry(variable, sources)
+        block.views.merge(result, sources)
+    block.views.absorb(region.views)
     _write_back(written, results[len(own) :])
     return nest(results)
 
 
 def _entry(block: Block, region: Block, key: Hashable) -> TensorType | None:
     """The type that the body took an outer tensor to have."""
-    return region.loosened.get(key) or block.read(region.written[key]).value.type
+    return region.loosened.get(key) or block.current(region.written[key]).value.type
 
 
 def case(pred_fn_pairs: Sequence[Any], default: Callable[[], Any] | None = None, name: str | None = None) -> Any:

@@ -37,7 +37,7 @@ class DenseTensor:
     def set(self, array: Any, place: Any = None, zero_copy: bool = False) -> None:
         """Hold a copy of `array`, on the default device. `place` and `zero_copy` are hints, and do nothing."""
         with building(None):
-            self._tensor = wrap(array._held()._cell) if isinstance(array, DenseTensor) else new_tensor(array)
+            self._tensor = wrap(array._held()._value()) if isinstance(array, DenseTensor) else new_tensor(array)
 
     def shape(self) -> list[int]:
         """The size of each axis."""
@@ -163,7 +163,7 @@ class StorageOf(DenseTensor):
         self._held()._store((array._held() if isinstance(array, DenseTensor) else new_tensor(array))._value())
 
     def _share_data_with(self, other: DenseTensor) -> None:
-        other._held()._share_buffer_to(self._held())
+        other._held()._share_underline_tensor_to(self._held())
 
     def _is_initialized(self) -> bool:
         return bool(self._held()._is_initialized())

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import hashlib
 import os
+import weakref
 from typing import Any
 
 import jax
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager import views
 from paddlejax.eager.dtypes import numpy_dtype
+from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.tensor._exports import method
 
 __all__ = ["MmapStorage"]
+
+_addressed: weakref.WeakKeyDictionary[Cell, weakref.ref[views.Storage]] = weakref.WeakKeyDictionary()
 
 
 class MmapStorage:
@@ -32,14 +37,20 @@ class MmapStorage:
 
 @method
 def data_ptr(self: Tensor) -> int:
-    """The address of the elements, which lie in order. It is for reading, and holds until the tensor is next used."""
-    cell = self._value()
+    """The address of the first element. It is for reading, and holds until the storage is next written."""
     if not self.size:
         return 0
+    storage = views.shared(self).storage
+    cell = storage.cell
+    if type(storage) is views.Storage and (cell not in _addressed or _addressed[cell]() is not storage):
+        # Copies may hold the same immutable array, but must not have the same address.
+        storage.cell = cell = cell.of(cell.array().copy())
+        _addressed[cell] = weakref.ref(storage)
+        self._value()
     if isinstance(array := cell.array(), jax.Array):
-        return array.unsafe_buffer_pointer()
+        return array.unsafe_buffer_pointer() + self.offset
     cell.data = np.asarray(array, order="C")
-    return cell.data.ctypes.data
+    return cell.data.ctypes.data + self.offset
 
 
 @method

@@ -13,10 +13,11 @@ from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.device._current import Device
 from paddlejax.device._moving import move, moved, whereabouts
 from paddlejax.device._place import CUDAPlace, Place, current_place
-from paddlejax.eager import sharding, views
+from paddlejax.eager import foreign, sharding, views
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import float_dtype, numpy_dtype
 from paddlejax.eager.graph_mode import is_symbolic
+from paddlejax.eager.modes import no_grad
 from paddlejax.eager.recording import Cell
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 from paddlejax.tensor import _operands
@@ -49,10 +50,14 @@ def __init__(
     stop_gradient: bool = True,
     dtype: Any = None,
 ) -> None:
-    """A copy of an array or a Tensor. A list gives the default float, as in PyTorch. `zero_copy` is a hint."""
+    """A copy of an array, or of a list in the default float. It shares a Tensor, and with `zero_copy` an array."""
     if isinstance(value, (int, float)):
         raise InvalidType("Tensor takes an array, a list or a Tensor; use paddle.to_tensor or paddle.empty")
     self._cell = new_tensor(value, float_dtype(dtype) if isinstance(value, (list, tuple)) else dtype)._cell
+    if isinstance(value, Tensor) and value._dtype == self._dtype:
+        views.start_as(self, value)
+    elif zero_copy and isinstance(value, np.ndarray) and value.dtype == self._dtype:
+        views.start_as(self, foreign.borrow(value))
     self.persistable, self._name, self.stop_gradient = persistable, name, stop_gradient
     move(self, place)
 
@@ -61,18 +66,23 @@ def __init__(
 
 
 def cast(x: Tensor, dtype: Any) -> Tensor:
-    """`x` in another dtype, or `x` itself if it has that one."""
-    return _operands.cast(x, numpy_dtype(dtype))
+    """A copy of `x` in this dtype."""
+    result = _operands.cast(x, numpy_dtype(dtype))
+    return _operands.copied(x) if result is x else result
 
 
 cast_ = in_place(cast)
-_attach("astype", lambda self, dtype: _operands.cast(self, numpy_dtype(dtype)), "Another name for `cast`.")
+_attach("astype", lambda self, dtype: _operands.cast(self, numpy_dtype(dtype)), "`cast`, or itself in its own dtype.")
 _attach("type_as", lambda self, other: _operands.cast(self, other._dtype), "This tensor in `other`'s dtype.")
 
 _SHORTHANDS = {"half": "float16", "float": "float32", "double": "float64", "byte": "uint8", "char": "int8"}
 _SHORTHANDS |= {"short": "int16", "int": "int32", "long": "int64", "cfloat": "complex64", "cdouble": "complex128"}
 for _name, _dtype in [*_SHORTHANDS.items(), *[(each, each) for each in (*_SHORTHANDS.values(), "bool", "bfloat16")]]:
-    _attach(_name, (lambda dtype: lambda self: cast(self, dtype))(_dtype), f"This tensor in {_dtype}.")
+    _attach(
+        _name,
+        (lambda dtype: lambda self: _operands.cast(self, dtype))(numpy_dtype(_dtype)),
+        f"This tensor in {_dtype}.",
+    )
 
 
 @method  # type: ignore[misc, prop-decorator]
@@ -84,17 +94,20 @@ def place(self: Tensor) -> Place:
 
 @method
 def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """This tensor in a `dtype`, on a `device`, or like an `other` tensor. With `copy=True` it is never itself."""
+    """This tensor in a `dtype`, on a `device`, or like an `other` tensor.
+
+    It is a copy with `copy=True` and, as in Paddle, whenever the dtype is given as a string.
+    """
     if unknown := kwargs.keys() - {"device", "dtype", "other", "blocking", "non_blocking", "copy"}:
         raise InvalidType(f"to got an unexpected keyword argument {min(unknown)!r}")
     result = call("assign", self) if kwargs.get("copy") else self
     device = None
     for target in (*args, *map(kwargs.get, ("device", "dtype", "other"))):
         if isinstance(target, Tensor):
-            result, device = cast(result, target._dtype), target.place
+            result, device = result.astype(target._dtype), target.place
         elif target is not None and not isinstance(target, bool):  # A bool says whether to block, which is a hint.
             try:
-                result = cast(result, target)
+                result = cast(result, target) if isinstance(target, str) else result.astype(target)
             except InvalidType:
                 device = target
     return moved(result, device)
@@ -232,7 +245,8 @@ def set_value(self: Tensor, value: Any) -> None:
         raise AssertionError(
             f"{self.name} is {self._dtype}{list(self._shape)}, but the new value {value._dtype}{list(value._shape)}"
         )
-    self._store(value._value())
+    with no_grad():
+        self._store(value._value())
 
 
 @method
@@ -241,7 +255,8 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: b
     source = _operands.cast(wrap(other._value()), self._dtype)
     if source._shape != self._shape and self._shape != (0,):
         source = call("expand", source, shape=self._shape)
-    self._store(source._cell)
+    with no_grad():
+        self._store(source._cell)
     return self
 
 
@@ -266,9 +281,16 @@ def apply(self: Tensor, func: Callable[[Any], Any]) -> Tensor:
 
 
 method(in_place(apply))
-Tensor.data = property(  # type: ignore[attr-defined]
-    views.detach, lambda self, value: self._store(value._value()), doc="The same storage, outside the tape."
-)
+
+
+def _set_data(self: Tensor, value: Tensor) -> None:
+    if not isinstance(value, Tensor):
+        raise InvalidArgument(f"data must be a Tensor, got {type(value).__name__}")
+    with no_grad():
+        views.rebind(self, value)
+
+
+Tensor.data = property(views.detach, _set_data, doc="The same storage, outside the tape. Assigning shares another's.")  # type: ignore[attr-defined]
 
 
 # Descriptions

@@ -10,7 +10,7 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument, Unimplemented
 from paddlejax.eager import tape, views
 from paddlejax.eager.dispatch import edge_of
-from paddlejax.eager.tensor import Tensor
+from paddlejax.eager.tensor import Tensor, wrap
 from paddlejax.tensor._exports import method
 
 
@@ -59,9 +59,11 @@ def backward(
 def _set_grad(self: Tensor, grad: Tensor | None) -> None:
     if grad is not None and (not isinstance(grad, Tensor) or grad._cell.type != self._cell.type):
         raise InvalidArgument(f"grad must be None or a {self._dtype} Tensor of shape {list(self._shape)}")
-    self._grad = None
-    if grad is not None:
-        tape.accumulate(self, grad)
+    if grad is None or self._grad is None:
+        self._grad = None if grad is None else wrap(grad._value())
+    else:  # As in Paddle, it is copied into the one that is there.
+        self._grad._store(grad._value())
+        self._grad._origin = None
 
 
 Tensor.grad_fn = property(_grad_fn)  # type: ignore[attr-defined]

@@ -30,6 +30,11 @@ def cast(x: Tensor, dtype: np.dtype) -> Tensor:
     return x if x._cell.type[1] == dtype else call("cast", x, dtype=dtype)
 
 
+def copied(x: Tensor) -> Tensor:
+    """A new tensor that gradients pass through. Values are immutable, so only the tape needs an op for it."""
+    return call("assign", x) if modes.grad_enabled and not x.stop_gradient else wrap(x._value())
+
+
 def as_float(x: Tensor) -> Tensor:
     """Integers and bools become float32, as they do before `sqrt` or `/`."""
     return cast(x, np.dtype("float32")) if x._dtype.kind in "biu" else x
@@ -71,11 +76,13 @@ def new_tensor(data: Any, dtype: Any = None) -> Tensor:
         raise InvalidType(f"a Tensor is made from numbers, lists, arrays or Tensors, not from {type(data).__name__}")
     if natural not in DTYPES:
         raise InvalidArgument(f"a Tensor cannot hold elements of dtype {array.dtype}")
-    if array.size < 4096:
-        with np.errstate(all="ignore"):
+    if array.dtype.kind == "c" and (wanted or natural).kind not in "cb":
+        array = array.real  # NumPy would warn.
+    with np.errstate(all="ignore"):
+        if array.size < 4096:
             return from_array(array.astype(wanted or natural, order="C"))
-    copy = aligned_empty(array.shape, wanted or natural)  # XLA can share it.
-    np.copyto(copy, array, casting="unsafe")
+        copy = aligned_empty(array.shape, wanted or natural)  # XLA can share it.
+        np.copyto(copy, array, casting="unsafe")
     return from_array(copy)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import float_dtype
+from paddlejax.eager.symbols import sizes_differ
 from paddlejax.eager.tensor import Tensor
-from paddlejax.tensor._arguments import creates, number
+from paddlejax.tensor._arguments import axis_of, creates, number
 from paddlejax.tensor._exports import method, named
 from paddlejax.tensor._operands import cast, new_tensor
 from paddlejax.tensor.creation import arange, empty
@@ -19,12 +21,12 @@ __all__ = ["range", "softmax", "view_as_complex", "view_as_real"]
 
 
 def view_as_real(input: Tensor) -> Tensor:
-    """`as_real`. The result is a copy."""
+    """Another name for `as_real`."""
     return input.as_real()
 
 
 def view_as_complex(input: Tensor) -> Tensor:
-    """`as_complex`. The result is a copy."""
+    """Another name for `as_complex`."""
     return input.as_complex()
 
 
@@ -45,15 +47,17 @@ def range(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, *, 
 
 @method
 def split_with_sizes(self: Tensor, split_sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
-    """Pieces of these sizes."""
-    if any(size < 0 for size in split_sizes):
-        raise InvalidArgument(f"sizes must not be negative, got {list(split_sizes)}")
-    return self.split(split_sizes, dim)
+    """Views of parts with these sizes."""
+    if any(size < 0 for size in split_sizes) or sizes_differ([sum(split_sizes)], [self._shape[axis_of(self, dim)]]):
+        raise InvalidArgument(f"sizes {list(split_sizes)} do not divide axis {dim} of shape {list(self._shape)}")
+    return self.tensor_split(list(itertools.accumulate(split_sizes[:-1])), dim)
 
 
 def _typed(name: str, dtype: str) -> Callable[..., Tensor]:
     def make(*args: Any) -> Tensor:
-        return empty(args or [0], dtype) if all(isinstance(each, int) for each in args) else new_tensor(args[0], dtype)
+        if all(isinstance(each, int) for each in args):
+            return empty(args or [0], dtype)
+        return args[0].detach().astype(dtype) if isinstance(args[0], Tensor) else new_tensor(args[0], dtype)
 
     return named(make, name, f"A {dtype} tensor of these elements or, given integers, of that shape.")
 

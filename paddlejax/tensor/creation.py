@@ -17,7 +17,7 @@ from paddlejax.eager.symbols import is_open
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 from paddlejax.tensor._arguments import creates, integers, number, spread
 from paddlejax.tensor._exports import method, write_out
-from paddlejax.tensor._operands import cast, new_tensor, number_dtype
+from paddlejax.tensor._operands import cast, copied, new_tensor, number_dtype
 
 __all__ = [
     "arange", "as_tensor", "asarray", "assign", "clone", "create_tensor", "empty", "empty_like", "eye",
@@ -44,12 +44,12 @@ def as_tensor(
 
 @creates
 def asarray(obj: Any, *, dtype: Any = None, copy: bool | None = None) -> Tensor:
-    """`obj` itself if it is a Tensor of that dtype and `copy` is not True; otherwise a copy."""
-    if isinstance(obj, Tensor) and not copy and (dtype is None or numpy_dtype(dtype) == obj._dtype):
-        return obj
-    if copy is False:
+    """A copy, as in Paddle. With `copy=False` it is `obj` itself, which must be a Tensor of that dtype."""
+    if copy is not False:
+        return new_tensor(obj, dtype)
+    if not isinstance(obj, Tensor) or (dtype is not None and numpy_dtype(dtype) != obj._dtype):
         raise InvalidArgument(f"copy is False, but this {type(obj).__name__} cannot be used without a copy")
-    return new_tensor(obj, dtype)
+    return obj
 
 
 def create_tensor(dtype: Any, name: str | None = None, persistable: bool = False) -> Tensor:
@@ -79,7 +79,7 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
 
 def clone(x: Tensor, name: str | None = None) -> Tensor:
     """A copy that gradients pass through."""
-    return wrap(x._value()) if x.stop_gradient else call("assign", x)
+    return copied(x)
 
 
 def _fill_value(value: Any) -> Any:
@@ -172,6 +172,7 @@ def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None, name: str | N
 
 
 @creates
+@np.errstate(all="ignore")
 def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, name: str | None = None) -> Tensor:
     """Every `step` from `start` up to `end`, which is left out: int64, or the default float if any of them is one."""
     bounds = [x if is_open(x) else number(x) for x in ((0, start, step) if end is None else (start, end, step))]
@@ -192,6 +193,7 @@ def _evenly(start: Any, stop: Any, num: Any) -> np.ndarray:
 
 
 @creates
+@np.errstate(all="ignore")
 def linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: str | None = None) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, both included."""
     if is_open(start, stop, num):
@@ -200,6 +202,7 @@ def linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: str | Non
     return from_array(_evenly(start, stop, num).astype(float_dtype(dtype)))
 
 
+@np.errstate(all="ignore")
 def logspace(start: Any, stop: Any, num: Any, base: Any = 10.0, dtype: Any = None, name: str | None = None) -> Tensor:
     """`base` to the powers that `linspace` gives."""
     return from_array((number(base) ** _evenly(start, stop, num)).astype(float_dtype(dtype)))

@@ -13,9 +13,10 @@ import numpy as np
 from paddlejax.core import flags
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
+from paddlejax.eager.modes import modes
 from paddlejax.eager.symbols import ArraySymbol, is_open
 from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import assign_in_place, view
+from paddlejax.eager.views import assign_in_place, reshaped, view
 from paddlejax.tensor._arguments import axis_of, integers, spread
 from paddlejax.tensor._exports import in_place, method
 from paddlejax.tensor._operands import as_tensor
@@ -33,13 +34,17 @@ __all__ = [
 
 @spread(1)
 def reshape(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
-    """`x` in another shape, where -1 takes what is left and 0 copies that axis. A view, if `x` is contiguous."""
-    return view("reshape", x, shape=shape)
+    """`x` in another shape, where -1 takes what is left and 0 copies that axis. A view, if strides allow."""
+    if isinstance(shape, (list, tuple)):
+        is_plain = modes.builder is None or (modes.builder.is_tracing and all(type(size) is int for size in shape))
+        if is_plain and tuple(shape) == x._cell.type[0]:  # Paddle gives the tensor itself, except in static mode.
+            return x
+    return reshaped("reshape", x, shape=shape)
 
 
 def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
     """`x` with the axes from `start_axis` to `stop_axis` merged into one."""
-    return view("flatten", x, start_axis=start_axis, stop_axis=stop_axis)
+    return reshaped("flatten", x, start_axis=start_axis, stop_axis=stop_axis)
 
 
 def ravel(input: Tensor) -> Tensor:
@@ -64,7 +69,14 @@ def unsqueeze(x: Tensor, axis: Any, name: str | None = None) -> Tensor:
 
 
 def _at_least(inputs: Sequence[Any], new_axes: list[list[int]]) -> Any:
-    results = [unsqueeze(x, new_axes[x.ndim]) if x.ndim < len(new_axes) else x for x in map(as_tensor, inputs)]
+    def widened(x: Tensor) -> Tensor:
+        if x.ndim >= len(new_axes):
+            return x
+        return unsqueeze(x, new_axes[x.ndim]) if x.ndim else reshape(x, [1] * len(new_axes))
+
+    if len(inputs) == 1 and isinstance(inputs[0], (list, tuple)) and any(isinstance(x, Tensor) for x in inputs[0]):
+        inputs = inputs[0]
+    results = [widened(as_tensor(each)) for each in inputs]
     return results[0] if len(results) == 1 else results
 
 
@@ -154,7 +166,9 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1), name: str | None 
     """`x` turned `k` quarters, from the first of `axes` towards the second."""
     if len(axes) != 2 or x.ndim < 2 or axis_of(x, axes[0]) == axis_of(x, axes[1]):
         raise InvalidArgument(f"rot90 needs two different axes, got {list(axes)} for shape {list(x._shape)}")
-    flipped = flip(x, ([], axes[1], axes, axes[0])[k % 4])
+    if k % 4 == 0:
+        return x
+    flipped = flip(x, (axes[1], axes, axes[0])[k % 4 - 1])
     return _swapped(flipped, *axes) if k % 2 else flipped
 
 
@@ -275,15 +289,16 @@ def chunk(x: Tensor, chunks: int, axis: Any = 0, name: str | None = None) -> lis
 
 
 def tensor_split(x: Tensor, num_or_indices: Any, axis: int = 0, name: str | None = None) -> list[Tensor]:
-    """Views of that many parts, as equal as can be, or of the parts between the listed positions."""
+    """Copies of that many parts, as equal as can be, or views of the parts between the listed positions."""
     if not x.ndim or (isinstance(num_or_indices, int) and num_or_indices < 1):
         raise InvalidArgument(f"cannot split shape {list(x._shape)} into {num_or_indices}")
     size = x._shape[axis := axis_of(x, axis)]
+    cut = call if isinstance(num_or_indices, int) else view
     if isinstance(num_or_indices, int):
         each, longer = divmod(size, num_or_indices)
         num_or_indices = [part * each + min(part, longer) for part in range(1, num_or_indices)]
     bounds = itertools.pairwise([0, *integers(num_or_indices), size])
-    return [view("slice", x, axes=[axis], starts=[start], ends=[end]) for start, end in bounds]
+    return [cut("slice", x, axes=[axis], starts=[start], ends=[end]) for start, end in bounds]
 
 
 def hsplit(x: Tensor, num_or_indices: Any, name: str | None = None) -> list[Tensor]:
@@ -318,14 +333,8 @@ def _viewing_in_place(function: Any) -> Any:
 
     @functools.wraps(in_place(function))
     def twin(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if (result := function(x, *args, **kwargs)) is not x:
-            x._view, shared = None, x._view
-            try:
-                assign_in_place(x, result)
-                shared = result._view
-            finally:
-                x._view = shared
-        return x
+        result = function(x, *args, **kwargs)
+        return x if result is x else assign_in_place(x, result, rebinds=True)
 
     return twin
 

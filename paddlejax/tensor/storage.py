@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +12,9 @@ from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager import views
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.dtypes import numpy_dtype
+from paddlejax.eager.paths import row_major
 from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._arguments import spread
 from paddlejax.tensor._exports import method
 
@@ -31,10 +31,10 @@ class VarType(enum.Enum):
 def as_strided(
     x: Tensor, shape: Sequence[int], stride: Sequence[int], offset: int = 0, name: str | None = None
 ) -> Tensor:
-    """A view of `x`'s elements with these strides. As in Paddle, `offset` counts bytes."""
+    """A view with these strides of the storage that `x` lies in. `offset` counts bytes from the start of that."""
     if offset % x._dtype.itemsize:
         raise InvalidArgument(f"offset counts bytes, so it must be a multiple of {x._dtype.itemsize}; got {offset}")
-    return views.view("as_strided", x, dims=shape, stride=stride, offset=offset // x._dtype.itemsize)
+    return views.strided(x, shape, stride, offset // x._dtype.itemsize)
 
 
 def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) -> Tensor:
@@ -44,27 +44,28 @@ def unfold(x: Tensor, axis: int, size: int, step: int, name: str | None = None) 
 
 @spread(1)
 def view(x: Tensor, shape_or_dtype: Any, name: str | None = None) -> Tensor:
-    """`reshape`; or, given a dtype, a copy of the bytes read as that."""
+    """A view in another shape or, given a dtype, of the bytes read as that."""
     if isinstance(shape_or_dtype, (list, tuple, int, np.integer)):
         return views.view("reshape", x, shape=shape_or_dtype)
-    return call("_reinterpret", wrap(x._value()), dtype=numpy_dtype(shape_or_dtype))
+    dtype = numpy_dtype(shape_or_dtype)
+    return x if dtype == x._dtype else views.view("_reinterpret", views.detach(x), dtype=dtype)
 
 
 def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
-    """`reshape` to `other`'s shape."""
+    """A view in `other`'s shape."""
     return views.view("reshape", x, shape=other._shape)
 
 
 @method
 def is_contiguous(self: Tensor) -> bool:
     """Whether the elements lie in order, with no gaps."""
-    return views.layout_of(self).contiguous
+    return views.layout_of(self).is_contiguous
 
 
 @method
 def contiguous(self: Tensor) -> Tensor:
-    """This tensor if it is contiguous, and otherwise a copy."""
-    return self if is_contiguous(self) else call("assign", self)
+    """This tensor. As in Paddle, one that is not contiguous first gets a storage of its own."""
+    return self if is_contiguous(self) else views.unshare(self)
 
 
 @method
@@ -82,7 +83,8 @@ def stride(self: Tensor, dim: int | None = None) -> Any:
 def _replace(x: Tensor, elements: Tensor) -> Tensor:
     if x.is_leaf and not x.stop_gradient:
         raise InvalidArgument("a leaf Tensor that needs a gradient cannot be given other storage")
-    x._cell, x._view, x._origin = elements._value(), elements._view, None
+    views.rebind(x, elements)
+    x._origin = None
     return x
 
 
@@ -100,15 +102,18 @@ def set_(
         return _replace(x, call("full", shape=[0], value=0, dtype=x._dtype))
     if not isinstance(source, Tensor):
         raise InvalidArgument(f"source must be a Tensor, got {type(source).__name__}")
-    source = views.detach(source)
     if shape is None and stride is None and not offset:
         return _replace(x, source)
     shape = source._shape if shape is None else shape
-    stride = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))] if stride is None else stride
-    needed = offset // source._dtype.itemsize + 1 + sum((size - 1) * step for size, step in zip(shape, stride))
-    if needed > source.size:  # The storage grows.
-        source = call("pad", source.flatten(), paddings=[0, needed - source.size])
-    return _replace(x, as_strided(source, shape, stride, offset))
+    stride = row_major(tuple(shape)) if stride is None else stride
+    return _replace(x, as_strided(_grown(source, shape, stride, offset), shape, stride, offset))
+
+
+def _grown(x: Tensor, shape: Sequence[int], stride: Sequence[int], offset: int) -> Tensor:
+    """All of `x`'s storage as a vector, or a longer copy if that is too short for these strides."""
+    whole = view(view(views.storage_of(x)[0], [-1]), x._dtype)
+    needed = offset // x._dtype.itemsize + 1 + sum((size - 1) * step for size, step in zip(shape, stride))
+    return call("pad", whole, paddings=[0, needed - whole.size]) if needed > whole.size else whole
 
 
 @method
@@ -116,7 +121,7 @@ def resize_(x: Tensor, shape: Sequence[int], fill_zero: bool = False, name: str 
     """Give `x` a shape of any size, keeping its first elements. New ones are zeros, whatever `fill_zero` says."""
     if not isinstance(shape, (list, tuple)):
         raise InvalidArgument(f"shape must be a list or tuple, got {type(shape).__name__}")
-    return set_(x, x, shape)
+    return set_(x, x, shape, offset=x.offset)
 
 
 @method
@@ -147,8 +152,15 @@ def _clear_data(self: Tensor) -> None:
 
 @method
 def _share_buffer_to(self: Tensor, other: Tensor) -> None:
-    shared = views.detach(self)
-    other._cell, other._view = shared._cell, shared._view
+    """`other` keeps its shape, and holds the first elements of this tensor."""
+    shape = other._shape if other.size else self._shape
+    fits = shape == self._shape
+    views.rebind(other, self if fits else as_strided(views.detach(self), shape, row_major(shape), self.offset))
+
+
+@method
+def _slice(self: Tensor, begin: int, end: int) -> Tensor:
+    return views.detach(self)[begin:end]
 
 
 @method
@@ -159,10 +171,10 @@ def _is_shared_buffer_with(self: Tensor, other: Tensor) -> bool:
 @method
 def reconstruct_from_(self: Tensor, other: Tensor) -> None:
     """Share `other`'s storage, and take on its shape and dtype."""
-    _share_buffer_to(other, self)
+    views.rebind(self, other)
 
 
-Tensor._share_underline_tensor_to = _share_buffer_to  # type: ignore[attr-defined]
+Tensor._share_underline_tensor_to = lambda self, other: views.rebind(other, self)  # type: ignore[attr-defined]
 Tensor._clear = _clear_data  # type: ignore[attr-defined]
 Tensor.type = VarType.DENSE_TENSOR  # type: ignore[attr-defined]
 Tensor.layout = "NCHW"  # type: ignore[attr-defined]

@@ -1,7 +1,8 @@
-"""Exchanging tensors with other libraries. Both directions copy, since a tensor's value is never written in place."""
+"""Exchanging tensors with other libraries. Memory on the host is shared; see `eager/foreign.py`."""
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import jax
@@ -9,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from paddlejax.core.errors import InvalidType
-from paddlejax.device._moving import move
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax.device._moving import moved
+from paddlejax.eager import foreign, views
+from paddlejax.eager.tensor import Tensor
 from paddlejax.engine.jax_compat import paddle_semantics
 
 __all__ = ["from_dlpack", "to_dlpack"]
@@ -32,7 +34,7 @@ class _Capsule:
 
 
 def to_dlpack(x: Tensor) -> Any:
-    """A DLPack capsule with a copy of `x` on the host."""
+    """A DLPack capsule of host memory that `x` shares. For bfloat16 it has a copy."""
     if not isinstance(x, Tensor):
         raise InvalidType(f"to_dlpack takes a Tensor, got {type(x).__name__}")
     return _export(x)
@@ -43,25 +45,37 @@ def _export(
 ) -> Any:
     given = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
     options = {name: value for name, value in given.items() if value is not None}
-    if copy is False:
-        raise BufferError("a Tensor is exported only as a copy")
-    array = np.array(self._value().numpy(), order="C")
-    if array.dtype.kind == "V":  # NumPy does not export bfloat16.
-        return jax.device_put(array, jax.devices("cpu")[0]).__dlpack__(**options)
-    return array.__dlpack__(**options)
+    if self._dtype.kind == "V":  # NumPy does not export bfloat16.
+        if copy is False:
+            raise BufferError(f"a Tensor of {self._dtype} is exported only as a copy")
+        return jax.device_put(np.array(self._value().numpy()), jax.devices("cpu")[0]).__dlpack__(**options)
+    return (np.array(self._value().numpy(), order="C") if copy else foreign.lend(self)).__dlpack__(**options)
 
 
 def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
-    """A tensor with a copy of an array that has `__dlpack__`, or of a capsule of host memory."""
-    if copy is False:
-        raise BufferError("a Tensor is imported only as a copy")
-    if not hasattr(dlpack, "__dlpack__"):
-        if type(dlpack).__name__ != "PyCapsule":
-            raise InvalidType(f"from_dlpack takes a capsule or an array with __dlpack__, got {type(dlpack).__name__}")
-        dlpack = _Capsule(dlpack)
-    if isinstance(dlpack, np.ndarray):
-        return move(from_array(dlpack.copy()), device)
-    return move(from_array(np.array(paddle_semantics(jnp.from_dlpack)(dlpack))), device)
+    """A tensor that shares a capsule of host memory or an array with `__dlpack__`, unless `copy` is True.
+
+    If that is read-only, as a JAX array is, or is on an accelerator or in bfloat16, a write to the tensor is an error.
+    """
+    if not hasattr(dlpack, "__dlpack__") and type(dlpack).__name__ != "PyCapsule":
+        raise InvalidType(f"from_dlpack takes a capsule or an array with __dlpack__, got {type(dlpack).__name__}")
+    tensor = views.detach(dlpack) if isinstance(dlpack, Tensor) else _imported(dlpack)
+    result = moved(tensor.clone() if copy else tensor, device)
+    if copy is False and result is not tensor:
+        raise BufferError(f"copy is False, but the array is not on {device}")
+    return result
+
+
+def _imported(source: Any) -> Tensor:
+    if isinstance(source, np.ndarray):
+        return foreign.borrow(source)
+    is_capsule = not hasattr(source, "__dlpack__")
+    if is_capsule or (source.__dlpack_device__() == _HOST and not isinstance(source, jax.Array)):
+        # A producer refuses this kind of capsule for read-only memory, and NumPy refuses a dtype that it lacks.
+        with contextlib.suppress(BufferError, RuntimeError):
+            array = np.from_dlpack(_Capsule(source if is_capsule else source.__dlpack__()))
+            return foreign.borrow(foreign.writable(array))
+    return foreign.frozen(np.array(paddle_semantics(jnp.from_dlpack)(_Capsule(source) if is_capsule else source)))
 
 
 Tensor.__dlpack__ = _export  # type: ignore[attr-defined]

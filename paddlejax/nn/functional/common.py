@@ -16,6 +16,7 @@ from paddlejax.eager.tensor import Tensor
 from paddlejax.eager.views import assign_in_place
 from paddlejax.nn.functional._arguments import FORMATS, check_format, integers, per_axis
 from paddlejax.nn.functional.pooling import _adaptive_average
+from paddlejax.tensor._operands import copied
 
 __all__ = [
     "alpha_dropout", "bilinear", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout", "fold",
@@ -62,11 +63,13 @@ def dropout(
     if mode not in ("upscale_in_train", "downscale_in_infer"):
         raise InvalidArgument(f"mode must be upscale_in_train or downscale_in_infer, got {mode!r}")
     upscale = mode == "upscale_in_train"
-    if is_symbolic(x) and axis is None and not training:  # A saved program keeps it, for fine-tuning.
-        return call("dropout", x, p=float(p), is_test=True, mode=mode if upscale else "downgrade_in_infer")[0]
-    if p == 0 or (upscale and not training):
+    if p == 0:
         return x
-    if not training:
+    if is_symbolic(x) and axis is None and not training:  # A saved program keeps it, for fine-tuning.
+        y = call("dropout", x, p=float(p), is_test=True, mode=mode if upscale else "downgrade_in_infer")[0]
+    elif upscale and not training:
+        return x if inplace or axis is not None else copied(x)
+    elif not training:
         y = x * (1 - p)
     else:
         axes = range(x.ndim) if axis is None else integers(axis)
@@ -106,8 +109,10 @@ def dropout3d(
 
 def _alpha_dropout(x: Tensor, p: float, training: bool, axes: Any) -> Tensor:
     _check_probability(p)
-    if not training or p in (0, 1):
-        return x * 0 if training and p else x
+    if not training:
+        return x
+    if p in (0, 1):
+        return x * (1 - p)
     kept = dropout(T.ones_like(x), p, list(axes), mode="downscale_in_infer")
     return (x * kept + _SELU_FLOOR * (1 - p - kept)) * ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5
 
