@@ -12,6 +12,7 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
+from paddlejax.eager.views import view
 from paddlejax.tensor._checks import has_zero
 from paddlejax.tensor._exports import export, named
 from paddlejax.tensor._operands import as_float, as_tensor, cast, new_tensor, promote
@@ -32,6 +33,14 @@ def _unary(name: str, op: str = "", exact: bool = False, **attributes: Any) -> C
     return named(function, name, f"`{name}` of each element.")
 
 
+def _part(op: str) -> Callable[..., Tensor]:
+    def function(x: Tensor, name: str | None = None) -> Tensor:
+        x = as_tensor(x)
+        return view(op, x) if x._dtype.kind == "c" else call(op, x)
+
+    return named(function, op, f"A view of the `{op}` part of each element.")
+
+
 def _binary(name: str, op: str = "", exact: bool = True, **attributes: Any) -> Callable[..., Tensor]:
     op = op or name
 
@@ -46,7 +55,7 @@ sinh, cosh, tanh, asinh, acosh, atanh = map(_unary, ("sinh", "cosh", "tanh", "as
 exp, expm1, log, log2, log10, log1p = map(_unary, ("exp", "expm1", "log", "log2", "log10", "log1p"))
 sqrt, rsqrt, reciprocal, erf, sigmoid = map(_unary, ("sqrt", "rsqrt", "reciprocal", "erf", "sigmoid"))
 abs, ceil, floor, sign, square = (_unary(each, exact=True) for each in ("abs", "ceil", "floor", "sign", "square"))
-conj, real, imag = (_unary(each, exact=True) for each in ("conj", "real", "imag"))
+conj, real, imag = _unary("conj", exact=True), _part("real"), _part("imag")
 sgn = _unary("sgn", "sign", True)
 angle, erfinv, digamma, i0, i0e, i1, i1e = map(_unary, ("angle", "erfinv", "digamma", "i0", "i0e", "i1", "i1e"))
 lgamma, gammaln = _unary("lgamma"), _unary("gammaln", "lgamma")
@@ -269,13 +278,13 @@ def polar(abs: Tensor, angle: Tensor, name: str | None = None) -> Tensor:
 
 
 def as_complex(x: Tensor, name: str | None = None) -> Tensor:
-    """Complex numbers from pairs along the last axis."""
-    return call("as_complex", x)
+    """A view of complex numbers, from pairs along the last axis."""
+    return view("as_complex", x)
 
 
 def as_real(x: Tensor, name: str | None = None) -> Tensor:
-    """The parts of complex numbers, along a new last axis."""
-    return call("as_real", x)
+    """A view of the parts of complex numbers, along a new last axis."""
+    return view("as_real", x)
 
 
 def broadcast_shapes(*shapes: Sequence[int]) -> list[int]:
