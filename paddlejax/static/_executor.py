@@ -124,6 +124,7 @@ class _Plan:
         self._finals = block.finals()  # They are in the key by identity.
         self._written = [] if prune else [str(name) for name in block.written]
         self.fetched = [block.exported(each) for each in fetches]
+        block.views.require_no_lost_write()
         outputs = [*self.fetched, *[block.exported(block.written[name]) for name in self._written]]
         nodes, read = needed(block.nodes, outputs)
         self._feeds = [value for each in block.feeds.values() if (value := each._cell.value) in read]
