@@ -297,7 +297,41 @@ def test_what_a_graph_cannot_hold_is_an_error_at_the_line(body, error, message):
     assert 'File "<cell' in str(caught.value)
 
 
-def test_none_in_one_branch_becomes_zeros_with_a_warning():
-    static = whole("def f(x):\n y = None\n if x > 0: y = x\n return y")
-    with pytest.warns(UserWarning, match="y is None in one branch"):
-        assert static(floats(-2)).tolist() == [0]
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = None\n if x > 0: y = x * 2\n return y",
+        "y = None\n if x > 0: y = x * 2\n return x + 50 if y is None else y",
+        "y = None\n if x > 0: y = x, [x * 2]\n if y is not None: x = y[1][0]\n return x, [y] is None, y",
+        "y = None\n if x > 0: y = x * 2\n if y: x = x + y\n return x",
+        "best = None\n for n in range(x.abs().astype('int64')[0]):\n  if x * n > 0:\n"
+        "   if best is None or x * n > best: best = x * n\n return best",
+        "y = None\n if x > 0: y = x * 2\n if y is None: y = x + 50\n return y",
+        "y = None\n if x > 0: y = x * 2\n if y is None: return x + 50\n return y",
+        "y = None\n while x > 0: y, x = x if y is None else y + x, x - 1\n return y",
+        "if x > 0: y = x * 2\n if x > 1: x = y + 1\n return x",
+        "y = None\n if x > 0: return x\n else: y = -x\n return y",
+    ],
+)
+def test_a_variable_is_none_or_unbound_only_on_the_path_that_leaves_it_so(body):
+    text = f"def f(x):\n {body}"
+    static = whole(text)
+    for x in floats(3), floats(-2), floats(3):
+        assert_same(static(x), define(text)["f"](x))
+
+
+@pytest.mark.parametrize("start, result", [("pass", "y"), ("pass", "y + 1"), ("y = None", "y.detach() + 1")])
+def test_using_a_variable_that_the_path_gave_no_value_is_an_error(start, result):
+    static = whole(f"def f(x):\n {start}\n if x > 0: y = x * 2\n return {result}")
+    assert static(floats(3)).item() == (6 if result == "y" else 7)
+    with pytest.raises(ValueError, match="on the path that ran"):
+        static(floats(-2))
+
+
+def test_a_saved_model_can_test_for_none_and_cannot_return_it(tmp_path):
+    start, spec = "def f(x):\n y = None\n if x > 0: y = x * 2\n", [paddle.static.InputSpec([1])]
+    paddle.jit.save(whole(f"{start} return x + 50 if y is None else y"), tmp_path / "f", spec)
+    loaded = paddle.jit.load(tmp_path / "f")
+    assert [loaded(floats(x)).item() for x in (3, -2)] == [6, 48]
+    with pytest.raises(TypeError, match="None on some paths"):
+        paddle.jit.save(whole(f"{start} return y"), tmp_path / "f", spec)

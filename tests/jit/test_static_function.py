@@ -146,8 +146,8 @@ def disturb(step):
     if step == 4: table[0] = Config.shift = 7
     if step == 5: weight.fill_(3); config.shift = 9
 """
-CAPTURED = ["reads_globals", "reads_attributes"]
-EAGER = "counting appends prints draws consumes reads_a_tensor branches catches masks writes_through_a_view"
+CAPTURED = ["reads_globals", "reads_attributes", "writes_through_a_view"]
+EAGER = "counting appends prints draws consumes reads_a_tensor branches catches masks"
 
 
 @pytest.mark.parametrize("name", [*CAPTURED, *EAGER.split(), "custom_gradient", "hooks", "differentiates"])

@@ -156,3 +156,13 @@ def test_a_program_lists_its_ops_and_variables(run):
     assert program.global_block().var(y.name) is y
     assert f"{y.name}: float32[-1, 2] = relu(" in str(program)
     assert "data x\\x1b: float32[-1, 3]" in str(program)
+
+
+def test_a_view_is_a_copy_and_a_write_that_nothing_would_see_is_refused(run):
+    x = static.data("x", [2, 2]) + 1
+    flat = x.reshape([4])
+    flat[0] = 9
+    assert [each.sum() for each in run(x, flat, x=ramp(2, 2))] == [10, 18]
+    x[0][1] = 9
+    with pytest.raises(ValueError, match="goes into a view"):
+        run(x, x=ramp(2, 2))
