@@ -117,6 +117,8 @@ def clip(x: Array, *, min: Scalar, max: Scalar, xp: Namespace = jnp) -> Array:
 def cast(x: Array, *, dtype: DType, xp: Namespace = jnp) -> Array:
     if x.dtype.kind == "O" and dtype.kind == "i":  # Symbolic sizes are integers already.
         return x
+    if x.dtype.kind == "c" and dtype.kind not in "cb":
+        x = x.real
     if x.dtype.kind in "fV" and dtype.kind in "iu" and dtype != "uint64":
         # As on x86: through a whole register, whose least value stands for NaN and for all that it cannot hold.
         register = jnp.iinfo("int64" if dtype in ("int64", "uint32") else "int32")
