@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax import static
+from paddlejax.core.files import write_together
 from paddlejax.eager.parameter import Parameter
 from paddlejax.fluid._adapting import advice
 from paddlejax.fluid._feeding import DataLoader as DataLoader
@@ -55,7 +56,8 @@ def save_vars(
 ) -> None:
     """Write `vars`, or else the program's persistable variables that `predicate` accepts."""
     files = _files(dirname, main_program, vars, predicate, filename)
-    saving._write({path: [np.asarray(each.get_value()) for each in group] for path, group in files.items()}, [])
+    arrays = {path: [np.asarray(each.get_value()) for each in group] for path, group in files.items()}
+    write_together({path: saving.records(group) for path, group in arrays.items()})
 
 
 def load_vars(

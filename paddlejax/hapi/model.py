@@ -8,6 +8,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,10 +18,11 @@ from paddlejax import amp, distributed, io, jit
 from paddlejax.autograd import no_grad
 from paddlejax.callbacks import Callback, EarlyStopping, LRScheduler, ModelCheckpoint, ProgBarLogger
 from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
+from paddlejax.core.files import write_together
 from paddlejax.eager.graph_mode import require_dynamic
 from paddlejax.eager.tensor import Tensor
 from paddlejax.hapi._summary import summary
-from paddlejax.io._checkpoints import load, save
+from paddlejax.io._checkpoints import load, writer
 from paddlejax.metric import Metric
 from paddlejax.nn import Layer
 from paddlejax.static import InputSpec
@@ -250,10 +252,11 @@ class Model:
             if not self._inputs and not self._seen:
                 raise PreconditionNotMet("saving for inference needs the Model's `inputs`, or one batch run before")
             return jit.save(self.network, path, self._inputs or self._seen)
-        save(self.network.state_dict(), f"{path}.pdparams")
+        files = {Path(f"{path}.pdparams"): writer(self.network.state_dict())}
         for suffix, owner in ("pdopt", self._optimizer), ("pdscaler", self._scaler):
             if owner is not None and (state := owner.state_dict()):
-                save(state, f"{path}.{suffix}")
+                files[Path(f"{path}.{suffix}")] = writer(state)
+        write_together(files)
 
     def load(self, path: str, skip_mismatch: bool = False, reset_optimizer: bool = False) -> None:
         """Read what `save` wrote. With `skip_mismatch`, weights that are absent or of another shape only warn."""

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from paddlejax.io._loader import DataLoader
     from paddlejax.io._samplers import *
     from paddlejax.io._workers import get_worker_info
+    from paddlejax.io.formats.placeholders import Placeholder
 
 # Imported on first use, so that reading a saved program does not need any of this.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "_batches": "default_collate_fn",
     "_loader": "DataLoader",
     "_workers": "get_worker_info",
+    "formats.placeholders": "Placeholder",
 }
 __all__ = [name for names in _HOMES.values() for name in names.split()]
 

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
-import contextlib
+import collections
 import io
 import os
-import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound
-from paddlejax.core.files import replacing
+from paddlejax.core.errors import InvalidArgument, NotFound
+from paddlejax.core.files import write_together
 from paddlejax.core.graph import Value
 from paddlejax.eager import dtypes
 from paddlejax.eager.graph_mode import building, in_static_mode
 from paddlejax.eager.tensor import Tensor, from_array
-from paddlejax.io.formats import loading, pickles, tensor_stream
+from paddlejax.io.formats import loading, pickles, placeholders, tensor_stream
 from paddlejax.io.formats.opening import TENSOR_RECORD, opened
 
 Place = str | os.PathLike[str] | io.BytesIO
 
+_DICTS = (dict, collections.OrderedDict, collections.defaultdict)
+# Releases number their dtypes differently, but all have these names.
+_DTYPE_GLOBALS = {repr(each): each for each in dtypes.DTYPES.values()}
+
 
 def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
-    """Write a state dict, a Tensor, or containers that hold some, in Paddle's format. Folders are made as needed.
+    """Write a state dict, a Tensor, or any object that holds some, in Paddle's format. Folders are made as needed.
 
-    The file is replaced in one step, so a failure leaves the old one whole. With `use_binary_format=True`, one Tensor
-    is written as a bare record instead of a pickle.
+    A failure leaves the old file whole. With `use_binary_format=True`, one Tensor is written as a bare record instead
+    of a pickle.
     """
     protocol, binary = configs.pop("pickle_protocol", protocol), configs.pop("use_binary_format", False)
     _refuse_others("save", configs)
@@ -37,14 +40,19 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
         raise InvalidArgument(f"protocol must be 2, 3 or 4, got {protocol!r}")
     if binary and not isinstance(obj, Tensor):
         raise NotImplementedError(f"use_binary_format saves one Tensor, not a {type(obj).__name__}")
-    with building(None):
-        saved = obj._value().numpy() if binary else _without_tensors(obj)
-    with _output(path) as file:
-        tensor_stream.write_tensor(file, saved) if binary else pickles.write_pickle(file, saved, protocol)
+    if not isinstance(path, (str, os.PathLike, io.BytesIO)):
+        raise InvalidArgument(f"save takes a path or a BytesIO, got {type(path).__name__}")
+    if not isinstance(path, io.BytesIO) and (not os.path.basename(path) or os.path.isdir(path)):
+        raise InvalidArgument(f"{os.fspath(path)!r} is a folder; save needs the name of a file")
+    write = _record_writer(obj) if binary else writer(obj, protocol)
+    write(path) if isinstance(path, io.BytesIO) else write_together({Path(path): write})
 
 
 def load(path: Place, **configs: Any) -> Any:
     """Read what `paddle.save` wrote, in any release. Nothing in the file is ever run.
+
+    Tensors, arrays, dtypes and the plain data types of the standard library come back whole. Any other object comes
+    back as a `paddle.io.Placeholder`.
 
     `return_numpy=True` gives arrays in place of Tensors, as static mode always does, and `keep_name_table=True`
     keeps a state dict's table of parameter names. The prefix or folder of an inference model gives its parameters as
@@ -65,12 +73,17 @@ def load(path: Place, **configs: Any) -> Any:
         file.seek(0)
         is_record = TENSOR_RECORD.match(file.read(32))
         file.seek(0)
-        saved = (
-            tensor_stream.read_tensors(file, [value := Value()], ())[value] if is_record else pickles.read_pickle(file)
-        )
+        loader = _Loader(as_arrays)
+        if is_record:
+            saved = tensor_stream.read_tensors(file, [value := Value()], ())[value]
+        else:
+            saved = pickles.read_pickle(file, _DTYPE_GLOBALS, {"builtins.tuple": loader.from_call})
         if isinstance(path, io.BytesIO):  # It may hold further objects.
             path.seek(start + file.tell())
-        return _with_tensors(saved, as_arrays, keep_names)
+        try:
+            return loader.with_tensors(saved, keep_names)
+        except RecursionError:
+            raise InvalidArgument("its containers are nested too deeply") from None
 
 
 def _inference_state(path: Path, model: str | None, params: str | None) -> dict[str, np.ndarray]:
@@ -89,74 +102,111 @@ def _refuse_others(function: str, configs: dict[str, Any]) -> None:
         raise InvalidArgument(f"{function} has no option {', '.join(configs)}")
 
 
-@contextlib.contextmanager
-def _output(path: Place) -> Iterator[BinaryIO]:
-    if isinstance(path, io.BytesIO):
-        yield path
-        return
-    if not isinstance(path, (str, os.PathLike)):
-        raise InvalidArgument(f"save takes a path or a BytesIO, got {type(path).__name__}")
-    if not os.path.basename(path) or os.path.isdir(path):
-        raise InvalidArgument(f"{os.fspath(path)!r} is a folder; save needs the name of a file")
-    target = Path(path).resolve()  # A link stays a link.
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target, stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o666) as file:
-        yield file
+def _record_writer(tensor: Tensor) -> Callable[[BinaryIO], None]:
+    with building(None):
+        array = tensor._value().numpy()
+    return lambda file: tensor_stream.write_tensor(file, array)
+
+
+def writer(obj: Any, protocol: int = 4) -> Callable[[BinaryIO], None]:
+    """What writes `obj` as `save` does. The tensors in its containers are read now."""
+    arrays = {id(each): (each, _array_of(each)) for each in _tensors_in(obj)}
+
+    def array(tensor: Tensor) -> np.ndarray:
+        return arrays[id(tensor)][1] if id(tensor) in arrays else _array_of(tensor)
+
+    def convert(item: Any) -> object:
+        if isinstance(item, Tensor):
+            pair = item.name, array(item)
+            return placeholders.placeholder(placeholders.Pickled("builtins", "tuple", tuple, (pair,)))
+        if isinstance(item, dtypes.dtype):
+            return placeholders.named(*repr(item).split("."))
+        if hasattr(kind := type(item), "named_sublayers"):
+            raise InvalidArgument("a Layer cannot be saved; save its state_dict()")
+        if hasattr(kind, "recursive_sequence_lengths"):  # A scope's tensor.
+            return np.asarray(item)
+        if isinstance(item, (dict, list, tuple)) and not isinstance(item, placeholders.Placeholder):
+            is_foreign = kind.__module__.startswith("paddlejax.") or "<locals>" in kind.__qualname__  # To Paddle.
+            return next(plain(item) for plain in (dict, list, tuple) if isinstance(item, plain)) if is_foreign else item
+        return item
+
+    if _is_state_dict(obj):
+        names = {key: value.name for key, value in obj.items() if isinstance(value, Tensor)}
+        obj = {key: array(value) if key in names else value for key, value in obj.items()} | {pickles.NAME_TABLE: names}
+    return lambda file: pickles.write_pickle(file, obj, protocol, convert)
+
+
+def _is_state_dict(obj: object) -> bool:
+    return isinstance(obj, dict) and all(
+        isinstance(each, Tensor) or (isinstance(each, dict) and next(_tensors_in(each), None) is None)
+        for each in dict.values(obj)
+    )
+
+
+def _tensors_in(obj: object) -> Iterator[Tensor]:
+    waiting, seen = [obj], set[int]()
+    while waiting:
+        if isinstance(item := waiting.pop(), (Tensor, dict, list, tuple)) and id(item) not in seen:
+            seen.add(id(item))
+            if isinstance(item, Tensor):
+                yield item
+            else:
+                waiting += dict.values(item) if isinstance(item, dict) else item
 
 
 def _array_of(tensor: Tensor) -> np.ndarray:
-    array = tensor._value().numpy()
-    return tensor.numpy() if array.dtype.kind == "V" or not array.flags.c_contiguous else array
+    with building(None):
+        array = tensor._value().numpy()
+        return tensor.numpy() if array.dtype.kind == "V" or not array.flags.c_contiguous else array
 
 
-def _without_tensors(obj: Any) -> Any:
-    found: list[Tensor] = []
+class _Loader:
+    """Makes Tensors of the arrays that were ones, by Paddle's rules."""
 
-    def named(item: Any) -> Any:
-        if isinstance(item, Tensor):
-            found.append(item)
-            return item.name, _array_of(item)
-        if hasattr(item, "recursive_sequence_lengths"):  # A scope's tensor.
-            return np.asarray(item)
-        if hasattr(item, "named_sublayers"):
-            raise InvalidArgument("a Layer cannot be saved; save its state_dict()")
-        if isinstance(item, dtypes.dtype):
-            raise InvalidType(
-                f"{item} cannot be saved, since Paddle's releases number dtypes differently; save its name"
-            )
-        return NotImplemented
+    def __init__(self, as_arrays: bool) -> None:
+        self._as_arrays, self._has_pairs = as_arrays, False
 
-    if not isinstance(obj, dict) or not all(isinstance(value, (Tensor, dict)) for value in obj.values()):
-        return pickles.transform(obj, named)
-    pickles.transform([value for value in obj.values() if isinstance(value, dict)], named)
-    if found:
-        return pickles.transform(obj, named)
-    state = {key: _array_of(value) if isinstance(value, Tensor) else value for key, value in obj.items()}
-    return state | {pickles.NAME_TABLE: {key: value.name for key, value in obj.items() if isinstance(value, Tensor)}}
-
-
-def _with_tensors(saved: Any, as_arrays: bool, keep_names: bool) -> Any:
-    def tensor(array: np.ndarray, name: str | None = None) -> Any:
-        if as_arrays or array.dtype.newbyteorder("=") not in dtypes.DTYPES:
+    def _tensor(self, array: np.ndarray, name: str | None = None) -> Tensor | np.ndarray:
+        if self._as_arrays or array.dtype not in dtypes.DTYPES:
             return array
-        array = array.astype(array.dtype.newbyteorder("="), copy=False)
         result = from_array(array.view(jnp.bfloat16) if array.dtype == np.uint16 else array)
         result._name = name
         return result
 
-    if isinstance(saved, dict) and pickles.NAME_TABLE in saved:
-        names = saved[pickles.NAME_TABLE] if keep_names else saved.pop(pickles.NAME_TABLE)
-        return saved | {k: tensor(saved[k], name) for k, name in names.items() if isinstance(saved.get(k), np.ndarray)}
-    pairs: list[Any] = []
+    def _from_pair(self, item: Any) -> object:
+        if type(item) is tuple and len(item) == 2 and type(item[0]) is str and type(item[1]) is np.ndarray:
+            self._has_pairs = True
+            return self._tensor(item[1], item[0])
+        return item
 
-    def from_pair(item: Any) -> Any:
-        if isinstance(item, tuple) and list(map(type, item)) == [str, np.ndarray]:
-            pairs.append(item)
-            return tensor(item[1], item[0])
-        return dtypes.DTYPES[item.dtype] if isinstance(item, pickles.SavedDType) else NotImplemented
+    def from_call(self, items: tuple[object, ...]) -> object:
+        """A tensor is pickled as the call `tuple((name, array))`, inside any object."""
+        if type(items) is not tuple:
+            raise TypeError("it is not made from a tuple")
+        return self._from_pair(items)
 
-    saved = pickles.transform(saved, from_pair)
-    # A file without any named tensor is from static mode or an early release, where every array was one.
-    return (
-        saved if pairs else pickles.transform(saved, lambda x: tensor(x) if type(x) is np.ndarray else NotImplemented)
-    )
+    def with_tensors(self, saved: Any, keep_names: bool) -> object:
+        if type(saved) in _DICTS and pickles.NAME_TABLE in saved:
+            names = saved[pickles.NAME_TABLE] if keep_names else saved.pop(pickles.NAME_TABLE)
+            arrays = {key: name for key, name in dict.items(names) if isinstance(saved.get(key), np.ndarray)}
+            return saved | {key: self._tensor(saved[key], name) for key, name in arrays.items()}
+        saved = _changed(saved, self._from_pair, {})
+        if self._has_pairs:
+            return saved
+        # A file without any named tensor is from static mode or an early release, where every array was one.
+        return _changed(saved, lambda item: self._tensor(item) if type(item) is np.ndarray else item, {})
+
+
+def _changed(item: Any, change: Callable[[Any], object], done: dict[int, tuple[object, object]]) -> object:
+    """Apply `change` throughout plain containers, in place. What is shared stays shared, and is walked once."""
+    if type(item) not in (*_DICTS, list, tuple, np.ndarray):
+        return item
+    if id(item) not in done:
+        done[id(item)] = item, (result := change(item))
+        if type(result) is tuple:
+            done[id(item)] = item, tuple(_changed(each, change, done) for each in item)
+        elif type(result) is list:
+            item[:] = [_changed(each, change, done) for each in item]
+        elif type(result) in _DICTS:
+            item.update({key: _changed(each, change, done) for key, each in item.items()})
+    return done[id(item)][1]

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax.core.files import write_together
 from paddlejax.core.graph import values_in
 from paddlejax.eager.graph_mode import building
 from paddlejax.eager.modes import no_grad
@@ -19,7 +20,7 @@ from paddlejax.jit._function import StaticFunction, capture_whole
 from paddlejax.jit._loading import TranslatedLayer
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.static._exporting import chosen_format, exported
-from paddlejax.static._inference_model import write
+from paddlejax.static._inference_model import files_of
 
 _HINTS = ("clip_extra", "combine_params", "skip_prune_program", "with_hook")
 
@@ -60,8 +61,12 @@ def save(
     finally:
         for each, was_training in modes.items():
             each.training = was_training
-    for suffix, program in programs.items():
-        write(program, os.fspath(path) + suffix, format, separate_parameters)
+    if separate_parameters and len(programs) > 1:
+        raise Unimplemented("jit.save with separate_parameters for several methods, which would share one __model__")
+    groups = [
+        files_of(each, os.fspath(path) + suffix, format, separate_parameters) for suffix, each in programs.items()
+    ]
+    write_together({file: content for group in groups for file, content in group.items()})
 
 
 def _other_methods(layer: Any) -> dict[str, StaticFunction]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound
-from paddlejax.core.files import replacing
+from paddlejax.core.files import write_together
 from paddlejax.eager.parameter import Parameter
 from paddlejax.eager.tensor import Tensor
 from paddlejax.io import _checkpoints
@@ -33,13 +33,11 @@ def save(program: Program, model_path: str | os.PathLike[str], protocol: int = 4
     protocol = configs.pop("pickle_protocol", protocol)
     if configs or protocol not in (2, 3, 4):
         raise InvalidArgument(f"save takes only a protocol of 2, 3 or 4, got {configs or protocol!r}")
-    prefix, program = Path(_prefix(model_path)), getattr(program, "_program", program)
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as files:
-        for mode, suffix in _SUFFIXES.items():
-            file = files.enter_context(replacing(Path(f"{prefix}{suffix}")))
-            pickles.write_pickle(file, {k: np.asarray(v) for k, v in program.state_dict(mode).items()}, protocol)
-            file.flush()  # A full disk must show before either file takes its place.
+    prefix, program, files = _prefix(model_path), getattr(program, "_program", program), {}
+    for mode, suffix in _SUFFIXES.items():
+        state = {name: np.asarray(value) for name, value in program.state_dict(mode).items()}
+        files[Path(prefix + suffix)] = functools.partial(pickles.write_pickle, saved=state, protocol=protocol)
+    write_together(files)
 
 
 def load_program_state(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.core.files import replacing
+from paddlejax.core.files import Files, replacing, write_together
 from paddlejax.core.graph import Value
 from paddlejax.eager.graph_mode import building
 from paddlejax.eager.parameter import Parameter
@@ -73,16 +73,15 @@ def save_inference_model(
     """Write `path_prefix.json`, or `.pdmodel` if that is the `format`, and `.pdiparams`, for any Paddle to serve."""
     _refuse_others(hints)
     saved = saved_program(feed_vars, fetch_vars, program, format := chosen_format(format), global_scope())
-    write(saved, path_prefix, format, separate_parameters)
+    write_together(files_of(saved, path_prefix, format, separate_parameters))
 
 
-def write(saved: SavedProgram, prefix: Any, format: str, separate_parameters: bool) -> None:
+def files_of(saved: SavedProgram, prefix: Any, format: str, separate_parameters: bool) -> Files:
     if not isinstance(prefix, (str, os.PathLike)) or not os.path.basename(prefix):
         raise InvalidArgument(f"the path must be a prefix such as 'folder/model', got {prefix!r}")
     if separate_parameters:
-        saving.save_folder(saved, Path(prefix).parent, format=format)
-    else:
-        saving.save(saved, prefix, format)
+        return saving.folder_files(saved, Path(prefix).parent, format)
+    return saving.prefixed_files(saved, prefix, format)
 
 
 def serialize_program(

@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -8,7 +9,8 @@ import pytest
 
 import paddlejax as paddle
 from paddlejax import distributed as dist
-from paddlejax.io.formats.pickles import Record, write_records
+from paddlejax.io.formats.pickles import write_pickle
+from paddlejax.io.formats.placeholders import instance
 
 
 def test_on_eight_devices():
@@ -35,11 +37,12 @@ def test_a_mesh_that_is_too_large_says_what_there_is():
 
 def test_parts_that_several_ranks_saved_are_joined(tmp_path):
     whole, homes = np.arange(6, dtype="float32").reshape(3, 2), {}
+    record = functools.partial(instance, "paddle.distributed.checkpoint.metadata")
     for rank, rows in enumerate([slice(0, 2), slice(2, 3)]):
         paddle.save({"w": paddle.to_tensor(whole[rows])}, tmp_path / f"{rank}_0.distcp")
-        homes[Record("LocalTensorIndex", tensor_key="w", global_offset=(rows.start, 0))] = f"{rank}_0.distcp"
+        homes[record("LocalTensorIndex", tensor_key="w", global_offset=(rows.start, 0))] = f"{rank}_0.distcp"
     with open(tmp_path / "0.metadata", "wb") as file:
-        write_records(file, Record("Metadata", storage_metadata=homes))
+        write_pickle(file, record("Metadata", storage_metadata=homes), 4)
     state = {"w": paddle.zeros([3, 2])}
     with pytest.raises(ValueError, match="lacks all or part of 'b'"):
         dist.load_state_dict(state | {"b": paddle.zeros([1])}, tmp_path)

@@ -1,4 +1,3 @@
-import argparse
 import contextlib
 import errno
 import io
@@ -82,8 +81,9 @@ def test_static_mode_tensors_and_dtypes_are_read():
     assert loaded(pickle.dumps({"w": Call(eval, ("data", {"data": ONES}))}))["w"].tolist() == [1, 1]
     dtype = b"\x80\x02cpaddle\ndtype\n)\x81K%cb."
     assert (loaded(dtype % 10), loaded(dtype % 22)) == (paddle.float32, paddle.bfloat16)
-    with pytest.raises(InvalidArgument, match="differs between releases"):
-        loaded(dtype % 5)
+    assert repr(loaded(dtype % 5)) == "<placeholder for paddle.dtype>"  # float32 in Paddle 2, and int16 in 3.
+    pair = b"\x80\x02" + dtype[2:-1] * 2 + b"\x86."
+    assert [loaded(pair % (5, other))[0] for other in (22, 10)] == [paddle.float32, paddle.int16]
 
 
 def test_several_objects_share_a_buffer():
@@ -100,11 +100,6 @@ def test_code_in_a_file_is_never_run(tmp_path):
     assert not marker.exists()
 
 
-def test_saving_what_cannot_be_loaded_warns():
-    with pytest.warns(UserWarning, match=r"argparse\.Namespace"):
-        saved({"options": argparse.Namespace()})
-
-
 @pytest.mark.parametrize(
     "data, message",
     [
@@ -112,7 +107,7 @@ def test_saving_what_cannot_be_loaded_warns():
         (b"version https://git-lfs.github.com/spec/v1", "LFS"),
         (pickle.dumps({"w": ONES})[:-9], "truncated"),
         (b"\x80\x04\x8e" + struct.pack("<Q", 1 << 50), "truncated"),
-        (b"\x80\x04]q\x00h\x00a.", "hold themselves"),
+        (b"\x80\x04" + b"]" * 5000 + b"a" * 4999 + b".", "nested too deeply"),
     ],
 )
 def test_a_damaged_file_is_named_with_the_cause(tmp_path, data, message):

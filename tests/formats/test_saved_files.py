@@ -54,7 +54,7 @@ def test_a_program_desc_does_not_train_batch_norms_statistics(tmp_path):
     assert [name for name, each in saved.info.items() if not each.trainable] == ["w1", "w2"]
 
 
-@pytest.mark.parametrize("content, cause", [(pickle.dumps(print), "never runs code"), (pickle.dumps([1]), "dict of")])
+@pytest.mark.parametrize("content, cause", [(b"cos\ngetcwd\n)R.", "never runs code"), (pickle.dumps([1]), "dict of")])
 def test_a_bad_info_file_is_named_and_does_not_stop_inference(tmp_path, content, cause):
     model = saving.save(dense(), tmp_path / "m")
     write(tmp_path, {"m.pdiparams.info": content})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,16 +11,19 @@ from typing import Any
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
-from paddlejax.core.files import replacing
+from paddlejax.core.files import write_together
 from paddlejax.distributed._collectives import barrier
 from paddlejax.distributed._groups import get_rank
 from paddlejax.eager.tensor import Tensor
-from paddlejax.io._checkpoints import load, save
+from paddlejax.io._checkpoints import load, writer
 from paddlejax.io.formats.opening import opened
-from paddlejax.io.formats.pickles import Record, read_pickle, write_records
+from paddlejax.io.formats.pickles import read_pickle, write_pickle
+from paddlejax.io.formats.placeholders import instance
 from paddlejax.tensor._operands import new_tensor
 
 Folder = str | os.PathLike[str]
+
+_record = functools.partial(instance, "paddle.distributed.flex_checkpoint.dcp.metadata")
 
 
 def save_state_dict(
@@ -48,19 +52,20 @@ def _write(paths: Mapping[tuple[str, ...], Tensor], folder: Path, number: int) -
     tensors, file = {".".join(keys): tensor for keys, tensor in paths.items()}, f"0_{number}.distcp"
     whole = {"is_flattened": False, "flattened_range": None}
     parts = {key: {"global_offset": (0,) * x.ndim, "local_shape": x._shape, **whole} for key, x in tensors.items()}
-    metadata = Record(
+    metadata = _record(
         "Metadata",
         state_dict_metadata={
-            key: [Record("LocalTensorMetadata", dtype=x._dtype.name, global_shape=x._shape, **parts[key])]
+            key: [_record("LocalTensorMetadata", dtype=x._dtype.name, global_shape=x._shape, **parts[key])]
             for key, x in tensors.items()
         },
-        storage_metadata={Record("LocalTensorIndex", tensor_key=k, replica_id=None, **parts[k]): file for k in tensors},
+        storage_metadata={
+            _record("LocalTensorIndex", tensor_key=k, replica_id=None, **parts[k]): file for k in tensors
+        },
         flat_mapping={".".join(keys): keys for keys in paths},
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(folder / f"{number}.metadata") as output:
-        write_records(output, metadata)
-        save(tensors, folder / file)
+    write_together(
+        {folder / f"{number}.metadata": lambda out: write_pickle(out, metadata, 4), folder / file: writer(tensors)}
+    )
 
 
 def load_state_dict(
@@ -127,7 +132,9 @@ def _flattened(state: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[s
 
 
 def _newest(folder: Path) -> int:
-    return max((int(each.stem) for each in folder.glob("*.metadata") if each.stem.isdecimal()), default=0)
+    return max(
+        (int(each.stem) for each in folder.glob("*.metadata") if each.stem.isdecimal() and each.exists()), default=0
+    )
 
 
 def _refuse(**options: Any) -> None:

@@ -93,7 +93,7 @@ def load_with_info(model: str | os.PathLike[str], params: str | os.PathLike[str]
     """`load`, with the structured names and flags of the `.pdiparams.info` file if there is one."""
     saved = load(model, params)
     path = Path(f"{params or locate.find_parameters(locate.find_model(Path(model)), [])}.info")
-    if not path.is_file():
+    if not os.path.isfile(path):
         return saved
     with blaming(os.fspath(path), OSError, PaddleError), path.open("rb") as file:
         entries = read_pickle(file)

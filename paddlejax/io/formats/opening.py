@@ -21,7 +21,7 @@ _STRANGERS = {
     rb"\Z": "the file is empty",
     rb"version https://git-lfs": "it is a Git LFS pointer; run `git lfs pull` to fetch the real file",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml)": "it is an HTML or XML page, as a failed download leaves",
-    rb"(?s)\x1f\x8b|PK\x03\x04|\xfd7zXZ|BZh|.{257}ustar": "it is a compressed file or an archive; unpack it first",
+    rb"(?s)\x1f\x8b|PK\x03\x04|\xfd7zXZ|BZh|.{257}ustar[\0 ]": "it is a compressed file or an archive; unpack it first",
 }
 
 

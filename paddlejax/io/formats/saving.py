@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import os
 import pickle
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
-from paddlejax.core.files import replacing
+from paddlejax.core.files import Files, write_together
 from paddlejax.io.formats import locate
 from paddlejax.io.formats.outline import outline
 from paddlejax.io.formats.pir_writer import write_pir
@@ -34,9 +34,7 @@ class Serialized:
 
     def parameter_bytes(self) -> bytes:
         """The content of a `.pdiparams` file."""
-        file = io.BytesIO()
-        for array in self.parameters.values():
-            write_tensor(file, array)
+        records(self.parameters.values())(file := io.BytesIO())
         return file.getvalue()
 
 
@@ -49,22 +47,20 @@ def serialize(saved: SavedProgram, format: str = "pdmodel") -> Serialized:
     return Serialized(_WRITERS[format](program), arrays, program.info)
 
 
-def save(saved: SavedProgram, prefix: str | os.PathLike[str], format: str = "pdmodel") -> Path:
-    """Write `prefix.pdmodel` or `prefix.json`, which is returned, and `prefix.pdiparams` if there are parameters.
+def records(arrays: Collection[np.ndarray]) -> Callable[[BinaryIO], None]:
+    """What writes a parameter file."""
 
-    Structured names go into `prefix.pdiparams.info`. The files of an older save, in either format, are replaced or
-    removed only once all new ones are complete.
-    """
-    content = serialize(saved, format)
-    paths = {suffix: Path(f"{os.fspath(prefix)}.{suffix}") for suffix in (*_WRITERS, "pdiparams", "pdiparams.info")}
-    files: dict[Path, bytes | Sequence[np.ndarray]] = {paths[format]: content.program}
-    if content.parameters:
-        files[paths["pdiparams"]] = list(content.parameters.values())
-    if any(each.structured_name or (each.frozen and format == "pdmodel") for each in content.info.values()):
-        entries = {name: each.entry(name) for name, each in content.info.items()}
-        files[paths["pdiparams.info"]] = pickle.dumps(entries, protocol=2)
-    _write(files, [path for suffix, path in paths.items() if suffix != "json" or _is_pir(path)])
-    return paths[format]
+    def write(file: BinaryIO) -> None:
+        for array in arrays:
+            write_tensor(file, array)
+
+    return write
+
+
+def save(saved: SavedProgram, prefix: str | os.PathLike[str], format: str = "pdmodel") -> Path:
+    """Write `prefixed_files`, and return the program's."""
+    write_together(files := prefixed_files(saved, prefix, format))
+    return next(iter(files))
 
 
 def save_folder(
@@ -74,43 +70,50 @@ def save_folder(
     params_filename: str | None = None,
     format: str = "pdmodel",
 ) -> Path:
-    """Write fluid's layout: `__model__`, which is returned, and a file for each parameter or one for all."""
-    content, folder = serialize(saved, format), Path(folder)
+    """Write `folder_files`, and return the program's."""
+    write_together(files := folder_files(saved, Path(folder), format, model_filename, params_filename))
+    return next(iter(files))
+
+
+def prefixed_files(saved: SavedProgram, prefix: str | os.PathLike[str], format: str) -> Files:
+    """`prefix.pdmodel` or `prefix.json`, `prefix.pdiparams` if there are parameters, and `prefix.pdiparams.info` for
+    structured names. What else an older save left, in either format, is removed.
+    """
+    content = serialize(saved, format)
+    entries = {name: each.entry(name) for name, each in content.info.items()}
+    has_info = any(each.structured_name or (each.frozen and format == "pdmodel") for each in content.info.values())
+    paths = {suffix: Path(f"{os.fspath(prefix)}.{suffix}") for suffix in (*_WRITERS, "pdiparams", "pdiparams.info")}
+    return {
+        paths[format]: content.program,
+        **{paths[other]: None for other in _WRITERS if other != format and (other != "json" or _is_pir(paths[other]))},
+        paths["pdiparams"]: records(content.parameters.values()) if content.parameters else None,
+        paths["pdiparams.info"]: pickle.dumps(entries, protocol=2) if has_info else None,
+    }
+
+
+def folder_files(
+    saved: SavedProgram,
+    folder: Path,
+    format: str,
+    model_filename: str | None = None,
+    params_filename: str | None = None,
+) -> Files:
+    """Fluid's layout: `__model__`, and a file for each parameter or one for all."""
+    content = serialize(saved, format)
     defaults = {"pdmodel": folder / "__model__", "json": folder / "__model__.json"}
     model = folder / model_filename if model_filename else defaults[format]
-    files: dict[Path, bytes | Sequence[np.ndarray]]
     if params_filename:
-        files = {folder / params_filename: list(content.parameters.values())}
+        files = {folder / params_filename: records(content.parameters.values())}
     else:
-        files = {locate.variable_file(folder, name): [array] for name, array in content.parameters.items()}
+        files = {locate.variable_file(folder, name): records([array]) for name, array in content.parameters.items()}
     if model in files:
         raise InvalidArgument(f"{model} cannot hold both the program and a parameter")
     stale = [] if model_filename else list(defaults.values())
     if not params_filename and any(each.is_file() for each in (model, *stale)):  # A loader would prefer this file.
         stale.append(locate.find_parameters(model, list(content.parameters)))
-    _write({model: content.program} | files, stale)
-    return model
-
-
-def _write(files: Mapping[Path, bytes | Sequence[np.ndarray]], stale: Iterable[Path]) -> None:
-    """The first of `files` takes its place last."""
-    with contextlib.ExitStack() as pending:
-        for path, content in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            file = pending.enter_context(replacing(path))
-            if isinstance(content, bytes):
-                file.write(content)
-            else:
-                for array in content:
-                    write_tensor(file, array)
-            file.flush()  # A full disk must show before any file takes its place.
-            os.fsync(file.fileno())
-            file.close()  # A model may have more parameters than a process may have open files.
-        for path in stale:
-            if path not in files and path.is_file():
-                path.unlink()
+    return {model: content.program, **{path: None for path in stale if path != model}, **files}
 
 
 def _is_pir(path: Path) -> bool:
     """A user's own `model.json` may lie beside `model.pdmodel`."""
-    return path.is_file() and b'"base_code"' in path.read_bytes()
+    return os.path.isfile(path) and b'"base_code"' in path.read_bytes()

@@ -112,7 +112,8 @@ class Cifar10(_Images):
         self.data_file = _dataset_file(data_file, url, self._MD5, "cifar", download)
         self.data: list[Any] = []
         for _, content in sorted(members(self.data_file, rf"(.*/)?{self._BATCHES[self.mode == 'test']}[^/]*").items()):
-            saved = read_pickle(io.BytesIO(content))
+            if type(saved := read_pickle(io.BytesIO(content))) is not dict:
+                raise InvalidArgument(f"{self.data_file}: a batch is no dict, and loading never runs code from a file")
             batch = {key.decode() if isinstance(key, bytes) else key: value for key, value in saved.items()}
             self.data += zip(batch["data"], batch["labels" if "labels" in batch else "fine_labels"])
 
