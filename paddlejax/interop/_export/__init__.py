@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, PaddleError, Unavailable, Unimplemented
-from paddlejax.core.files import replacing
+from paddlejax.core.files import write_together
 from paddlejax.eager.graph_mode import building
 from paddlejax.eager.modes import no_grad
 from paddlejax.eager.tensor import Tensor
@@ -71,12 +71,7 @@ def export(
     except KERNEL_ERRORS as error:
         raise Unimplemented(f"JAX cannot trace this model: {error}") from error
     trial.compare(outputs, expected)
-    Path(out).mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as stack:  # None takes its place before all are written.
-        for name, data in files.items():
-            file = stack.enter_context(replacing(Path(out, name)))
-            file.write(data)
-            file.flush()
+    write_together({Path(out, name): files[name] for name in sorted(files)})  # The code comes before its weights.
     return [Path(out, name) for name in files]
 
 
