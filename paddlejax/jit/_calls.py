@@ -40,12 +40,11 @@ _OUR_PURE_MODULES = tuple(
         "signal",
         "vision.models",
         "jit._function",
-        "jit._layers",
         "jit._loading",
     )
 )
 _OUR_PURE_NAMES = {"Size", "Size.numel", "detach", "no_grad", "enable_grad", "is_grad_enabled", "in_dynamic_mode"}
-_OUR_PURE_NAMES |= {"get_default_dtype", "finfo", "iinfo"}
+_OUR_PURE_NAMES |= {"get_default_dtype", "finfo", "iinfo", "Layer.__call__"}
 _OUR_IMPURE_MODULES = ("paddlejax.tensor._gradients", "paddlejax.tensor.printing", "paddlejax.nn.layer.layers")
 _LAYER_READERS = ("children", "named_children", "parameters", "named_parameters", "sublayers")
 

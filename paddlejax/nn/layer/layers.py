@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import re
+import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from typing import Self
 
 __all__ = ["Layer", "Module"]
+
+_tracers: dict[int, Callable[..., object]] = {}  # What calls a layer, in each thread that `to_static` is tracing in.
 
 _TABLES = ("_parameters", "_sub_layers", "_buffers")
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
@@ -69,6 +72,8 @@ class Layer:
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        if _tracers and (call := _tracers.get(threading.get_ident())):
+            return call(self, inputs, kwargs)
         if self._forward_pre_hooks or self._forward_post_hooks:
             return self._call_with_hooks(inputs, kwargs)
         return self.forward(*inputs, **kwargs)
