@@ -29,10 +29,13 @@ def _calls(net: nn.Layer, layers: Sequence[nn.Layer], inputs: Any) -> list[Call]
     modes = [(each, each.training) for each in net.sublayers(include_self=True)]
     try:
         with no_grad():
-            net.eval()(*inputs)
+            net.eval()
+            net(*inputs)
     finally:
         for hook in hooks:
             hook.remove()
+        if modes[0][1]:
+            net.train()  # A subclass's may undo what its `eval` did.
         for layer, training in modes:
             layer.training = training
     return calls

@@ -9,16 +9,13 @@ from types import SimpleNamespace
 from typing import Any
 
 from paddlejax.jit._calls import convert
-from paddlejax.nn.layer.layers import Layer
+from paddlejax.jit._session import impure, session
+from paddlejax.nn.layer.layers import Layer, _tracers
 
 _plain_call = Layer.__call__
-_lock = threading.Lock()
-_threads: list[int] = []  # Those that are tracing, once for each level.
 
 
-def _converting_call(layer: Layer, /, *inputs: Any, **kwargs: Any) -> Any:
-    if threading.get_ident() not in _threads:
-        return _plain_call(layer, *inputs, **kwargs)
+def _converting_call(layer: Layer, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     twin: Any = SimpleNamespace(forward=convert(layer.forward))
     twin._hooks_with_kwargs, twin._hooks_always_called = layer._hooks_with_kwargs, layer._hooks_always_called
     for table in ("_forward_pre_hooks", "_forward_post_hooks"):
@@ -29,14 +26,31 @@ def _converting_call(layer: Layer, /, *inputs: Any, **kwargs: Any) -> Any:
 
 @contextlib.contextmanager
 def converted() -> Iterator[None]:
-    """`Layer.__call__` is replaced only while some thread is inside, so that eager calls pay nothing."""
-    with _lock:
-        _threads.append(threading.get_ident())
-        Layer.__call__ = _converting_call  # type: ignore[method-assign, assignment]
+    """This thread's calls of layers are converted. A wrapper that a profiler put on `Layer.__call__` still runs."""
+    if session.exact and session.snapshot and session.snapshot.watch_place(Layer, "__call__") is not _plain_call:
+        impure("a wrapper around Layer.__call__")
+    is_outermost = (thread := threading.get_ident()) not in _tracers
     try:
+        _tracers[thread] = _converting_call
         yield
     finally:
-        with _lock:
-            _threads.remove(threading.get_ident())
-            if not _threads:
-                Layer.__call__ = _plain_call  # type: ignore[method-assign]
+        if is_outermost:
+            del _tracers[thread]
+
+
+@contextlib.contextmanager
+def evaluating(target: object) -> Iterator[Layer | None]:
+    """The Layer that `target` is, or is a method of, in eval mode for a while.
+
+    Its own `eval` is not called, as in Paddle: some merge weights, which setting the flags back would not undo.
+    """
+    owner = getattr(target, "class_instance", None) or getattr(target, "__self__", target)
+    layers = owner.sublayers(include_self=True) if isinstance(owner, Layer) else []
+    modes = [each.training for each in layers]
+    try:
+        for each in layers:
+            each.training = False
+        yield owner if isinstance(owner, Layer) else None
+    finally:
+        for each, was_training in zip(layers, modes):
+            each.training = was_training

@@ -17,6 +17,7 @@ from paddlejax.eager.modes import no_grad
 from paddlejax.eager.parameter import Parameter
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
 from paddlejax.jit._function import StaticFunction, capture_whole
+from paddlejax.jit._layers import evaluating
 from paddlejax.jit._loading import TranslatedLayer
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.static._exporting import chosen_format, exported
@@ -49,18 +50,13 @@ def save(
         raise InvalidType(f"jit.save takes a Layer or a function, got {type(layer).__name__}")
     if not isinstance(input_spec, list | tuple | None):
         raise InvalidType(f"input_spec must be a list or a tuple, got {type(input_spec).__name__}")
-    format, owner = chosen_format(format), getattr(layer, "class_instance", None) or getattr(layer, "__self__", layer)
-    modes = {each: each.training for each in owner.sublayers(include_self=True)} if isinstance(owner, Layer) else {}
-    try:
-        if modes:
-            owner.eval()
-        with building(None), no_grad():
-            names = {id(x): key for key, x in owner.state_dict().items()} if modes and format == "pdmodel" else {}
-            programs = {} if skip_forward else {"": _traced(layer, input_spec, names, format, input_names_after_prune)}
-            programs |= {f".{name}": _traced(each, None, names, format) for name, each in _other_methods(layer).items()}
-    finally:
-        for each, was_training in modes.items():
-            each.training = was_training
+    format = chosen_format(format)
+    with evaluating(layer) as owner, building(None), no_grad():
+        names = (
+            {id(x): key for key, x in owner.state_dict().items()} if owner is not None and format == "pdmodel" else {}
+        )
+        programs = {} if skip_forward else {"": _traced(layer, input_spec, names, format, input_names_after_prune)}
+        programs |= {f".{name}": _traced(each, None, names, format) for name, each in _other_methods(layer).items()}
     if separate_parameters and len(programs) > 1:
         raise Unimplemented("jit.save with separate_parameters for several methods, which would share one __model__")
     groups = [

@@ -28,8 +28,8 @@ from paddlejax.interop._export.plan import Plan, exportable
 from paddlejax.interop._export.writing import model_source
 from paddlejax.io.formats import loading
 from paddlejax.io.formats.saved import SavedProgram
+from paddlejax.jit._layers import evaluating
 from paddlejax.jit._saving import _traced
-from paddlejax.nn.layer.layers import Layer
 from paddlejax.static._loaded import LoadedProgram
 from paddlejax.static._spec import InputSpec
 from paddlejax.tensor import to_tensor
@@ -92,19 +92,11 @@ def _original(model: Any, input_spec: Any) -> Iterator[tuple[SavedProgram, Calla
         outputs = jax.tree.leaves(model(*map(to_tensor, arrays)))
         return [each._value().numpy() for each in outputs if isinstance(each, Tensor)]
 
-    owner = getattr(model, "class_instance", None) or getattr(model, "__self__", model)
-    modes = {each: each.training for each in owner.sublayers(include_self=True)} if isinstance(owner, Layer) else {}
-    try:
-        if modes:
-            owner.eval()
-        with building(None), no_grad():
-            names = {id(x): key for key, x in owner.state_dict().items()} if modes else {}
-            saved = _traced(model, input_spec, names, "json")
-            is_flat = input_spec is not None and all(isinstance(each, InputSpec | Tensor) for each in input_spec)
-            yield saved, run if is_flat else LoadedProgram(saved, "the captured model")
-    finally:
-        for each, was_training in modes.items():
-            each.training = was_training
+    with evaluating(model) as owner, building(None), no_grad():
+        names = {} if owner is None else {id(x): key for key, x in owner.state_dict().items()}
+        saved = _traced(model, input_spec, names, "json")
+        is_flat = input_spec is not None and all(isinstance(each, InputSpec | Tensor) for each in input_spec)
+        yield saved, run if is_flat else LoadedProgram(saved, "the captured model")
 
 
 def _source(plan: Plan, inputs: Sequence[Any]) -> tuple[dict[str, bytes], Any]:
