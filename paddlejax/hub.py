@@ -6,14 +6,14 @@ import builtins
 import importlib.util
 import os
 import runpy
-import shutil
 import sys
-import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
 
 from paddlejax.core.errors import InvalidArgument, NotFound
+from paddlejax.core.locks import locked
+from paddlejax.core.staging import scratch_in
 from paddlejax.io import _checkpoints
 from paddlejax.utils import download
 
@@ -63,8 +63,7 @@ def load_state_dict_from_url(
         raise AssertionError(f"map_location must be a kind of device or 'numpy', got {map_location!r}")
     home = os.getenv("PADDLE_HOME", os.path.join(os.getenv("XDG_CACHE_HOME", "~/.cache"), "paddle"))
     path = Path(model_dir or Path(home, "hub", "checkpoints"), file_name or download._file_name(url)).expanduser()
-    if not (path.is_file() and download._md5check(path, check_hash or None)):
-        download._fetch(url, path, check_hash or None)
+    download._ensure(url, path, check_hash or None)
     saved = download._decompress(str(path)) if zipfile.is_zipfile(path) else str(path)
     return _checkpoints.load(saved, return_numpy=map_location in ("numpy", "np"))
 
@@ -87,12 +86,14 @@ def _checkout(repo: str, source: str, force_reload: bool) -> Path:
     if name.count("/") != 1:
         raise InvalidArgument(f"a repository is written owner/name[:branch], got {repo!r}")
     folder = Path(HUB_DIR, f"{name}_{branch or default}".replace("/", "_"))
-    if force_reload or not folder.exists():
-        os.makedirs(HUB_DIR, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=HUB_DIR) as scratch:
-            fresh = download.get_path_from_url(address.format(name, branch or default), scratch)
-            shutil.rmtree(folder, ignore_errors=True)
-            os.replace(fresh, folder)
+    os.makedirs(HUB_DIR, exist_ok=True)
+    with locked(folder):
+        if force_reload or not folder.exists():
+            with scratch_in(folder.parent) as scratch:
+                fresh = download.get_path_from_url(address.format(name, branch or default), str(scratch / "new"))
+                if folder.exists():
+                    os.replace(folder, scratch / "outdated")
+                os.replace(fresh, folder)
     return folder
 
 

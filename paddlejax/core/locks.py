@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,10 +26,10 @@ def locked(path: Path, wait: bool = True) -> Iterator[bool]:
             yield True
             return
         try:
-            is_held = sys.platform != "win32" and _take(stack, lock, wait)
+            is_held = _take(stack, lock, wait)
         except BlockingIOError:
             raise
-        except OSError:
+        except (ImportError, OSError):
             is_held = False
         stack.callback(_held.discard, key)
         _held.add(key)
@@ -38,7 +37,7 @@ def locked(path: Path, wait: bool = True) -> Iterator[bool]:
 
 
 def _take(stack: contextlib.ExitStack, lock: Path, wait: bool) -> bool:
-    import fcntl
+    import fcntl  # Windows has none.
 
     while True:
         stack.callback(os.close, descriptor := os.open(lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666))

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import sys
 import tarfile
-import tempfile
 import zipfile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from paddlejax.core.errors import InvalidArgument, Unavailable
 from paddlejax.core.files import replacing
+from paddlejax.core.locks import locked
+from paddlejax.utils._archives import unpack
 
 __all__ = ["get_weights_path_from_url"]
 
@@ -21,6 +23,8 @@ DATA_HOME = os.path.expanduser("~/.cache/paddle/dataset")
 WEIGHTS_HOME = os.path.expanduser("~/.cache/paddle/hapi/weights")
 DOWNLOAD_RETRY_LIMIT = 3
 _SILENCE_SECONDS = 60
+_LONGEST_NAME = 255
+_NOT_IN_NAMES = r'[/\\:*?"<>|]' if os.name == "nt" else "/"
 
 
 def is_url(path: str) -> bool:
@@ -48,8 +52,7 @@ def get_path_from_url(
     if method != "get":
         raise AssertionError(f"method must be 'get', got {method!r}")
     path = os.path.join(root_dir, _file_name(url))
-    if not (check_exist and os.path.isfile(path) and _md5check(path, md5sum)):
-        _fetch(url, Path(path), md5sum)
+    _ensure(url, Path(path), md5sum, check_exist)
     return _decompress(path) if decompress and (tarfile.is_tarfile(path) or zipfile.is_zipfile(path)) else path
 
 
@@ -57,20 +60,37 @@ def _dataset_file(given: Any, url: str, md5sum: str, folder: str, download: bool
     """The file that the user gave, or else the one in this folder of `DATA_HOME`."""
     if given is not None:
         return os.fspath(given)
-    path = os.path.join(DATA_HOME, folder, _file_name(url))
-    if not (os.path.isfile(path) and _md5check(path, md5sum)):
-        if not download:
-            raise AssertionError(f"no file was given, {path} is missing or damaged, and download is False")
-        _fetch(url, Path(path), md5sum)
-    return path
+    path = Path(DATA_HOME, folder, _file_name(url))
+    if download:
+        _ensure(url, path, md5sum)
+    elif not _is_there(path, md5sum):
+        raise AssertionError(f"no file was given, {path} is missing or damaged, and download is False")
+    return str(path)
 
 
 def _file_name(url: str) -> str:
+    """As in Paddle, it ends with the query, which may be all that tells two files apart."""
     if not is_url(url):
         raise AssertionError(f"{url!r} is not an http:// or https:// address")
-    if (name := os.path.basename(urlsplit(url).path)) in ("", ".", ".."):
+    parts = urlsplit(url)
+    name = parts.path.rpartition("/")[2] + (f"?{parts.query}" if parts.query else "")
+    if name in ("", ".", ".."):
         raise InvalidArgument(f"{url} names no file")
+    name = re.sub(_NOT_IN_NAMES, lambda match: quote(match[0], safe=""), name)
+    if len(encoded := name.encode()) > _LONGEST_NAME:  # As with a signed address.
+        return f"{encoded[:100].decode(errors='ignore')}-{hashlib.sha256(encoded).hexdigest()[:32]}"
     return name
+
+
+def _escaped(url: str) -> str:
+    """Spaces and the like are escaped, and what is escaped already stays."""
+    parts = urlsplit(url)
+    path, query = (re.sub(r"[^!-~]|[\"<>`]|%(?![0-9a-fA-F]{2})", lambda m: quote(m[0]), each) for each in parts[2:4])
+    return parts._replace(path=path, query=query).geturl()
+
+
+def _is_there(path: Path, md5sum: str | None) -> bool:
+    return path.is_file() and _md5check(path, md5sum)
 
 
 def _md5check(fullname: str | Path, md5sum: str | None = None) -> bool:
@@ -80,10 +100,19 @@ def _md5check(fullname: str | Path, md5sum: str | None = None) -> bool:
         return hashlib.file_digest(file, "md5").hexdigest() == md5sum.lower()
 
 
-def _fetch(url: str, path: Path, md5sum: str | None = None) -> None:
+def _ensure(url: str, path: Path, md5sum: str | None = None, check_exist: bool = True) -> None:
+    """Of several processes that need the file, one fetches it and the others wait."""
+    if check_exist and _is_there(path, md5sum):
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with locked(path):
+        if not (check_exist and _is_there(path, md5sum)):
+            _fetch(url, path, md5sum)
+
+
+def _fetch(url: str, path: Path, md5sum: str | None) -> None:
     from http.client import HTTPException
 
-    path.parent.mkdir(parents=True, exist_ok=True)
     failure: Exception | None = None
     for _ in range(DOWNLOAD_RETRY_LIMIT):
         try:
@@ -96,7 +125,7 @@ def _fetch(url: str, path: Path, md5sum: str | None = None) -> None:
 def _fetch_once(url: str, path: Path, md5sum: str | None) -> None:
     from urllib.request import urlopen
 
-    with urlopen(url, timeout=_SILENCE_SECONDS) as response, replacing(path) as file:
+    with urlopen(_escaped(url), timeout=_SILENCE_SECONDS) as response, replacing(path, 0o666) as file:
         total, digest, live = response.length, hashlib.md5(), sys.stderr.isatty()
         print(f"Downloading {url} to {path}", file=sys.stderr)
         while chunk := response.read(1 << 20):
@@ -112,47 +141,8 @@ def _fetch_once(url: str, path: Path, md5sum: str | None) -> None:
 
 
 def _decompress(fname: str) -> str:
-    """Unpack beside the archive: its one file or folder, or else a folder that is named after it."""
-    archive = Path(fname)
-    with tempfile.TemporaryDirectory(prefix=".unpacking", dir=archive.parent) as scratch:
-        _unpack(archive, staged := Path(scratch, "content"))
-        tops = list(staged.iterdir())
-        # Nothing may link out of what is kept, even to a place that was inside the staging folder.
-        source, name = (tops[0], tops[0].name) if len(tops) == 1 else (staged, archive.stem)
-        for link in filter(Path.is_symlink, staged.rglob("*")):
-            if not Path(os.path.realpath(link)).is_relative_to(Path(os.path.realpath(source.parent), source.name)):
-                raise InvalidArgument(f"cannot unpack {archive}: {link.name!r} links outside its folder")
-        target = archive.with_name(f"{name}_unpacked" if name == archive.name else name)
-        _merge(source, target)
-    return str(target)
-
-
-def _unpack(archive: Path, folder: Path) -> None:
-    folder.mkdir()
-    try:
-        if tarfile.is_tarfile(archive):
-            with tarfile.open(archive) as tar:
-                tar.extractall(folder, filter="data")
-            return
-        with zipfile.ZipFile(archive) as zipped:
-            for name in zipped.namelist():
-                if name.startswith("/") or ".." in PurePosixPath(name).parts:
-                    raise zipfile.BadZipFile(f"{name!r} is outside its folder")
-            zipped.extractall(folder)
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-        raise InvalidArgument(f"cannot unpack {archive}: {error}") from None
-
-
-def _merge(source: Path, target: Path) -> None:
-    """Move into place, keeping the other files of a folder that exists and following no link."""
-    if source.is_dir() and not source.is_symlink():
-        if target.is_symlink():
-            target.unlink()
-        if target.is_dir():
-            for each in list(source.iterdir()):
-                _merge(each, target / each.name)
-            return
-    os.replace(source, target)
+    """Libraries import this."""
+    return str(unpack(Path(fname)))
 
 
 def _get_unique_endpoints(trainer_endpoints: list[str]) -> set[str]:

@@ -5,6 +5,7 @@ import io
 import tarfile
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -37,12 +38,55 @@ def test_a_download_is_checked_and_kept(site, tmp_path):
         download.get_path_from_url(f"{url}/a.bin", cache, "0" * 32)
     assert not list(cache.iterdir())
     (cache / "a.bin").write_bytes(b"damaged")
-    path = download.get_path_from_url(f"{url}/a.bin?v=1", cache, checksum := md5(folder / "a.bin"))
+    path = download.get_path_from_url(f"{url}/a.bin", cache, checksum := md5(folder / "a.bin"))
     (folder / "a.bin").unlink()
     assert download.get_path_from_url(f"{url}/a.bin", cache, checksum) == path
     with pytest.raises(RuntimeError, match="404"):
         download.get_path_from_url(f"{url}/a.bin", cache, check_exist=False)
     assert Path(path).read_bytes() == b"abc"
+
+
+@pytest.mark.parametrize("query", ["?v=", "?path=a/b", "?signature=" + "x" * 300], ids=len)
+def test_a_query_tells_files_apart(site, tmp_path, query):
+    paths = []
+    for version in "12":
+        (site[0] / "a.bin").write_text(version)
+        paths.append(Path(download.get_path_from_url(f"{site[1]}/a.bin{query}{version}", tmp_path)))
+    assert [(each.read_text(), each.parent) for each in paths] == [("1", tmp_path), ("2", tmp_path)]
+    assert query != "?v=" or paths[0].name == "a.bin?v=1"
+
+
+@pytest.mark.parametrize("name", ["模型 100%.bin", "%E6%A8%A1型%20100%25.bin"])
+def test_an_address_is_escaped_once(site, tmp_path, name):
+    (site[0] / "模型 100%.bin").write_text("abc")
+    assert Path(download.get_path_from_url(f"{site[1]}/{name}?a= 型", tmp_path)).read_text() == "abc"
+
+
+def test_those_who_ask_at_once_share_one_download(site, tmp_path, capsys):
+    with zipfile.ZipFile(site[0] / "pack.zip", "w") as archive:
+        archive.writestr("m/a", bytes(1 << 20))
+
+    def size(_):
+        return Path(download.get_path_from_url(f"{site[1]}/pack.zip", tmp_path / "cache"), "a").stat().st_size
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(size, range(4))) == [1 << 20] * 4
+    assert capsys.readouterr().err.count("GET /pack.zip") == 1
+    assert sorted(each.name for each in (tmp_path / "cache").iterdir()) == ["m", "pack.zip"]
+
+
+def test_links_and_programs_are_unpacked_without_tarfiles_filters(tmp_path, monkeypatch):
+    (folder := tmp_path / "source" / "m").mkdir(parents=True)
+    (folder / "run").write_text("abc")
+    (folder / "run").chmod(0o4755)
+    (folder / "soft").symlink_to("run")
+    (folder / "twin").hardlink_to(folder / "run")
+    with tarfile.open(tmp_path / "pack.tgz", "w:gz") as tar:
+        tar.add(folder.parent, ".")
+    monkeypatch.delattr(tarfile.TarFile, "extractall")
+    top = Path(download._decompress(tmp_path / "pack.tgz"))
+    assert {each.name: each.read_text() for each in top.iterdir()} == dict.fromkeys(["run", "soft", "twin"], "abc")
+    assert (top / "run").stat().st_mode & 0o7100 == 0o100
 
 
 @pytest.mark.parametrize(("names", "top"), [(["m/a", "m/b"], "m"), (["a", "b"], "pack")])
