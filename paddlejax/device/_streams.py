@@ -96,4 +96,4 @@ def stream_guard(stream: Stream | None = None) -> Iterator[None]:
         with running_on(device_of(stream.device)):
             yield
     finally:
-        set_stream(before)
+        _current[stream.device] = before

@@ -45,8 +45,8 @@ def guard(new_generator: str | bytes | UniqueNameGenerator | None = None) -> Ite
     """Count afresh inside a `with` block; a string becomes the prefix of every name."""
     if isinstance(new_generator, (str, bytes)):
         new_generator = UniqueNameGenerator(new_generator if isinstance(new_generator, str) else new_generator.decode())
-    old = switch(new_generator)
+    current, (old, _) = _current, switch(new_generator)
     try:
         yield
     finally:
-        switch(*old)
+        current[0] = old  # No global: a generator that waits inside is closed at exit, when those are gone.
