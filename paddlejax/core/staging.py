@@ -57,7 +57,7 @@ def _sweep(folder: Path) -> None:
         with contextlib.suppress(OSError, ValueError, TypeError), locks.locked(folder / name, wait=False) as is_held:
             status = os.lstat(path := folder / name)
             is_dead = is_held and name.startswith(_THIS_HOST)
-            is_trusted = os.name != "posix" or status.st_uid in (os.geteuid(), folder.stat().st_uid)
+            is_trusted = not hasattr(os, "geteuid") or status.st_uid in (os.geteuid(), folder.stat().st_uid)
             if is_trusted and (is_dead or time.time() - status.st_mtime > _ABANDONED_SECONDS):
                 _remove(path)
 

@@ -7,7 +7,9 @@ import multiprocessing
 import os
 import pickle
 import queue
+import shutil
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -24,7 +26,8 @@ class MultiprocessContext:
     def __init__(self) -> None:
         self.processes: list[Any] = []
         self.return_queues: list[queue.SimpleQueue[Any]] = []
-        self._watch, self._outcomes = _workers.Watch(), tempfile.TemporaryDirectory()
+        self._watch, self._outcomes = _workers.Watch(), tempfile.mkdtemp()
+        weakref.finalize(self, shutil.rmtree, self._outcomes, ignore_errors=True)
 
     def join(self, timeout: float | None = None) -> bool:
         """Whether the job ended in time. If a worker fails, the rest are stopped and its error is raised."""
@@ -46,7 +49,7 @@ class MultiprocessContext:
         return ended
 
     def _file(self, rank: int) -> Path:
-        return Path(self._outcomes.name, str(rank))
+        return Path(self._outcomes, str(rank))
 
     def _start(self, task: Callable[[], Any], variables: dict[str, str], daemon: bool) -> None:
         arguments = task, os.getpid(), self._file(len(self.processes))

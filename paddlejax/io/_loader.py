@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -86,17 +87,22 @@ class DataLoader:
 
     def _from_here(self, tasks: Iterator[Any]) -> Iterator[Any]:
         fetch = Fetcher(self)
-        try:
-            for task in tasks:
-                yield fetch(task)
-        except Exhausted:
-            return
+        for task in tasks:
+            try:  # Not around the `yield`: when an iterator is closed at exit, this module's globals are gone.
+                batch = fetch(task)
+            except Exhausted:
+                return
+            yield batch
 
     def _from_workers(self, tasks: Iterator[Any]) -> Iterator[Any]:
         workers = self._workers if self._workers and self._workers.close.alive else Workers(self)
         self._workers = workers if self._persistent else None
         try:
             yield from workers.batches(tasks)
+        except Exception:
+            if threading.current_thread().daemon and not threading.main_thread().is_alive():
+                raise SystemExit from None  # The exit has stopped the workers. This ends a prefetching thread quietly.
+            raise
         finally:
             if not self._persistent:
                 workers.close()

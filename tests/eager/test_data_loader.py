@@ -2,6 +2,8 @@ import gc
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -102,3 +104,17 @@ def test_leaving_a_pass_early_ends_its_workers():
         assert batch.shape == [1, 1 << 18]
         break
     assert multiprocessing.active_children() == []
+
+
+def test_unfinished_iterators_print_nothing_at_exit():
+    code = """
+import itertools, threading, numpy, paddlejax as paddle
+class Stream(paddle.io.IterableDataset):
+    def __iter__(self): return itertools.repeat(numpy.ones(2))
+readers = [paddle.io.DataLoader(Stream(), num_workers=n) for n in (0, 1, 1)] + [paddle.reader.buffered(Stream, 2)]
+iterators = [each() for each in readers]
+list(map(next, iterators))
+threading.Thread(target=lambda: [None for _ in iterators[1]], daemon=True).start()
+"""
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
