@@ -6,7 +6,8 @@ gives way to the file that it shows. Wherever this is killed, any reader finds t
 save into that folder tidies up.
 
 A name that cannot be linked is emptied before any other changes. A kill may then leave a set that does not load, with
-its old files in `old`, but never a mix.
+its old files in `old`, but never a mix. The stage's `paths` lists the names, `unlinked` says that there is such a one,
+and `torn` exists while files are being emptied and filled.
 """
 
 from __future__ import annotations
@@ -78,7 +79,7 @@ def _remove(stage: Path) -> None:
             os.replace(file, path)
         else:
             path.unlink()
-    if not is_torn or len(linked) == len(paths):
+    if not (is_torn and os.path.exists(stage / "unlinked")):
         shutil.rmtree(stage, ignore_errors=True)
 
 
@@ -115,7 +116,7 @@ class _Slot:
 
     def __init__(self, stage: Path, number: int, change: Change) -> None:
         self._stage, self._name, self.path, self.in_place = stage, str(number), change.path, change.in_place
-        self._existed, self._is_linked = change.path.exists(), False
+        self._existed, self.is_linked = change.path.exists(), False
         if change.new:
             os.replace(change.new, self.file("new"))
         if self._existed:
@@ -140,16 +141,16 @@ class _Slot:
         os.symlink(os.path.relpath(self.file("current"), self.path.parent), link := self.file("links"))
         with contextlib.suppress(OSError) if self.in_place else contextlib.nullcontext():
             os.replace(link, self.path)
-            self._is_linked = True
+            self.is_linked = True
 
     @property
     def _inode(self) -> Path:
-        return self.file("original") if self._is_linked else self.path
+        return self.file("original") if self.is_linked else self.path
 
     def empty(self) -> None:
         if self.in_place and self._existed:
             os.truncate(self._inode, 0)
-        elif not self._is_linked and os.path.lexists(self.path):
+        elif not self.is_linked and os.path.lexists(self.path):
             is_only_copy = self._existed and not os.path.lexists(self.file("old"))
             os.replace(self.path, self.file("old")) if is_only_copy else self.path.unlink()
 
@@ -158,7 +159,7 @@ class _Slot:
             return
         if self.in_place:
             _copy(file, self._inode)
-        elif not self._is_linked:
+        elif not self.is_linked:
             os.replace(file, self.path)
 
 
@@ -198,6 +199,8 @@ def switch(stage: Path, changes: Sequence[Change]) -> None:
         try:
             for slot in slots if (has_links := (stage / "current").exists()) else ():
                 slot.link()
+            if not all(slot.is_linked for slot in slots):
+                (stage / "unlinked").touch()
             try:
                 show("new")
             except BaseException:
