@@ -10,16 +10,18 @@ from typing import Any
 import jax
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax.core.files import write_together
 from paddlejax.core.graph import values_in
 from paddlejax.eager.graph_mode import building
 from paddlejax.eager.modes import no_grad
 from paddlejax.eager.parameter import Parameter
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
 from paddlejax.jit._function import StaticFunction, capture_whole
+from paddlejax.jit._layers import evaluating
 from paddlejax.jit._loading import TranslatedLayer
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.static._exporting import chosen_format, exported
-from paddlejax.static._inference_model import write
+from paddlejax.static._inference_model import files_of
 
 _HINTS = ("clip_extra", "combine_params", "skip_prune_program", "with_hook")
 
@@ -48,20 +50,19 @@ def save(
         raise InvalidType(f"jit.save takes a Layer or a function, got {type(layer).__name__}")
     if not isinstance(input_spec, list | tuple | None):
         raise InvalidType(f"input_spec must be a list or a tuple, got {type(input_spec).__name__}")
-    format, owner = chosen_format(format), getattr(layer, "class_instance", None) or getattr(layer, "__self__", layer)
-    modes = {each: each.training for each in owner.sublayers(include_self=True)} if isinstance(owner, Layer) else {}
-    try:
-        if modes:
-            owner.eval()
-        with building(None), no_grad():
-            names = {id(x): key for key, x in owner.state_dict().items()} if modes and format == "pdmodel" else {}
-            programs = {} if skip_forward else {"": _traced(layer, input_spec, names, format, input_names_after_prune)}
-            programs |= {f".{name}": _traced(each, None, names, format) for name, each in _other_methods(layer).items()}
-    finally:
-        for each, was_training in modes.items():
-            each.training = was_training
-    for suffix, program in programs.items():
-        write(program, os.fspath(path) + suffix, format, separate_parameters)
+    format = chosen_format(format)
+    with evaluating(layer) as owner, building(None), no_grad():
+        names = (
+            {id(x): key for key, x in owner.state_dict().items()} if owner is not None and format == "pdmodel" else {}
+        )
+        programs = {} if skip_forward else {"": _traced(layer, input_spec, names, format, input_names_after_prune)}
+        programs |= {f".{name}": _traced(each, None, names, format) for name, each in _other_methods(layer).items()}
+    if separate_parameters and len(programs) > 1:
+        raise Unimplemented("jit.save with separate_parameters for several methods, which would share one __model__")
+    groups = [
+        files_of(each, os.fspath(path) + suffix, format, separate_parameters) for suffix, each in programs.items()
+    ]
+    write_together({file: content for group in groups for file, content in group.items()})
 
 
 def _other_methods(layer: Any) -> dict[str, StaticFunction]:
