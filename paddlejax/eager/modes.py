@@ -16,6 +16,7 @@ class _Modes(threading.local):
     casts: Any = None  # Under `auto_cast`, what converts an op's operands.
     saving: Any = None  # The `saved_tensors_hooks` in force.
     draw: Any = None  # While Paddle code runs as a pure function, what gives its random keys.
+    seed = 0  # Unless it is 0, every draw is the first of this seed.
     static: Any = None  # On the class: the block that static mode last chose in any thread, with which new ones start.
 
     def __init__(self) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,7 @@ def scramble(x: int) -> int:
 
 def next_key(seed: int = 0) -> tuple[Tensor, Tensor]:
     """The two operands that a random kernel takes. A `seed` other than 0 gives a fixed key and draws nothing."""
+    seed = seed or modes.seed
     if modes.builder is not None and not seed:
         return modes.builder.draw()
     if modes.draw is not None and not seed:
@@ -79,6 +81,16 @@ def next_key(seed: int = 0) -> tuple[Tensor, Tensor]:
             draws = generator._draws = generator._draws + 1
     key = scramble(scramble(seed & _MASK) + draws * 0x9E3779B97F4A7C15 & _MASK)
     return from_number(key >> 32, _WORD), from_number(key & 0xFFFFFFFF, _WORD)
+
+
+@contextlib.contextmanager
+def fixed_seed(seed: int | None) -> Iterator[None]:
+    """The ops inside have that seed as their own, if it is not 0 or None."""
+    outer, modes.seed = modes.seed, seed or modes.seed
+    try:
+        yield
+    finally:
+        modes.seed = outer
 
 
 def seed(seed: int) -> Generator:

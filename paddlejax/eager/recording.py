@@ -24,6 +24,7 @@ from paddlejax.eager import executables, index_checks, steps
 from paddlejax.eager.forms import Form, Type
 from paddlejax.eager.modes import modes
 from paddlejax.engine import devices
+from paddlejax.engine.interpreter import KERNEL_ERRORS
 
 _MAX_STEPS = 8192
 _MAX_HELD_BYTES = 1 << 30  # Of arrays, such as batches, that only pending work may be keeping alive.
@@ -148,7 +149,7 @@ class Recording:
             work = steps.Work(recorded, tuple([cell.slot for cell in alive]), tuple(self.unchecked))
             try:
                 devices.checked(None, executables.run, work, claimed, deliver)
-            except (jax.errors.JaxRuntimeError, MemoryError, PaddleError):
+            except (jax.errors.JaxRuntimeError, PaddleError, *KERNEL_ERRORS):
                 self._undo(0, leaves)  # No step is to blame, so a result that is read later is tried again.
                 raise
         self.report()

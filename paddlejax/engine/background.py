@@ -44,8 +44,9 @@ def submit(job: Callable[[], None]) -> bool:
             return False
         _worker.jobs.append(job)
         if _worker.thread is None:
-            _worker.thread = threading.Thread(target=_worker.work, name="paddlejax-compile", daemon=False)
-            _worker.thread.start()
+            thread = threading.Thread(target=_worker.work, name="paddlejax-compile", daemon=False)
+            thread.start()
+            _worker.thread = thread  # Only now may `wait` join it.
     return True
 
 

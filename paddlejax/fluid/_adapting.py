@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 import fnmatch
 import inspect
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import paddlejax
+from paddlejax.eager.random import fixed_seed
 
 # Their functions are gathered at import, where a type checker cannot see them.
 paddle: Any = paddlejax
@@ -53,12 +53,6 @@ def advice(module: str) -> Callable[[str], Any]:
     return missing
 
 
-def unused_seed(seed: int | None) -> None:
-    """Says so if an op is given a seed of its own."""
-    if seed:
-        warnings.warn("an op's own seed is not used; call paddle.seed for repeatable draws", stacklevel=3)
-
-
 def activated(x: Any, act: str | None) -> Any:
     """`x` after the activation of that name, with fluid's defaults."""
     return getattr(paddle.fluid.layers, act)(x) if act else x
@@ -87,21 +81,20 @@ class OldSignature:
             value = given.get(old, default := self.signature.parameters[old].default)
             if new == "!" and value is not default and (default is None or value != default):
                 raise NotImplementedError(f"fluid's argument {old} is supported only as {default!r}")
-            if (old, new) == ("seed", "_"):
-                unused_seed(value)
             if new not in "_!":
                 translated[new] = value
         return translated
 
 
 def renamed(name: str, function: Callable[..., Any], text: str) -> Any:
-    """`function` under an old signature, in which `act>act_` is an activation to apply to its result."""
+    """`function` under an old signature, in which `act_` is an activation for its result, and `seed_` fixes its draws."""
     old = OldSignature(text)
 
     def adapted(*args: Any, **kwargs: Any) -> Any:
         arguments = old.translate(args, kwargs)
         act = arguments.pop("act_", None)
-        return activated(function(**arguments), act)
+        with fixed_seed(arguments.pop("seed_", 0)):
+            return activated(function(**arguments), act)
 
     adapted.__name__ = adapted.__qualname__ = name
     adapted.__doc__ = function.__doc__
@@ -110,11 +103,14 @@ def renamed(name: str, function: Callable[..., Any], text: str) -> Any:
 
 
 def renamed_class(name: str, bases: tuple[type, ...], text: str) -> Any:
-    """A subclass whose constructor has an old signature."""
+    """A subclass whose constructor has an old signature. It keeps `seed_` as its `_seed`."""
     old = OldSignature(text)
 
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        super(made, self).__init__(**old.translate(args, kwargs))
+        arguments = old.translate(args, kwargs)
+        seed = arguments.pop("seed_", 0)
+        super(made, self).__init__(**arguments)
+        self._seed = seed
 
     own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
     vars(__init__)["__signature__"] = inspect.Signature([own, *old.signature.parameters.values()])

@@ -10,6 +10,8 @@ import numpy as np
 import paddlejax as paddle
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.parameter import Parameter
+from paddlejax.eager.random import fixed_seed
+from paddlejax.eager.tensor import Tensor
 from paddlejax.fluid import _decay, _functions, framework
 from paddlejax.fluid._adapting import activated, advice, renamed_class
 from paddlejax.fluid.layers import _POOL
@@ -102,6 +104,10 @@ class _Dropout(paddle.nn.Dropout):
         super().__init__(p, mode=mode.replace("downgrade", "downscale"))
         self.training = not is_test
 
+    def forward(self, input: Tensor) -> Tensor:
+        with fixed_seed(self._seed):
+            return super().forward(input)
+
 
 class _Pool2D(paddle.nn.Layer):
     """`fluid.layers.pool2d` as a layer."""
@@ -133,7 +139,7 @@ _LAYERS: dict[str, tuple[Any, str]] = {
         _Embedding,
         "size is_sparse>_=False is_distributed>!=False padding_idx=None param_attr>weight_attr=None dtype='float32'",
     ),
-    "Dropout": (_Dropout, "p=0.5 seed>_=None dropout_implementation>mode='downgrade_in_infer' is_test=False"),
+    "Dropout": (_Dropout, "p=0.5 seed>seed_=None dropout_implementation>mode='downgrade_in_infer' is_test=False"),
     "Pool2D": (_Pool2D, f"{_POOL} exclusive=True data_format='NCHW'"),
 }
 for _name, (_base, _text) in _LAYERS.items():

@@ -73,7 +73,7 @@ _RENAMED: dict[str, tuple[Any, str]] = {
     ),
     "dropout": (
         old.dropout,
-        f"x dropout_prob>p is_test=False seed>_=None {_NAME} dropout_implementation>mode='downgrade_in_infer'",
+        f"x dropout_prob>p is_test=False seed>seed_=None {_NAME} dropout_implementation>mode='downgrade_in_infer'",
     ),
     "lrn": (old.lrn, f"input>x n>size=5 k=1.0 alpha=1e-4 beta=0.75 {_NAME} {_LAYOUT}"),
     "l2_normalize": (old.l2_normalize, f"x axis epsilon=1e-12 {_NAME}"),
@@ -149,7 +149,7 @@ _RENAMED: dict[str, tuple[Any, str]] = {
     "range": (paddle.arange, "start end step dtype"),
     "eye": (paddle.eye, "num_rows num_columns=None batch_shape>!=None dtype='float32'"),
     "uniform_random": (paddle.uniform, "shape dtype='float32' min=-1.0 max=1.0 seed=0"),
-    "gaussian_random": (old.gaussian, "shape mean=0.0 std=1.0 seed>_=0 dtype='float32'"),
+    "gaussian_random": (old.gaussian, "shape mean=0.0 std=1.0 seed>seed_=0 dtype='float32'"),
 }
 
 _LAYERS = {

@@ -9,7 +9,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.eager.graph_mode import in_static_mode, persist
-from paddlejax.eager.random import next_key
+from paddlejax.eager.random import fixed_seed, next_key
 from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.tensor._operands import new_tensor
 
@@ -79,9 +79,12 @@ def _fans(shape: Shape) -> tuple[int, int]:
 class Initializer:
     """Call one on a tensor to fill it in place."""
 
+    _seed: int | None = 0  # fluid's take one of their own.
+
     def __call__(self, param: Tensor, block: Any = None) -> None:
         def filled(tensor: Tensor) -> Tensor:
-            self.forward(tensor, block)
+            with fixed_seed(self._seed), np.errstate(all="ignore"):
+                self.forward(tensor, block)
             return tensor
 
         if in_static_mode():  # It is the startup program's work.

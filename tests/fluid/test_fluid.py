@@ -191,3 +191,17 @@ def test_readers():
     assert next(reader.compose(reader.compose(five, five), five)()) == (0, 0, 0)
     with pytest.raises(reader.ComposeNotAligned):
         list(reader.compose(five, reader.firstn(five, 2))())
+
+
+def test_an_ops_own_seed_fixes_its_draws():
+    def draws(seed):
+        weights = [
+            paddle.create_parameter([9], "float32", default_initializer=kind(seed=seed))
+            for kind in (fluid.initializer.Normal, fluid.initializer.Xavier)
+        ]
+        ones = paddle.ones([40])
+        others = layers.gaussian_random([9], seed=seed), layers.dropout(ones, 0.5, seed=seed)
+        return [each.tolist() for each in (*weights, *others, dygraph.Dropout(seed=seed)(ones))]
+
+    assert draws(7) == draws(7)
+    assert all(first != second for seed in (0, 8) for first, second in zip(draws(7), draws(seed)))
