@@ -15,7 +15,7 @@ from paddlejax.ops.regions import images_of, round_half_away
 from paddlejax.ops.registry import kernel
 
 
-@kernel
+@kernel(no_grad=True)
 def anchor_generator(
     input: Array,
     *,
@@ -35,7 +35,7 @@ def anchor_generator(
     return boxes, xp.broadcast_to(xp.asarray(variances, input.dtype), boxes.shape)
 
 
-@kernel
+@kernel(no_grad=True)
 def _density_prior_box(
     input: Array,
     image: Array,
@@ -75,7 +75,7 @@ def shifted_boxes(boxes: Array, deltas: Array, edge: int, most: float, xp: Names
     return xp.concatenate([centre - half, centre + half - edge], -1)
 
 
-@kernel
+@kernel(no_grad=True)
 def _box_decoder_and_assign(
     prior_box: Array, prior_box_var: Array | None, target_box: Array, box_score: Array, *, box_clip: float = 4.135
 ) -> tuple[Array, Array]:
@@ -86,14 +86,14 @@ def _box_decoder_and_assign(
     return boxes.reshape(target_box.shape), assigned
 
 
-@kernel
+@kernel(no_grad=True)
 def box_clip(input: Array, im_info: Array, lod: Lod | None = None) -> Array:
     last = round_half_away(im_info[:, 1::-1] / im_info[:, 2:]) - 1
     last = jnp.tile(last[images_of(input, im_info.shape[0], None, lod)], input.shape[-1] // 2)
     return jnp.maximum(jnp.minimum(input, jnp.expand_dims(last, tuple(range(1, input.ndim - 1)))), 0)
 
 
-@kernel
+@kernel(no_grad=True)
 def _iou_similarity(x: Array, y: Array, *, box_normalized: bool = True, xp: Namespace = jnp) -> Array:
     x, edge = x[:, None], int(not box_normalized)
     sides = xp.minimum(x[..., 2:], y[:, 2:]) - xp.maximum(x[..., :2], y[:, :2]) + edge
@@ -101,7 +101,7 @@ def _iou_similarity(x: Array, y: Array, *, box_normalized: bool = True, xp: Name
     return common / (areas[0] + areas[1] - common + 1e-10)
 
 
-@kernel
+@kernel(no_grad=True)
 def _polygon_box_transform(input: Array, *, xp: Namespace = jnp) -> Array:
     """Offsets from the cells of a map at a quarter of the image's size, as coordinates."""
     return 4 * xp.tile(xp.moveaxis(cell_corners(input, input.dtype, xp), -1, 0), (input.shape[1] // 2, 1, 1)) - input

@@ -18,7 +18,7 @@ def _check_prior_box(input: Array, image: Array, *, min_sizes: Floats, max_sizes
         raise ValueError(f"max_sizes {list(max_sizes)} must be empty or pair up with min_sizes {list(min_sizes)}")
 
 
-@kernel(check=_check_prior_box)
+@kernel(check=_check_prior_box, no_grad=True)
 def prior_box(
     input: Array,
     image: Array,
@@ -68,7 +68,7 @@ def _check_yolo_box(x: Array, img_size: Array, *, anchors: Ints, class_num: int,
         raise ValueError(f"expected {channels} channels and two sizes for each image, got shapes {shapes}")
 
 
-@kernel(check=_check_yolo_box)
+@kernel(check=_check_yolo_box, no_grad=True)
 def yolo_box(
     x: Array,
     img_size: Array,
@@ -110,7 +110,7 @@ def _check_box_coder(prior_box: Array, target_box: Array, *, code_type: str, axi
         raise ValueError(f"{code_type} does not take shapes {list(prior_box.shape)} and {list(target_box.shape)}")
 
 
-@kernel(check=_check_box_coder)
+@kernel(check=_check_box_coder, no_grad=True)
 def box_coder(
     prior_box: Array,
     prior_box_var: Array | None,

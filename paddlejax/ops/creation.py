@@ -39,17 +39,17 @@ def full(*, shape: Shape, value: Double, dtype: DType = np.float32, xp: Namespac
     return _filled(shape, value, dtype, xp)
 
 
-@kernel
+@kernel(no_grad=True)
 def full_with_tensor(value: Array, *, shape: IntArray, dtype: DType = np.float32, xp: Namespace = jnp) -> Array:
     return _filled(shape, value.item() if value.dtype.kind == "O" else value.reshape(()), dtype, xp)
 
 
-@kernel
+@kernel(no_grad=True)
 def full_like(x: Array, *, value: Scalar = 0.0, dtype: DType = None, xp: Namespace = jnp) -> Array:
     return _filled(x.shape, value, x.dtype if dtype is None else dtype, xp)
 
 
-@kernel
+@kernel(no_grad=True)
 def full_batch_size_like(
     input: Array,
     *,

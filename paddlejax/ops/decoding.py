@@ -67,7 +67,7 @@ def _check_viterbi(potentials: Array, transition_params: Array, lengths: Known, 
         raise ValueError(f"expected shapes [batch, steps, tags], [tags, tags] and [batch], got {shapes}")
 
 
-@kernel(check=_check_viterbi)
+@kernel(check=_check_viterbi, no_grad=True)
 def viterbi_decode(
     potentials: Array, transition_params: Array, lengths: Known, *, include_bos_eos_tag: bool = True
 ) -> tuple[Array, Array]:

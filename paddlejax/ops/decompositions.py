@@ -65,7 +65,7 @@ def det(x: Array) -> Array:
     return jnp.linalg.det(x)
 
 
-@kernel(check=_check_square, host=True)
+@kernel(check=_check_square, host=True, no_grad=True)
 def eigvals(x: Array) -> Array:
     return eig(x)[0] if isinstance(x, np.ndarray) else jnp.linalg.eigvals(x)
 

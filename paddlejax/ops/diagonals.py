@@ -54,7 +54,7 @@ def diag(x: Array, *, offset: int = 0, padding_value: float = 0.0, xp: Namespace
     return diagonal(x, offset=offset, xp=xp) if x.ndim == 2 else _embedded(x.reshape(-1), offset, padding_value, xp)
 
 
-@kernel
+@kernel(no_grad=True)
 def diag_embed(input: Array, *, offset: int = 0, dim1: int = -2, dim2: int = -1, xp: Namespace = jnp) -> Array:
     return xp.moveaxis(_embedded(input, offset, 0, xp), (-2, -1), (dim1, dim2))
 

@@ -53,7 +53,7 @@ def randperm(*, n: int, dtype: DType) -> Array:
     return _draw(_randperm, n=n, dtype=dtype, xp=np)
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def bernoulli(x: Array) -> Array:
     return _draw(_bernoulli, x=x, xp=np)
 
@@ -63,12 +63,12 @@ def poisson(x: Array) -> Array:
     return _draw(_poisson, x=x)
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def standard_gamma(x: Array) -> Array:
     return _draw(_standard_gamma, x=x)
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def binomial(count: Array, prob: Array) -> Array:
     return _draw(_binomial, count=count, prob=prob)
 

@@ -56,7 +56,7 @@ def fake_channel_wise_quantize_dequantize_abs_max(
     return _round_trip(x, scale := _largest(x, quant_axis), bit_length, round_type, quant_axis), scale
 
 
-@kernel(check=_check_inference)
+@kernel(check=_check_inference, no_grad="in_scale")
 def fake_quantize_range_abs_max(
     x: Array,
     in_scale: Array,
@@ -70,7 +70,7 @@ def fake_quantize_range_abs_max(
     return _levels(x, in_scale, bit_length, round_type), in_scale, None
 
 
-@kernel(check=_check_inference)
+@kernel(check=_check_inference, no_grad="in_scale in_accum in_state")
 def fake_quantize_moving_average_abs_max(
     x: Array,
     in_scale: Array,
@@ -85,7 +85,7 @@ def fake_quantize_moving_average_abs_max(
     return _levels(x, in_scale, bit_length, round_type), in_scale, None, None
 
 
-@kernel(check=_check_inference)
+@kernel(check=_check_inference, no_grad="in_scale in_accum in_state")
 def fake_quantize_dequantize_moving_average_abs_max(
     x: Array,
     in_scale: Array,
@@ -100,7 +100,7 @@ def fake_quantize_dequantize_moving_average_abs_max(
     return _round_trip(x, in_scale, bit_length, round_type), in_scale, None, None
 
 
-@kernel(check=_check_inference)
+@kernel(check=_check_inference, no_grad="in_accum in_state")
 def moving_average_abs_max_scale(
     x: Array,
     in_accum: Array | None = None,
@@ -112,12 +112,12 @@ def moving_average_abs_max_scale(
     return x, None, None, None
 
 
-@kernel(names="fake_dequantize_max_abs dequantize_abs_max")
+@kernel(names="fake_dequantize_max_abs dequantize_abs_max", no_grad="scale")
 def _dequantize(x: Array, scale: Array, *, max_range: float) -> Array:
     return x.astype(scale.dtype) * scale.reshape(()) / max_range
 
 
-@kernel
+@kernel(no_grad="scales")
 def fake_channel_wise_dequantize_max_abs(
     x: Array, scales: Arrays, *, quant_bits: Ints = (8,), quant_axis: int = 0, x_num_col_dims: int = 1
 ) -> Array:
@@ -126,7 +126,7 @@ def fake_channel_wise_dequantize_max_abs(
     return x * scale / float(math.prod(2 ** (bits - 1) - 1 for bits in quant_bits[: len(scales)]))
 
 
-@kernel
+@kernel(no_grad=True)
 def dequantize_log(x: Array, dict: Array) -> Array:
     """The top bit is the sign, and the rest picks a magnitude."""
     return jnp.where(x < 0, -1, 1) * dict[x.astype("int32") & 127]

@@ -74,7 +74,7 @@ def overlap_add(x: Array, *, hop_length: int, axis: int = -1, xp: Namespace = jn
     return signal if axis else signal.T
 
 
-@kernel(check=_check_hops)
+@kernel(check=_check_hops, no_grad="window")
 def stft(
     x: Array, window: Array, *, n_fft: int, hop_length: int, normalized: bool, onesided: bool, xp: Namespace = jnp
 ) -> Array:

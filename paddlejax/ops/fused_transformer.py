@@ -33,7 +33,7 @@ def _check_one_device(*, ring_id: int, **_: object) -> None:
         raise NotImplementedError(f"a fused op that is split over devices (ring_id = {ring_id})")
 
 
-@kernel
+@kernel(no_grad="mask")
 def fused_softmax_mask(x: Array, mask: Array) -> Array:
     return softmax(x + mask).astype(x.dtype)
 
@@ -43,7 +43,7 @@ def fused_softmax_mask_upper_triangle(x: Array) -> Array:
     return fused_softmax_mask(x, _future(*x.shape[-2:]))
 
 
-@kernel
+@kernel(no_grad="attn_mask")
 def flash_attn(
     q: Array,
     k: Array,
@@ -86,7 +86,7 @@ def multihead_matmul(
     return _join_heads(_attention_weights(query, key, bias_qk, scale=alpha), value)
 
 
-@kernel
+@kernel(no_grad="sin cos")
 def fused_rotary_position_embedding(
     q: Array,
     k: Array | None = None,
@@ -123,7 +123,7 @@ def fused_rotary_position_embedding(
     return turned(q), turned(k), turned(v)
 
 
-@kernel(check=_check_one_device)
+@kernel(check=_check_one_device, no_grad="cache_kv src_mask")
 def fused_attention(
     x: Array,
     ln_scale: Array | None,

@@ -26,12 +26,12 @@ def _evenly(start: Array, stop: Array, number: Known, dtype: DType, xp: Namespac
     return xp.where(places < max(count // 2, 1), start + step * places, stop - step * (count - 1 - places))
 
 
-@kernel
+@kernel(no_grad=True)
 def linspace(start: Array, stop: Array, number: Known, *, dtype: DType = np.float32, xp: Namespace = jnp) -> Array:
     return _evenly(start, stop, number, dtype, xp).astype(dtype)
 
 
-@kernel
+@kernel(no_grad=True)
 def logspace(
     start: Array, stop: Array, num: Known, base: Array, *, dtype: DType = np.float32, xp: Namespace = jnp
 ) -> Array:
@@ -65,7 +65,7 @@ def empty(*, shape: IntArray, dtype: DType = np.float32, xp: Namespace = jnp) ->
     return full(shape=shape, value=0, dtype=dtype, xp=xp)
 
 
-@kernel
+@kernel(no_grad=True)
 def empty_like(x: Array, *, dtype: DType = None, xp: Namespace = jnp) -> Array:
     return full_like(x, dtype=dtype, xp=xp)
 
@@ -93,7 +93,7 @@ def fill_diagonal(x: Array, *, value: float = 0.0, offset: int = 0, wrap: bool =
     return _combine(x.reshape(-1), places, np.asarray(value).astype(x.dtype), "set", xp).reshape(x.shape)
 
 
-@kernel(check=_check_matrices)
+@kernel(check=_check_matrices, no_grad="y")
 def fill_diagonal_tensor(
     x: Array, y: Array, *, offset: Long = 0, dim1: int = 0, dim2: int = 1, xp: Namespace = jnp
 ) -> Array:

@@ -13,6 +13,6 @@ def _check_same_shape(x: Array, target: Array) -> None:
         raise ValueError(f"an op in place gives shape {list(x.shape)}, but its target has {list(target.shape)}")
 
 
-@kernel(check=_check_same_shape)
+@kernel(check=_check_same_shape, no_grad="target")
 def _same_shape(x: Array, target: Array, *, xp: Namespace = jnp) -> Array:
     return x

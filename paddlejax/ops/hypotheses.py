@@ -33,7 +33,7 @@ def gather_tree(ids: Array, parents: Array) -> Array:
     return lax.scan(step, last, (parents, ids), reverse=True)[1]
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def beam_search(
     pre_ids: Array,
     pre_scores: Array,
@@ -70,7 +70,7 @@ def beam_search(
     return ids[rows, places, None].astype(np.int64), scores[rows, places, None], rows.astype(np.int32), lod
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def _beam_search_decode(
     ids: TensorArray, scores: TensorArray, lod: Lod, *, beam_size: int, end_id: int
 ) -> tuple[Array, Array, Lod]:

@@ -94,6 +94,7 @@ def _cross_entropy(
     check=functools.partial(_check_labels, axis=1),
     indices=functools.partial(_label_range, axis=1),
     index_error=InvalidArgument,
+    no_grad="label weight",
 )
 def nll_loss(
     input: Array,
@@ -110,7 +111,7 @@ def nll_loss(
     return _reduced(losses, _class_weights(weight, label, kept, input.dtype), reduction, xp), None
 
 
-@kernel(check=_check_weight)
+@kernel(check=_check_weight, no_grad="label")
 def _soft_cross_entropy(
     input: Array,
     label: Array,
@@ -135,7 +136,11 @@ def _check_either(input: Array, label: Array, soft_label: bool, axis: int, **_: 
         _check_labels(input, label, None, axis)
 
 
-@kernel(check=_check_either, indices=lambda soft_label, **args: None if soft_label else _label_range(**args))
+@kernel(
+    check=_check_either,
+    indices=lambda soft_label, **args: None if soft_label else _label_range(**args),
+    no_grad="label",
+)
 def cross_entropy_with_softmax(
     input: Array,
     label: Array,
@@ -158,7 +163,7 @@ def _check_alike(x: Array, label: Array, **_: Any) -> None:
         raise ValueError(f"label must have the input's shape, {list(x.shape)}; got {list(label.shape)}")
 
 
-@kernel(check=lambda input, label: _check_alike(input, label), elementwise=True)
+@kernel(check=lambda input, label: _check_alike(input, label), elementwise=True, no_grad="label")
 def bce_loss(input: Array, label: Array, *, xp: Namespace = jnp) -> Array:
     def log(p: Array) -> Array:
         return xp.where(p == 0, -100, xp.log(xp.where(p == 0, 1, p)))
@@ -166,7 +171,7 @@ def bce_loss(input: Array, label: Array, *, xp: Namespace = jnp) -> Array:
     return (label - 1) * log(1 - input) - label * log(input)
 
 
-@kernel(check=_check_alike)
+@kernel(check=_check_alike, no_grad="label pos_weight")
 def sigmoid_cross_entropy_with_logits(
     x: Array,
     label: Array,
@@ -188,7 +193,7 @@ def huber_loss(input: Array, label: Array, *, delta: float, xp: Namespace = jnp)
     return xp.where(xp.abs(error) <= delta, 0.5 * error * error, delta * (xp.abs(error) - 0.5 * delta)), None
 
 
-@kernel(check=_check_alike)
+@kernel(check=_check_alike, no_grad="label")
 def kldiv_loss(
     x: Array, label: Array, *, reduction: str = "mean", log_target: bool = False, xp: Namespace = jnp
 ) -> Array:

@@ -30,7 +30,7 @@ def mean_all(x: Array, *, xp: Namespace = jnp) -> Array:
     return xp.mean(x)
 
 
-@kernel
+@kernel(no_grad="target")
 def reduce_as(x: Array, target: Array, *, xp: Namespace = jnp) -> Array:
     sizes = (1,) * (x.ndim - target.ndim) + target.shape
     axes = tuple(axis for axis, size in enumerate(sizes) if size == 1)
@@ -95,7 +95,7 @@ def norm(
     return x / lengths, lengths
 
 
-@kernel
+@kernel(no_grad=True)
 def clip_by_norm(x: Array, *, max_norm: float, xp: Namespace = jnp) -> Array:
     return x * (max_norm / xp.maximum(p_norm(x, asvector=True, xp=xp), max_norm))
 
@@ -131,7 +131,7 @@ def lp_pool2d(
 # Single elements
 
 
-@kernel(elementwise=True)
+@kernel(elementwise=True, no_grad="weight")
 def lerp(x: Array, y: Array, weight: Array, *, xp: Namespace = jnp) -> Array:
     return x + (y - x) * weight.astype(x.dtype)
 
@@ -141,7 +141,7 @@ def stanh(x: Array, *, scale_a: float = 0.67, scale_b: float = 1.7159, xp: Names
     return xp.tanh(x * scale_a) * scale_b
 
 
-@kernel(elementwise=True)
+@kernel(elementwise=True, no_grad=True)
 def trunc_divide(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
     return xp.trunc(divide(x, y, xp=xp))
 
@@ -159,30 +159,30 @@ def rrelu(
 # Labels and scores
 
 
-@kernel
+@kernel(no_grad="prior_dist")
 def label_smooth(label: Array, prior_dist: Array | None = None, *, epsilon: float = 0.0, xp: Namespace = jnp) -> Array:
     prior = 1 / label.shape[-1] if prior_dist is None else prior_dist.reshape(-1)
     return label * (1 - epsilon) + prior * epsilon
 
 
-@kernel
+@kernel(no_grad="label")
 def log_loss(input: Array, label: Array, *, epsilon: float, xp: Namespace = jnp) -> Array:
     return (label - 1) * xp.log(1 - input + epsilon) - label * xp.log(input + epsilon)
 
 
-@kernel
+@kernel(no_grad="labels")
 def hinge_loss(logits: Array, labels: Array, *, xp: Namespace = jnp) -> Array:
     return xp.maximum(1 - logits * (2 * labels - 1), 0)
 
 
-@kernel
+@kernel(no_grad=True)
 def accuracy(x: Array, indices: Array, label: Array, *, xp: Namespace = jnp) -> tuple[Array, Array, Array]:
     hits = (indices == label.reshape(-1, 1)).any(1)
     correct, total = hits.sum(dtype="int32"), xp.asarray(hits.size, "int32")
     return (correct / xp.maximum(total, 1)).astype("float32"), correct, total
 
 
-@kernel
+@kernel(no_grad="cvm")
 def cvm(x: Array, cvm: Array, *, use_cvm: bool = True, xp: Namespace = jnp) -> Array:
     """The first two columns count shows and clicks. Only Paddle's gradient reads `cvm`."""
     shows, clicks = xp.log(x[:, :1] + 1), xp.log(x[:, 1:2] + 1)

@@ -32,7 +32,7 @@ def _check_batch_norm(x: Array, mean: Array, *, data_format: str, **_: object) -
         raise ValueError(f"expected {mean.size} channels, got shape {list(x.shape)} as {data_format}")
 
 
-@kernel(check=_check_batch_norm)
+@kernel(check=_check_batch_norm, no_grad="mean variance")
 def batch_norm(
     x: Array,
     mean: Array,

@@ -38,7 +38,7 @@ def _check_proposals(scores: Array, bbox_deltas: Array, anchors: Array, **_: obj
         raise ValueError(f"expected a score and four deltas for each anchor of each image, got shapes {shapes}")
 
 
-@kernel(host=True, check=_check_proposals)
+@kernel(host=True, check=_check_proposals, no_grad=True)
 def generate_proposals(
     scores: Array,
     bbox_deltas: Array,
@@ -57,7 +57,7 @@ def generate_proposals(
     return _propose(scores, bbox_deltas, im_shape[:, :2], anchors, variances, limits, int(pixel_offset))[:3]
 
 
-@kernel(host=True, check=_check_proposals)
+@kernel(host=True, check=_check_proposals, no_grad=True)
 def legacy_generate_proposals(
     scores: Array,
     bbox_deltas: Array,
@@ -95,7 +95,7 @@ def _propose(scores: Array, deltas: Array, sizes: Array, anchors: Array, spread:
     return rows[:, :4], rows[:, 4:], counts, _lod_of_counts(counts)
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def distribute_fpn_proposals(
     fpn_rois: Array,
     rois_num: Array | None = None,
@@ -118,7 +118,7 @@ def distribute_fpn_proposals(
     )
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def collect_fpn_proposals(
     multi_level_rois: Arrays,
     multi_level_scores: Arrays,
@@ -135,7 +135,7 @@ def collect_fpn_proposals(
     return np.concatenate(multi_level_rois)[best], np.bincount(images[best], minlength=len(counts[0])).astype(np.int32)
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def _retinanet_detection_output(
     bboxes: Arrays,
     scores: Arrays,
@@ -165,7 +165,7 @@ def _retinanet_detection_output(
     return np.concatenate(found), _lod_of_counts(list(map(len, found)))
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def bipartite_match(
     dist_mat: Array, lod: Lod | None = None, *, match_type: str = "bipartite", dist_threshold: float = 0.5
 ) -> tuple[Array, Array, Lod]:

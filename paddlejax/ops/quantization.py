@@ -33,7 +33,7 @@ def along(scale: Array, x: Array, axis: int) -> Array:
     return scale.reshape(() if axis < 0 else (-1,) + (1,) * (x.ndim - axis - 1))
 
 
-@kernel(check=_check_levels)
+@kernel(check=_check_levels, no_grad="scale zero_point in_accum in_state")
 def quantize_linear(
     x: Array,
     scale: Array,
@@ -55,7 +55,7 @@ def quantize_linear(
     return to_levels(x, along(scale, x, quant_axis), qmax, round_type, xp), None, None, None
 
 
-@kernel(check=_check_levels)
+@kernel(check=_check_levels, no_grad="scale zero_point in_accum in_state")
 def dequantize_linear(
     x: Array,
     scale: Array,

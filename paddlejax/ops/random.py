@@ -104,7 +104,7 @@ def _randperm(key0: Array, key1: Array, *, n: Long, dtype: DType, xp: Namespace 
     return xp.argsort(_words(key0, key1, n, xp)).astype(dtype)
 
 
-@kernel
+@kernel(no_grad=True)
 def _bernoulli(x: Array, key0: Array, key1: Array, *, xp: Namespace = jnp) -> Array:
     return (_unit(key0, key1, x.shape, x.dtype, xp) < x).astype(x.dtype)
 
@@ -137,12 +137,12 @@ def _poisson(x: Array, key0: Array, key1: Array) -> Array:
     return np.asarray(_host_generator(key0, key1).poisson(x.astype(np.float64))).astype(x.dtype)
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def _standard_gamma(x: Array, key0: Array, key1: Array) -> Array:
     return np.asarray(_host_generator(key0, key1).standard_gamma(x.astype(np.float64))).astype(x.dtype)
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def _binomial(count: Array, prob: Array, key0: Array, key1: Array) -> Array:
     return np.asarray(_host_generator(key0, key1).binomial(count.astype(np.int64), prob.astype(np.float64)), np.int64)
 

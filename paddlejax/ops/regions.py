@@ -122,7 +122,7 @@ def _sample_weights(start: Array, length: Array, bins: int, size: int, ratio: in
     return total / jnp.maximum(count, 1)
 
 
-@kernel(check=_check_regions)
+@kernel(check=_check_regions, no_grad="boxes")
 def roi_align(
     x: Array,
     boxes: Array,
@@ -151,7 +151,7 @@ def _edges(length: Array, bins: int) -> Array:
     return jnp.arange(bins + 1, dtype=length.dtype) * _bin_size(length, bins)
 
 
-@kernel(check=_check_regions)
+@kernel(check=_check_regions, no_grad="boxes")
 def roi_pool(
     x: Array,
     boxes: Array,
@@ -194,7 +194,7 @@ def roi_pool(
     return jnp.moveaxis(out, -1, 1), jnp.moveaxis(places, -1, 1).astype(int)
 
 
-@kernel(check=_check_regions)
+@kernel(check=_check_regions, no_grad="boxes")
 def psroi_pool(
     x: Array,
     boxes: Array,

@@ -53,6 +53,7 @@ class Op:
     may_trace: Callable[[Mapping[str, Any]], Collection[str]] | None = None
     host: bool = False
     elementwise: bool = False
+    no_grad: frozenset[str] = frozenset()
 
     def must_be_known(self, args: Mapping[str, Any]) -> list[str]:
         """The names in `args` whose values, and not only shapes, are needed while tracing."""
@@ -77,6 +78,7 @@ def kernel(function: Any = None, /, *, names: str = "", **options: Any) -> Any:
     may_trace    Given a node's arguments, it names the attributes that may stay run-time values for that node.
     host         The output's shape depends on data. The kernel gets NumPy arrays and is never traced.
     elementwise  Operands broadcast against each other and no axis is special, so any layout will do.
+    no_grad      The operands to which Paddle sends no gradient, or True for all. A `Scalar` never gets one.
     """
 
     def register(function: Kernel) -> Kernel:
@@ -101,6 +103,9 @@ def _declare(name: str, function: Callable[..., Any], options: dict[str, Any]) -
     outputs = tuple(signature.return_annotation.removeprefix("tuple[").removesuffix("]").split(", "))
     parameters = {each.name: each for each in operands + attributes}
     takes_namespace = "xp" in signature.parameters
+    if no_grad := options.get("no_grad"):
+        stopped = operands if no_grad is True else [parameters[each] for each in no_grad.split()]
+        options = options | {"no_grad": frozenset(each.name for each in stopped if each.kind in ("Array", "Arrays"))}
     return Op(name, function, tuple(operands), tuple(attributes), outputs, parameters, takes_namespace, **options)
 
 

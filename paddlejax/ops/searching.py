@@ -48,7 +48,7 @@ def _as_indices(dtype: DType, *arrays: Array) -> list[Array]:
     return [each.reshape(-1).astype(np.int64 if dtype is None else dtype) for each in arrays]
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def unique(
     x: Array,
     *,
@@ -74,7 +74,7 @@ def unique(
     return values, first, inverse, counts
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def unique_consecutive(
     x: Array, *, return_inverse: bool = False, return_counts: bool = False, axis: Ints = (), dtype: DType = None
 ) -> tuple[Array, Array, Array]:

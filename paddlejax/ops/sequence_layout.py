@@ -38,7 +38,7 @@ def _last_offset(x: Array, y: Array | None, y_lod: Lod | None, **_: object) -> I
     return None if y is None or y_lod else IndexRange(y.reshape(-1)[-1:], x.shape[0], x.shape[0] + 1)
 
 
-@kernel(indices=_last_offset)
+@kernel(indices=_last_offset, no_grad="y")
 def lod_reset(
     x: Array, y: Array | None, lod: Lod | None, y_lod: Lod | None, *, target_lod: Ints = (), append: bool = False
 ) -> tuple[Array, Lod]:
@@ -50,7 +50,7 @@ def lod_reset(
     return x, (*lod, level) if append and lod else (level,)
 
 
-@kernel
+@kernel(no_grad="y")
 def im2sequence(
     x: Array,
     y: Array | None = None,
@@ -86,7 +86,7 @@ def _sequence_reverse(x: Array, lod: Lod) -> Array:
     return x[offsets[owners] + offsets[owners + 1] - 1 - jnp.arange(x.shape[0])]
 
 
-@kernel
+@kernel(no_grad="y")
 def _sequence_expand_as(x: Array, y: Array, y_lod: Lod) -> tuple[Array, Lod]:
     offsets = innermost_offsets(y_lod)
     if x.shape[0] != offsets.shape[0] - 1:
@@ -106,7 +106,7 @@ def _sequence_scatter(x: Array, ids: Array, updates: Array, ids_lod: Lod) -> Arr
     return x.at[locate_rows(ids.shape[0], offsets)[0], ids.reshape(-1)].add(updates.reshape(-1))
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad="y")
 def sequence_expand(x: Array, y: Array, lod: Lod | None, y_lod: Lod, *, ref_level: int = -1) -> tuple[Array, Lod]:
     """Each sequence of `x`, or each row, as many times as that level of `y` has members for it."""
     if not -1 <= ref_level < len(y_lod or ()) or not y_lod:

@@ -73,7 +73,7 @@ def _rank_as_int32(
     return _rank(x, atol if tol_tensor is None else tol_tensor, rtol, hermitian).astype("int32")
 
 
-@kernel(check=_check_matrix, host=True)
+@kernel(check=_check_matrix, host=True, no_grad=True)
 def lstsq(x: Array, y: Array, *, rcond: Scalar = 0.0, driver: str = "gels") -> tuple[Array, Array, Array, Array]:
     """There are residuals only if the rank is full."""
     rcond, (rows, columns) = 0 if driver == "gels" else np.asarray(rcond).item(), x.shape[-2:]
@@ -84,7 +84,7 @@ def lstsq(x: Array, y: Array, *, rcond: Scalar = 0.0, driver: str = "gels") -> t
     return solution, residuals, rank, values
 
 
-@kernel
+@kernel(no_grad="u v")
 def spectral_norm(
     weight: Array, u: Array, v: Array, *, dim: int = 0, power_iters: int = 1, eps: float = 1e-12
 ) -> Array:

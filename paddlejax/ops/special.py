@@ -17,8 +17,9 @@ from paddlejax.ops.registry import kernel
 
 for _name in "conj", "real", "imag", "angle":
     kernel(_unary(_name), names=_name, elementwise=True)
-for _name in "atan2", "copysign", "nextafter", "_gcd", "_logaddexp":
+for _name in "atan2", "copysign", "_gcd", "_logaddexp":
     kernel(_binary(_name.lstrip("_").replace("atan", "arctan")), names=_name, elementwise=True)
+kernel(_binary("nextafter"), names="nextafter", elementwise=True, no_grad=True)
 
 
 def _in_32_bits(function: Any, *operands: Array) -> Array:
@@ -43,12 +44,12 @@ for _name in "erfinv", "i0", "i0e", "i1", "i1e":
 kernel(_special("gammaln"), names="lgamma gammaln", elementwise=True)
 
 
-@kernel(elementwise=True)
+@kernel(elementwise=True, no_grad="x")
 def gammaincc(x: Array, y: Array) -> Array:
     return _in_32_bits(special.gammaincc, x, y)
 
 
-@kernel(elementwise=True)
+@kernel(elementwise=True, no_grad="x")
 def _gammainc(x: Array, y: Array) -> Array:
     """Small values would be lost in `1 - gammaincc`."""
     return _in_32_bits(special.gammainc, x, y)

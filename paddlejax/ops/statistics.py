@@ -142,7 +142,7 @@ def trace(x: Array, *, offset: int = 0, axis1: int = 0, axis2: int = 1, xp: Name
     return xp.diagonal(x, offset, axis1, axis2).sum(-1, dtype=x.dtype)
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def bincount(x: Array, weights: Array | None = None, *, minlength: IntScalar = 0) -> Array:
     if minlength < 0 or (x < 0).any():
         raise ValueError("neither minlength nor an element may be negative")
@@ -159,7 +159,7 @@ def _histogram_range(x: Array, low: float, high: float) -> tuple[float, float]:
     return low, high
 
 
-@kernel(host=True)
+@kernel(host=True, no_grad=True)
 def histogram(
     input: Array,
     weight: Array | None = None,

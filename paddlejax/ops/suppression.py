@@ -90,7 +90,7 @@ def survivors(boxes: Array, threshold: float, eta: float, normalized: bool, limi
     return np.array(kept, int)
 
 
-@kernel(host=True, check=_check_boxes)
+@kernel(host=True, check=_check_boxes, no_grad=True)
 def multiclass_nms3(
     bboxes: Array,
     scores: Array,
@@ -131,7 +131,7 @@ def _mark_no_detections(x: Array, lod: Lod) -> tuple[Array, Lod]:
     return (x, lod) if len(x) else (np.full((1, 1), -1, x.dtype), (np.arange(2),))
 
 
-@kernel(host=True, check=_check_boxes)
+@kernel(host=True, check=_check_boxes, no_grad=True)
 def matrix_nms(
     bboxes: Array,
     scores: Array,
@@ -179,7 +179,7 @@ def nms(x: Array, *, threshold: float = 1.0) -> Array:
     return np.array(kept, np.int64)
 
 
-@kernel(host=True, check=_check_boxes)
+@kernel(host=True, check=_check_boxes, no_grad=True)
 def _locality_aware_nms(
     bboxes: Array,
     scores: Array,
