@@ -216,7 +216,7 @@ class _Reader:
             if value is not None:
                 self._define(scope, result["%"], result["TT"], value)
                 self._set_lod(scope, result["%"], outputs[-1] if declared.outputs[-1] == "Lod" else lod)
-        if op["#"].endswith("_") and declared.name != "batch_norm":  # That one updates only its statistics.
+        if op["#"].endswith("_") and declared.name not in ("batch_norm", "share_data"):  # They leave `x` alone.
             target = self._variable(op["I"][1 if declared.name == "assign_out" else 0])
             self.variables[op["O"][0]["%"]] = target
             scope.write(target, outputs[0])
