@@ -25,6 +25,9 @@ from paddlejax.ops.registry import REQUIRED
 _RUN_TIME_NUMBERS = {
     name: {p.name for p in op.attributes if p.kind in ("Scalar", "Double")} for name, op in OPS.items()
 }
+_NO_GRAD = {
+    name: {n for n, p in enumerate(op.operands) if p.name in op.no_grad} for name, op in OPS.items() if op.no_grad
+}
 _NUMBER_TYPES = {kind: ((), np.dtype(kind)) for kind in (bool, int, float, complex)}
 _SLICES = ("slice", "strided_slice")
 _TENSOR = itertools.repeat(Tensor)
@@ -55,6 +58,8 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
     read at once, except for one declared `Scalar` or `Double`, which stays a run-time value as a number does. An
     operand declared `Known` is passed as an attribute.
     """
+    if name in _NO_GRAD:
+        operands = tuple([_constant(x) if n in _NO_GRAD[name] else x for n, x in enumerate(operands)])
     if modes.casts is not None:
         operands = modes.casts(name, operands)
     if modes.builder is not None:
@@ -120,6 +125,13 @@ _PLAIN = frozenset({int, float, bool, str, type(None)})
 _ONE_TENSOR = [-1]
 
 
+def _constant(operand: Any) -> Any:
+    """The operand, cut off from the tape."""
+    if isinstance(operand, (list, tuple)):
+        return list(map(_constant, operand))
+    return wrap(operand._value()) if isinstance(operand, Tensor) and not operand.stop_gradient else operand
+
+
 def _plain(value: Any) -> Any:
     """An attribute as something hashable."""
     if isinstance(value, (list, tuple, range)):
@@ -133,7 +145,7 @@ def _as_number(value: Any, op: str, attribute: str) -> Tensor:
     if isinstance(value, Tensor):
         if np.prod(value._shape) != 1:
             raise InvalidArgument(f"{op}: {attribute} must be one number, got a tensor of shape {list(value._shape)}")
-        return call("reshape", value, shape=()) if value._shape else value
+        return _constant(call("reshape", value, shape=()) if value._shape else value)
     value = value.item() if isinstance(value, (np.ndarray, np.generic)) else value
     if (kind := _NUMBER_TYPES.get(type(value))) is None:
         raise InvalidType(f"{op}: {attribute} must be a number, got {type(value).__name__}")

@@ -14,6 +14,7 @@ from paddlejax.core.graph import Graph, Node, Value
 from paddlejax.engine.analysis import is_small
 from paddlejax.engine.jax_compat import users_semantics
 from paddlejax.engine.tracing import Tracer, Untraceable
+from paddlejax.ops import Op
 
 
 def apply(graph: Graph, constants: Mapping[Value, Any], inputs: Sequence[Any]) -> list[Any]:
@@ -31,6 +32,12 @@ def apply(graph: Graph, constants: Mapping[Value, Any], inputs: Sequence[Any]) -
 
 
 class _UserTracer(Tracer):
+    def compute(self, op: Op, args: dict[str, Any]) -> Any:
+        def held(value: Any) -> Any:
+            return jax.lax.stop_gradient(value) if isinstance(value, jax.core.Tracer) else value
+
+        return op.function(**args | {name: jax.tree.map(held, args[name]) for name in op.without_gradient(args)})
+
     def loop(self, node: Node, cond: Any, carried: Sequence[Any], captured: Sequence[Any]) -> Sequence[Any]:
         @jax.custom_jvp
         def guard(values: Any) -> Any:

@@ -20,7 +20,7 @@ from paddlejax.engine import host
 from paddlejax.engine.analysis import SHAPE_OPS, gives_known, must_be_known
 from paddlejax.engine.interpreter import KERNEL_ERRORS, Env, Interpreter, arguments, explain, pair_results
 from paddlejax.engine.jax_compat import unseen
-from paddlejax.ops import OPS
+from paddlejax.ops import OPS, Op
 
 # The ops that give the right answer on arrays of symbolic sizes. `equal` would not: it takes `w == 1` to be false.
 _SIZE_ARITHMETIC = frozenset(
@@ -73,13 +73,16 @@ class Tracer(Interpreter):
                 op.check(**args)
             if op.indices and (allowed := op.indices(**args)):
                 self._require(jnp.all((allowed.values >= allowed.low) & (allowed.values < allowed.high)))
-            result = op.function(**args)
+            result = self.compute(op, args)
         except KERNEL_ERRORS as error:
             raise explain(error, node, env) from None
         outputs = (result,) if len(op.outputs) == 1 else result
         if gives_known(node, self.known):
             self._remember(node, env, outputs)
         return outputs
+
+    def compute(self, op: Op, args: dict[str, Any]) -> Any:
+        return op.function(**args)
 
     def _require(self, flag: Any) -> None:
         if flag is not None:

@@ -48,7 +48,7 @@ def _promote(x: Array, y: Array) -> tuple[Array, Array]:
 
 for _rows, _family in ((_UNARY_ROWS, _unary), (_BINARY_ROWS, _binary)):
     for _row in _rows.split():
-        kernel(_family(_row.split(":")[-1]), names=_row.split(":")[0], elementwise=True)
+        kernel(_family(_row.split(":")[-1]), names=_row.split(":")[0], elementwise=True, no_grad=_row == "floor_divide")
 
 
 @kernel(elementwise=True)
@@ -125,7 +125,8 @@ def add_n(inputs: Arrays, *, xp: Namespace = jnp) -> Array:
     return functools.reduce(xp.add, inputs)
 
 
-@kernel(names="assign share_data", elementwise=True)
+@kernel(names="share_data", elementwise=True, no_grad=True)
+@kernel(elementwise=True)
 def assign(x: Array, *, xp: Namespace = jnp) -> Array:
     return x
 

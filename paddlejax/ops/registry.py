@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -59,6 +59,10 @@ class Op:
         """The names in `args` whose values, and not only shapes, are needed while tracing."""
         exempt = self.may_trace(args) if self.may_trace else ()
         return [name for name in args if self.parameters[name].kind not in _RUN_TIME_KINDS and name not in exempt]
+
+    def without_gradient(self, args: Iterable[str]) -> list[str]:
+        """The names in `args` to which no gradient may flow."""
+        return [name for name in args if name in self.no_grad or self.parameters[name].kind == "Scalar"]
 
     def normalise(self, name: str, value: Any) -> Any:
         """An attribute in the form that the kernel expects, from a Python value, a tensor or a tuple of both."""

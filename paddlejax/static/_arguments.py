@@ -10,6 +10,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument, InvalidType
 from paddlejax.core.graph import TensorType
+from paddlejax.eager.dispatch import _constant
 from paddlejax.eager.dtypes import numpy_dtype
 from paddlejax.eager.symbols import Dim, Symbol
 from paddlejax.eager.tensor import Tensor, from_array
@@ -81,8 +82,8 @@ def _attribute(op: Op, name: str, kind: str, given: Any, read: Read) -> Any:
             item = item.tensor()
         if not isinstance(item, Tensor):
             return item.tolist() if isinstance(item, (np.ndarray, np.generic)) else item
-        symbol = read(item)
-        return symbol if symbol.data is None or symbol.carries_gradient else symbol.data.tolist()
+        symbol = read(_constant(item))
+        return symbol if symbol.data is None else symbol.data.tolist()
 
     if kind == "DType":
         return None if given is None else numpy_dtype(given)
