@@ -103,6 +103,8 @@ class _Writer:
                 continue
             by_position &= declared[name].kind is not inspect.Parameter.KEYWORD_ONLY
             text = self._argument(node, name, now)
+            if not now and op.without_gradient([name]) and any(map(self._may_vary, values_in([node.args[name]]))):
+                text = f"jax.lax.stop_gradient({text})"
             arguments.append(text if by_position else f"{name}={text}")
         function = self.kernels[node.op]
         if now and op.takes_namespace:
@@ -113,6 +115,10 @@ class _Writer:
         if len(op.outputs) > 1 and set(targets[1:]) - {"_"}:
             return _wrapped(f"{', '.join(targets + ['_'] * (len(op.outputs) - len(targets)))} = {function}", arguments)
         return _wrapped(f"{targets[0]} = {function}", arguments, "[0]" if len(op.outputs) > 1 else "")
+
+    def _may_vary(self, value: Value) -> bool:
+        is_float = value.type is None or value.type.dtype.kind in "fcV"
+        return is_float and value not in self.plan.constants and value not in self.plan.on_numpy
 
     def _argument(self, node: Node, name: str, now: bool) -> str:
         op, arg = OPS[node.op], node.args[name]
