@@ -44,7 +44,7 @@ class Node:
 
     def __init__(self, form: Any, inputs: Sequence[Cell], edges: Sequence[Any]) -> None:
         self.form, self.inputs, self.edges, self.order = form, inputs, edges, next(_order)
-        self.hooks: dict[int, Any] | None = None  # By output; under `~output`, the tensor that keeps its gradient.
+        self.hooks: dict[int, Any] | None = None  # In the order of registration, each with the output that it is for.
 
 
 def edge_of(tensor: Tensor) -> Any:

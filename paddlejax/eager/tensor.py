@@ -42,6 +42,7 @@ class Tensor:
     _origin: Any = None  # The tape node that made it and which output it is, or the leaf that it is a copy of.
     _grad: Tensor | None = None
     _grad_dtype: np.dtype | None = None  # Where that is not its own.
+    _rows: Tensor | None = None  # If it is a sparse gradient, a column that marks the rows that were looked up.
     _hooks: dict[int, Callable[..., Any]] | None = None
     _name: str | None = None
     _layout: Any = None  # If it was sharded, what lays out each new value that it is given.
