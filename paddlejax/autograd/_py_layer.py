@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
+from paddlejax.eager import views
 from paddlejax.eager.dispatch import Node, call, edge_of
 from paddlejax.eager.forms import is_differentiable
 from paddlejax.eager.modes import modes, no_grad
@@ -21,16 +22,15 @@ class PyLayerContext:
 
     _saved: tuple[Any, ...] = ()
     _constant: tuple[Tensor, ...] = ()
+    _not_in_place: tuple[Tensor, ...] = ()
     _materialize = True
     _unpack: Any = None
 
     def save_for_backward(self, *tensors: Any) -> None:
-        """Keep these, with the values that they have now."""
+        """Keep these for `backward`, which sees any later change to them."""
         if modes.saving is not None:
-            self._saved, self._unpack = tuple(map(modes.saving.pack_hook, tensors)), modes.saving.unpack_hook
-            return
-        self._saved = tuple(_frozen(each) if isinstance(each, Tensor) else each for each in tensors)
-        self._originals = list(map(id, tensors))
+            tensors, self._unpack = tuple(map(modes.saving.pack_hook, tensors)), modes.saving.unpack_hook
+        self._saved = tensors
 
     def saved_tensor(self) -> tuple[Any, ...]:
         """What `save_for_backward` kept."""
@@ -43,7 +43,8 @@ class PyLayerContext:
         self._constant = args
 
     def mark_not_inplace(self, *args: Tensor) -> None:
-        """Does nothing: an input that `forward` returns always comes out as a new tensor."""
+        """These inputs, if `forward` returns them, come out as new tensors and keep their own place on the tape."""
+        self._not_in_place = args
 
     def set_grad_in_dtype_consistent(self, flag: bool) -> None:
         """A hint to skip a cast, which does nothing: a gradient always has its tensor's dtype."""
@@ -56,7 +57,8 @@ class PyLayerContext:
 class PyLayer:
     """Subclass it with static methods `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`.
 
-    `backward` returns one gradient for each Tensor input. Written in tensor ops, it can be differentiated in turn.
+    `backward` returns one gradient for each Tensor input. Written in tensor ops, it can be differentiated in turn. An
+    input that `forward` returns counts as changed in place, so its later uses go through `backward` too.
     """
 
     @staticmethod
@@ -82,42 +84,75 @@ class PyLayer:
             return result
         made = _tensors_in([result])
         rule = _Rule(cls, context, [each._cell.type for each in made], len(inputs))
-        node, values, outputs = Node(rule, cells, edges), [each._value() for each in made], {}
-        if Traced in map(type, cells):
-            values = rule.for_jax(cells, edges, values)
+        node, before, is_traced = (
+            Node(rule, cells, edges),
+            dict(zip(map(id, inputs), cells)),
+            Traced in map(type, cells),
+        )
+        outputs: dict[int, Tensor] = {}
         for index, tensor in enumerate(made):
-            outputs[id(tensor)] = output = wrap(values[index])
-            if is_differentiable(tensor._dtype) and not any(tensor is each for each in context._constant):
+            varies = is_differentiable(tensor._dtype) and not _is_among(tensor, context._constant)
+            if varies and id(tensor) in before and _is_in_place(tensor, before[id(tensor)], context, cls):
+                outputs[id(tensor)] = output = tensor
+                tensor.inplace_version += 1
+            else:
+                outputs[id(tensor)] = output = wrap(tensor._value()) if is_traced else views.detach(tensor)
+            if varies:
                 output.stop_gradient, output._origin = False, (node, index)
-        # A saved input or output must lead back along the tape, for the derivative of `backward`.
-        links = {key: edge_of(each) for key, each in outputs.items()} | dict(zip(map(id, inputs), edges))
-        for saved, key in zip(context._saved, getattr(context, "_originals", ())):
-            if links.get(key) is not None:
-                saved.stop_gradient, saved._origin = False, links[key]
+        # A saved result must lead back along the tape, for the derivative of `backward`.
+        context._saved = tuple(x if id(x) in before else outputs.get(id(x), x) for x in context._saved)
+        if is_traced:
+            for tensor, cell in zip(made, rule.for_jax(cells, edges, [each._value() for each in made])):
+                outputs[id(tensor)]._store(cell)
         return _replaced(result, outputs)
 
 
+def _is_among(tensor: Tensor, tensors: Sequence[Tensor]) -> bool:
+    return any(tensor is each for each in tensors)
+
+
+def _is_in_place(tensor: Tensor, before: Cell, context: PyLayerContext, layer: type[PyLayer]) -> bool:
+    """Whether an input that `forward` returned takes the result's place on the tape. A leaf must have changed."""
+    if _is_among(tensor, context._not_in_place):
+        return False
+    if not tensor.is_leaf:
+        return True
+    if tensor._value() is not before and not tensor.stop_gradient:
+        raise InvalidArgument(f"{layer.__name__} changes and returns a leaf Tensor that needs a gradient")
+    return tensor._value() is not before
+
+
 def _as_node(layer: type[PyLayer], args: Any, kwargs: Any, inputs: list[Tensor]) -> Any:
-    """In a graph, a node that calls `apply` when it runs. Tracing `forward` shows the types of its results."""
+    """In a graph, a node that calls `apply` when it runs. Tracing `forward` shows its results and what it changes."""
+    operands, context = list(map(_frozen, inputs)), PyLayerContext()
+    with no_grad():
+        result = layer.forward(context, *args, **kwargs)
+    made, keys = _tensors_in([result]), list(map(id, inputs))
+    changed = {
+        id(x): x
+        for x, old in zip(inputs, operands)
+        if x._value() is not old._cell or (_is_among(x, made) and _is_in_place(x, old._cell, context, layer))
+    }
 
     def apply(*tensors: Tensor) -> list[Tensor]:
-        given = dict(zip(map(id, inputs), tensors))
-        return _tensors_in(
-            [layer.apply(*_replaced(args, given), **{k: _replaced(v, given) for k, v in kwargs.items()})]
-        )
+        given = {key: call("assign", each) if key in changed else each for key, each in zip(keys, tensors)}
+        result = layer.apply(*_replaced(args, given), **{k: _replaced(v, given) for k, v in kwargs.items()})
+        return _tensors_in([result]) + [given[key] for key in changed]
 
-    with no_grad():
-        result = layer.forward(PyLayerContext(), *args, **kwargs)
-    made = _tensors_in([result])
-    outputs = modes.builder.python(apply, inputs, [each._value().value.type for each in made], False)
-    return _replaced(result, dict(zip(map(id, made), outputs)))
+    outputs = modes.builder.python(apply, operands, [x._value().value.type for x in (*made, *changed.values())], False)
+    for target, output in zip(changed.values(), outputs[len(made) :]):
+        if target.is_leaf and not (target.stop_gradient and _is_among(target, made)):
+            target._store(output._value())
+        else:
+            views.assign_in_place(target, output)
+    return _replaced(result, dict(zip(map(id, made), outputs)) | changed)
 
 
 class _Rule:
     """Stands on the tape where an op's form would."""
 
     def __init__(self, layer: type[PyLayer], context: PyLayerContext, outputs: Sequence[Any], count: int) -> None:
-        self.name, self._layer, self._context, self._outputs, self._count = (
+        self.name, self._layer, self._context, self.outputs, self._count = (
             layer.__name__,
             layer,
             context,
@@ -129,9 +164,9 @@ class _Rule:
         def gradient(index: int) -> Tensor | None:
             if index in given:
                 return _frozen(given[index])
-            return from_array(np.zeros(*self._outputs[index])) if self._context._materialize else None
+            return from_array(np.zeros(*self.outputs[index])) if self._context._materialize else None
 
-        result = self._layer.backward(self._context, *map(gradient, range(len(self._outputs))))
+        result = self._layer.backward(self._context, *map(gradient, range(len(self.outputs))))
         parts = result if isinstance(result, (list, tuple)) else [result]
         results = [each for part in parts for each in (part if isinstance(part, (list, tuple)) else [part])]
         if len(results) != self._count:
@@ -146,7 +181,7 @@ class _Rule:
         def pull(saved: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
             given = {
                 index: entering(gradient.conj(), dtype)
-                for index, (gradient, (_, dtype)) in enumerate(zip(gradients, self._outputs))
+                for index, (gradient, (_, dtype)) in enumerate(zip(gradients, self.outputs))
                 if is_differentiable(dtype)
             }
             with standing_in(kept, saved), no_grad():  # The tracers that `forward` saw are gone by now.
@@ -160,7 +195,7 @@ class _Rule:
 
         arrays, saved = [array_of(each, None) for each in outputs], [array_of(each._cell, None) for each in kept]
         linked = with_gradient(list(map(array_of, inputs, edges)), arrays, saved, pull)
-        return [cell_of(array, dtype) for array, (_, dtype) in zip(linked, self._outputs)]
+        return [cell_of(array, dtype) for array, (_, dtype) in zip(linked, self.outputs)]
 
 
 def _frozen(tensor: Tensor) -> Tensor:

@@ -6,8 +6,9 @@ import functools
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from paddlejax.eager.modes import casting, grad_mode, modes
 from paddlejax.eager.recording import Cell, record
 from paddlejax.eager.tensor import Tensor, from_array, wrap
 
+Hook = Callable[[Tensor], Tensor | None]
+
+_NOTHING: dict[int, Tensor] = {}
 _hook_numbers = itertools.count()
 # By owner, what is called at the end of `backward` with the ids of the leaves that it reached.
 after_backward: dict[Any, Callable[[Collection[int]], None]] = {}
@@ -37,7 +41,7 @@ def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def clear_gradient(tensor: Tensor, set_to_zero: bool) -> None:
-    if tensor._grad is not None and set_to_zero:
+    if tensor._grad is not None and set_to_zero and tensor._grad._rows is None:  # A sparse one has no rows left.
         tensor._grad._store(Zeros(_zeros(*tensor._grad._cell.type), tensor._grad._cell.type))
         tensor._grad._origin = None
     else:
@@ -50,10 +54,7 @@ def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain: 
     outermost = not hasattr(_running, "reached")  # A PyLayer may run a pass inside this one.
     reached = vars(_running).setdefault("reached", set())
     try:
-        with grad_mode(create), casting(None):
-            for leaf, gradient in _propagate(outputs, seeds, retain, create, None, ()).values():
-                accumulate(leaf, _after_hooks(gradient, leaf._hooks), create)
-                reached.add(id(leaf))
+        _Pass(retain, create, reached).run(outputs, seeds)
     finally:
         if outermost:
             del _running.reached
@@ -73,29 +74,61 @@ def gradients(
     if modes.builder is not None:
         return modes.builder.gradients(outputs, inputs, seeds, create, blocked)
     targets = [_key(edge_of(each)) for each in inputs]
+    partial = _PartialPass(retain, create, outputs, set(targets), {_key(edge_of(each)) for each in blocked})
+    partial.run(outputs, seeds)
     with grad_mode(create), casting(None):
-        found = _propagate(outputs, seeds, retain, create, set(targets), {_key(edge_of(each)) for each in blocked})
-        return [call("assign", found[key][1]) if key in found else None for key in targets]
+        return [call("assign", partial.found[key]) if key in partial.found else None for key in targets]
 
 
 def accumulate(tensor: Tensor, gradient: Tensor, create: bool = False) -> None:
     """Add to `tensor.grad`, in place."""
     if tensor._grad_dtype is not None:
-        gradient = call("cast", gradient, dtype=tensor._grad_dtype)
+        gradient = _with_rows(call("cast", gradient, dtype=tensor._grad_dtype), gradient._rows)
     if tensor._grad is not None and type(tensor._grad._value()) is not Zeros:
-        gradient = call("add", tensor._grad, gradient)
+        gradient = _sum(tensor._grad, gradient)
     if tensor._grad is None:
         tensor._grad = wrap(gradient._value())
         tensor._grad.stop_gradient = False
     else:
         tensor._grad._store(gradient._value())
-    tensor._grad._origin = gradient._origin if create else None
+    tensor._grad._origin, tensor._grad._rows = gradient._origin if create else None, gradient._rows
+
+
+def _sum(first: Tensor, second: Tensor) -> Tensor:
+    total = call("add", first, second)
+    if first._rows is not None and second._rows is not None:
+        total._rows = call("logical_or", first._rows, second._rows)
+    return total
+
+
+def _with_rows(gradient: Tensor, rows: Tensor | None) -> Tensor:
+    gradient._rows = rows
+    return gradient
+
+
+class _Lookup(NamedTuple):
+    """Stands on the tape between a table and a sparse lookup in it."""
+
+    rows: Callable[[], Tensor]
+    name: str = "embedding"
+
+    def pull(self, given: dict[int, Tensor]) -> list[Tensor]:
+        return [_with_rows(call("assign", given[0]), self.rows())]
+
+
+def with_sparse_gradient(table: Tensor, rows: Callable[[], Tensor]) -> Tensor:
+    """A copy of `table` whose gradient is marked with the `rows()` that are read from it. A graph's never is."""
+    if table.stop_gradient or not modes.grad_enabled or modes.builder is not None:
+        return table
+    copy = wrap(table._value())
+    copy.stop_gradient, copy._origin = False, (Node(_Lookup(rows), [copy._cell], [edge_of(table)]), 0)
+    return copy
 
 
 class HookHandle:
     """What `register_hook` returns."""
 
-    def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
+    def __init__(self, hooks: dict[int, Any], hook: Any) -> None:
         self._hooks, self._number = hooks, next(_hook_numbers)
         hooks[self._number] = hook
 
@@ -104,8 +137,8 @@ class HookHandle:
         return self._hooks.pop(self._number, None) is not None
 
 
-def register_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
-    """Call `hook` with the tensor's summed gradient in each backward pass; what it returns replaces that."""
+def register_hook(tensor: Tensor, hook: Hook) -> HookHandle:
+    """Call `hook` with the tensor's summed gradient in each backward pass. It may edit that, or return another."""
     require_dynamic("a gradient hook")
     if tensor.stop_gradient:
         raise PreconditionNotMet("a hook cannot be registered on a tensor that stops gradients")
@@ -114,26 +147,24 @@ def register_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Ho
         return HookHandle(tensor._hooks, hook)
     node, index = tensor._origin
     node.hooks = node.hooks or {}
-    return HookHandle(node.hooks.setdefault(index, {}), hook)
+    return HookHandle(node.hooks, (index, hook))
 
 
 def retain_grads(tensor: Tensor) -> None:
-    """Have `backward` fill in `grad` for this intermediate result too."""
-    if type(tensor._origin) is tuple:
-        node, index = tensor._origin
-        node.hooks = node.hooks or {}
-        node.hooks[~index] = weakref.ref(tensor)
+    """Have each backward pass leave its gradient in the `grad` of this intermediate result."""
+    holder = weakref.ref(tensor)
+
+    def keep(gradient: Tensor) -> None:
+        if (alive := holder()) is not None:
+            alive._grad = None
+            accumulate(alive, gradient, create=True)
+
+    if type(tensor._origin) is tuple and not tensor.stop_gradient:
+        register_hook(tensor, keep)
 
 
 def _key(edge: Any) -> Any:
     return id(edge) if isinstance(edge, Tensor) else edge
-
-
-def _after_hooks(gradient: Tensor, hooks: dict[int, Any] | None) -> Tensor:
-    for hook in list(hooks.values()) if hooks else ():
-        if (changed := hook(call("assign", gradient))) is not None:  # A copy, since others may share the gradient.
-            gradient = _fitted(changed, gradient._cell.type, "a hook's result")
-    return gradient
 
 
 def _fitted(gradient: Any, type: Any, what: str) -> Tensor:
@@ -143,8 +174,143 @@ def _fitted(gradient: Any, type: Any, what: str) -> Tensor:
     return gradient if gradient._dtype == type[1] else call("cast", gradient, dtype=type[1])
 
 
+class _Pass:
+    """One walk in Paddle's order: breadth first, with a leaf served the moment that its gradient is complete."""
+
+    def __init__(self, retain: bool, create: bool, reached: set[int]) -> None:
+        self.retain, self.create, self.reached = retain, create, reached
+        self.hook_mode = grad_mode(modes.grad_enabled or create)
+
+    def wanted(self, edges: Sequence[Any]) -> tuple[int, ...]:
+        """Which of these edges need a gradient."""
+        return tuple([index for index, edge in enumerate(edges) if edge is not None])
+
+    def reach_leaf(self, leaf: Tensor, gradient: Tensor) -> None:
+        if leaf._hooks:
+            gradient = functools.reduce(self._hooked, list(leaf._hooks.values()), gradient)
+        accumulate(leaf, gradient, self.create)
+        self.reached.add(id(leaf))
+
+    def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
+        with grad_mode(self.create), casting(None):
+            self._walk(outputs, seeds)
+
+    def _walk(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
+        starts = list(map(edge_of, outputs))
+        arrived: dict[Node | Tensor, dict[int, Tensor]] = {}  # By node or leaf, and then by output.
+        for index in self.wanted(starts):
+            seed, kind = seeds[index], outputs[index]._cell.type
+            gradient: Any = from_array(np.ones(*kind)) if seed is None else _fitted(seed, kind, "an output's gradient")
+            source, output = starts[index] if type(starts[index]) is tuple else (starts[index], 0)
+            sums = arrived.setdefault(source, {})
+            sums[output] = _sum(sums[output], gradient) if output in sums else gradient
+        routes, waiting = self._survey(arrived)
+        ready = deque([each for each in arrived if not waiting[each]])
+        while ready:
+            node: Any = ready.popleft()
+            sums = arrived.pop(node, _NOTHING)
+            if type(node) is not Node:
+                if sums:
+                    self.reach_leaf(node, sums[0])
+                continue
+            if node.hooks and sums:
+                self._call_hooks(node, sums)
+            edges, wanted = node.edges, routes.pop(node)
+            for index, gradient in zip(wanted, self.pull(node, sums, wanted) if sums else itertools.repeat(None)):
+                source, output = edge if type(edge := edges[index]) is tuple else (edge, 0)
+                if gradient is not None and source not in arrived:
+                    arrived[source] = {output: gradient}
+                elif gradient is not None:
+                    sums = arrived[source]
+                    sums[output] = _sum(sums[output], gradient) if output in sums else gradient
+                if waiting[source] > 1:
+                    waiting[source] -= 1
+                elif source is edge:
+                    ready.appendleft(source)
+                else:
+                    ready.append(source)
+
+    def _survey(self, starts: Iterable[Node | Tensor]) -> tuple[dict[Node, tuple[int, ...]], dict[Node | Tensor, int]]:
+        """The edges to follow from each node, and how many of them lead to each node and leaf."""
+        routes, waiting = {}, dict.fromkeys(starts, 0)
+        pending = [each for each in waiting if type(each) is Node]
+        for node in pending:
+            edges = node.edges
+            routes[node] = wanted = self.wanted(edges)
+            for index in wanted:
+                source = edge[0] if type(edge := edges[index]) is tuple else edge
+                if source in waiting:
+                    waiting[source] += 1
+                    continue
+                waiting[source] = 1
+                if source is not edge:
+                    pending.append(source)
+        return routes, waiting
+
+    def pull(self, node: Node, sums: dict[int, Tensor], wanted: tuple[int, ...]) -> Sequence[Tensor | None]:
+        """The gradients of the node's `wanted` inputs, from those of its outputs."""
+        form, inputs, edges = node.form, node.inputs, node.edges
+        if not edges:
+            raise Fatal(f"{form.name} was freed by an earlier backward pass; pass retain_graph=True")
+        results: Sequence[Tensor | None]
+        if isinstance(form, Form):
+            sums = dict(sorted(sums.items())) if len(sums) > 1 else sums
+            form, cells = form.backward(wanted, tuple(sums)), [*inputs, *map(Tensor._value, sums.values())]
+            onward = [*edges, *map(edge_of, sums.values())] if self.create else None
+            results = taped(form, cells, onward, record(form, cells, onward))
+            if form.unreached:
+                results = [None if n in form.unreached else each for n, each in enumerate(results)]
+        else:  # A PyLayer, or a lookup.
+            given, name = form.pull(sums), f"a gradient from {form.name}.backward"
+            results = [None if given[n] is None else _fitted(given[n], inputs[n].type, name) for n in wanted]
+        if not self.retain:
+            node.inputs = node.edges = ()
+        return results
+
+    def _call_hooks(self, node: Node, sums: dict[int, Tensor]) -> None:
+        for index, hook in list((node.hooks or {}).values()):
+            gradient = sums[index] if index in sums else from_array(_zeros(*node.form.outputs[index]))
+            sums[index] = self._hooked(gradient, hook)
+
+    def _hooked(self, gradient: Tensor, hook: Hook) -> Tensor:
+        own = call("assign", gradient)  # Others may share the gradient.
+        with self.hook_mode:
+            result = hook(own)
+        result = _fitted(own if result is None else result, gradient._cell.type, "a hook's result")
+        return result if gradient._rows is None else _with_rows(call("assign", result), gradient._rows)
+
+
+class _PartialPass(_Pass):
+    """Walks only towards the `targets`, and leaves their gradients in `found`. A leaf's hooks are not called."""
+
+    def __init__(
+        self, retain: bool, create: bool, outputs: Sequence[Tensor], targets: set[Any], blocked: set[Any]
+    ) -> None:
+        super().__init__(retain, create, set())
+        self.targets, self.blocked = targets, blocked
+        self.found: dict[Any, Tensor] = {}
+        self.useful: set[Node] = set()
+        for node in _nodes_behind(list(map(edge_of, outputs))):
+            if not node.edges or self.wanted(node.edges):
+                self.useful.add(node)
+
+    def wanted(self, edges: Sequence[Any]) -> tuple[int, ...]:
+        return tuple([index for index, edge in enumerate(edges) if edge is not None and self._leads_on(edge)])
+
+    def _leads_on(self, edge: Any) -> bool:
+        key = _key(edge)
+        return key not in self.blocked and (key in self.targets or (type(edge) is tuple and edge[0] in self.useful))
+
+    def reach_leaf(self, leaf: Tensor, gradient: Tensor) -> None:
+        self.found[id(leaf)] = gradient
+
+    def pull(self, node: Node, sums: dict[int, Tensor], wanted: tuple[int, ...]) -> Sequence[Tensor | None]:
+        self.found.update({(node, index): each for index, each in sums.items() if (node, index) in self.targets})
+        return super().pull(node, sums, wanted) if node in self.useful else ()
+
+
 def _nodes_behind(edges: Sequence[Any]) -> list[Node]:
-    """Latest first, which puts every node after all that read its results."""
+    """Earliest first, which puts every node before all that read its results."""
     pending = [edge[0] for edge in edges if type(edge) is tuple]
     nodes = set(pending)
     while pending:
@@ -152,72 +318,4 @@ def _nodes_behind(edges: Sequence[Any]) -> list[Node]:
             if type(edge) is tuple and edge[0] not in nodes:
                 nodes.add(edge[0])
                 pending.append(edge[0])
-    return sorted(nodes, key=lambda node: -node.order)
-
-
-def _propagate(
-    outputs: Sequence[Tensor],
-    seeds: Sequence[Tensor | None],
-    retain: bool,
-    create: bool,
-    targets: Collection[Any] | None,
-    blocked: Collection[Any],
-) -> dict[Any, tuple[Any, Tensor]]:
-    """By key, each target's edge and gradient. Without `targets`, every leaf is one."""
-    nodes = _nodes_behind(list(map(edge_of, outputs)))
-    useful: set[Node] = set()
-
-    def leads_on(edge: Any) -> bool:
-        if edge is None or targets is None:
-            return edge is not None
-        return _key(edge) not in blocked and (_key(edge) in targets or (type(edge) is tuple and edge[0] in useful))
-
-    for node in reversed(nodes) if targets is not None else ():
-        if not node.edges or any(map(leads_on, node.edges)):
-            useful.add(node)
-    arrived: dict[Node, dict[int, Tensor]] = {}
-    leaves: dict[Any, tuple[Any, Tensor]] = {}
-
-    def send(edge: Any, gradient: Tensor) -> None:
-        if type(edge) is tuple:
-            sums = arrived.setdefault(edge[0], {})
-            sums[edge[1]] = call("add", sums[edge[1]], gradient) if edge[1] in sums else gradient
-        else:
-            leaves[id(edge)] = edge, call("add", leaves[id(edge)][1], gradient) if id(edge) in leaves else gradient
-
-    for output, seed in zip(outputs, seeds):
-        if leads_on(edge := edge_of(output)):
-            kind = output._cell.type
-            send(edge, from_array(np.ones(*kind)) if seed is None else _fitted(seed, kind, "an output's gradient"))
-    found = {}
-    for node in nodes:
-        if not (sums := arrived.pop(node, None)):
-            continue
-        for index in sums if node.hooks or targets else ():
-            sums[index] = _after_hooks(sums[index], (node.hooks or {}).get(index))
-            if targets and (node, index) in targets:
-                found[node, index] = (node, index), sums[index]
-            elif not targets and node.hooks and ~index in node.hooks and (holder := node.hooks[~index]()) is not None:
-                accumulate(holder, sums[index], create)
-        if targets is not None and node not in useful:
-            continue
-        if not node.edges:
-            raise Fatal(f"{node.form.name} was freed by an earlier backward pass; pass retain_graph=True")
-        wanted = tuple([index for index, edge in enumerate(node.edges) if leads_on(edge)])
-        for index, gradient in zip(wanted, _pull(node, sums, wanted, create)):
-            if gradient is not None:
-                send(node.edges[index], gradient)
-        if not retain:
-            node.inputs = node.edges = ()
-    return found | leaves
-
-
-def _pull(node: Node, sums: dict[int, Tensor], wanted: tuple[int, ...], create: bool) -> Sequence[Tensor | None]:
-    if not isinstance(node.form, Form):  # A PyLayer.
-        results, name = node.form.pull(sums), f"a gradient from {node.form.name}.backward"
-        return [None if results[n] is None else _fitted(results[n], node.inputs[n].type, name) for n in wanted]
-    given = tuple(sorted(sums))
-    form, cells = node.form.backward(wanted, given), [*node.inputs, *[sums[index]._value() for index in given]]
-    edges = [*node.edges, *[edge_of(sums[index]) for index in given]] if create else None
-    results = taped(form, cells, edges, record(form, cells, edges))
-    return [None if n in form.unreached else each for n, each in enumerate(results)] if form.unreached else results
+    return sorted(nodes, key=lambda node: node.order)

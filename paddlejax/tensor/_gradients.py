@@ -89,8 +89,14 @@ def clear_grad(self: Tensor, set_to_zero: bool = True) -> None:
 
 @method
 def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> tape.HookHandle:
-    """Call `hook` with this tensor's gradient in each backward pass. What it returns replaces the gradient."""
+    """Call `hook` with this tensor's gradient in each backward pass. It may edit that, or return another."""
     return tape.register_hook(self, hook)
+
+
+@method
+def is_selected_rows(self: Tensor) -> bool:
+    """False: even the gradient of a sparse embedding has an element for each of the table's."""
+    return False
 
 
 @method

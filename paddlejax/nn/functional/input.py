@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from paddlejax import tensor as T
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.modes import no_grad
-from paddlejax.eager.tensor import Tensor
+from paddlejax.eager.tape import with_sparse_gradient
+from paddlejax.eager.tensor import Tensor, wrap
 from paddlejax.nn.functional._arguments import integers
 
 __all__ = ["embedding", "embedding_renorm_", "gather_tree", "one_hot", "sequence_mask"]
@@ -25,15 +27,19 @@ def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: flo
     """Shrink, in place, those of the rows `x` of `weight` whose norm exceeds `max_norm`."""
     with no_grad():
         norm = call("p_norm", weight, porder=float(norm_type), axis=1, keepdim=True)
-        shrink = (norm > max_norm) & (_uses(x, weight) > 0)
+        shrink = (norm > max_norm) & _looked_up(x, weight._shape[0])
         weight._store(call("where", shrink, weight * (max_norm / (norm + 1e-7)), weight)._cell)
     return weight
 
 
-def _uses(x: Tensor, weight: Tensor) -> Tensor:
+def _uses(x: Tensor, rows: int, dtype: Any) -> Tensor:
     """How often each row is looked up, as a column."""
-    zeros, ids = T.zeros([weight._shape[0], 1], weight.dtype), x.flatten()
-    return T.index_add(zeros, ids, 0, T.ones([ids.size, 1], weight.dtype))
+    zeros, ids = T.zeros([rows, 1], dtype), x.flatten()
+    return T.index_add(zeros, ids, 0, T.ones([ids.size, 1], dtype))
+
+
+def _looked_up(x: Tensor, rows: int) -> Tensor:
+    return _uses(x, rows, "int32") > 0
 
 
 def embedding(
@@ -46,7 +52,10 @@ def embedding(
     scale_grad_by_freq: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """The rows `x` of `weight`, but zeros for `padding_idx`. The gradient is dense, whatever `sparse` says."""
+    """The rows `x` of `weight`, but zeros for `padding_idx`.
+
+    With `sparse` the gradient still has the shape of `weight`, and also tells `lazy_mode` which rows were looked up.
+    """
     rows = weight._shape[0]
     if padding_idx is not None and not -rows <= padding_idx < rows:
         raise InvalidArgument(f"padding_idx must be in [-{rows}, {rows}), got {padding_idx}")
@@ -54,7 +63,9 @@ def embedding(
         embedding_renorm_(x, weight, max_norm, norm_type)
     if scale_grad_by_freq:
         fixed = weight.detach()
-        weight = fixed + (weight - fixed) / _uses(x, weight).clip(min=1)
+        weight = fixed + (weight - fixed) / _uses(x, rows, weight.dtype).clip(min=1)
+    if sparse:
+        weight = with_sparse_gradient(weight, functools.partial(_looked_up, wrap(x._value()), rows))
     return call("embedding", x, weight, padding_idx=-1 if padding_idx is None else padding_idx % rows)
 
 
