@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from paddlejax.eager.tensor import Tensor
+
 __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 
 
 class WeightDecayRegularizer:
-    """The base of the two kinds."""
+    """The base of the regularizers. Calling one gives the term to add to a parameter's gradient."""
 
     def __init__(self, coeff: float = 0.0) -> None:
         self._coeff = coeff
+
+    def __call__(self, param: Tensor, grad: Tensor, block: object) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__")
 
     def __str__(self) -> str:
         return f"{type(self).__name__}, coeff={self._coeff:f}"
@@ -18,6 +23,12 @@ class WeightDecayRegularizer:
 class L1Decay(WeightDecayRegularizer):
     """Adds `coeff * sign(parameter)` to the gradient."""
 
+    def __call__(self, param: Tensor, grad: Tensor, block: object) -> Tensor:
+        return param.sign() * self._coeff
+
 
 class L2Decay(WeightDecayRegularizer):
     """Adds `coeff * parameter` to the gradient."""
+
+    def __call__(self, param: Tensor, grad: Tensor, block: object) -> Tensor:
+        return param * self._coeff

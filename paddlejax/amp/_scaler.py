@@ -84,7 +84,7 @@ class GradScaler:
         if id(optimizer) not in self._overflows:
             self.unscale_(optimizer)
         overflow = self._overflows[id(optimizer)]
-        if type(optimizer).step is Optimizer.step:  # Another `step` may not know how to skip.
+        if isinstance(optimizer, Optimizer) and optimizer._can_skip():
             try:
                 optimizer._skip = overflow
                 optimizer.step()

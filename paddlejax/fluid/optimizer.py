@@ -41,12 +41,11 @@ class _OldWays(Optimizer):
         """Each parameter with its gradient."""
         return super().backward(loss, startup_program, parameter_list, no_grad_set)
 
-    def _prepared(self, pairs: Any, group: Any, number: Any) -> Any:
+    def _clipped(self, pairs: Any, clip: Any) -> Any:
         by_clip: dict[Any, list[Any]] = {}
         for pair in pairs:
-            by_clip.setdefault(self._grad_clip or getattr(pair[0], "gradient_clip_attr", None), []).append(pair)
-        for clip, chosen in by_clip.items():
-            yield from super()._prepared(chosen, {**group, "grad_clip": clip}, number)
+            by_clip.setdefault(clip or getattr(pair[0], "gradient_clip_attr", None), []).append(pair)
+        return [pair for own, chosen in by_clip.items() for pair in (own(chosen) if own else chosen)]
 
     clear_gradients, current_step_lr, set_dict = Optimizer.clear_grad, Optimizer.get_lr, Optimizer.set_state_dict
 

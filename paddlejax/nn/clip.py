@@ -8,6 +8,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
+from paddlejax.eager.graph_mode import in_static_mode
 from paddlejax.eager.modes import no_grad
 from paddlejax.eager.tensor import Tensor, from_number
 
@@ -19,7 +20,10 @@ class ClipGradBase:
 
     def __call__(self, params_grads: _Pairs) -> _Pairs:
         with no_grad():
-            return self._dygraph_clip(params_grads)
+            return self._pir_clip(params_grads) if in_static_mode() else self._dygraph_clip(params_grads)
+
+    def _pir_clip(self, params_grads: _Pairs) -> _Pairs:
+        return self._dygraph_clip(params_grads)
 
     def _dygraph_clip(self, params_grads: _Pairs) -> _Pairs:
         pairs = [(parameter, grad) for parameter, grad in params_grads if grad is not None]
@@ -66,3 +70,7 @@ class ClipGradByGlobalNorm(ClipGradBase):
 
     def _clip(self, grads: list[Tensor]) -> list[Tensor]:
         return call("_clip_by_joint_norm", grads, from_number(self.clip_norm, np.dtype("float64")))
+
+
+GradientClipBase, GradientClipByValue = ClipGradBase, ClipGradByValue
+GradientClipByNorm, GradientClipByGlobalNorm = ClipGradByNorm, ClipGradByGlobalNorm

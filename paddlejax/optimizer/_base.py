@@ -1,55 +1,53 @@
-"""What all optimizers share: groups, learning rates, clipping, decay, and state under Paddle's keys."""
+"""What all optimizers share: groups, learning rates, and the stages of a step."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
+from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet, Unimplemented
 from paddlejax.core.graph import TensorType
 from paddlejax.eager import recording, tape
 from paddlejax.eager.dispatch import call
-from paddlejax.eager.graph_mode import in_static_mode, is_symbolic, persist, require_dynamic
+from paddlejax.eager.dtypes import float_dtype
+from paddlejax.eager.graph_mode import in_static_mode, is_symbolic, require_dynamic
 from paddlejax.eager.modes import casting, modes, no_grad
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor, from_array, from_number, wrap
+from paddlejax.eager.tensor import Tensor, from_number, wrap
+from paddlejax.optimizer._operands import Operands
+from paddlejax.optimizer._state import Stateful
 from paddlejax.optimizer.lr import LRScheduler
 from paddlejax.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
-from paddlejax.utils import unique_name
 
 Rate = float | LRScheduler
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | None
 Decay = float | WeightDecayRegularizer | None
-Pairs = Sequence[tuple[Tensor, Tensor]]
+Pair = tuple[Tensor, Tensor]
+Pairs = Sequence[Pair]
+Group = dict[str, Any]  # A group's settings, and under `params` whatever goes alone where there are no groups.
 
-_FLOAT32 = np.dtype("float32")
-
-
-class _Memo(dict[Any, Any]):
-    """`memo[a, b]` is `function(a, b)`. One is made at each step, for which `functools.cache` is too slow."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def __missing__(self, key: Any) -> Any:
-        return self.setdefault(key, self._function(*key))
+_STAGES = ("step", "_apply_optimize", "_create_optimization_pass", "_append_optimize_op", "_finish_update")
 
 
-class Optimizer:
+class Optimizer(Stateful):
     """The base of the optimizers.
 
     `parameters` may be groups: dicts with `params`, and their own values for any hyperparameter. A group's
     `learning_rate` multiplies the optimizer's.
+
+    A step goes through Paddle's stages, any of which a subclass may override. `_apply_optimize` clips, and calls
+    `append_regularization_ops` and `_create_optimization_pass`. That calls `_create_accumulators`, then
+    `_append_optimize_op` for each parameter, and `_finish_update`.
     """
 
-    _rule: ClassVar[str]  # The op that updates one parameter.
+    _rule: ClassVar[str] = ""  # The op that updates one parameter.
     _power_count: ClassVar[int] = 0  # The last accumulators that are powers of its betas. They stay on the host.
-    _hyperparameters: ClassVar[tuple[str, ...]] = ()  # Its settings after the rate. `beta1` is kept as `_beta1`.
-    _shard_fn: Any = None
+    _group_options: ClassVar[tuple[str, ...]] = ()  # The attributes that a group may set. `beta1` sets `_beta1`.
     _skip: Tensor | None = None  # While a GradScaler steps it, whether this step must change nothing.
+    _operands: Operands = None  # type: ignore[assignment]  # Set during an update.
 
     def __init__(
         self,
@@ -67,15 +65,11 @@ class Optimizer:
             raise InvalidType(f"learning_rate must be a float or an LRScheduler, got {type(learning_rate).__name__}")
         if grad_clip is not None and not hasattr(grad_clip, "_dygraph_clip"):
             raise InvalidType(f"grad_clip must be one of the nn.ClipGradBy classes, got {type(grad_clip).__name__}")
-        self._learning_rate, self._grad_clip, self._name = learning_rate, grad_clip, name
+        super().__init__(name)
+        self._learning_rate, self._grad_clip = learning_rate, grad_clip
         self.regularization = _regularizer(weight_decay)
-        self._multi_precision = False
         self._parameter_list: list[Any] = list(parameters or ())
         self._param_groups: list[Any] = self._parameter_list
-        self._accumulators: dict[str, dict[str, Tensor]] = defaultdict(dict)  # By kind, then by parameter name.
-        self._master_weights: dict[str, Tensor] = {}
-        self._states: dict[int, list[Tensor]] = {}
-        self._loaded: dict[str, Any] = {}  # State for parameters that have not been updated yet.
         if self._parameter_list and isinstance(self._parameter_list[0], dict):
             self._param_groups = []
             for group in self._parameter_list:
@@ -113,6 +107,8 @@ class Optimizer:
         if isinstance(self._learning_rate, LRScheduler):
             raise PreconditionNotMet("set_lr cannot override a scheduler; use set_lr_scheduler")
         self._learning_rate = float(value)
+        if self._operands:
+            self._operands.rate.clear()
 
     def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
         """Take the learning rate from `scheduler` from now on."""
@@ -126,36 +122,34 @@ class Optimizer:
             if not parameter.stop_gradient:
                 tape.clear_gradient(parameter, set_to_zero)
 
-    zero_grad = clear_gradients = clear_grad
+    clear_gradients = clear_grad
+
+    def zero_grad(self, set_to_none: bool = True, *, set_to_zero: bool = False) -> None:
+        """Drop the parameters' gradients, or set them to zero."""
+        self.clear_grad(set_to_zero or not set_to_none)
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
         require_dynamic("an optimizer's step")
-        for group in self._groups():
-            self._update(_with_gradients(group["params"]), group)
-        recording.flush()
+        with self._updating():
+            for index, group in enumerate(self._groups()):
+                pairs = self._in_group(_with_gradients(group["params"]), group)
+                self._apply_optimize(loss=None, startup_program=None, params_grads=pairs, **_numbered(index))
 
     def minimize(
         self, loss: Tensor, startup_program: Any = None, parameters: Any = None, no_grad_set: Any = None
     ) -> tuple[Any, Pairs]:
         """Add the gradients and the update to `loss`'s program. In dygraph mode, `step` after `loss.backward()`."""
-        if in_static_mode():
-            pairs = self.backward(loss, startup_program, parameters, no_grad_set)
-            with modes.builder.top.home(loss).guard(startup_program):
-                self.apply_gradients(pairs)
-            return [], pairs
-        require_dynamic("minimize")
-        if startup_program is not None:
-            raise InvalidArgument("minimize takes a startup_program only in static mode")
-        chosen = set(map(id, self._parameters() if parameters is None else parameters))
-        skipped = {getattr(each, "name", each) for each in no_grad_set or ()}
-        updated: list[tuple[Tensor, Tensor]] = []
-        for group in self._groups():
-            pairs = _with_gradients(p for p in group["params"] if id(p) in chosen and p.name not in skipped)
-            self._update(pairs, group)
-            updated += pairs
-        recording.flush()
-        return None, updated
+        if not (is_static := in_static_mode()):
+            require_dynamic("minimize")
+            if startup_program is not None:
+                raise InvalidArgument("minimize takes a startup_program only in static mode")
+        pairs = self.backward(loss, startup_program, parameters, no_grad_set)
+        program = modes.builder.top.home(loss).guard(startup_program) if is_static else contextlib.nullcontext()
+        with program, self._updating():
+            for each in self._by_group(pairs):
+                self._apply_optimize(loss, startup_program=startup_program, params_grads=each)
+        return [] if is_static else None, pairs
 
     def backward(
         self, loss: Tensor, startup_program: Any = None, parameters: Any = None, no_grad_set: Any = None
@@ -170,52 +164,174 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Pairs) -> None:
         """Update these parameters with these gradients."""
-        groups = self._groups()
-        homes = {id(parameter): group for group in groups for parameter in group["params"]}
-        for group in [*groups, None]:
-            if pairs := [pair for pair in params_grads if homes.get(id(pair[0])) is group]:
-                self._update(pairs, group or {})
+        with self._updating():
+            for each in self._by_group(params_grads):
+                self._create_optimization_pass(self._prepared(each))
+
+    @contextlib.contextmanager
+    def _updating(self) -> Iterator[None]:
+        """Every update of the weights happens inside. Only the outermost counts."""
+        if self._operands:
+            yield
+            return
+        try:
+            self._operands = Operands(self._rate)
+            with no_grad(), casting(None):
+                yield
+        finally:
+            del self._operands
         recording.flush()
 
-    def _update(self, pairs: Pairs, group: Mapping[str, Any]) -> None:
-        # One operand for each hyperparameter, however many parameters use it. Its role is part of the key, since
-        # merging numbers that happen to be equal would change the recording from step to step.
-        number, rate = _Memo(lambda value, dtype, role: from_number(value, dtype)), _Memo(self._rate)
-        skip = self._skip
-        powers_on_device = skip is not None or in_static_mode()
-        shared = [self._setting(name, group) for name in self._hyperparameters]
-        betas = shared[: self._power_count]
+    def _can_skip(self) -> bool:
+        """Whether a step heeds `_skip`, which a stage that the user wrote would not."""
+        return all(map(self._is_own, _STAGES))
 
-        @_Memo
-        def settings(dtype: np.dtype, factor: float, *own: float) -> list[Tensor]:
-            return [rate[factor, dtype], *[number[v, dtype, role] for role, v in enumerate([*shared, *own])]]
+    def _is_own(self, method: str) -> bool:
+        return getattr(getattr(self, method), "__func__", None) is getattr(Optimizer, method)
 
-        @_Memo
-        def advance(dtype: np.dtype, *powers: Cell) -> tuple[tuple[float, ...], list[Cell]]:
-            """Parameters that have taken as many steps come to share the cells of their powers."""
-            values = tuple([each.numpy().item() for each in powers])
-            return values, raised[dtype, *values]
+    # Groups
 
-        raised = _Memo(lambda dtype, *values: [Cell.of(np.array([v * beta], dtype)) for v, beta in zip(values, betas)])
-        with no_grad(), casting(None):
-            for parameter, grad in self._prepared(pairs, group, number):
-                master = self._master(parameter)
-                state, dtype = self._states.get(id(parameter)), master._cell.type[1]
-                state = state or self._new_state(parameter, master, group)
-                factor, arrays = self._rate_factor(parameter), state[: len(state) - len(betas)]
-                own, powers = self._extra_settings(parameter, group), state[len(arrays) :]
-                if powers_on_device:
-                    operands = settings[dtype, factor, *own] + [call("reshape", each, shape=()) for each in powers]
-                    following = [call("scale", each, scale=beta)._cell for each, beta in zip(powers, betas)]
-                else:
-                    values, following = advance[dtype, *map(Tensor._value, powers)]
-                    operands = settings[dtype, factor, *own, *values]
-                grad = grad if grad._cell.type[1] == dtype else call("cast", grad, dtype=dtype)
-                results = call(self._rule, master, grad, arrays, operands, **self._attributes(parameter, group))
-                for target, cell in zip([master, *state], [each._cell for each in results] + following):
-                    target._store(cell if skip is None else call("where", skip, target, wrap(cell))._cell)
-                if master is not parameter:
-                    parameter._store(call("cast", master, dtype=parameter._dtype)._cell)
+    def _in_group(self, pairs: Pairs, group: Group) -> Pairs | Group:
+        if group["params"] is self._param_groups:
+            return pairs
+        return {
+            "weight_decay": self._default_dict.get("weight_decay"),
+            "grad_clip": self._grad_clip,
+            **group,
+            "params": pairs,
+        }
+
+    def _by_group(self, pairs: Pairs) -> list[Pairs | Group]:
+        groups = self._groups()
+        if groups[0]["params"] is self._param_groups:
+            return [list(pairs)]
+        homes = {parameter: group for group in groups for parameter in group["params"]}
+        parts = [([pair for pair in pairs if homes.get(pair[0]) is group], group) for group in (*groups, None)]
+        return [self._in_group(part, group or {"params": ()}) for part, group in parts if part]
+
+    @functools.cached_property
+    def _default_dict(self) -> dict[str, Any]:
+        """What holds for a group that says nothing else."""
+        options = {name.lstrip("_"): getattr(self, name) for name in self._group_options}
+        return {"weight_decay": self.regularization, "grad_clip": self._grad_clip, **options}
+
+    def _update_param_group(self, parameters: Group) -> Any:
+        """Take on a group's hyperparameters, and return its `params`."""
+        for name in self._group_options:
+            key = name.lstrip("_")
+            setattr(self, name, parameters[key] if key in parameters else self._default_dict[key])
+        return parameters["params"]
+
+    # The stages of a step
+
+    def _apply_optimize(
+        self, loss: Tensor | None, startup_program: Any, params_grads: Pairs | Group, param_group_idx: int = 0
+    ) -> None:
+        with self._updating():
+            self._create_optimization_pass(self._prepared(params_grads), **_numbered(param_group_idx))
+
+    def _prepared(self, given: Pairs | Group) -> Pairs | Group:
+        """With clipping and then weight decay applied."""
+        pairs, clip = (given["params"], given["grad_clip"]) if isinstance(given, dict) else (given, self._grad_clip)
+        pairs = self.append_regularization_ops(self._clipped(pairs, clip), self.regularization)
+        return {**given, "params": pairs} if isinstance(given, dict) else pairs
+
+    def _clipped(self, pairs: Pairs, clip: Any) -> Pairs:
+        return clip(pairs) if clip else pairs
+
+    def append_regularization_ops(self, parameters_and_grads: Pairs, regularization: Decay = None) -> Pairs:
+        """The pairs, with each parameter's own regularizer, or else `regularization`, added to its gradient."""
+        with self._updating():
+            return [
+                (p, self._create_regularization_of_grad(p, grad, regularization)) for p, grad in parameters_and_grads
+            ]
+
+    def _create_regularization_of_grad(self, param: Tensor, grad: Tensor, regularization: Any = None) -> Tensor:
+        decay = getattr(param, "regularizer", None) or regularization
+        if decay is None or grad is None:
+            return grad
+        if type(decay) in (L1Decay, L2Decay) and self._operands:
+            coefficient = self._operands.number[decay._coeff, grad._dtype, "decay"]
+            return call("_add_decay", grad, param, coefficient, l1=type(decay) is L1Decay)
+        return grad + decay(param, grad, _block())
+
+    def _create_optimization_pass(self, parameters_and_grads: Pairs | Group, param_group_idx: int = 0) -> None:
+        block, group = _block(), parameters_and_grads if isinstance(parameters_and_grads, dict) else None
+        given: Any = group["params"] if group else parameters_and_grads
+        pairs = [pair for pair in given if not pair[0].stop_gradient]
+        parameters = [parameter for parameter, _ in pairs]
+        with self._updating():
+            self._create_accumulators(block, {**group, "params": parameters} if group else parameters)
+            if group and self._is_own("_append_optimize_op"):  # Then once is enough.
+                self._update_param_group({**group, "params": pairs})
+                group = None
+            for pair in pairs:
+                if pair[1] is not None:
+                    self._append_optimize_op(block, {**group, "params": pair} if group else pair)
+            self._finish_update(block, parameters_and_grads)
+
+    def _create_accumulators(self, block: object, parameters: Any) -> None:
+        for parameter in self._update_param_group(parameters) if isinstance(parameters, dict) else parameters:
+            if parameter not in self._states:
+                self._new_state(parameter)
+
+    def _append_optimize_op(self, block: object, param_and_grad: Any) -> None:
+        """Update one parameter and its accumulators."""
+        if not (numbers := self._operands):
+            with self._updating():
+                return Optimizer._append_optimize_op(self, block, param_and_grad)
+        if not self._rule:
+            raise Unimplemented(f"{type(self).__name__} must define _append_optimize_op, or step")
+        pair = self._update_param_group(param_and_grad) if isinstance(param_and_grad, dict) else param_and_grad
+        parameter, skip = pair[0], self._skip
+        master = self._master(parameter) if self._multi_precision else parameter
+        state = self._states[parameter] if parameter in self._states else self._new_state(parameter)
+        dtype, settings = master._cell.type[1], self._settings(parameter)
+        betas, arrays = settings[: self._power_count], state[: len(state) - self._power_count]
+        if not (powers := state[len(arrays) :]):
+            operands, following = numbers.settings[dtype, *settings], []
+        elif skip is not None or modes.builder is not None:
+            operands = numbers.settings[dtype, *settings] + [call("reshape", each, shape=()) for each in powers]
+            following = [call("scale", each, scale=float(beta))._cell for each, beta in zip(powers, betas)]
+        else:
+            values, following = numbers.advance[dtype, betas, *map(Tensor._value, powers)]
+            operands = numbers.settings[dtype, *settings, *values]
+        rate, grad = self._create_param_lr(pair), pair[1]
+        if rate._cell.type != ((), dtype):
+            rate = call("cast", call("reshape", rate, shape=()), dtype=dtype)
+        grad = grad if grad._cell.type[1] == dtype else call("cast", grad, dtype=dtype)
+        results = self._updated(parameter, master, grad, arrays, [rate, *operands])
+        for target, cell in zip([master, *state], [each._cell for each in results] + following):
+            target._store(cell if skip is None else call("where", skip, target, wrap(cell))._cell)
+        if master is not parameter:
+            parameter._store(call("cast", master, dtype=parameter._dtype)._cell)
+
+    def _finish_update(self, block: object, parameters_and_grads: Pairs | Group) -> None:
+        """Called after the last parameter of a group."""
+
+    # What differs between the rules
+
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
+        """The rule's numbers after the learning rate. Any betas come first."""
+        return ()
+
+    def _updated(
+        self, parameter: Tensor, master: Tensor, grad: Tensor, state: list[Tensor], settings: list[Tensor]
+    ) -> list[Tensor]:
+        """The new values of `master` and `state`."""
+        return call(self._rule, master, grad, state, settings)
+
+    # Learning rates
+
+    def _create_param_lr(self, param_and_grad: Pair) -> Tensor:
+        """The parameter's own learning rate, as a 0-D tensor."""
+        parameter = param_and_grad[0]
+        factor = (getattr(parameter, "optimize_attr", None) or {}).get("learning_rate", 1.0)
+        dtype = (self._master(parameter) if self._multi_precision else parameter)._cell.type[1]
+        return self._operands.rate[factor, dtype] if self._operands else self._rate(factor, dtype)
+
+    def _global_learning_rate(self, program: object = None) -> Tensor:
+        return self._rate(1.0, float_dtype())
 
     def _rate(self, factor: float, dtype: np.dtype) -> Tensor:
         if isinstance(self._learning_rate, Tensor):
@@ -224,79 +340,11 @@ class Optimizer:
             return modes.builder.source(lambda: [self._rate(factor, dtype)], TensorType(dtype, ()))[0]
         return from_number(self.get_lr() * factor, dtype)
 
-    def _prepared(self, pairs: Pairs, group: Mapping[str, Any], number: Any) -> Iterable[tuple[Tensor, Tensor]]:
-        """The pairs with clipping and then weight decay applied."""
-        clip = group.get("grad_clip", self._grad_clip)
-        for parameter, grad in clip(pairs) if clip else pairs:
-            grad = self._rescaled(grad, group)
-            if decay := getattr(parameter, "regularizer", None) or self.regularization:
-                coefficient = number[float(decay._coeff), grad._dtype, "decay"]
-                grad = call("_add_decay", grad, parameter, coefficient, l1=isinstance(decay, L1Decay))
-            yield parameter, grad
-
-    def _setting(self, name: str, group: Mapping[str, Any]) -> float:
-        return float(group.get(name, getattr(self, f"_{name}")))
-
-    def _rescaled(self, grad: Tensor, group: Mapping[str, Any]) -> Tensor:
-        return grad
-
-    def _rate_factor(self, parameter: Tensor) -> float:
-        return getattr(parameter, "optimize_attr", {}).get("learning_rate", 1.0)
-
-    def _extra_settings(self, parameter: Tensor, group: Mapping[str, Any]) -> Sequence[float]:
-        """The rule's settings that differ between parameters."""
-        return ()
-
-    def _attributes(self, parameter: Tensor, group: Mapping[str, Any]) -> dict[str, Any]:
-        """The rule's switches."""
-        return {}
-
-    def _initial_state(self, shape: tuple[int, ...], group: Mapping[str, Any]) -> dict[str, Any]:
-        """By name, what each accumulator starts as: a number to fill the parameter's shape with, or an array."""
-        return {}
-
-    def _master(self, parameter: Tensor) -> Tensor:
-        """The float32 copy that stands in for a half-precision parameter, or else the parameter."""
-        if not self._multi_precision or parameter._dtype.itemsize != 2:
-            return parameter
-        if parameter.name not in self._master_weights:
-            master = self._master_weights[parameter.name] = wrap(call("cast", parameter, dtype=_FLOAT32)._cell)
-            master.name = unique_name.generate(f"{parameter.name}_fp32_master")
-            self._lay_out(master, "master_weight", parameter)
-            persist(master, lambda read: call("cast", read(parameter), dtype=_FLOAT32))
-            if (saved := self._loaded.get("master_weights", {}).get(parameter.name)) is not None:
-                _restore(master, saved)
-        return self._master_weights[parameter.name]
-
-    def _lay_out(self, state: Tensor, kind: str, parameter: Tensor) -> None:
-        """The state of a sharded parameter is sharded likewise, or as `shard_optimizer` was told."""
-        if parameter._layout is not None and state._shape == parameter._shape and not kind.endswith("pow_acc"):
-            state._layout = parameter._layout
-            if self._shard_fn is not None:
-                state._layout = self._shard_fn(f"{parameter.name}_{kind}", parameter, state)._layout
-            state._store(state._cell)
-
-    def _new_state(self, parameter: Tensor, master: Tensor, group: Mapping[str, Any]) -> list[Tensor]:
-        state = []
-        for kind, start in self._initial_state(master._shape, group).items():
-            array = np.broadcast_to(start, master._shape) if isinstance(start, float) else start
-            state.append(tensor := from_array(array.astype(master._dtype if array.dtype.kind == "f" else array.dtype)))
-            tensor.name = unique_name.generate(f"{master.name}_{self._name + '_' if self._name else ''}{kind}")
-            persist(tensor, lambda read, start=tensor._cell.data: from_array(start))  # type: ignore[misc]
-            if self._loaded.keys() - {"master_weights"}:
-                if tensor.name not in self._loaded:
-                    raise AssertionError(f"the loaded optimizer state has no {tensor.name}")
-                _restore(tensor, self._loaded[tensor.name])
-            self._lay_out(tensor, kind, parameter)
-            self._accumulators[kind][master.name] = tensor
-        self._states[id(parameter)] = state
-        return state
+    # Checkpoints
 
     def state_dict(self) -> dict[str, Any]:
         """The accumulators by name, with the master weights and the scheduler's state if there are any."""
-        state = self._loaded | {each.name: each for kind in self._accumulators.values() for each in kind.values()}
-        if self._master_weights:
-            state["master_weights"] = self._loaded.get("master_weights", {}) | self._master_weights
+        state = super().state_dict()
         if isinstance(self._learning_rate, LRScheduler):
             state["LR_Scheduler"] = self._learning_rate.state_dict()
         return state
@@ -307,15 +355,7 @@ class Optimizer:
             if "LR_Scheduler" not in state_dict:
                 raise AssertionError("this optimizer has a scheduler, but the state has no LR_Scheduler")
             self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
-        loaded = {key: _snapshot(value) for key, value in state_dict.items() if key != "LR_Scheduler"}
-        for tensor in (each for kind in self._accumulators.values() for each in kind.values()):
-            if tensor.name not in loaded:
-                raise AssertionError(f"the optimizer state has no {tensor.name}")
-            _restore(tensor, loaded[tensor.name])
-        for name, saved in loaded.get("master_weights", {}).items():
-            if name in self._master_weights:
-                _restore(self._master_weights[name], saved)
-        self._loaded = loaded
+        super().set_state_dict({key: value for key, value in state_dict.items() if key != "LR_Scheduler"})
 
     load_state_dict = set_state_dict
 
@@ -323,8 +363,8 @@ class Optimizer:
 def _regularizer(decay: Decay) -> WeightDecayRegularizer | None:
     if isinstance(decay, (int, float)):
         return L2Decay(decay)
-    if decay is not None and not isinstance(decay, WeightDecayRegularizer):
-        raise InvalidType(f"weight_decay must be a number, an L1Decay or an L2Decay, got {type(decay).__name__}")
+    if decay is not None and not callable(decay):
+        raise InvalidType(f"weight_decay must be a number or a regularizer, got {type(decay).__name__}")
     return decay
 
 
@@ -332,14 +372,13 @@ def _with_gradients(parameters: Iterable[Tensor]) -> Pairs:
     return [(each, each._grad) for each in parameters if each._grad is not None and not each.stop_gradient]
 
 
-def _snapshot(value: Any) -> Any:
-    """A tensor that keeps the value of now, while its source goes on training."""
-    if isinstance(value, Mapping):
-        return {key: _snapshot(each) for key, each in value.items()}
-    return wrap(value._value()) if isinstance(value, Tensor) else from_array(np.array(value))
+def _numbered(index: int) -> dict[str, int]:
+    """Overrides that were written before there was a `param_group_idx` take none."""
+    return {"param_group_idx": index} if index else {}
 
 
-def _restore(tensor: Tensor, saved: Tensor) -> None:
-    if saved._shape != tensor._shape and not (np.prod(saved._shape) == np.prod(tensor._shape) == 1):
-        raise InvalidArgument(f"{tensor.name} has shape {list(tensor._shape)}, but the state has {list(saved._shape)}")
-    tensor._store(call("cast", call("reshape", saved, shape=tensor._shape), dtype=tensor._dtype)._cell)
+def _block() -> object:
+    """What Paddle hands to each stage. Nothing here needs it."""
+    from paddlejax.static import default_main_program  # That package builds on this one.
+
+    return default_main_program().global_block()

@@ -1,22 +1,21 @@
 """The optimizers that update one parameter at a time. Their arithmetic is in `ops/optimizers.py`.
 
-`use_multi_tensor` is a tuning hint and does nothing: a whole step is one executable anyway. `lazy_mode` concerns sparse
-gradients, and all of ours are dense.
+`use_multi_tensor` is a tuning hint and does nothing: a whole step is one executable anyway.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
 from paddlejax.optimizer._base import Decay, Optimizer, Parameters, Rate
+from paddlejax.optimizer._state import Start
+from paddlejax.regularizer import L2Decay
 
-Group = Mapping[str, Any]
+Tensors = list[Tensor]
 
 
 def _share(name: str, value: float) -> float:
@@ -31,12 +30,10 @@ def _not_negative(name: str, value: float) -> float:
     return value
 
 
-def _moments(optimizer: Optimizer, group: Group, **more: float) -> dict[str, Any]:
-    powers = {}
-    for beta, usual in ("beta1", 0.9), ("beta2", 0.999):  # Paddle starts a Tensor's powers at the usual value.
-        is_tensor = isinstance(getattr(optimizer, f"_{beta}"), Tensor)
-        powers[f"{beta}_pow_acc"] = np.array([usual if is_tensor else optimizer._setting(beta, group)])
-    return {"moment1": 0.0, "moment2": 0.0, **more, **powers}
+def _moments(beta1: float, beta2: float, **more: float) -> dict[str, Start]:
+    # Paddle starts a Tensor's powers at the usual value.
+    first, second = (usual if isinstance(beta, Tensor) else beta for beta, usual in ((beta1, 0.9), (beta2, 0.999)))
+    return {"moment1": 0.0, "moment2": 0.0, **more, "beta1_pow_acc": (first, [1]), "beta2_pow_acc": (second, [1])}
 
 
 class SGD(Optimizer):
@@ -60,7 +57,8 @@ class SGD(Optimizer):
 class Momentum(Optimizer):
     """Gradient descent with a velocity. Gradients are first multiplied by `rescale_grad`."""
 
-    _rule, _hyperparameters = "_momentum", ("momentum",)
+    _rule, _group_options = "_momentum", ("_momentum", "_use_nesterov", "_rescale_grad")
+    _velocity_acc_str = "velocity"
 
     def __init__(
         self,
@@ -80,21 +78,35 @@ class Momentum(Optimizer):
         self._multi_precision = multi_precision
         self._use_nesterov, self._rescale_grad = use_nesterov, rescale_grad
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
         return {"velocity": 0.0}
 
-    def _attributes(self, parameter: Tensor, group: Group) -> dict[str, Any]:
-        return {"use_nesterov": bool(group.get("use_nesterov", self._use_nesterov))}
+    def _create_regularization_of_grad(self, param: Tensor, grad: Tensor, regularization: Any = None) -> Tensor:
+        """As in Paddle, L2 decay is part of the update, and comes after the rescaling."""
+        is_l2 = type(getattr(param, "regularizer", None) or regularization) is L2Decay
+        return grad if is_l2 else super()._create_regularization_of_grad(param, grad, regularization)
 
-    def _rescaled(self, grad: Tensor, group: Group) -> Tensor:
-        factor = group.get("rescale_grad", self._rescale_grad)
-        return grad if factor == 1 else call("scale", grad, scale=float(factor))
+    def _updated(self, parameter: Tensor, master: Tensor, grad: Tensor, state: Tensors, settings: Tensors) -> Tensors:
+        grad = grad if self._rescale_grad == 1 else call("scale", grad, scale=float(self._rescale_grad))
+        if type(decay := getattr(parameter, "regularizer", None) or self.regularization) is L2Decay:
+            coefficient = self._operands.number[decay._coeff, grad._dtype, "decay"]
+            grad = call("_add_decay", grad, master, coefficient, l1=False)
+        return call("_momentum", master, grad, state, settings, use_nesterov=bool(self._use_nesterov))
+
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
+        return (self._momentum,)
 
 
 class Adam(Optimizer):
-    """Adam, with epsilon added outside the root. `weight_decay` is added to the gradient."""
+    """Adam, with epsilon added outside the root. `weight_decay` is added to the gradient.
 
-    _rule, _hyperparameters = "_adam", ("beta1", "beta2", "epsilon")
+    With `lazy_mode`, the rows of a sparse embedding that were not looked up keep their values and their moments.
+    """
+
+    _rule = "_adam"
+    _group_options: ClassVar[tuple[str, ...]] = ("_beta1", "_beta2", "_epsilon", "_lazy_mode")
+    _moment1_acc_str, _moment2_acc_str = "moment1", "moment2"
+    _beta1_pow_acc_str, _beta2_pow_acc_str = "beta1_pow_acc", "beta2_pow_acc"
     _power_count = 2
 
     def __init__(
@@ -119,17 +131,25 @@ class Adam(Optimizer):
             _not_negative("epsilon", epsilon),
         )
         self._multi_precision = multi_precision
-        self._amsgrad = amsgrad
+        self._amsgrad, self._lazy_mode = amsgrad, lazy_mode
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
-        return _moments(self, group, **({"moment2_max": 0.0} if self._amsgrad else {}))
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
+        return _moments(self._beta1, self._beta2, **({"moment2_max": 0.0} if self._amsgrad else {}))
 
-    def _extra_settings(self, parameter: Tensor, group: Group) -> Sequence[float]:
-        return (0.0,)
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
+        return self._beta1, self._beta2, self._epsilon, 0.0
+
+    def _updated(self, parameter: Tensor, master: Tensor, grad: Tensor, state: Tensors, settings: Tensors) -> Tensors:
+        results = call("_adam", master, grad, state, settings)
+        if self._lazy_mode and parameter._grad is not None and parameter._grad._rows is not None:
+            return call("_keep_other_rows", results, [master, *state], grad, parameter._grad._rows)
+        return results
 
 
 class AdamW(Adam):
     """Adam that shrinks the parameters directly: those whose name `apply_decay_param_fun` accepts, or all."""
+
+    _group_options = (*Adam._group_options, "_weight_decay")
 
     def __init__(
         self,
@@ -168,21 +188,25 @@ class AdamW(Adam):
             raise Unimplemented("AdamW's use_lowprecision_moment")
         self._weight_decay, self._lr_ratio, self._apply_decay_param_fun = weight_decay, lr_ratio, apply_decay_param_fun
 
-    def _adopt(self, parameter: Any, group: Group) -> None:
+    def _adopt(self, parameter: Any, group: Mapping[str, Any]) -> None:
         """A group's decay is no regularizer here."""
 
-    def _rate_factor(self, parameter: Tensor) -> float:
-        return super()._rate_factor(parameter) * (self._lr_ratio(parameter) if self._lr_ratio else 1.0)
-
-    def _extra_settings(self, parameter: Tensor, group: Group) -> Sequence[float]:
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
         decays = self._apply_decay_param_fun is None or self._apply_decay_param_fun(parameter.name)
-        return (float(group.get("weight_decay", self._weight_decay)) if decays else 0.0,)
+        return self._beta1, self._beta2, self._epsilon, self._weight_decay if decays else 0.0
+
+    def _updated(self, parameter: Tensor, master: Tensor, grad: Tensor, state: Tensors, settings: Tensors) -> Tensors:
+        if self._lr_ratio:
+            settings[0] = self._operands.scaled[settings[0], float(self._lr_ratio(parameter))]
+        return Adam._updated(self, parameter, master, grad, state, settings)
 
 
 class Adamax(Optimizer):
     """Adam with the largest recent gradient in place of the root mean square."""
 
-    _rule, _hyperparameters = "_adamax", ("beta1", "beta2", "epsilon")
+    _rule, _group_options = "_adamax", ("_beta1", "_beta2", "_epsilon")
+    _moment_acc_str, _inf_norm_acc_str = "moment", "inf_norm"
+    _beta1_pow_acc_str = "beta1_pow_acc"
     _power_count = 1
 
     def __init__(
@@ -203,14 +227,18 @@ class Adamax(Optimizer):
             _not_negative("epsilon", epsilon),
         )
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
-        return {"moment": 0.0, "inf_norm": 0.0, "beta1_pow_acc": np.array([self._setting("beta1", group)])}
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
+        return {"moment": 0.0, "inf_norm": 0.0, "beta1_pow_acc": (float(self._beta1), [1])}
+
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
+        return self._beta1, self._beta2, self._epsilon
 
 
 class Adagrad(Optimizer):
     """Divides by the root of the sum of all squared gradients so far."""
 
-    _rule, _hyperparameters = "_adagrad", ("epsilon",)
+    _rule, _group_options = "_adagrad", ("_epsilon", "initial_accumulator_value")
+    _moment_acc_str = "moment"
 
     def __init__(
         self,
@@ -226,14 +254,17 @@ class Adagrad(Optimizer):
         self._epsilon = _not_negative("epsilon", epsilon)
         self.initial_accumulator_value = initial_accumulator_value
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
         return {"moment": float(self.initial_accumulator_value)}
+
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
+        return (self._epsilon,)
 
 
 class Adadelta(Optimizer):
     """Scales each step by the ratio of recent updates to recent gradients."""
 
-    _rule, _hyperparameters = "_adadelta", ("epsilon", "rho")
+    _rule, _group_options = "_adadelta", ("_epsilon", "_rho")
 
     def __init__(
         self,
@@ -248,14 +279,19 @@ class Adadelta(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._epsilon, self._rho = _not_negative("epsilon", epsilon), _not_negative("rho", rho)
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
         return {"_avg_squared_grad": 0.0, "_avg_squared_update": 0.0}
+
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
+        return self._epsilon, self._rho
 
 
 class RMSProp(Optimizer):
     """Divides by the root mean square of recent gradients, with epsilon inside the root."""
 
-    _rule, _hyperparameters = "_rmsprop", ("rho", "epsilon", "momentum")
+    _rule, _group_options = "_rmsprop", ("_rho", "_epsilon", "_momentum", "_centered")
+    _momentum_acc_str, _mean_square_acc_str = "momentum", "mean_square"
+    _mean_grad_acc_str = "mean_grad"
 
     def __init__(
         self,
@@ -277,17 +313,22 @@ class RMSProp(Optimizer):
         )
         self._centered = centered
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
         return {"momentum": 0.0, "mean_square": 0.0, "mean_grad": 0.0}
 
-    def _attributes(self, parameter: Tensor, group: Group) -> dict[str, Any]:
-        return {"centered": bool(group.get("centered", self._centered))}
+    def _updated(self, parameter: Tensor, master: Tensor, grad: Tensor, state: Tensors, settings: Tensors) -> Tensors:
+        return call("_rmsprop", master, grad, state, settings, centered=bool(self._centered))
+
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
+        return self._rho, self._epsilon, self._momentum
 
 
 class Lamb(Optimizer):
     """Adam whose step is scaled to the size of each parameter that decays, or of all with `always_adapt`."""
 
-    _rule, _hyperparameters = "_lamb", ("beta1", "beta2", "epsilon")
+    _rule, _group_options = "_lamb", ("_beta1", "_beta2", "_epsilon", "_lamb_weight_decay")
+    _moment1_acc_str, _moment2_acc_str = "moment1", "moment2"
+    _beta1_pow_acc_str, _beta2_pow_acc_str = "beta1_pow_acc", "beta2_pow_acc"
     _power_count = 2
 
     def __init__(
@@ -314,21 +355,22 @@ class Lamb(Optimizer):
         self._lamb_weight_decay, self.always_adapt = lamb_weight_decay, always_adapt
         self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
-        return _moments(self, group)
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
+        return _moments(self._beta1, self._beta2)
 
-    def _extra_settings(self, parameter: Tensor, group: Group) -> Sequence[float]:
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
         excluded = self._exclude_from_weight_decay_fn and self._exclude_from_weight_decay_fn(parameter)
-        return (0.0 if excluded else float(group.get("lamb_weight_decay", self._lamb_weight_decay)),)
+        return self._beta1, self._beta2, self._epsilon, 0.0 if excluded else self._lamb_weight_decay
 
-    def _attributes(self, parameter: Tensor, group: Group) -> dict[str, Any]:
-        return {"adapt": self.always_adapt or self._extra_settings(parameter, group)[0] > 0}
+    def _updated(self, parameter: Tensor, master: Tensor, grad: Tensor, state: Tensors, settings: Tensors) -> Tensors:
+        adapt = self.always_adapt or float(self._settings(parameter)[-1]) > 0
+        return call("_lamb", master, grad, state, settings, adapt=adapt)
 
 
 class NAdam(Optimizer):
     """Adam with Nesterov momentum."""
 
-    _rule, _hyperparameters = "_nadam", ("beta1", "beta2", "epsilon", "momentum_decay")
+    _rule, _group_options = "_nadam", ("_beta1", "_beta2", "_epsilon", "_momentum_decay")
 
     def __init__(
         self,
@@ -350,14 +392,17 @@ class NAdam(Optimizer):
             _not_negative("momentum_decay", momentum_decay),
         )
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
         return {"momentum_decay_pow": 1.0, "beta2_pow": 1.0, "mu_product": 1.0, "moment1": 0.0, "moment2": 0.0}
+
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
+        return self._beta1, self._beta2, self._epsilon, self._momentum_decay
 
 
 class RAdam(Optimizer):
     """Adam that takes plain momentum steps until its variance estimate can be trusted."""
 
-    _rule, _hyperparameters = "_radam", ("beta1", "beta2", "epsilon")
+    _rule, _group_options = "_radam", ("_beta1", "_beta2", "_epsilon")
 
     def __init__(
         self,
@@ -377,14 +422,17 @@ class RAdam(Optimizer):
             _not_negative("epsilon", epsilon),
         )
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
         return {"beta1_pow": 1.0, "beta2_pow": 1.0, "rho": 1.0, "moment1": 0.0, "moment2": 0.0}
+
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
+        return self._beta1, self._beta2, self._epsilon
 
 
 class Rprop(Optimizer):
     """Steps by the gradient's sign, at a rate for each element that grows while the sign holds."""
 
-    _rule = "_rprop"
+    _rule, _group_options = "_rprop", ("_learning_rate_range", "_etas")
 
     def __init__(
         self,
@@ -402,13 +450,13 @@ class Rprop(Optimizer):
             raise InvalidArgument(f"learning_rate must lie in the positive range {learning_rate_range}")
         if not 0 < etas[0] < 1 < etas[1]:
             raise InvalidArgument(f"etas must be one factor below 1 and one above, got {etas}")
-        self._range, self._etas = learning_rate_range, etas
+        self._learning_rate_range, self._etas = learning_rate_range, etas
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
         return {"prevs": 0.0, "learning_rates": self.get_lr()}
 
-    def _extra_settings(self, parameter: Tensor, group: Group) -> Sequence[float]:
-        return (*map(float, group.get("learning_rate_range", self._range)), *map(float, group.get("etas", self._etas)))
+    def _settings(self, parameter: Tensor) -> tuple[float, ...]:
+        return *self._learning_rate_range, *self._etas
 
 
 class ASGD(Optimizer):
@@ -432,5 +480,5 @@ class ASGD(Optimizer):
             raise InvalidArgument(f"batch_num must be 1 or more, got {batch_num}")
         self._batch_num = batch_num
 
-    def _initial_state(self, shape: tuple[int, ...], group: Group) -> dict[str, Any]:
-        return {"d": 0.0, "y": np.zeros((self._batch_num, *shape)), "m": np.zeros(1, np.int64)}
+    def _initial_state(self, shape: tuple[int, ...]) -> dict[str, Start]:
+        return {"d": 0.0, "y": (0.0, (self._batch_num, *shape)), "m": (0, [1], "int64")}

@@ -29,7 +29,7 @@ class _AfterEachStep(Optimizer):
         if parameter.name not in self._accumulators[kind]:
             name = f"{parameter.name}_{kind}_0"
             self._accumulators[kind][parameter.name] = tensor = self._loaded.get(name, start).detach().clone()
-            tensor.name = name
+            tensor.name, self._owners[parameter.name] = name, parameter
         return self._accumulators[kind][parameter.name]
 
 
