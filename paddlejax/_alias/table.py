@@ -8,10 +8,13 @@ from __future__ import annotations
 
 _HELPERS = "_alias.internals"
 _CORE = f"{_HELPERS} fluid.core DenseTensor=static._scope:DenseTensor DataType=.:dtype Place=device._place:Place ."
-_FRAMEWORK = f"{_HELPERS} core=base:core LayerHelper=fluid.layer_helper:LayerHelper static fluid.framework ."
+_LAYER_HELPER = "LayerHelper=fluid.layer_helper:LayerHelper"
+_BLOCK = "Block=static._program:ProgramBlock"
+_FRAMEWORK = f"{_HELPERS} {_BLOCK} core=base:core {_LAYER_HELPER} static fluid.framework ."
 _DISTRIBUTIONS = """bernoulli beta binomial categorical cauchy chi2 continuous_bernoulli dirichlet distribution
     exponential exponential_family gamma geometric gumbel independent laplace lkj_cholesky lognormal multinomial
     multivariate_normal normal poisson student_t transformed_distribution uniform"""
+_UPDATES = " ".join(f"{name}=_alias.optimizer_ops:{name}" for name in ("sgd_", "momentum_", "adam_", "adamw_"))
 _FLEET = "distributed.fleet"
 _PARALLEL = f"{_FLEET}._model_parallel"
 
@@ -21,7 +24,7 @@ def _each(package: str, modules: str, sources: str) -> dict[str, str]:
 
 
 PATHS = {
-    "_C_ops": "__getattr__=_alias.c_ops:phi_op",
+    "_C_ops": f"{_UPDATES} __getattr__=_alias.c_ops:phi_op",
     "_legacy_C_ops": "__getattr__=_alias.c_ops:legacy_op",
     "base": f"DataFeeder=fluid:DataFeeder require_version=utils:require_version {_FRAMEWORK}",
     **_each("base", "core libpaddle", _CORE),
@@ -32,7 +35,7 @@ PATHS = {
     "framework": _FRAMEWORK,
     **_each("framework", "dtype framework io random", _FRAMEWORK),
     "dataset.common": _HELPERS,
-    "pir": "Value=static:Variable Program=static:Program",
+    "pir": f"Value=static:Variable Program=static:Program {_BLOCK}",
     **_each("tensor", "creation logic manipulation math random search stat", "tensor"),
     **_each("tensor", "array attribute einsum ops to_string", "tensor"),
     "tensor.linalg": "linalg tensor",
