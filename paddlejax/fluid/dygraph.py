@@ -131,7 +131,8 @@ _LAYERS: dict[str, tuple[Any, str]] = {
     "LayerNorm": (_LayerNorm, f"normalized_shape scale=True shift=True epsilon=1e-5 {_ATTRS} {_END}"),
     "Embedding": (
         _Embedding,
-        "size is_sparse>_=False is_distributed>!=False padding_idx=None param_attr>weight_attr=None dtype='float32'",
+        "size is_sparse>sparse=False is_distributed>!=False padding_idx=None "
+        "param_attr>weight_attr=None dtype='float32'",
     ),
     "Dropout": (_Dropout, "p=0.5 seed>_=None dropout_implementation>mode='downgrade_in_infer' is_test=False"),
     "Pool2D": (_Pool2D, f"{_POOL} exclusive=True data_format='NCHW'"),
