@@ -178,8 +178,10 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, na
     floats = any(x._dtype.kind == "f" if isinstance(x, Tensor) else isinstance(x, float) for x in bounds)
     dtype = number_dtype(2 if floats else 1) if dtype is None else numpy_dtype(dtype)
     if is_open(*bounds):
-        exact = dtype if dtype.kind == "f" or not floats else number_dtype(2)
+        exact = dtype if dtype.kind in "fiu" or not floats else number_dtype(2)
         return cast(call("arange", *[new_tensor(each, exact) for each in bounds], dtype=exact), dtype)
+    if floats and dtype.kind in "iu" and all(map(math.isfinite, bounds)):  # The bounds are converted first.
+        bounds = list(map(int, bounds))
     start, end, step = bounds
     if step == 0 or not all(map(math.isfinite, (start, end, step))):
         raise InvalidArgument(f"arange takes finite numbers and a step other than 0, got {start}, {end} and {step}")
