@@ -37,10 +37,12 @@ def synchronised_batch_norm(layer: Any, x: Tensor, channel_axis: int) -> Tensor:
     own_mean = wide.sum(axes) / max(count, 1)
     own = [own_mean, (wide - own_mean.reshape(shape)).square().sum(axes), full([1], count, wide.dtype)]
     means, squares, counts = _Gathered.apply(concat(own)).split([len(each) for each in own], axis=1)
-    mean = (means * counts).sum(0) / counts.sum()
-    variance = (squares + counts * (means - mean).square()).sum(0) / counts.sum()
+    total = counts.sum().clip(min=1)
+    mean = (means * counts).sum(0) / total
+    variance = (squares + counts * (means - mean).square()).sum(0) / total
     for running, now in ((layer._mean, mean), (layer._variance, variance)):
-        running._store((running * layer._momentum + now * (1 - layer._momentum)).astype(running.dtype)._value())
+        moved = (running * layer._momentum + now * (1 - layer._momentum)).astype(running.dtype)
+        running._store((counts.sum() > 0).where(moved, running)._value())  # Every rank's batch may be empty.
     y = (wide - mean.reshape(shape)) * (variance + layer._epsilon).rsqrt().reshape(shape)
     y = y if layer.weight is None else y * layer.weight.reshape(shape)
     return (y if layer.bias is None else y + layer.bias.reshape(shape)).astype(x.dtype)
