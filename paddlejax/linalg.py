@@ -190,7 +190,7 @@ def eigvalsh(x: Tensor, UPLO: str = "L", name: str | None = None) -> Tensor:
 
 
 def eig(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
-    """The complex eigenvalues and eigenvectors. Only `eigvals` has a gradient."""
+    """The complex eigenvalues and eigenvectors."""
     return call("eig", x)
 
 
@@ -294,7 +294,7 @@ def lstsq(
         raise InvalidArgument(f"unknown driver {driver!r}")
     rows, columns = x._shape[-2:]
     rcond = float(np.finfo(x._dtype).eps) * max(rows, columns) if rcond is None else rcond
-    solution, residuals, rank, values = call("lstsq", x.detach(), y.detach(), rcond=rcond, driver=driver)
+    solution, residuals, rank, values = call("lstsq", x, y, rcond=rcond, driver=driver)
     return (
         solution,
         residuals,

@@ -9,8 +9,9 @@ import jax.scipy.linalg
 import numpy as np
 from jax import lax
 
+from paddlejax.core.errors import InvalidArgument
 from paddlejax.ops.declaration import Array, Scalar
-from paddlejax.ops.registry import kernel
+from paddlejax.ops.registry import IndexRange, kernel
 
 
 def _check_matrix(x: Array, **_: Any) -> None:
@@ -67,7 +68,7 @@ def det(x: Array) -> Array:
 
 @kernel(check=_check_square, host=True, no_grad=True)
 def eigvals(x: Array) -> Array:
-    return eig(x)[0] if isinstance(x, np.ndarray) else jnp.linalg.eigvals(x)
+    return eig(x)[0]
 
 
 @kernel(check=_check_square)
@@ -75,10 +76,27 @@ def _matrix_exp(x: Array) -> Array:
     return jax.scipy.linalg.expm(x)
 
 
+@jax.custom_jvp
+def _eig(x: Array) -> tuple[Array, Array]:
+    values, vectors = jnp.linalg.eig(x)
+    return values, vectors
+
+
+@_eig.defjvp
+def _eig_slopes(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    """First-order perturbation, for distinct eigenvalues. The vectors keep their length, and their phase is free."""
+    values, vectors = _eig(*primals)
+    change = jnp.linalg.inv(vectors) @ tangents[0].astype(vectors.dtype) @ vectors
+    gaps = values[..., None, :] - values[..., None]
+    turn = vectors @ (change * jnp.where(gaps == 0, 0, 1 / jnp.where(gaps == 0, 1, gaps)))
+    stretch = (vectors.conj() * turn).sum(-2, keepdims=True).real
+    return (values, vectors), (jnp.diagonal(change, 0, -2, -1), turn - vectors * stretch)
+
+
 @kernel(check=_check_square, host=True)
 def eig(x: Array) -> tuple[Array, Array]:
     """A TPU has no such op. Only its gradient is traced."""
-    values, vectors = (np if isinstance(x, np.ndarray) else jnp).linalg.eig(x)
+    values, vectors = np.linalg.eig(x) if isinstance(x, np.ndarray) else _eig(x)
     dtype = np.promote_types(x.dtype, "complex64")
     return values.astype(dtype), vectors.astype(dtype)
 
@@ -130,7 +148,7 @@ def lu(x: Array, *, pivot: bool = True) -> tuple[Array, Array, Array]:
     return packed, pivots + 1, jnp.where(zeros.any(-1), zeros.argmax(-1) + 1, 0).astype("int32")
 
 
-@kernel(check=_check_matrix)
+@kernel(check=_check_matrix, indices=lambda x, y, **_: IndexRange(y, 1, x.shape[-2] + 1), index_error=InvalidArgument)
 def lu_unpack(
     x: Array, y: Array, *, unpack_ludata: bool = True, unpack_pivots: bool = True
 ) -> tuple[Array, Array, Array]:

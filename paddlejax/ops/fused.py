@@ -6,11 +6,12 @@ import math
 
 import jax.numpy as jnp
 
+from paddlejax.core.errors import InvalidArgument
 from paddlejax.ops.activation import gelu, relu, silu
 from paddlejax.ops.declaration import Array, Arrays, Double, Longs
 from paddlejax.ops.linalg import matmul_with_flatten
 from paddlejax.ops.normalization import _rms_norm, layer_norm
-from paddlejax.ops.registry import kernel
+from paddlejax.ops.registry import joined_ranges, kernel
 
 
 def plus(x: Array, bias: Array | None) -> Array:
@@ -101,11 +102,13 @@ def fused_fc_elementwise_layernorm(
     return out, mean.reshape(-1), variance.reshape(-1)
 
 
-@kernel
+@kernel(
+    indices=lambda ids, embs, **_: joined_ranges(*[(each, 0, table.shape[0]) for each, table in zip(ids, embs)]),
+    index_error=InvalidArgument,
+)
 def fused_embedding_eltwise_layernorm(
     ids: Arrays, embs: Arrays, bias: Array, scale: Array, *, epsilon: float = 1e-5
 ) -> Array:
-    """As on a GPU, the ids are not checked. One that is out of range gives NaN."""
     total = sum(jnp.take(table, each.reshape(each.shape[:2]), 0) for each, table in zip(ids, embs, strict=True))
     return layer_norm(total, scale, bias, epsilon=epsilon, begin_norm_axis=2)[0]
 

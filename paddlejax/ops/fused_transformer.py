@@ -10,7 +10,7 @@ from paddlejax.ops.declaration import Array
 from paddlejax.ops.dense import _attention_weights, _join_heads, _split_heads
 from paddlejax.ops.fused import activate, plus
 from paddlejax.ops.normalization import layer_norm
-from paddlejax.ops.registry import kernel
+from paddlejax.ops.registry import IndexRange, kernel
 
 
 def _dropped(x: Array, rate: float, implementation: str, is_test: bool) -> Array:
@@ -86,7 +86,11 @@ def multihead_matmul(
     return _join_heads(_attention_weights(query, key, bias_qk, scale=alpha), value)
 
 
-@kernel(no_grad="sin cos")
+def _position_range(q: Array, sin: Array | None, position_ids: Array | None, **_: object) -> IndexRange | None:
+    return None if sin is None or position_ids is None else IndexRange(position_ids, 0, sin.size // q.shape[3])
+
+
+@kernel(indices=_position_range, no_grad="sin cos")
 def fused_rotary_position_embedding(
     q: Array,
     k: Array | None = None,

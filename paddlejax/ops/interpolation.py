@@ -63,15 +63,18 @@ def interpolate(
         if whole and (times == 1 or (interp_method == "nearest" and not align_corners)):
             y = _repeat(y, axis, times, xp)
         else:
-            positions = _positions(y.shape[axis], size, factor, align_corners, half_pixel)
+            positions = _positions(y.shape[axis], size, factor, interp_method, align_corners, half_pixel)
             y = _resample(y, axis, positions, interp_method, align_corners, xp)
     return y.astype(x.dtype)
 
 
 def scaled_size(size: Any, factor: float) -> Any:
-    """`size * factor`, rounded down in float32 as Paddle does. A symbolic size needs a factor that is exact there."""
+    """`size * factor`, rounded down. A symbolic size needs a factor that is exact in few bits."""
     numerator, denominator = float(factor).as_integer_ratio()
-    return size * numerator // denominator if denominator <= 256 else int(np.float32(int(size)) * np.float32(factor))
+    if denominator <= 256:
+        return size * numerator // denominator
+    is_single = float(np.float32(factor)) == factor  # As most files hold it. Then Paddle multiplies in float32.
+    return int(np.float32(int(size)) * np.float32(factor) if is_single else int(size) * factor)
 
 
 def _repeat(x: Array, axis: int, times: int, xp: Namespace) -> Array:
@@ -80,12 +83,13 @@ def _repeat(x: Array, axis: int, times: int, xp: Namespace) -> Array:
     return spread.reshape(*before, size * times, *after)
 
 
-def _positions(old: Any, new: Any, factor: float, align_corners: bool, half_pixel: bool) -> Array:
+def _positions(old: Any, new: Any, factor: float, method: str, align_corners: bool, half_pixel: bool) -> Array:
     """Where each output element lies in the input. In float32, whose rounding decides which pixel is nearest."""
     xp = np if isinstance(old, int) and isinstance(new, int) else jnp
     steps, old, new = xp.arange(new, dtype="float32"), xp.asarray(old, "float32"), xp.asarray(new, "float32")
     ratio = (old - 1) / xp.maximum(new - 1, 1) if align_corners else np.float32(1 / factor) if factor > 0 else old / new
-    ratio = ratio * (new > 1)  # A single output reads the start of the axis.
+    if method not in ("linear", "trilinear"):
+        ratio = ratio * (new > 1)  # A single output reads the start of the axis.
     return ratio * (steps + 0.5) - 0.5 if half_pixel else ratio * steps
 
 

@@ -16,9 +16,11 @@ from paddlejax.ops.registry import kernel
 
 _FIRST_OF_SIZE_3 = 9  # As an axis.
 
+_COMPLEX_WITH_REAL = {"complex64", "float32"}, {"complex128", "float64"}
+
 
 def _check_matmul(x: Array, y: Array, **_: object) -> None:
-    if x.dtype != y.dtype:
+    if x.dtype != y.dtype and {x.dtype.name, y.dtype.name} not in _COMPLEX_WITH_REAL:
         raise ValueError(f"x and y must have one dtype, got {x.dtype} and {y.dtype}")
 
 

@@ -14,7 +14,7 @@ from paddlejax.core.errors import InvalidArgument
 from paddlejax.ops.activation import softmax
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.ops.declaration import Array, Long, Namespace
-from paddlejax.ops.registry import IndexRange, kernel
+from paddlejax.ops.registry import IndexRange, joined_ranges, kernel
 
 
 def _wide(x: Array) -> Array:
@@ -47,7 +47,7 @@ def _picked(logs: Array, label: Array, axis: int, xp: Namespace) -> Array:
     return xp.sum(xp.where(chosen, logs, 0), axis).reshape(label.shape)
 
 
-def _check_weight(input: Array, weight: Array | None, axis: int, **_: Any) -> None:
+def _check_weight(input: Array, weight: Array | None, axis: int) -> None:
     classes = input.shape[resolve_axis(axis, input.ndim)]
     if weight is not None and weight.shape[-1:] != (classes,):
         raise ValueError(f"weight must have one number for each of {classes} classes, got shape {list(weight.shape)}")
@@ -111,24 +111,24 @@ def nll_loss(
     return _reduced(losses, _class_weights(weight, label, kept, input.dtype), reduction, xp), None
 
 
-@kernel(check=_check_weight, no_grad="label")
+@kernel(no_grad="label")
 def _soft_cross_entropy(
     input: Array,
     label: Array,
-    weight: Array | None,
+    weights: Array | None,
     *,
     axis: int,
     reduction: str,
     use_softmax: bool,
     xp: Namespace = jnp,
 ) -> Array:
+    """`weights` has one number for each sample, with a 1 for `axis`."""
     if label.shape != input.shape:
         raise ValueError(f"a soft label must have the input's shape, {list(input.shape)}; got {list(label.shape)}")
     logs = _logs(_wide(input), axis, use_softmax, xp)
     label = label.astype(logs.dtype)
     losses = -xp.sum(label * xp.where(xp.isinf(logs) & (label == 0), 0, logs), axis, keepdims=True)
-    weights = None if weight is None else xp.expand_dims(xp.moveaxis(label, axis, -1) @ weight.reshape(-1), axis)
-    return _reduced(losses, weights, reduction, xp).astype(input.dtype)
+    return _reduced(losses, None if weights is None else weights.astype(logs.dtype), reduction, xp).astype(input.dtype)
 
 
 def _check_either(input: Array, label: Array, soft_label: bool, axis: int, **_: Any) -> None:
@@ -214,7 +214,20 @@ def _check_ctc(logits: Array, label: Array, logits_length: Array, labels_length:
         raise ValueError(f"blank must be one of {logits.shape[2]} classes, got {blank}")
 
 
-@kernel(check=_check_ctc)
+def _alignment_range(
+    label: Array, steps: Array, lengths: Array, sizes: tuple[int, int, int], fewest: int
+) -> IndexRange:
+    """`sizes` are the classes, the steps and the longest label. Whatever pads a label is not read."""
+    xp = label.__array_namespace__()
+    symbols = xp.where(xp.arange(label.shape[1]) < lengths[:, None], label, 0)
+    return joined_ranges((symbols, 0, sizes[0]), (steps, fewest, sizes[1] + 1), (lengths, 0, sizes[2] + 1))
+
+
+def _ctc_range(logits: Array, label: Array, logits_length: Array, labels_length: Array, **_: Any) -> IndexRange:
+    return _alignment_range(label, logits_length, labels_length, (logits.shape[2], logits.shape[0], label.shape[1]), 0)
+
+
+@kernel(check=_check_ctc, indices=_ctc_range, index_error=InvalidArgument)
 def warpctc(
     logits: Array,
     label: Array,
@@ -231,7 +244,7 @@ def warpctc(
         logits = lax.stop_gradient(logits) + (logits - lax.stop_gradient(logits)) / steps[:, None].astype(logits.dtype)
     symbols = jnp.where(jnp.arange(longest) < lengths[:, None], labels, blank)
     states = jnp.full((batch, 2 * longest + 1), blank, labels.dtype).at[:, 1::2].set(symbols)
-    may_skip = states != jnp.roll(states, 2, 1)
+    may_skip = (states != jnp.roll(states, 2, 1)) & (states != blank)
     emitted = jnp.take_along_axis(jax.nn.log_softmax(_wide(logits)), states[None], 2)
 
     def advance(paths: Array, step: Any) -> tuple[Array, None]:
@@ -247,7 +260,20 @@ def warpctc(
     return jnp.where(total < impossible / 2, 0, -total).astype(logits.dtype)[:, None], None
 
 
-@kernel
+def _check_rnnt(input: Array, label: Array, input_lengths: Array, label_lengths: Array, blank: int, **_: Any) -> None:
+    batches = {label.shape[:1], input_lengths.shape, label_lengths.shape}
+    if input.ndim != 4 or label.ndim != 2 or batches != {input.shape[:1]}:
+        raise ValueError("expected input [batch, time, length + 1, classes], labels [batch, length] and two lengths")
+    if not 0 <= blank < input.shape[3]:
+        raise ValueError(f"blank must be one of {input.shape[3]} classes, got {blank}")
+
+
+def _rnnt_range(input: Array, label: Array, input_lengths: Array, label_lengths: Array, **_: Any) -> IndexRange:
+    sizes = input.shape[3], input.shape[1], input.shape[2] - 1
+    return _alignment_range(label, input_lengths, label_lengths, sizes, 1)
+
+
+@kernel(check=_check_rnnt, indices=_rnnt_range, index_error=InvalidArgument)
 def warprnnt(
     input: Array,
     label: Array,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.ops.axes import is_inexact
@@ -21,7 +22,11 @@ def _received(rows: Array, targets: Array, count: int, how: str, xp: Namespace) 
     column = counts.reshape(count, *[1] * (rows.ndim - 1))
     if how in ("MAX", "MIN"):
         low, high = (-np.inf, np.inf) if is_inexact(rows) else (np.iinfo(rows.dtype).min, np.iinfo(rows.dtype).max)
-        best = _combine(xp.full(shape, low if how == "MAX" else high, rows.dtype), targets, rows, how.lower(), xp)
+        fixed = rows if xp is np else lax.stop_gradient(rows)
+        best = _combine(xp.full(shape, low if how == "MAX" else high, rows.dtype), targets, fixed, how.lower(), xp)
+        if xp is not np and is_inexact(rows):  # Each of several equal messages gets the whole gradient.
+            wins = (fixed == best[targets]) & xp.isfinite(fixed)
+            best = best.at[targets].add(xp.where(wins, rows - fixed, 0))
         return xp.where(column > 0, best, 0), counts
     total = _combine(xp.zeros(shape, rows.dtype), targets, rows, "add", xp)
     return (total if how == "SUM" else (total / xp.maximum(column, 1).astype(rows.dtype)).astype(rows.dtype)), counts

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from typing import Any
@@ -86,6 +87,8 @@ def _overhang(slack: Any, stride: int, ceil_mode: bool) -> Any:
 def _pool_into(x: Array, axis: int, count: int, reduce: Any) -> Array:
     """Adaptive pooling of one axis into `count` bins, which overlap where they don't divide it."""
     size = x.shape[axis]
+    if not count:
+        return lax.slice_in_dim(x, 0, 0, axis=axis)
     if size % count == 0:
         return reduce(x.reshape(*x.shape[:axis], count, size // count, *x.shape[axis + 1 :]), axis + 1)
     bins = [lax.slice_in_dim(x, i * size // count, -(-(i + 1) * size // count), axis=axis) for i in range(count)]
@@ -147,7 +150,11 @@ def fractional_max_pool(
 
 def _largest_in(x: Array, windows: Any, xp: Namespace) -> tuple[Array, Array]:
     """The first maximum of each window, and its flat place in the image. `windows` lists the spans on each axis."""
-    places = xp.broadcast_to(xp.arange(math.prod(x.shape[2:]), dtype="int32").reshape(x.shape[2:]), x.shape)
+    sizes = x.shape[2:]
+    if not all(windows):
+        shape = (*x.shape[:2], *map(len, windows))
+        return xp.zeros(shape, x.dtype), xp.zeros(shape, "int32")
+    places = xp.broadcast_to(xp.arange(math.prod(sizes), dtype="int32").reshape(sizes), x.shape)
     for axis, spans in reversed(list(enumerate(windows, 2))):
         first, end = np.array(spans).T[..., None]
         # Short windows repeat an element, which changes neither the maximum nor where it first appears.
@@ -155,6 +162,9 @@ def _largest_in(x: Array, windows: Any, xp: Namespace) -> tuple[Array, Array]:
         x, places = xp.take(x, taps, axis, mode="clip"), xp.take(places, taps, axis, mode="clip")
         best = xp.argmax(x, axis + 1, keepdims=True)
         x, places = (xp.take_along_axis(each, best, axis + 1).squeeze(axis + 1) for each in (x, places))
+    inside = [np.array([first < n and end > 0 for first, end in spans]) for spans, n in zip(windows, sizes)]
+    if not (inside := functools.reduce(np.logical_and.outer, inside)).all():  # A window of only padding.
+        return xp.where(inside, x, xp.asarray(jnp.finfo(x.dtype).min, x.dtype)), xp.where(inside, places, -1)
     return x, places
 
 

@@ -36,6 +36,13 @@ class IndexRange(NamedTuple):
     high: Any
 
 
+def joined_ranges(*ranges: tuple[Any, int, int]) -> IndexRange:
+    """One range for several arrays of indices, each with its own two bounds."""
+    xp = ranges[0][0].__array_namespace__()
+    columns = [[xp.broadcast_to(part, each[0].shape).reshape(-1) for part in each] for each in ranges]
+    return IndexRange(*map(xp.concatenate, zip(*columns)))
+
+
 @dataclass(frozen=True)
 class Op:
     """A kernel with its declaration; see `kernel` for the options."""

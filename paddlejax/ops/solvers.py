@@ -11,7 +11,7 @@ from jax import lax
 
 from paddlejax.ops.declaration import Array, Arrays, Namespace, Scalar
 from paddlejax.ops.decompositions import _check_matrix, _check_square, _slogdet, eigh, svdvals, triangular_solve
-from paddlejax.ops.registry import kernel
+from paddlejax.ops.registry import IndexRange, kernel
 
 
 @kernel
@@ -25,7 +25,9 @@ def cholesky_solve(x: Array, y: Array, *, upper: bool = False) -> Array:
     return triangular_solve(lower.conj(), triangular_solve(lower, x, upper=False), upper=False, transpose=True)
 
 
-@kernel(check=lambda lu, **_: _check_square(lu))
+@kernel(
+    check=lambda lu, **_: _check_square(lu), indices=lambda lu, pivots, **_: IndexRange(pivots, 1, lu.shape[-1] + 1)
+)
 def lu_solve(b: Array, lu: Array, pivots: Array, *, trans: str = "N") -> Array:
     return jax.scipy.linalg.lu_solve((lu, pivots - 1), b, "NTC".index(trans))
 

@@ -118,7 +118,7 @@ def divide(x: Tensor, y: Any, name: str | None = None, *, rounding_mode: str | N
         return floor_divide(x, y)
     if rounding_mode != "trunc":
         raise InvalidArgument(f'rounding_mode must be None, "floor" or "trunc", got {rounding_mode!r}')
-    return trunc(call("divide", *_divisible(x, y)))
+    return call("trunc_divide", *_divisible(x, y))
 
 
 def _divisible(x: Any, y: Any) -> tuple[Tensor, Tensor]:

@@ -154,7 +154,7 @@ def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
 
 def _groups(op: str, x: Tensor, axis: Any, dtype: Any, wanted: dict[str, bool], **attributes: Any) -> Any:
     axes = [] if axis is None else [axis_of(x, axis)]
-    values, *extras = call(op, x.detach(), axis=axes, dtype=_index_dtype(dtype), **wanted, **attributes)
+    values, *extras = call(op, x, axis=axes, dtype=_index_dtype(dtype), **wanted, **attributes)
     return (values, *itertools.compress(extras, wanted.values())) if any(wanted.values()) else values
 
 

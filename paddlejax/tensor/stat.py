@@ -106,7 +106,7 @@ def median(
     """The mean of the middle two elements; for mode "min" the lower one, with its index if there is an `axis`."""
     if not (axis is None or isinstance(axis, int)):
         raise InvalidArgument(f"median: axis must be None or an int, got {axis!r}")
-    return _median(x, axis, keepdim, mode, False)
+    return _median(_as(x, "float32") if mode == "avg" and x._dtype.itemsize == 2 else x, axis, keepdim, mode, False)
 
 
 def nanmedian(x: Tensor, axis: Any = None, keepdim: bool = False, mode: str = "avg", name: str | None = None) -> Any:
@@ -217,6 +217,8 @@ def _trapezia(y: Tensor, x: Tensor | None, dx: Any, axis: int) -> Tensor:
         if dx is not None:
             raise InvalidArgument("give x or dx, not both")
         dx = diff(x, axis=axis) if x.ndim > 1 else call("reshape", diff(x), shape=[-1] + [1] * (~axis % y.ndim))
+    elif isinstance(dx, Tensor):
+        dx = dx.detach()
     later, earlier = _neighbours(y, axis)
     return (later + earlier) * (1 if dx is None else dx) / 2
 
@@ -239,12 +241,8 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, name:
         raise InvalidType(f"bincount needs int32 or int64, got {x._dtype}")
     if x.ndim != 1 or (weights is not None and weights._shape != x._shape):
         raise InvalidArgument(f"bincount needs a vector, and weights of the same shape; x has shape {list(x._shape)}")
-    counts = call("bincount", x, None, minlength=minlength)
-    if weights is None:
-        return counts
-    weights = _as(weights, "float64" if weights._dtype.kind in "biu" else None)
-    # The op would take the weights too, but it runs on the host and has no gradient.
-    return call("index_add", call("full_like", counts, value=0, dtype=weights._dtype), x, weights)
+    counts = call("bincount", x, weights, minlength=minlength)
+    return counts if weights is None or weights._dtype.kind in "biu" else _as(counts, weights._dtype)
 
 
 def histogramdd(
@@ -269,7 +267,10 @@ def histogramdd(
         count = edge.size - 1
         places = places * count + (call("searchsorted", edge, column, right=True) - 1).clip(0, count - 1)
         inside = inside * ((column >= edge[0]) & (column <= edge[-1])).astype(x.dtype)
-    shape, amounts = [edge.size - 1 for edge in edges], inside if weights is None else inside * weights.flatten()
+    shape, amounts = (
+        [edge.size - 1 for edge in edges],
+        inside if weights is None else inside * weights.detach().flatten(),
+    )
     counts = zeros([int(np.prod(shape))], x.dtype).index_add(places, 0, amounts).reshape(shape)
     if density:
         counts = counts / counts.sum()
@@ -288,8 +289,7 @@ def histogram(
     name: str | None = None,
 ) -> Tensor:
     """Count the elements in equal bins from `min` to `max`, or over their own range if those are equal."""
-    weight = None if weight is None else weight.detach()
-    return call("histogram", input.detach(), weight, bins=bins, min=min, max=max, density=density)
+    return call("histogram", input, weight, bins=bins, min=min, max=max, density=density)
 
 
 def histogram_bin_edges(

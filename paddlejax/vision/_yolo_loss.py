@@ -60,16 +60,19 @@ def yolo_loss(
     slot = T.to_tensor([mask.index(n) if n in mask else -1 for n in range(len(sizes))])[best]
     corner, ours = (center * side).floor().clip(0, side - 1), real & (slot >= 0)
     cell = (slot.clip(0) * side + corner[..., 1].astype("int64")) * side + corner[..., 0].astype("int64")
+
+    # Of several boxes in one cell, the last sets its objectness and, as in Paddle, gives it its whole gradient.
+    claims = ((cell[:, None] == T.arange(len(slots))[:, None]) & ours[:, None]).astype("int64")
+    last, claimed = (claims * T.arange(1, claims.shape[-1] + 1)).argmax(-1), claims.sum(-1) > 0
     chosen = T.take_along_axis(cells, cell[..., None].tile([1, 1, 5 + class_num]), 1)
+    is_last = T.take_along_axis(last, cell, 1) == T.arange(claims.shape[-1])
+    chosen = T.where(is_last[..., None], chosen, chosen.detach())
     score = T.ones_like(size[..., 0]) if gt_score is None else gt_score.detach()
     place = _entropy(chosen[..., :2], center * side - corner) + (chosen[..., 2:4] - (size / shapes[best]).log()).abs()
     smooth = min(1 / class_num, 1 / 40) if use_label_smooth else 0
     labels = (gt_label.astype("int64")[..., None] == T.arange(class_num)).astype(dtype) * (1 - 2 * smooth) + smooth
     matched = place.sum(-1) * (2 - size.prod(-1)) + _entropy(chosen[..., 5:], labels).sum(-1)
 
-    # Of several boxes in one cell, the last sets its objectness.
-    claims = ((cell[:, None] == T.arange(len(slots))[:, None]) & ours[:, None]).astype("int64")
-    last, claimed = (claims * T.arange(1, claims.shape[-1] + 1)).argmax(-1), claims.sum(-1) > 0
     weight, logit = T.take_along_axis(score, last, 1), cells[..., 4]
     unclaimed = F.softplus(logit) * T.where(claimed, T.ones_like(background), background)
     objectness = T.where(claimed & (weight > 1e-5), F.softplus(-logit) * weight, unclaimed)

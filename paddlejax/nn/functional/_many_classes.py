@@ -74,8 +74,6 @@ def rnnt_loss(
     name: str | None = None,
 ) -> Tensor:
     """The transducer loss of log-probabilities of [batch, time, longest label + 1, classes]."""
-    if input.ndim != 4 or label.ndim != 2:
-        raise InvalidArgument(f"input must have 4 dimensions and label 2, got {input.shape} and {label.shape}")
     losses = call("warprnnt", input, label, input_lengths, label_lengths, blank=blank, fastemit_lambda=fastemit_lambda)
     return _reduce(losses[0], reduction)
 
@@ -98,7 +96,7 @@ def margin_cross_entropy(
     change = (own.acos() * margin1 + margin2).cos() - margin3 - own
     logs = log_softmax((logits + one_hot(label[..., 0], logits._shape[-1]).astype(logits.dtype) * change) * scale)
     loss = _reduce(-logs.take_along_axis(label, -1), reduction or "none")
-    return (loss, logs.exp()) if return_softmax else loss
+    return (loss, logs.detach().exp()) if return_softmax else loss
 
 
 def class_center_sample(label: Tensor, num_classes: int, num_samples: int, group: Any = None) -> tuple[Tensor, Tensor]:
@@ -130,6 +128,8 @@ def adaptive_log_softmax_with_loss(
     places, result = labels, T.zeros([1], input.dtype)
     for number, (low, high, (first, second)) in enumerate(zip(cutoffs, cutoffs[1:], tail_weights)):
         inside = (labels >= low) & (labels < high)
+        if seen_anywhere(~inside.any()):  # As in Paddle, an unused cluster gets no gradient, not even zeros.
+            continue
         places = T.where(inside, T.full_like(places, cutoffs[0] + number), places)
         logs = log_softmax(rows @ first @ second).take_along_axis((labels - low).clip(0, high - low - 1), 1)
         result = result + _only(inside, logs)

@@ -71,7 +71,7 @@ def embedding(
 
 def sequence_mask(x: Tensor, maxlen: Any = None, dtype: Any = "int64", name: str | None = None) -> Tensor:
     """For each length in `x`, that many ones and then zeros, on a new last axis of `maxlen` or the largest length."""
-    if maxlen is None:
+    if maxlen is None or (isinstance(maxlen, int) and maxlen < 0):
         maxlen = 0 if 0 in x._shape else x.max()
     return call("sequence_mask", x, max_len=integers(maxlen)[0], out_dtype=dtype)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from paddlejax.core.errors import InvalidArgument
 from paddlejax.eager.dispatch import call
+from paddlejax.eager.symbols import sizes_differ
 from paddlejax.eager.tensor import Tensor, from_number
 from paddlejax.tensor._checks import seen_anywhere
 from paddlejax.tensor._exports import export
@@ -69,6 +70,11 @@ def cross_entropy(
             label = label.squeeze(axis) if label.ndim == input.ndim else label
             label = call("one_hot", label, num_classes=classes).moveaxis(-1, axis)
         label = cast(label, input._dtype) * (1 - label_smoothing) + label_smoothing / classes
+    if weight is not None:  # Only this way does a gradient reach the label.
+        if sizes_differ(weight._shape[-1:], [label._shape[axis]]):
+            raise InvalidArgument(f"weight must have one number for each class, got shape {list(weight._shape)}")
+        column = weight.reshape([-1] + [1] * (~axis % label.ndim))
+        weight = (cast(label, weight._dtype) * column).sum(axis, keepdim=True)
     return call("_soft_cross_entropy", input, label, weight, **options)
 
 
@@ -84,7 +90,7 @@ def softmax_with_cross_entropy(
     """`cross_entropy`, unreduced and with a 1 for `axis`. It is stable whatever `numeric_stable_mode` says."""
     label = label.unsqueeze(axis) if label.ndim < logits.ndim else label
     losses = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
-    return (losses, call("softmax", logits, axis=axis)) if return_softmax else losses
+    return (losses, call("softmax", logits.detach(), axis=axis)) if return_softmax else losses
 
 
 def nll_loss(
@@ -251,11 +257,14 @@ def gaussian_nll_loss(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Tensor:
-    """Minus the log likelihood under a normal distribution; `full` adds the constant term."""
+    """Minus the log likelihood under a normal distribution; `full` adds the constant term.
+
+    As in Paddle, `variance` gets no gradient.
+    """
     if variance._shape not in (input._shape, input._shape[:-1], (*input._shape[:-1], 1)) or seen_anywhere(variance < 0):
         raise InvalidArgument("variance must not be negative, and have input's shape with or without its last axis")
     variance = variance.unsqueeze(-1) if variance.ndim < input.ndim else variance
-    variance = variance + (variance.clip(min=epsilon) - variance).detach()  # The floor lets the gradient through.
+    variance = variance.detach().clip(min=epsilon)
     return _reduce(((input - label) ** 2 / variance + variance.log() + full * math.log(math.tau)) / 2, reduction)
 
 
@@ -293,8 +302,10 @@ def soft_margin_loss(input: Tensor, label: Tensor, reduction: str = "mean", name
 def multi_label_soft_margin_loss(
     input: Tensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
-    """`binary_cross_entropy_with_logits`, averaged over the last axis first."""
-    return _reduce(binary_cross_entropy_with_logits(input, label, weight, "none").mean(-1), reduction)
+    """`binary_cross_entropy_with_logits`, averaged over the last axis first. Here the label has a gradient."""
+    _alike(input, label)
+    losses = _softplus(-input) + input * (1 - cast(label, input._dtype))
+    return _reduce(_reduce(losses, "none", weight).mean(-1), reduction)
 
 
 def multi_margin_loss(

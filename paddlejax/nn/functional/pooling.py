@@ -62,7 +62,7 @@ def _bins(x: Tensor, rank: int, output_size: Any, channels_last: bool = False) -
     """None in `output_size` keeps that axis's size."""
     if isinstance(output_size, (list, tuple)) and len(output_size) == rank == x.ndim - 2:
         output_size = [size if n is None else n for n, size in zip(output_size, x._shape[2 - channels_last :])]
-    return per_axis(output_size, rank, "output_size")
+    return per_axis(output_size, rank, "output_size", least=0)
 
 
 def _adaptive_average(x: Tensor, rank: int, output_size: Any, data_format: str) -> Tensor:

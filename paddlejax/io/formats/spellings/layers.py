@@ -83,12 +83,9 @@ def _cross_entropy(f: Formula, input: Any, label: Any, weight: Any, reduction: s
 
 
 @formula("_soft_cross_entropy")
-def _soft_cross_entropy(f: Formula, input: Any, label: Any, weight: Any, reduction: str, **args: Any) -> Any:
-    axis, wide, weights = args["axis"] % rank_of(input), f.widened(input), None
-    label = f.cast(label, wide.type.dtype)
-    if weight:
-        column = f.reshape(f.cast(weight, wide.type.dtype), shape=(-1,) + (1,) * (rank_of(input) - axis - 1))
-        weights = f.sum(f.multiply(label, column), axis=(axis,), keepdim=True)
+def _soft_cross_entropy(f: Formula, input: Any, label: Any, weights: Any, reduction: str, **args: Any) -> Any:
+    wide = f.widened(input)
+    label, weights = f.cast(label, wide.type.dtype), weights and f.cast(weights, wide.type.dtype)
     losses = f.cross_entropy_with_softmax(wide, label, soft_label=True, **args)[1]
     return f.cast(_reduced(f, losses, weights, reduction), input.type.dtype)
 
