@@ -306,7 +306,8 @@ _UFUNCS = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh exp ex
 
 _RULES: dict[str, Callable[..., Any]] = {
     **{row.split(":")[0]: _plain(getattr(np, row.split(":")[-1])) for row in _UFUNCS.split()},
-    **dict.fromkeys(["convert_element_type", "copy", "stop_gradient"], _plain(lambda x: x)),  # `evaluate` casts.
+    **dict.fromkeys(["copy", "stop_gradient"], _plain(lambda x: x)),
+    "convert_element_type": lambda x, new_dtype, **_: x if new_dtype.kind in "cb" else x.real,  # `evaluate` casts.
     "optimization_barrier": lambda *operands: operands,
     "add_any": _plain(np.add),
     "shift_right_logical": _plain(lambda x, by: x.view(f"u{x.itemsize}") >> by.view(f"u{by.itemsize}")),
