@@ -19,6 +19,7 @@ from paddlejax.eager.graph_mode import require_dynamic
 from paddlejax.eager.modes import casting, grad_mode, modes
 from paddlejax.eager.recording import Cell, record
 from paddlejax.eager.tensor import Tensor, from_array, wrap
+from paddlejax.eager.traced import Traced, array_of, cell_of, is_traced, with_gradient
 
 Hook = Callable[[Tensor], Tensor | None]
 
@@ -144,10 +145,30 @@ def register_hook(tensor: Tensor, hook: Hook) -> HookHandle:
         raise PreconditionNotMet("a hook cannot be registered on a tensor that stops gradients")
     if type(tensor._origin) is not tuple:
         tensor._hooks = tensor._hooks or {}
-        return HookHandle(tensor._hooks, hook)
-    node, index = tensor._origin
-    node.hooks = node.hooks or {}
-    return HookHandle(node.hooks, (index, hook))
+        handle = HookHandle(tensor._hooks, hook)
+    else:
+        node, index = tensor._origin
+        node.hooks = node.hooks or {}
+        handle = HookHandle(node.hooks, (index, hook))
+    if is_traced(tensor):
+        hook_for_jax(tensor, lambda: [hook] if handle._number in handle._hooks else [])
+    return handle
+
+
+def hook_for_jax(tensor: Tensor, hooks: Callable[[], Iterable[Hook]]) -> None:
+    """Have JAX call `hooks()` on the gradient from the later uses of a traced tensor."""
+    cell: Any = tensor._value()
+
+    def pull(_: None, gradients: Sequence[Any]) -> list[Any]:
+        with grad_mode(False):
+            given = wrap(cell_of(gradients[0].conj(), cell.type[1]))
+            result = functools.reduce(_Pass(False, False, set())._hooked, hooks(), given)
+        return [array_of(result._value(), None).conj()]
+
+    (tracer,) = with_gradient([cell.tracer], [array_of(cell, None)], None, pull)
+    linked = Traced(tracer, cell.type[1])
+    linked.leaf = cell.leaf
+    tensor._store(linked)
 
 
 def retain_grads(tensor: Tensor) -> None:
@@ -159,8 +180,10 @@ def retain_grads(tensor: Tensor) -> None:
             alive._grad = None
             accumulate(alive, gradient, create=True)
 
-    if type(tensor._origin) is tuple and not tensor.stop_gradient:
-        register_hook(tensor, keep)
+    if type(tensor._origin) is tuple:
+        node, index = tensor._origin
+        node.hooks = node.hooks or {}
+        HookHandle(node.hooks, (index, keep))
 
 
 def _key(edge: Any) -> Any:

@@ -16,8 +16,9 @@ import numpy as np
 from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
 from paddlejax.eager.modes import grad_mode, modes
 from paddlejax.eager.random import scramble
+from paddlejax.eager.tape import hook_for_jax
 from paddlejax.eager.tensor import Tensor, wrap
-from paddlejax.eager.traced import cell_of, entering, standing_in
+from paddlejax.eager.traced import cell_of, entering, is_traced, standing_in
 from paddlejax.interop._arrays import from_jax, to_jax
 from paddlejax.nn.layer.layers import Layer
 
@@ -106,6 +107,9 @@ class Functional:
                 mode = training.get(path) if isinstance(training, Mapping) else training
                 layer.training = layer.training if mode is None else mode
             with standing_in([tensor for tensor, _ in pairs], [array for _, array in pairs]):
+                for each in self._params.values():
+                    if each._hooks and is_traced(each):
+                        hook_for_jax(each, each._hooks.values)
                 outputs = as_jax_function(self.layer)(*args, rng=rng, **kwargs)
                 return outputs, {name: to_jax(wrap(self._now(name)._value())) for name in self._buffers}
 
