@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from typing import Any
@@ -162,8 +161,8 @@ def _largest_in(x: Array, windows: Any, xp: Namespace) -> tuple[Array, Array]:
         x, places = xp.take(x, taps, axis, mode="clip"), xp.take(places, taps, axis, mode="clip")
         best = xp.argmax(x, axis + 1, keepdims=True)
         x, places = (xp.take_along_axis(each, best, axis + 1).squeeze(axis + 1) for each in (x, places))
-    inside = [np.array([first < n and end > 0 for first, end in spans]) for spans, n in zip(windows, sizes)]
-    if not (inside := functools.reduce(np.logical_and.outer, inside)).all():  # A window of only padding.
+    meets = [[first < n and end > 0 for first, end in spans] for spans, n in zip(windows, sizes)]
+    if not (inside := np.all(np.meshgrid(*meets, indexing="ij"), 0)).all():  # A window of only padding.
         return xp.where(inside, x, xp.asarray(jnp.finfo(x.dtype).min, x.dtype)), xp.where(inside, places, -1)
     return x, places
 

@@ -114,9 +114,9 @@ def _declare(name: str, function: Callable[..., Any], options: dict[str, Any]) -
     outputs = tuple(signature.return_annotation.removeprefix("tuple[").removesuffix("]").split(", "))
     parameters = {each.name: each for each in operands + attributes}
     takes_namespace = "xp" in signature.parameters
-    if no_grad := options.get("no_grad"):
-        stopped = operands if no_grad is True else [parameters[each] for each in no_grad.split()]
-        options = options | {"no_grad": frozenset(each.name for each in stopped if each.kind in ("Array", "Arrays"))}
+    no_grad = options.get("no_grad") or ""
+    stopped = operands if no_grad is True else [parameters[each] for each in no_grad.split()]
+    options = options | {"no_grad": frozenset(each.name for each in stopped if each.kind in ("Array", "Arrays"))}
     return Op(name, function, tuple(operands), tuple(attributes), outputs, parameters, takes_namespace, **options)
 
 

@@ -124,7 +124,7 @@ class Optimizer(Stateful):
 
     clear_gradients = clear_grad
 
-    def zero_grad(self, set_to_none: bool = True, *, set_to_zero: bool = False) -> None:
+    def zero_grad(self, set_to_zero: bool = False, set_to_none: bool = True) -> None:
         """Drop the parameters' gradients, or set them to zero."""
         self.clear_grad(set_to_zero or not set_to_none)
 

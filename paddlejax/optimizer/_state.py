@@ -40,9 +40,9 @@ class Stateful:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A deep copy renames tensors. The state keeps its names, and follows the parameters to their new ones."""
-        for tensor, name in state.pop("_names"):
+        for tensor, name in state.pop("_names", ()):
             tensor.name = name
-        vars(self).update(state)
+        vars(self).update({"_owners": {}, **state})
         renamed = {name: each.name for name, each in self._owners.items() if each.name != name}
         for table in self._owners, self._master_weights, *self._accumulators.values():
             table.update({renamed[name]: table.pop(name) for name in list(table) if name in renamed})

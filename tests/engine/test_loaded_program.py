@@ -67,7 +67,9 @@ def test_apply_works_under_jit_and_vmap(x64):
 
 def test_gradients_reach_every_parameter_as_it_was_saved():
     program, x = detector(), randn(1, 3, 8, 8)
-    direction = {name: randn(*array.shape) for name, array in program.params.items()}
+    norms = [node.args for node in program._saved.graph.nodes if node.op == "batch_norm"]
+    fixed = {args[role].name for args in norms for role in ("mean", "variance")}  # They get no gradient.
+    direction = {name: randn(*array.shape) * (name not in fixed) for name, array in program.params.items()}
 
     @jax.jit
     def loss(params):

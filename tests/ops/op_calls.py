@@ -30,6 +30,7 @@ NOT_IN_A_TABLE = {
     "_same_shape": {"x": ONE, "target": ONE},
     "share_data": {"x": ONE},
     "assign_out": {"x": ONE, "output": None},
+    "_keep_other_rows": {"new": [ONE[None]], "old": [ONE[None]], "grad": ONE[None], "rows": np.True_[None, None]},
     "_unscale": {"grads": [ONE], "scale": ONE},
     "_next_loss_scale": {"scale": ONE, "counts": np.int32([0, 0]), "overflows": [np.True_], "settings": [ONE[0]] * 4},
 }

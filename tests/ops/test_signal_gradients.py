@@ -15,7 +15,7 @@ CASES = [
     ("fft_c2r", dict(axes=(0, 1), normalization="backward", forward=True, last_dim_size=7)),
     ("frame", dict(frame_length=2, hop_length=1)),
     ("overlap_add", dict(hop_length=2, axis=0)),
-    ("send_u_recv", dict(**EDGES, reduce_op="MAX")),
+    ("send_u_recv", dict(src_index=np.array([0, 1, 2]), dst_index=np.array([1, 2, 1]), reduce_op="MAX")),  # No ties.
     ("send_ue_recv", dict(**EDGES, y=ON_EDGES, message_op="MUL", reduce_op="MEAN")),
     ("send_uv", dict(**EDGES, y=ON_EDGES, message_op="MUL")),
 ]

@@ -9,6 +9,7 @@ from paddlejax import tensor as T
 from paddlejax.core.errors import InvalidArgument, Unimplemented
 from paddlejax.eager.dispatch import call
 from paddlejax.eager.tensor import Tensor
+from paddlejax.engine.jax_compat import default_device
 from paddlejax.nn.functional.activation import log_softmax
 from paddlejax.nn.functional.common import linear
 from paddlejax.nn.functional.input import one_hot
@@ -73,7 +74,11 @@ def rnnt_loss(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Tensor:
-    """The transducer loss of log-probabilities of [batch, time, longest label + 1, classes]."""
+    """The transducer loss of log-probabilities of [batch, time, longest label + 1, classes].
+
+    On an accelerator, as on Paddle's GPU, they may also be logits.
+    """
+    input = input if default_device().platform == "cpu" else log_softmax(input)
     losses = call("warprnnt", input, label, input_lengths, label_lengths, blank=blank, fastemit_lambda=fastemit_lambda)
     return _reduce(losses[0], reduction)
 
