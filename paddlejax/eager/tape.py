@@ -248,7 +248,7 @@ class _Pass:
                     sums[output] = _sum(sums[output], gradient) if output in sums else gradient
                 if waiting[source] > 1:
                     waiting[source] -= 1
-                elif source is edge:
+                elif source is edge or not routes[source]:  # The walk ends there.
                     ready.appendleft(source)
                 else:
                     ready.append(source)
