@@ -61,6 +61,10 @@ class Cell:
         if self.data is None:
             raise self.recording.error()
 
+    def raise_if_failed(self) -> None:
+        if self.data is None and type(self) is Cell and self.recording.finished:
+            self.compute()
+
     def array(self) -> Any:
         """The value where it is, as a NumPy or a JAX array. It must not be changed."""
         self.compute()

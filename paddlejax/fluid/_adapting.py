@@ -87,7 +87,7 @@ class OldSignature:
 
 
 def renamed(name: str, function: Callable[..., Any], text: str) -> Any:
-    """`function` under an old signature, in which `act_` is an activation for its result, and `seed_` fixes its draws."""
+    """`function` under an old signature, with `act_` for an activation of its result and `seed_` for its draws."""
     old = OldSignature(text)
 
     def adapted(*args: Any, **kwargs: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,6 +36,13 @@ class IndexRange(NamedTuple):
     high: Any
 
 
+def joined_ranges(*ranges: tuple[Any, int, int]) -> IndexRange:
+    """One range for several arrays of indices, each with its own two bounds."""
+    xp = ranges[0][0].__array_namespace__()
+    columns = [[xp.broadcast_to(part, each[0].shape).reshape(-1) for part in each] for each in ranges]
+    return IndexRange(*map(xp.concatenate, zip(*columns)))
+
+
 @dataclass(frozen=True)
 class Op:
     """A kernel with its declaration; see `kernel` for the options."""
@@ -53,11 +60,16 @@ class Op:
     may_trace: Callable[[Mapping[str, Any]], Collection[str]] | None = None
     host: bool = False
     elementwise: bool = False
+    no_grad: frozenset[str] = frozenset()
 
     def must_be_known(self, args: Mapping[str, Any]) -> list[str]:
         """The names in `args` whose values, and not only shapes, are needed while tracing."""
         exempt = self.may_trace(args) if self.may_trace else ()
         return [name for name in args if self.parameters[name].kind not in _RUN_TIME_KINDS and name not in exempt]
+
+    def without_gradient(self, args: Iterable[str]) -> list[str]:
+        """The names in `args` to which no gradient may flow."""
+        return [name for name in args if name in self.no_grad or self.parameters[name].kind == "Scalar"]
 
     def normalise(self, name: str, value: Any) -> Any:
         """An attribute in the form that the kernel expects, from a Python value, a tensor or a tuple of both."""
@@ -77,6 +89,7 @@ def kernel(function: Any = None, /, *, names: str = "", **options: Any) -> Any:
     may_trace    Given a node's arguments, it names the attributes that may stay run-time values for that node.
     host         The output's shape depends on data. The kernel gets NumPy arrays and is never traced.
     elementwise  Operands broadcast against each other and no axis is special, so any layout will do.
+    no_grad      The operands to which Paddle sends no gradient, or True for all. A `Scalar` never gets one.
     """
 
     def register(function: Kernel) -> Kernel:
@@ -101,6 +114,9 @@ def _declare(name: str, function: Callable[..., Any], options: dict[str, Any]) -
     outputs = tuple(signature.return_annotation.removeprefix("tuple[").removesuffix("]").split(", "))
     parameters = {each.name: each for each in operands + attributes}
     takes_namespace = "xp" in signature.parameters
+    no_grad = options.get("no_grad") or ""
+    stopped = operands if no_grad is True else [parameters[each] for each in no_grad.split()]
+    options = options | {"no_grad": frozenset(each.name for each in stopped if each.kind in ("Array", "Arrays"))}
     return Op(name, function, tuple(operands), tuple(attributes), outputs, parameters, takes_namespace, **options)
 
 

@@ -11,7 +11,7 @@ from jax import lax
 
 from paddlejax.ops.declaration import Array, Arrays, Namespace, Scalar
 from paddlejax.ops.decompositions import _check_matrix, _check_square, _slogdet, eigh, svdvals, triangular_solve
-from paddlejax.ops.registry import kernel
+from paddlejax.ops.registry import IndexRange, kernel
 
 
 @kernel
@@ -25,7 +25,9 @@ def cholesky_solve(x: Array, y: Array, *, upper: bool = False) -> Array:
     return triangular_solve(lower.conj(), triangular_solve(lower, x, upper=False), upper=False, transpose=True)
 
 
-@kernel(check=lambda lu, **_: _check_square(lu))
+@kernel(
+    check=lambda lu, **_: _check_square(lu), indices=lambda lu, pivots, **_: IndexRange(pivots, 1, lu.shape[-1] + 1)
+)
 def lu_solve(b: Array, lu: Array, pivots: Array, *, trans: str = "N") -> Array:
     return jax.scipy.linalg.lu_solve((lu, pivots - 1), b, "NTC".index(trans))
 
@@ -73,7 +75,7 @@ def _rank_as_int32(
     return _rank(x, atol if tol_tensor is None else tol_tensor, rtol, hermitian).astype("int32")
 
 
-@kernel(check=_check_matrix, host=True)
+@kernel(check=_check_matrix, host=True, no_grad=True)
 def lstsq(x: Array, y: Array, *, rcond: Scalar = 0.0, driver: str = "gels") -> tuple[Array, Array, Array, Array]:
     """There are residuals only if the rank is full."""
     rcond, (rows, columns) = 0 if driver == "gels" else np.asarray(rcond).item(), x.shape[-2:]
@@ -84,7 +86,7 @@ def lstsq(x: Array, y: Array, *, rcond: Scalar = 0.0, driver: str = "gels") -> t
     return solution, residuals, rank, values
 
 
-@kernel
+@kernel(no_grad="u v")
 def spectral_norm(
     weight: Array, u: Array, v: Array, *, dim: int = 0, power_iters: int = 1, eps: float = 1e-12
 ) -> Array:

@@ -12,13 +12,21 @@ from jax.scipy import special
 from paddlejax.core.errors import PreconditionNotMet
 from paddlejax.ops.axes import is_inexact
 from paddlejax.ops.declaration import Array, Namespace, Scalar
-from paddlejax.ops.elementwise import _binary, _unary
+from paddlejax.ops.elementwise import _binary, _promote, _unary
 from paddlejax.ops.registry import kernel
 
 for _name in "conj", "real", "imag", "angle":
     kernel(_unary(_name), names=_name, elementwise=True)
-for _name in "atan2", "copysign", "nextafter", "_gcd", "_logaddexp":
+for _name in "atan2", "copysign", "_logaddexp":
     kernel(_binary(_name.lstrip("_").replace("atan", "arctan")), names=_name, elementwise=True)
+kernel(_binary("nextafter"), names="nextafter", elementwise=True, no_grad=True)
+
+
+@kernel(elementwise=True)
+def _gcd(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
+    # The least integer has no opposite, and Euclid's algorithm would never end on it.
+    x, y = _promote(x, y)
+    return xp.gcd(*[xp.abs(each).astype(f"u{each.dtype.itemsize}") for each in (x, y)]).astype(x.dtype)
 
 
 def _in_32_bits(function: Any, *operands: Array) -> Array:
@@ -43,12 +51,12 @@ for _name in "erfinv", "i0", "i0e", "i1", "i1e":
 kernel(_special("gammaln"), names="lgamma gammaln", elementwise=True)
 
 
-@kernel(elementwise=True)
+@kernel(elementwise=True, no_grad="x")
 def gammaincc(x: Array, y: Array) -> Array:
     return _in_32_bits(special.gammaincc, x, y)
 
 
-@kernel(elementwise=True)
+@kernel(elementwise=True, no_grad="x")
 def _gammainc(x: Array, y: Array) -> Array:
     """Small values would be lost in `1 - gammaincc`."""
     return _in_32_bits(special.gammainc, x, y)
