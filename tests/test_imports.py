@@ -44,3 +44,8 @@ def test_heavy_libraries_wait_until_they_are_needed():
     heavy = {"flax", "optax", "scipy.special", "PIL", "cv2", "IPython", "rich"}
     code = f"import sys, paddlejax; print(sorted({heavy} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_the_package_imports_where_there_is_no_fork():
+    code = "import os, jax, concurrent.futures.thread; del os.fork, os.register_at_fork; import paddlejax"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -75,6 +75,8 @@ class PyLayer:
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and put `backward` on the tape."""
         context, inputs = PyLayerContext(), _tensors_in([*args, *kwargs.values()])
+        if modes.builder is not None and modes.builder.top.is_for_a_file:
+            return cls.forward(context, *args, **kwargs)
         if modes.builder is not None and modes.grad_enabled and not all(each.stop_gradient for each in inputs):
             return _as_node(cls, args, kwargs, inputs)
         edges, cells = list(map(edge_of, inputs)), [each._value() for each in inputs]

@@ -52,6 +52,7 @@ class Capture:
         snapshot.watch(function)
 
         def run(*tensors: Tensor) -> list[Tensor]:
+            modes.builder.is_for_a_file = saving
             given, taping = arguments.replacing(self.specs, tensors), modes.grad_enabled
             # The containers among the arguments are copies, so a whole graph's changes to them go nowhere.
             snapshot.watch(given if exact else tuple(x for x in _nests.leaves(given) if not isinstance(x, Tensor)))
@@ -64,7 +65,7 @@ class Capture:
             return self._form.flatten(result) + ([] if exact else self._new_state(snapshot, saving))
 
         state = _setting(session, snapshot=snapshot, exact=exact, saving=saving, dropped={}, presences={}, negations={})
-        with state, grad_mode(modes.grad_enabled), _pointing_at_the_line(), _cleaning(snapshot, exact):
+        with state, grad_mode(saving or modes.grad_enabled), _pointing_at_the_line(), _cleaning(snapshot, exact):
             self.trace = Trace(run, self.specs, exact)
         self.is_valid = self._exact_check(snapshot) if exact else self._loose_check(snapshot)
 

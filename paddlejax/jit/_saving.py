@@ -13,7 +13,6 @@ from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
 from paddlejax.core.files import write_together
 from paddlejax.core.graph import values_in
 from paddlejax.eager.graph_mode import building
-from paddlejax.eager.modes import no_grad
 from paddlejax.eager.parameter import Parameter
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
 from paddlejax.jit._function import StaticFunction, capture_whole
@@ -51,7 +50,7 @@ def save(
     if not isinstance(input_spec, list | tuple | None):
         raise InvalidType(f"input_spec must be a list or a tuple, got {type(input_spec).__name__}")
     format = chosen_format(format)
-    with evaluating(layer) as owner, building(None), no_grad():
+    with evaluating(layer) as owner, building(None):
         names = (
             {id(x): key for key, x in owner.state_dict().items()} if owner is not None and format == "pdmodel" else {}
         )

@@ -48,6 +48,8 @@ class Block:
     Those are known by identity, but for a Program's persistable variables, which are known by name.
     """
 
+    is_for_a_file = False  # Which cannot call Python.
+
     def __init__(self, parent: Block | None = None, *, is_loop: bool = False, is_tracing: bool = False) -> None:
         self.parent, self.is_loop = parent, is_loop
         self.is_tracing: bool = parent.is_tracing if parent else is_tracing

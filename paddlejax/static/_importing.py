@@ -60,6 +60,9 @@ class Imported:
                 for value, kind in zip(own.results, derived_types(own)):
                     value.type = value.type or kind
             block.nodes.append(_for_training(own, node, tensors) if training else own)
+            for value in self.saved.detached.intersection(node.results[:1]) if node.op != "share_data" else ():
+                block.append("share_data", {"x": table[value]}, [stopped := Value(value.name, value.type)])
+                table[value] = stopped
         needs_gradient = any(each.carries_gradient for each in symbols.values())
         results = []
         for name, output in zip(self.saved.output_names, graph.outputs):

@@ -68,14 +68,14 @@ def _live_inputs(body: Graph, kept: list[bool]) -> list[bool]:
     return [value in live for value in body.inputs]
 
 
-def fold(graph: Graph) -> Graph:
+def fold(graph: Graph, keeps_gradients: bool = False) -> Graph:
     """Evaluate what depends on constants alone, write constant attributes into their nodes, and drop identities."""
     constants, same, nodes = dict(graph.constants), dict[Value, Any](), []
     for node in graph.nodes:
         node = node.reading(same)
         if not node.regions:
             node = _inline_attributes(node, constants)
-            if _is_identity(node):
+            if _is_identity(node) and not (keeps_gradients and node.op == "share_data"):
                 same[node.outputs[0]] = node.args["x"]
                 continue
             if all(value in constants for value in node.inputs) and (folded := _evaluate(node, constants)):

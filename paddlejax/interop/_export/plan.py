@@ -75,7 +75,8 @@ class Plan:
         inputs = tuple(value for value in graph.inputs if value not in captures)
         own = {value: array for value, array in graph.constants.items() if value not in self.weight_names}
         nodes = tuple(node.reading(captures) for node in graph.nodes)
-        graph = prune(fold(Graph(inputs, nodes, substitute(graph.outputs, captures), self.constants | own)))
+        graph = Graph(inputs, nodes, substitute(graph.outputs, captures), self.constants | own)
+        graph = prune(fold(graph, keeps_gradients=True))
         self.constants.update(graph.constants)
         return replace(graph, nodes=tuple(map(self._closed, graph.nodes)))
 

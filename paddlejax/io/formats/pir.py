@@ -10,7 +10,7 @@ from typing import Any
 
 from paddlejax.core import dtypes
 from paddlejax.core.errors import InvalidArgument, PaddleError, Unimplemented, as_paddle_error
-from paddlejax.core.graph import Graph, TensorType, Value
+from paddlejax.core.graph import Graph, TensorType, Value, values_in
 from paddlejax.io.formats import limits, pruning
 from paddlejax.io.formats.custom_ops import CUSTOM_OPS
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram, by_column
@@ -69,9 +69,12 @@ def read_pir(data: bytes, wanted: Sequence[str] | None = None) -> SavedProgram:
     _, names, outputs, lods = zip(*by_column(reader.fetches, "fetch"))
     graph = Graph((*reader.feeds, *reader.fed_lods), tuple(scope.nodes), outputs + lods if reader.has_lod else outputs)
     version, unsupported = str(header["version"]), list(reader.unsupported)
-    return SavedProgram(
+    saved = SavedProgram(
         graph, list(names), reader.parameters, reader.has_lod, "PIR", version, reader.counts, unsupported, reader.info
     )
+    if not reader.taped.isdisjoint(outputs):  # Or it was all saved under `no_grad`, which says nothing of the model.
+        saved.detached = reader.detached
+    return saved
 
 
 def table_op(kind: str) -> Op | None:
@@ -114,6 +117,8 @@ class _Reader:
         self.fetches: list[tuple[int, str, Value, Value | None]] = []
         self.parameters: dict[str, Value] = {}
         self.info: dict[str, ParameterInfo] = {}
+        self.taped: set[Value] = set()  # The file says that gradients pass through these.
+        self.detached: set[Value] = set()
         self.counts: Counter[str] = Counter()
         self.unsupported: dict[str, None] = {}
         # Each id's variable, or a list of them. An in-place op's result is the variable of its operand.
@@ -133,6 +138,7 @@ class _Reader:
                     (_, is_parameter, _, name), (persistable, stop_gradient, *_) = op["A"][:4], op.get("OA", (1, 0))
                     self._parameter(name, op["O"], scope, persistable)
                     self.info[name] = ParameterInfo("", bool(is_parameter), bool(is_parameter) and not stop_gradient)
+                    self.taped.update([] if stop_gradient else [self.parameters[name]])
                 elif kind == "2.yield":
                     yielded = self._operands(op, scope)
                 elif kind in STRUCTURAL_OPS:
@@ -216,6 +222,11 @@ class _Reader:
             if value is not None:
                 self._define(scope, result["%"], result["TT"], value)
                 self._set_lod(scope, result["%"], outputs[-1] if declared.outputs[-1] == "Lod" else lod)
+        stops = next((_attribute(each["AT"]) for each in op.get("OA", ()) if each["N"] == "stop_gradient"), ())
+        is_reached = not self.taped.isdisjoint(values_in(args.values()))
+        for stop, output in zip(stops, outputs):
+            if not stop or is_reached:
+                (self.detached if stop else self.taped).update(values_in([output]))
         if op["#"].endswith("_") and declared.name not in ("batch_norm", "share_data"):  # They leave `x` alone.
             target = self._variable(op["I"][1 if declared.name == "assign_out" else 0])
             self.variables[op["O"][0]["%"]] = target

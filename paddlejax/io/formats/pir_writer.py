@@ -20,7 +20,7 @@ _WIDTHS = {"bool": "bool", "str": "str", "int": "i32", "Long": "i64", "float": "
 _ELEMENT_KINDS = {"Ints": "int", "Longs": "Long", "Floats": "float", "Scalars": "Double"}
 _PLACE = {"N": "place", "AT": {"#": "1.a_place", "D": [0, 0, ""]}}
 _INT64, _FLOAT32, _FLOAT64 = map(np.dtype, ("int64", "float32", "float64"))
-_IN_PLACE = {"array_write": "array_write_"}
+_IN_PLACE = {"array_write": "array_write_", "share_data": "share_data_"}
 _NOT_COMPUTED = TensorType(_FLOAT32, (-1,))
 
 
@@ -62,7 +62,7 @@ class _Writer:
         entries = [{"N": name.removesuffix("_"), "AT": _attribute(kind, value)} for name, kind, value in attributes]
         if any(kind == "DType" for _, kind, _ in attributes):  # The ops that create a tensor also say where.
             entries.append(_PLACE)
-        if more or self.trained.intersection(values_in([*operands, *results])):
+        if more or (kind != "1.share_data_" and self.trained.intersection(values_in([*operands, *results]))):
             self.trained.update(each for each in values_in(results) if each.type and each.type.dtype.kind not in "biu")
         stops = [_attribute("bool", self.trained.isdisjoint(values_in([each]))) for each in results]
         flags = [{"N": "stop_gradient", "AT": {"#": "0.a_array", "D": stops}}] if results else []

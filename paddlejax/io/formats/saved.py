@@ -54,6 +54,7 @@ class SavedProgram:
     unsupported: list[str] = field(default_factory=list)  # Op types, and attributes or slots of known ones.
     info: dict[str, ParameterInfo] = field(default_factory=dict)  # By the names in `parameters`.
     lod_levels: dict[str, int] = field(default_factory=dict)  # By the names of the feeds.
+    detached: set[Value] = field(default_factory=set)  # Results that stop gradients, though an operand takes them.
 
     def info_of(self, name: str, dtype: Any) -> ParameterInfo:
         """Without an entry, a named tensor of floats is a trainable parameter and any other is a buffer."""

@@ -177,6 +177,6 @@ def _same_shape(f: Formula, x: Any, target: Any) -> Any:
     return x
 
 
-@formula("share_data")
-def _share_data(f: Formula, x: Any) -> Any:
-    return x
+@formula("_overwritten")
+def _overwritten(f: Formula, x: Any, values: Any) -> Any:
+    return values
