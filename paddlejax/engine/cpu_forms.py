@@ -18,8 +18,9 @@ from paddlejax.engine.jaxprs import Flat
 
 Array = Any
 
-# Of XLA's library kernels, those for convolutions and reductions win with AVX-512 and lose without it.
-_LIBRARY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION,LIBRARY_FUSION_TYPE_REDUCE"
+# XLA's library kernels for convolutions win with AVX-512 and lose without it. Those for reductions give wrong answers:
+# they skip narrowing casts, and a maximum loses NaN.
+_LIBRARY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
 _HAS_AVX512 = "avx512f" in processor.features()
 COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": _LIBRARY if _HAS_AVX512 else ""}
 COMPILER_OPTIONS |= {"xla_cpu_prefer_vector_width": 512} if _HAS_AVX512 else {}
@@ -115,12 +116,16 @@ def _pooling(combine: Any, fill: float) -> Callable[..., Any]:
 
 
 def _sum(x: Array, *, axes: Any, **_: Any) -> Array:
-    """XLA sums over leading axes one element at a time; as a product with ones, it does whole rows."""
-    rows = math.prod(x.shape[: len(axes)])
-    if tuple(axes) != tuple(range(len(axes))) or len(axes) == x.ndim or x.dtype != np.float32 or x.size < 4096:
+    """XLA sums over outer axes one element at a time; as a product with ones, it does whole rows."""
+    first, end = min(axes, default=0), max(axes, default=0) + 1
+    if len(axes) != end - first or x.dtype != np.float32 or x.size < 4096:
         return NotImplemented
-    x, ones = lax.optimization_barrier((x, jnp.ones(rows, x.dtype)))
-    return (ones @ x.reshape(rows, -1)).reshape(x.shape[len(axes) :])
+    batch, rows, columns = map(math.prod, (x.shape[:first], x.shape[first:end], x.shape[end:]))
+    if end == x.ndim or (batch > 1 and columns < 8):
+        return NotImplemented
+    shape = x.shape[:first] + x.shape[end:]
+    x, ones = lax.optimization_barrier((x, jnp.ones((batch, 1, rows), x.dtype)))
+    return (ones[0, 0] @ x.reshape(rows, -1) if batch == 1 else ones @ x.reshape(batch, rows, -1)).reshape(shape)
 
 
 # Each takes the primitive's operands and parameters, and gives NotImplemented where XLA does better.

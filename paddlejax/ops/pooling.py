@@ -63,7 +63,7 @@ def pool2d(
 
     total = lax.reduce_window(x, np.zeros((), x.dtype), lax.add, window, steps, edges)
     if all(edge == (0, 0) for edge in reach):
-        return total * (1 / math.prod(kernel_size))
+        return total / math.prod(kernel_size)
     for axis, n, (before, _) in zip(axes, sizes, padding):
         first = lax.broadcasted_iota(np.int32, total.shape, axis) * steps[axis] - before
         low, high = (0, n) if exclusive else (-before, n + before)  # Paddle takes the padding to be symmetric.
