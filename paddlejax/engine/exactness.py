@@ -23,3 +23,10 @@ def rounded(op: str, results: Sequence[Array]) -> Sequence[Array]:
     if op not in _ARITHMETIC or not jnp.issubdtype((x := results[0]).dtype, jnp.floating):
         return results
     return [lax.select(lax.ne(x, x), lax.full_like(x, jnp.nan), x)]
+
+
+def divisor(x: Array, y: Array) -> Array:
+    """`y`, such that XLA divides `x` by it. It would multiply by a reciprocal, and 61 / 61 would be less than 1."""
+    # `x` may be a broadcast too, so the condition must seem to vary along every axis.
+    positions = sum(lax.broadcasted_iota("int32", x.shape, axis) for axis, size in enumerate(x.shape) if size > 1)
+    return jnp.where((x != x) | (positions == -1), jnp.nan, y)

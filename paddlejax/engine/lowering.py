@@ -14,13 +14,12 @@ from jax.sharding import make_single_device_sharding
 from paddlejax.core import flags
 from paddlejax.core.graph import Graph
 from paddlejax.core.memory import aligned_copy
-from paddlejax.engine import cpu_forms, devices, transposes
+from paddlejax.engine import cpu_forms, devices, exactness, transposes
 from paddlejax.engine.analysis import is_small
 from paddlejax.engine.jax_compat import bind, size_at
 from paddlejax.engine.jaxprs import Flat, Step, flatten, trace_flat
 from paddlejax.engine.masks import find_mixes, is_symbolic, masked
 from paddlejax.engine.tracing import trace
-from paddlejax.ops.elementwise import true_divisor
 
 _MAX_LAYOUT_BYTES = 96 << 20  # Of weights that are also kept in another layout, which may be twice as large.
 _BODIES = {"scan": ["jaxpr"], "while": ["cond_jaxpr", "body_jaxpr"], "cond": ["branches"]}
@@ -124,7 +123,7 @@ def _as_promised(primitive: Any, params: Any, operands: Sequence[Any], device: A
         params = {**params, "precision": (precision, precision)}
     elif primitive.name == "div" and jnp.issubdtype((dtype := jnp.result_type(*operands)), jnp.floating):
         x, y = (jax.lax.convert_element_type(each, dtype) for each in operands)
-        operands = x, true_divisor(x, y)
+        operands = x, exactness.divisor(x, y)
     elif primitive.name in _BODIES:
         bodies = {name: params[name] for name in _BODIES[primitive.name]}
         params = params | jax.tree.map(lambda body: _body_as_promised(body, device), bodies)

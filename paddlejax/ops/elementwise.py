@@ -51,16 +51,12 @@ for _rows, _family in ((_UNARY_ROWS, _unary), (_BINARY_ROWS, _binary)):
         kernel(_family(_row.split(":")[-1]), names=_row.split(":")[0], elementwise=True, no_grad=_row == "floor_divide")
 
 
-def true_divisor(x: Array, y: Array) -> Array:
-    """`y`, spelt so that XLA divides `x` by it. It would multiply by the reciprocal, and 61 / 61 would be below 1."""
-    return jnp.where(x != x, jnp.nan, y)
-
-
 @kernel(elementwise=True)
 def divide(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
     x, y = _promote(x, y)
     if is_inexact(x):
-        return x / (y if xp is not jnp or x.shape == y.shape else true_divisor(x, y))
+        # XLA would multiply by the reciprocal of a broadcast number, also in the user's own `jit`.
+        return x / (jnp.where(x != x, jnp.nan, y) if xp is jnp and x.shape != y.shape else y)
     # The op rounds integers towards zero, as C does. Sizes are never negative, and may be symbolic.
     return x // y if "O" in (x.dtype.kind, y.dtype.kind) else (x - xp.fmod(x, y)) // y
 

@@ -179,7 +179,7 @@ class Optimizer(Stateful):
             with no_grad(), casting(None), recording.updating():
                 yield
         finally:
-            del self._operands
+            self._operands = None  # type: ignore[assignment]
         recording.flush()
 
     def _can_skip(self) -> bool:

@@ -1,5 +1,7 @@
 """Run by test_devices.py in a process of its own, where real CPU clients are registered under other names."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -173,6 +175,28 @@ def test_flags_reach_the_code_for_a_gpu(monkeypatch):
     paddle.set_flags({"FLAGS_cublas_allow_tf32": True, "FLAGS_cudnn_deterministic": 1})
     assert compiled() == [(False, True)]
     paddle.set_flags({"FLAGS_cublas_allow_tf32": False, "FLAGS_cudnn_deterministic": False})
+
+
+def test_the_precision_flags_hold_inside_a_loop_and_on_a_mesh(monkeypatch):
+    def precisions(work):
+        modules.clear()
+        work().numpy()
+        return {found for module in modules for found in re.findall(r"dot_general.*precision = \[(\w+)", module)}
+
+    def on_mesh():
+        x = paddle.distributed.shard_tensor(X, paddle.distributed.ProcessMesh([0, 1]), [paddle.distributed.Shard(0)])
+        return x @ x.T
+
+    modules, compile = [], jax.stages.Lowered.compile
+    monkeypatch.setattr(
+        jax.stages.Lowered, "compile", lambda *args: modules.append(args[0].as_text()) or compile(*args)
+    )
+    monkeypatch.setattr(paddle.eager.sharding, "in_use", False)
+    paddle.set_device("gpu")
+    layer = paddle.nn.GRU(200, 4)
+    for allowed, wanted in (True, {"HIGH"}), (False, {"HIGHEST"}):
+        paddle.set_flags({"FLAGS_cublas_allow_tf32": allowed})
+        assert precisions(lambda: layer(paddle.to_tensor(X[None]))[0]) == precisions(on_mesh) == wanted
 
 
 def test_run_check_trains_on_each_device(capsys, monkeypatch):

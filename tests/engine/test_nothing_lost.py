@@ -3,6 +3,7 @@
 import contextlib
 import io
 import itertools
+import linecache
 import os
 import signal
 import subprocess
@@ -182,7 +183,9 @@ def signal_at(line, handler):
     def trace(frame, event, _):
         if not frame.f_code.co_filename.startswith(package):
             return None
-        if event == "line" and next(lines) == line:
+        # The end of a `with` block counts as that line again, but no real signal is handled there.
+        is_with = linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip().startswith("with ")
+        if event == "line" and not is_with and next(lines) == line:
             raised.append(True)
             signal.raise_signal(signal.SIGUSR1)
         return trace

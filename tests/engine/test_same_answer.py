@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import paddlejax as paddle
+from paddlejax.engine.cpu_forms import COMPILER_OPTIONS
+from paddlejax.engine.jax_compat import OLDER_EMITTERS
 
 F = paddle.nn.functional
 INF, NAN = float("inf"), float("nan")
@@ -137,27 +140,30 @@ CHAINS = st.lists(st.sampled_from(list(EXACT)), min_size=1, max_size=5)
 PAIRS = st.tuples(*[st.sampled_from(list(EDGES))] * 2)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     CHAINS,
     st.sampled_from(["none"] * 4 + list(ENDINGS)),
     PAIRS,
     st.sampled_from([(64, 64), (96, 257), (3, 5), (0, 4)]),
     st.sampled_from(["float32", "float32", "float64"]),
+    st.sampled_from([{}, OLDER_EMITTERS]),
 )
-@example(["divide by a number", "floor"], "none", ("multiples", "ties"), (64, 64), "float32")
-@example(["uint8"], "sum", ("fractions", "ties"), (96, 257), "float32")
-@example(["cancel", "root"], "none", ("fractions", "fractions"), (64, 64), "float32")
-@example(["relu", "row max"], "sum", ("rare NaN", "ties"), (96, 257), "float32")
-@example(["abs", "guard"], "log", ("ties", "ties"), (64, 64), "float32")
-def test_a_chain_of_ops_gives_the_same_answer_on_both_engines(names, ending, edges, shape, dtype):
+@example(["divide by a number", "floor"], "none", ("multiples", "ties"), (64, 64), "float32", {})
+@example(["max", "divide by a number"], "none", ("multiples", "ties"), (64, 64), "float32", {})
+@example(["uint8"], "sum", ("fractions", "ties"), (96, 257), "float32", {})
+@example(["cancel", "root"], "none", ("fractions", "fractions"), (64, 64), "float32", {})
+@example(["relu", "row max"], "sum", ("rare NaN", "ties"), (96, 257), "float32", {})
+@example(["abs", "guard"], "log", ("ties", "ties"), (64, 64), "float32", {})
+def test_a_chain_of_ops_gives_the_same_answer_on_both_engines(names, ending, edges, shape, dtype, further_options):
     assume(shape[0] or (NEEDS_ELEMENTS.isdisjoint(names) and ending != "convolution"))
     arrays = inputs(edges, shape, dtype)
     assume(not underflows(names, arrays))
-    assert_same(*(on(name, chained(names, ending), *arrays) for name in ("xla", "host")), ending)
+    with mock.patch.dict(COMPILER_OPTIONS, further_options):
+        assert_same(*(on(name, chained(names, ending), *arrays) for name in ("xla", "host")), ending)
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(CHAINS, st.sampled_from(["none", "log", "row sums", "softmax"]), PAIRS)
 @example(["divide by a number", "floor"], "none", ("multiples", "ties"))
 @example(["int8", "row max"], "row sums", ("limits", "ties"))

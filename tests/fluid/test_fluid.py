@@ -41,7 +41,7 @@ def regression():
 
 def test_every_row_fits_its_function():
     for name, (function, _) in layers._RENAMED.items():
-        new = set(getattr(layers, name)._old.names.values()) - {"_", "!", "act_"}
+        new = set(getattr(layers, name)._old.names.values()) - {"_", "!", "act_", "seed_"}
         assert inspect.signature(function).bind(**dict.fromkeys(new)), name
 
 
@@ -203,5 +203,6 @@ def test_an_ops_own_seed_fixes_its_draws():
         others = layers.gaussian_random([9], seed=seed), layers.dropout(ones, 0.5, seed=seed)
         return [each.tolist() for each in (*weights, *others, dygraph.Dropout(seed=seed)(ones))]
 
+    paddle.disable_static()
     assert draws(7) == draws(7)
     assert all(first != second for seed in (0, 8) for first, second in zip(draws(7), draws(seed)))

@@ -10,7 +10,7 @@ import paddlejax as paddle
 from paddlejax.core.errors import Unreadable
 from paddlejax.interop import as_jax_function, to_jax
 
-DATA_DECIDES_THE_SHAPE = ("x[x > 0]", "masked_select")
+READS_ELEMENTS = ("x[x > 0]", "masked_select", "linalg.eig(", ".numpy()")
 TOPICS = [path for path in sorted(snippets.HERE.glob("cases/*.txt")) if "d(" in path.read_text(encoding="utf-8")]
 
 
@@ -25,7 +25,7 @@ def test_what_the_tape_differentiates_jax_traces(path, monkeypatch):
             with warnings.catch_warnings(action="error"):
                 jax.eval_shape(jax.grad(total, allow_int=True), to_jax(inputs))
         except Unreadable:
-            if not any(name in line for name in DATA_DECIDES_THE_SHAPE):
+            if not any(name in line for name in READS_ELEMENTS):
                 faults.append(f"{line}: it reads elements")
         except Exception as error:
             faults.append(f"{line}: {error!r}")

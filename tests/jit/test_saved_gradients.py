@@ -52,7 +52,7 @@ def test_paddle_marks_no_grad_on_the_results_in_its_files(tmp_path, stopped, tra
     net = nn.Sequential(*[nn.Linear(2, 2, bias_attr=False) for _ in range(2)])
     paddle.jit.save(net, str(tmp_path / "net"), SPEC)
     document = json.loads((tmp_path / "net.json").read_text())
-    products = [op for op in document["program"]["regions"][0]["blocks"][0]["ops"] if op["#"] == "1.matmul"]
+    products = [op for op in document["program"]["regions"][0]["blocks"][0]["ops"] if op["#"].startswith("1.linear")]
     for op in products[:stopped]:
         op["OA"][0]["AT"]["D"][0]["D"] = True
     (tmp_path / "net.json").write_text(json.dumps(document))

@@ -28,6 +28,7 @@ NOT_IN_A_TABLE = {
     "rms_norm": {"x": ONE, "scale": ONE},
     "standard_gamma": {"x": ONE},
     "_same_shape": {"x": ONE, "target": ONE},
+    "_overwritten": {"x": ONE, "values": ONE},
     "share_data": {"x": ONE},
     "assign_out": {"x": ONE, "output": None},
     "_keep_other_rows": {"new": [ONE[None]], "old": [ONE[None]], "grad": ONE[None], "rows": np.True_[None, None]},

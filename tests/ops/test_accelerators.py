@@ -49,7 +49,7 @@ def test_a_training_step_lowers_without_the_forms_that_suit_a_cpu(monkeypatch, k
     paddlejax.device.synchronize()
     monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
     monkeypatch.setenv("PADDLEJAX_CACHE_DIR", "")
-    monkeypatch.setattr(paddlejax.eager.steps, "_executables", Lru(4))
+    monkeypatch.setattr(paddlejax.eager.executables, "_executables", Lru(4))
     monkeypatch.setattr(lowering, "compile_function", for_both)
     nn.functional.cross_entropy(model(images), labels).backward()
     optimizer.step()

@@ -14,6 +14,7 @@ NOT_THE_SLOPE = {
     **{name: "it passes straight through the rounding" for name in TRACEABLE if "quantize_dequantize" in name},
     **dict.fromkeys(["full_with_tensor", "logspace"], "it rounds to the dtype that it is told"),
     **dict.fromkeys(["_radam", "nextafter"], "it has no gradient"),
+    "_overwritten": "it stands for a write that the tape knows nothing of",
     "spectral_norm": "the singular vectors count as constants",
 }
 SYMMETRIC, CONSTANT = ("cholesky", "eigh", "eigvalsh"), {"roi_align": "boxes"}
