@@ -21,13 +21,21 @@ from paddlejax import (
     utils,
     version,
 )
-from paddlejax._alias import install_as_paddle
-from paddlejax._alias.paths import add_paths as _add_paths
+from paddlejax._compat import install_as_paddle
+from paddlejax._compat.paths import add_paths as _add_paths
+from paddlejax._core.dtypes import BY_NAME as _BY_NAME
+from paddlejax._core.flags import get_flags, set_flags
+from paddlejax._core.memory import keep_free_memory as _keep_free_memory
+from paddlejax._eager.dtypes import DTYPES as _DTYPES
+from paddlejax._eager.dtypes import dtype, get_default_dtype, set_default_dtype
+from paddlejax._eager.dtypes import paddle_dtype as _paddle_dtype
+from paddlejax._eager.graph_mode import in_dynamic_mode
+from paddlejax._eager.limits import finfo, iinfo
+from paddlejax._eager.random import Generator
+from paddlejax._eager.tensor import Size, Tensor
+from paddlejax._engine.xla.report import compile_report
 from paddlejax._release import PADDLE_RELEASE
 from paddlejax.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
-from paddlejax.core.dtypes import BY_NAME as _BY_NAME
-from paddlejax.core.flags import get_flags, set_flags
-from paddlejax.core.memory import keep_free_memory as _keep_free_memory
 from paddlejax.device import (
     get_cudnn_version,
     get_device,
@@ -41,14 +49,6 @@ from paddlejax.device import (
     set_device,
 )
 from paddlejax.device._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, TPUPlace, XPUPlace
-from paddlejax.eager.dtypes import DTYPES as _DTYPES
-from paddlejax.eager.dtypes import dtype, get_default_dtype, set_default_dtype
-from paddlejax.eager.dtypes import paddle_dtype as _paddle_dtype
-from paddlejax.eager.graph_mode import in_dynamic_mode
-from paddlejax.eager.limits import finfo, iinfo
-from paddlejax.eager.random import Generator
-from paddlejax.eager.tensor import Size, Tensor
-from paddlejax.engine.report import compile_report
 from paddlejax.io._checkpoints import load, save
 from paddlejax.io.formats.custom_ops import register_op
 from paddlejax.linalg import cdist, cholesky, dist, eigvalsh, inverse, matrix_transpose, norm
@@ -80,11 +80,7 @@ short, int, long = int16, int32, int64
 _call_as(device, device.Device)
 _call_as(_import_module(f"{__name__}.tensor"), _as_tensor)
 
-__all__ = [
-    name
-    for name in globals()
-    if not name.startswith("_") and name not in ("core", "eager", "engine", "ops", "PADDLE_RELEASE")
-]
+__all__ = [name for name in globals() if not name.startswith("_") and name not in ("ops", "PADDLE_RELEASE")]
 # Names whose modules are imported on first use.
 _HOMES = {"DataParallel": "distributed", "Model": "hapi", "flops": "hapi", "summary": "hapi"}
 _HOMES |= dict.fromkeys(["autocast", "is_autocast_enabled"], "amp")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.distributed import get_rank
 from paddlejax.optimizer import lr
 

@@ -1,6 +1,6 @@
 """Paddle's error kinds. Each derives from the built-in that Paddle raises, and its text starts with `(Kind)`."""
 
-from paddlejax.core.errors import (
+from paddlejax._core.errors import (
     AlreadyExists,
     ExecutionTimeout,
     External,

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import float_dtype
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import float_dtype
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._arguments import axis_of, creates, integers
 from paddlejax.tensor._exports import named, with_aliases
 from paddlejax.tensor._operands import as_float, new_tensor

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.initializer import _generator
 from paddlejax.tensor._exports import named
 from paddlejax.tensor._operands import new_tensor

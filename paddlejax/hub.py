@@ -11,9 +11,9 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, NotFound
-from paddlejax.core.locks import locked
-from paddlejax.core.staging import scratch_in
+from paddlejax._core.errors import InvalidArgument, NotFound
+from paddlejax._core.locks import locked
+from paddlejax._core.staging import scratch_in
 from paddlejax.io import _checkpoints
 from paddlejax.utils import download
 

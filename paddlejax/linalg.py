@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._arguments import axis_of, integers
 from paddlejax.tensor._checks import has_zero, seen_anywhere
 from paddlejax.tensor._exports import export, with_aliases, write_out

@@ -16,8 +16,8 @@ from typing import Any
 
 import jax
 
-from paddlejax.core.errors import InvalidArgument, PreconditionNotMet
-from paddlejax.core.files import replacing
+from paddlejax._core.errors import InvalidArgument, PreconditionNotMet
+from paddlejax._core.files import replacing
 from paddlejax.device import synchronize
 
 __all__ = [

@@ -1,6 +1,6 @@
 """PyTorch's `random` module, as far as Paddle has it."""
 
-from paddlejax.eager.random import generator as _generator
+from paddlejax._eager.random import generator as _generator
 
 __all__ = ["initial_seed"]
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 
 __all__ = ["buffered", "cache", "chain", "compose", "firstn", "map_readers", "shuffle", "xmap_readers"]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 
 __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 

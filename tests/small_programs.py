@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from paddlejax.core.graph import Graph, TensorType, Value
+from paddlejax._core.graph import Graph, TensorType, Value
 from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.io.formats.saving import save
 from paddlejax.io.formats.schema import ProgramDesc

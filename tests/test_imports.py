@@ -10,13 +10,13 @@ from pathlib import Path
 import paddlejax
 
 ROOT = Path(paddlejax.__file__).parent
-APART = ("io.formats", "utils.unique_name", "_alias.paths", "_alias.table")  # They lie below their own packages.
+APART = ("io.formats", "utils.unique_name", "_compat.paths", "_compat.table")  # They lie below their own packages.
 FOUNDATION = {
-    "core": set(),
-    "ops": {"core"},
-    "engine": {"core", "ops"},
-    "io.formats": {"core", "ops"},
-    "eager": {"core", "ops", "engine", "utils.unique_name"},
+    "_core": set(),
+    "ops": {"_core"},
+    "_engine": {"_core", "ops"},
+    "io.formats": {"_core", "ops"},
+    "_eager": {"_core", "ops", "_engine", "utils.unique_name"},
 }
 
 

@@ -35,7 +35,7 @@ import built_models
 import numpy as np
 
 from paddlejax import jit
-from paddlejax.core.errors import PaddleError, Unimplemented
+from paddlejax._core.errors import PaddleError, Unimplemented
 from paddlejax.io.formats import loading, saving
 from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.static._loaded import LoadedProgram, LoDArray

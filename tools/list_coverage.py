@@ -36,7 +36,7 @@ def print_paddles_names() -> None:
 
 
 def is_present(module: str, name: str) -> bool:
-    from paddlejax._alias.paths import Refused
+    from paddlejax._compat.paths import Refused
 
     try:
         found = getattr(pkgutil.resolve_name(module.replace("paddle", "paddlejax", 1)), name)

@@ -12,7 +12,7 @@ import numpy as np
 from paddlejax import load_program
 from paddlejax._cli.demo import MODEL
 from paddlejax._cli.demo.strokes import SIZE, draw
-from paddlejax.core.graph import Graph, TensorType, Value
+from paddlejax._core.graph import Graph, TensorType, Value
 from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.io.formats.saving import save
 from paddlejax.io.formats.scopes import Scope

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from paddlejax._cli import check, convert, demo, doctor, export, infer, inspect, run
+from paddlejax._core.errors import PaddleError, printable
 from paddlejax._release import PADDLE_RELEASE, RELEASE
-from paddlejax.core.errors import PaddleError, printable
 
 COMMANDS = {
     "demo": demo,

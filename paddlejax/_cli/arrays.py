@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, NotFound
-from paddlejax.core.files import replacing
+from paddlejax._core.errors import InvalidArgument, NotFound
+from paddlejax._core.files import replacing
 
 
 def read(path: Path) -> np.ndarray | dict[str, np.ndarray]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from paddlejax.core.errors import InvalidArgument, printable
+from paddlejax._core.errors import InvalidArgument, printable
 from paddlejax.io.formats import loading, locate, saving
 
 _FORMATS = ("json", "pdmodel")

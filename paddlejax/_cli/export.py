@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from paddlejax._cli.infer import _from_files
-from paddlejax.core.errors import printable
+from paddlejax._core.errors import printable
 from paddlejax.io.formats import loading
 from paddlejax.static._loaded import LoadedProgram
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from paddlejax._cli import arrays
-from paddlejax.core import settings
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core import settings
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.device import get_device
 from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 

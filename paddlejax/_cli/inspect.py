@@ -8,8 +8,8 @@ import math
 from pathlib import Path
 from typing import Any
 
-from paddlejax.core.errors import printable
-from paddlejax.core.graph import Value
+from paddlejax._core.errors import printable
+from paddlejax._core.graph import Value
 from paddlejax.io.formats import loading, locate
 
 

@@ -9,8 +9,8 @@ import signal
 import subprocess
 import sys
 
-from paddlejax._alias import install_as_paddle
-from paddlejax.core.errors import NotFound
+from paddlejax._compat import install_as_paddle
+from paddlejax._core.errors import NotFound
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import Any
 
-from paddlejax._alias import install_as_paddle
+from paddlejax._compat import install_as_paddle
+from paddlejax._engine.xla import report
 from paddlejax._jupyter.markup import faint, text
-from paddlejax.engine import report
 
 _PATIENCE = 0.3  # Seconds of compiling that pass without a word.
 _CALLED_BY_US = {"jax", "jaxlib", "numpy", "scipy", *sys.stdlib_module_names}

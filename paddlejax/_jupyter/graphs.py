@@ -7,8 +7,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from paddlejax._core.graph import Node, Value, values_in
 from paddlejax._jupyter.markup import BLUE, GREEN, ORANGE, card, counted, faint, text
-from paddlejax.core.graph import Node, Value, values_in
 from paddlejax.static._loaded import LoadedProgram
 from paddlejax.static._program import Program
 
@@ -27,8 +27,8 @@ class _Row(NamedTuple):
 def program_html(program: Program) -> str:
     block = program._block
     state = {value: value.name for _, value in block.captures.values()}
-    rows = [_Row(name, GREEN, (), [each._cell.value], "input") for name, each in block.feeds.items()]
-    rows += [_Row(name, ORANGE, (), [block.state[name]._cell.value], "initialised") for name in block.initialisers]
+    rows = [_Row(name, GREEN, (), [each._lazy.value], "input") for name, each in block.feeds.items()]
+    rows += [_Row(name, ORANGE, (), [block.state[name]._lazy.value], "initialised") for name in block.initialisers]
     rows += _op_rows(block.nodes, state)
     size = sum(math.prod(each._shape) for each in program.all_parameters())
     return card("Program", [counted(program.num_ops(), "op"), counted(size, "parameter")], _drawing(rows))

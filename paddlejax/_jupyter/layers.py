@@ -6,8 +6,8 @@ import math
 from collections import deque
 from collections.abc import Iterable
 
+from paddlejax._eager.tensor import Tensor
 from paddlejax._jupyter.markup import BLUE, GREEN, card, counted, faint, text
-from paddlejax.eager.tensor import Tensor
 from paddlejax.nn.layer.layers import Layer
 
 _MAX_ROWS, _OPEN_ROWS = 300, 24

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 
-from paddlejax.core.errors import printable
+from paddlejax._core.errors import printable
 
 BLUE, ORANGE, GREEN = "#3b8eea", "#e8833a", "#2fa36b"  # Each can be read on white and on black.
 _BOX = (

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.symbols import Symbol
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.traced import TracedArray
 from paddlejax._jupyter.markup import BLUE, ORANGE, card, faint
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.symbols import Symbol
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.traced import Traced
 
 _ROWS, _COLUMNS, _MATRICES = 8, 10, 3
 _GAP = '<span style="padding:0 6px">…</span>'
@@ -19,7 +19,7 @@ _GAP = '<span style="padding:0 6px">…</span>'
 
 def tensor_html(tensor: Tensor) -> str | None:
     """None for one that has no elements to show, such as a variable of a program."""
-    if is_symbolic(tensor) or isinstance(tensor._cell, (Symbol, Traced)):
+    if is_symbolic(tensor) or isinstance(tensor._lazy, (Symbol, TracedArray)):
         return None
     array = tensor._value().numpy()
     facts = [f"{array.dtype.name}{list(array.shape)}", f"stop_gradient={tensor.stop_gradient}"]

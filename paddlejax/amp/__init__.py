@@ -1,6 +1,6 @@
 """Mixed precision. On a CPU it does nothing, as in Paddle, unless `PADDLEJAX_CPU_AMP=1`."""
 
-from paddlejax._alias.paths import add_paths as _add_paths
+from paddlejax._compat.paths import add_paths as _add_paths
 from paddlejax.amp import debugging
 from paddlejax.amp._casting import (
     auto_cast,

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.modes import casting, modes
-from paddlejax.eager.tensor import Tensor
-from paddlejax.engine.jax_compat import default_device
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.modes import casting, modes
+from paddlejax._eager.tensor import Tensor
+from paddlejax._engine.jax_compat import default_device
 from paddlejax.ops import OPS
 from paddlejax.tensor._operands import cast
 

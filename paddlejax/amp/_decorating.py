@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from paddlejax import nn
+from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax.amp._casting import half_dtype, is_available
-from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.tensor import Tensor, wrap
 from paddlejax.tensor._operands import cast
 
 _FLOAT32 = np.dtype("float32")
@@ -54,7 +54,7 @@ def decorate(
                 continue
             for parameter in layer.parameters(include_sublayers=False):
                 if parameter._dtype == _FLOAT32:
-                    parameter._store(cast(wrap(parameter._value()), half)._cell)
+                    parameter._store(cast(wrap(parameter._value()), half)._lazy)
                     parameter._grad, parameter._grad_dtype = None, _FLOAT32 if master_grad else None
         if save_dtype is not None:
             model.register_state_dict_hook(lambda state: {key: _saved(x, save_dtype) for key, x in state.items()})

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core.errors import InvalidArgument, PreconditionNotMet
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.modes import casting, no_grad
+from paddlejax._eager.tensor import Tensor, from_array, from_number
 from paddlejax.amp._casting import is_available
-from paddlejax.core.errors import InvalidArgument, PreconditionNotMet
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.modes import casting, no_grad
-from paddlejax.eager.tensor import Tensor, from_array, from_number
 from paddlejax.optimizer import Optimizer
 from paddlejax.tensor._operands import cast, new_tensor
 
@@ -73,7 +73,7 @@ class GradScaler:
             results, self._found_inf = call("_unscale", grads, self._scale)
         self._overflows[id(optimizer)] = self._found_inf
         for grad, result in zip(grads, results):
-            grad._store(result._cell)
+            grad._store(result._lazy)
 
     def step(self, optimizer: Optimizer) -> None:
         """`optimizer.step()` on the unscaled gradients, unless any of them is not finite."""

@@ -12,9 +12,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import PreconditionNotMet, Unimplemented
-from paddlejax.eager import dispatch
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import PreconditionNotMet, Unimplemented
+from paddlejax._eager import dispatch
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._operands import new_tensor
 
 __all__ = [

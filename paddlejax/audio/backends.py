@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.core.files import replacing
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._core.files import replacing
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._operands import new_tensor
 
 __all__ = ["get_current_backend", "list_available_backends", "set_backend"]

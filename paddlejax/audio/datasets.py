@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from paddlejax._core.errors import PreconditionNotMet
+from paddlejax._eager.tensor import Tensor
 from paddlejax.audio import features
 from paddlejax.audio.backends import load
-from paddlejax.core.errors import PreconditionNotMet
-from paddlejax.eager.tensor import Tensor
 from paddlejax.io import Dataset
 from paddlejax.utils import download
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from paddlejax import signal
+from paddlejax._eager.tensor import Tensor
 from paddlejax.audio import functional
-from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import Layer
 
 __all__ = ["MFCC", "LogMelSpectrogram", "MelSpectrogram", "Spectrogram"]

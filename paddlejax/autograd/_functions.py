@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.eager import tape
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager import tape
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._gradients import refuse_dump
 
 Tensors = Tensor | Sequence[Tensor]

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from paddlejax import tensor as T
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.tensor import Tensor
 from paddlejax.autograd._functions import grad
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.tensor import Tensor
 
 
 class Jacobian:

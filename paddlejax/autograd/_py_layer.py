@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager import views
-from paddlejax.eager.dispatch import Node, call, edge_of
-from paddlejax.eager.forms import is_differentiable
-from paddlejax.eager.modes import modes, no_grad
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor, from_array, wrap
-from paddlejax.eager.traced import Traced, array_of, cell_of, entering, standing_in, with_gradient
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager import views
+from paddlejax._eager.dispatch import TapeNode, call, edge_of
+from paddlejax._eager.forms import is_differentiable
+from paddlejax._eager.modes import modes, no_grad
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.tensor import Tensor, from_array, wrap
+from paddlejax._eager.traced import TracedArray, array_of, entering, lazy_array_of, standing_in, with_gradient
 
 
 class PyLayerContext:
@@ -79,17 +79,17 @@ class PyLayer:
             return cls.forward(context, *args, **kwargs)
         if modes.builder is not None and modes.grad_enabled and not all(each.stop_gradient for each in inputs):
             return _as_node(cls, args, kwargs, inputs)
-        edges, cells = list(map(edge_of, inputs)), [each._value() for each in inputs]
+        edges, lazy_arrays = list(map(edge_of, inputs)), [each._value() for each in inputs]
         with no_grad():
             result = cls.forward(context, *args, **kwargs)
         if not modes.grad_enabled or all(edge is None for edge in edges):
             return result
         made = _tensors_in([result])
-        rule = _Rule(cls, context, [each._cell.type for each in made], len(inputs))
+        rule = _Rule(cls, context, [each._lazy.type for each in made], len(inputs))
         node, before, is_traced = (
-            Node(rule, cells, edges),
-            dict(zip(map(id, inputs), cells)),
-            Traced in map(type, cells),
+            TapeNode(rule, lazy_arrays, edges),
+            dict(zip(map(id, inputs), lazy_arrays)),
+            TracedArray in map(type, lazy_arrays),
         )
         outputs: dict[int, Tensor] = {}
         for index, tensor in enumerate(made):
@@ -104,8 +104,8 @@ class PyLayer:
         # A saved result must lead back along the tape, for the derivative of `backward`.
         context._saved = tuple(x if id(x) in before else outputs.get(id(x), x) for x in context._saved)
         if is_traced:
-            for tensor, cell in zip(made, rule.for_jax(cells, edges, [each._value() for each in made])):
-                outputs[id(tensor)]._store(cell)
+            for tensor, lazy in zip(made, rule.for_jax(lazy_arrays, edges, [each._value() for each in made])):
+                outputs[id(tensor)]._store(lazy)
         return _replaced(result, outputs)
 
 
@@ -113,7 +113,7 @@ def _is_among(tensor: Tensor, tensors: Sequence[Tensor]) -> bool:
     return any(tensor is each for each in tensors)
 
 
-def _is_in_place(tensor: Tensor, before: Cell, context: PyLayerContext, layer: type[PyLayer]) -> bool:
+def _is_in_place(tensor: Tensor, before: LazyArray, context: PyLayerContext, layer: type[PyLayer]) -> bool:
     """Whether an input that `forward` returned takes the result's place on the tape. A leaf must have changed."""
     if _is_among(tensor, context._not_in_place):
         return False
@@ -133,7 +133,7 @@ def _as_node(layer: type[PyLayer], args: Any, kwargs: Any, inputs: list[Tensor])
     changed = {
         id(x): x
         for x, old in zip(inputs, operands)
-        if x._value() is not old._cell or (_is_among(x, made) and _is_in_place(x, old._cell, context, layer))
+        if x._value() is not old._lazy or (_is_among(x, made) and _is_in_place(x, old._lazy, context, layer))
     }
 
     def apply(*tensors: Tensor) -> list[Tensor]:
@@ -175,9 +175,11 @@ class _Rule:
             raise InvalidArgument(f"{self.name}.backward must return {self._count} gradients, got {len(results)}")
         return results
 
-    def for_jax(self, inputs: Sequence[Cell], edges: Sequence[Any], outputs: Sequence[Cell]) -> list[Cell]:
+    def for_jax(
+        self, inputs: Sequence[LazyArray], edges: Sequence[Any], outputs: Sequence[LazyArray]
+    ) -> list[LazyArray]:
         """The outputs, with `backward` as their gradient under the user's own transforms."""
-        kept = [each for each in _tensors_in(list(vars(self._context).values())) if type(each._value()) is Traced]
+        kept = [each for each in _tensors_in(list(vars(self._context).values())) if type(each._value()) is TracedArray]
         types = [each.type for each in inputs]
 
         def pull(saved: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
@@ -191,13 +193,13 @@ class _Rule:
             return [
                 None
                 if each is None or not is_differentiable(dtype)
-                else array_of(call("cast", each, dtype=dtype)._cell, None).conj()
+                else array_of(call("cast", each, dtype=dtype)._lazy, None).conj()
                 for each, (_, dtype) in zip(results, types)
             ]
 
-        arrays, saved = [array_of(each, None) for each in outputs], [array_of(each._cell, None) for each in kept]
+        arrays, saved = [array_of(each, None) for each in outputs], [array_of(each._lazy, None) for each in kept]
         linked = with_gradient(list(map(array_of, inputs, edges)), arrays, saved, pull)
-        return [cell_of(array, dtype) for array, (_, dtype) in zip(linked, self.outputs)]
+        return [lazy_array_of(array, dtype) for array, (_, dtype) in zip(linked, self.outputs)]
 
 
 def _frozen(tensor: Tensor) -> Tensor:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from paddlejax.eager.dispatch import Node
-from paddlejax.eager.modes import modes, no_grad
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax._eager.dispatch import TapeNode
+from paddlejax._eager.modes import modes, no_grad
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.tensor import Tensor, wrap
 
 
 class saved_tensors_hooks:
@@ -23,22 +23,22 @@ class saved_tensors_hooks:
     def __exit__(self, *exception: object) -> None:
         modes.saving = self._outer
 
-    def _node(self, form: Any, inputs: Sequence[Cell], edges: Sequence[Any]) -> Node:
-        return Node(form, _Packed(self, inputs), edges)  # type: ignore[arg-type]
+    def _node(self, form: Any, inputs: Sequence[LazyArray], edges: Sequence[Any]) -> TapeNode:
+        return TapeNode(form, _Packed(self, inputs), edges)  # type: ignore[arg-type]
 
 
 class _Packed:
     """Stands for a node's inputs. Python numbers stay as they are."""
 
-    def __init__(self, hooks: saved_tensors_hooks, cells: Sequence[Cell]) -> None:
+    def __init__(self, hooks: saved_tensors_hooks, lazy_arrays: Sequence[LazyArray]) -> None:
         self._unpack = hooks.unpack_hook
         with no_grad():
-            self._items = [cell if cell.is_number else hooks.pack_hook(wrap(cell)) for cell in cells]
+            self._items = [lazy if lazy.is_number else hooks.pack_hook(wrap(lazy)) for lazy in lazy_arrays]
 
     def __len__(self) -> int:
         return len(self._items)
 
-    def __getitem__(self, index: int) -> Cell:
+    def __getitem__(self, index: int) -> LazyArray:
         item = self._items[index]
         with no_grad():
-            return item if isinstance(item, Cell) else self._unpack(item)._value()
+            return item if isinstance(item, LazyArray) else self._unpack(item)._value()

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlejax import tensor as native
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unavailable
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import in_dynamic_mode
+from paddlejax._eager.tensor import Tensor
 from paddlejax.compat import nn
-from paddlejax.core.errors import InvalidArgument, InvalidType, Unavailable
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.graph_mode import in_dynamic_mode
-from paddlejax.eager.tensor import Tensor
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.tensor import _exports
 

@@ -7,6 +7,10 @@ from typing import Any as _Any
 
 from jax.extend.backend import backends as _backends
 
+from paddlejax._eager import random as _random
+from paddlejax._eager.random import get_rng_state
+from paddlejax._eager.random import seed as manual_seed
+from paddlejax._engine import devices as _devices
 from paddlejax.device import cuda
 from paddlejax.device._current import Device, device_guard, get_device, set_device, synchronize
 from paddlejax.device._place import XPUPlace
@@ -21,10 +25,6 @@ from paddlejax.device._properties import (
     memory_reserved,
 )
 from paddlejax.device._streams import Event, Stream, current_stream, set_stream, stream_guard
-from paddlejax.eager import random as _random
-from paddlejax.eager.random import get_rng_state
-from paddlejax.eager.random import seed as manual_seed
-from paddlejax.engine import devices as _devices
 
 __all__ = [
     "Event", "Stream", "StreamContext", "XPUPlace", "cuda", "current_device", "current_stream", "device",
@@ -106,7 +106,7 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 
 def get_cudnn_version() -> int | None:
     """As 90100 for cuDNN 9.1, or None without an NVIDIA GPU."""
-    from paddlejax.engine.jax_compat import cudnn_version
+    from paddlejax._engine.jax_compat import cudnn_version
 
     return cudnn_version() if "cuda" in _backends() else None
 

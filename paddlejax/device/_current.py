@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from paddlejax._eager import recording
+from paddlejax._engine import devices
 from paddlejax.device._place import Place, as_place, current_place, device_of, place_of
-from paddlejax.eager import recording
-from paddlejax.engine import devices
 
 
 def set_device(device: Any) -> Place:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, Unavailable
-from paddlejax.engine import devices
+from paddlejax._core.errors import InvalidArgument, Unavailable
+from paddlejax._engine import devices
 
 
 class Place:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from paddlejax.core.errors import Unavailable
+from paddlejax._core.errors import Unavailable
+from paddlejax._eager import recording
+from paddlejax._engine import devices
 from paddlejax.device._place import device_of
-from paddlejax.eager import recording
-from paddlejax.engine import devices
 
 
 class DeviceProperties(NamedTuple):

@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from paddlejax.core.errors import PreconditionNotMet, Unimplemented
+from paddlejax._core.errors import PreconditionNotMet, Unimplemented
+from paddlejax._eager import recording
 from paddlejax.device._current import running_on, synchronize
 from paddlejax.device._place import device_of, place_of
-from paddlejax.eager import recording
 
 _current: dict[Any, Stream] = {}
 

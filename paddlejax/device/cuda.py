@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from paddlejax._engine import devices
 from paddlejax.device import _current, _properties, _streams
 from paddlejax.device._place import CUDAPlace, current_place
 from paddlejax.device._properties import empty_cache
 from paddlejax.device._streams import Event, Stream, stream_guard
-from paddlejax.engine import devices
 
 __all__ = [
     "Event", "Stream", "current_stream", "device_count", "empty_cache", "get_device_capability", "get_device_name",

@@ -1,6 +1,6 @@
 """Paddle's `paddle.distributed`: jobs of several processes on `jax.distributed`, and meshes of devices in one."""
 
-from paddlejax._alias.paths import add_paths as _add_paths
+from paddlejax._compat.paths import add_paths as _add_paths
 from paddlejax.distributed import fleet, parallel, stream
 from paddlejax.distributed._collectives import *
 from paddlejax.distributed._env import ParallelEnv

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from paddlejax._eager.tensor import Tensor
 from paddlejax.autograd import PyLayer
 from paddlejax.distributed._collectives import all_gather, reduce_scatter
 from paddlejax.distributed._groups import get_rank
-from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor import concat, full, stack
 
 

@@ -17,12 +17,12 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from paddlejax.core.errors import InvalidArgument, PreconditionNotMet, Unimplemented
+from paddlejax._core.errors import InvalidArgument, PreconditionNotMet, Unimplemented
+from paddlejax._eager import executables
+from paddlejax._eager.modes import modes
+from paddlejax._eager.tensor import Tensor, from_array
+from paddlejax._engine import devices, jax_compat
 from paddlejax.distributed._env import ParallelEnv
-from paddlejax.eager import executables
-from paddlejax.eager.modes import modes
-from paddlejax.eager.tensor import Tensor, from_array
-from paddlejax.engine import devices, jax_compat
 
 Ranks = tuple[int, ...]
 Collective = Callable[..., jax.Array]

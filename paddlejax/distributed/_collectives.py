@@ -14,11 +14,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.modes import casting
+from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax.distributed import _cluster
 from paddlejax.distributed._groups import Group, init_parallel_env
-from paddlejax.eager.modes import casting
-from paddlejax.eager.tensor import Tensor, from_array, wrap
 from paddlejax.tensor import concat
 
 __all__ = [

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.distributed import _cluster
 from paddlejax.distributed._collectives import Task, fill, joined
 from paddlejax.distributed._groups import Group, get_rank
-from paddlejax.eager.tensor import Tensor, from_array
 
 __all__ = ["P2POp", "batch_isend_irecv", "irecv", "isend", "recv", "recv_object_list", "send", "send_object_list"]
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from paddlejax.core.errors import Unimplemented
+from paddlejax._core.errors import Unimplemented
 from paddlejax.distributed import _workers
 
 _CHOICES = {"start_method": ("spawn",), "backend": ("auto", "gloo", "nccl")}

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._eager import tape
+from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.modes import modes
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.distributed import _cluster
 from paddlejax.distributed._collectives import fill, packed
 from paddlejax.distributed._env import ParallelEnv
 from paddlejax.distributed._groups import Group, get_rank, get_world_size, init_parallel_env, is_initialized
-from paddlejax.eager import tape
-from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.modes import modes
-from paddlejax.eager.tensor import Tensor, from_array
 from paddlejax.nn.layer.layers import Layer
 
 __all__ = ["DataParallel", "ParallelEnv", "get_rank", "get_world_size", "init_parallel_env", "sync_params_buffers"]
@@ -55,7 +55,7 @@ def _average_gradients(parameters: Sequence[Tensor], group: Group, megabytes: fl
     if group.nranks < 2:
         return
     trained = [each for each in parameters if not each.stop_gradient]
-    gradients = [from_array(np.zeros(*each._cell.type)) if each._grad is None else each._grad for each in trained]
+    gradients = [from_array(np.zeros(*each._lazy.type)) if each._grad is None else each._grad for each in trained]
     present = from_array(np.array([each._grad is not None for each in trained], "float32"))
     _in_buckets(_cluster.reduced, "mean", [*gradients, present], group, megabytes)
     for index, (parameter, gradient) in enumerate(zip(trained, gradients)):

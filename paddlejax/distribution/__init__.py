@@ -1,6 +1,6 @@
 """Probability distributions. They are written in tensor ops, so they have gradients and work in every mode."""
 
-from paddlejax._alias.paths import add_paths as _add_paths
+from paddlejax._compat.paths import add_paths as _add_paths
 from paddlejax.distribution import _bounded, _derived, _discrete, _multivariate, _real, kl, transform
 from paddlejax.distribution._base import Distribution, ExponentialFamily
 from paddlejax.distribution._bounded import *

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from paddlejax import tensor as T
+from paddlejax._core.errors import InvalidType
+from paddlejax._eager.dtypes import float_dtype
+from paddlejax._eager.tensor import Tensor
 from paddlejax.autograd import enable_grad, grad, no_grad
-from paddlejax.core.errors import InvalidType
-from paddlejax.eager.dtypes import float_dtype
-from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._operands import as_float, as_tensor, cast, new_tensor
 
 Shape = Sequence[int]

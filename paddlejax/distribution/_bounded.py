@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.limits import finfo
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distribution._base import Distribution, ExponentialFamily, Parameter, Shape, broadcast, tensors, xlogy
 from paddlejax.distribution._multivariate import Dirichlet
-from paddlejax.eager.limits import finfo
-from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._checks import seen_anywhere
 
 __all__ = ["Beta", "Chi2", "ContinuousBernoulli", "Exponential", "Gamma", "Uniform"]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distribution._base import Distribution, Parameter, Shape, summed
 from paddlejax.distribution._real import Normal
 from paddlejax.distribution.transform import ChainTransform, ExpTransform, IndependentTransform, Transform
-from paddlejax.eager.tensor import Tensor
 
 __all__ = ["Independent", "LogNormal", "TransformedDistribution"]
 

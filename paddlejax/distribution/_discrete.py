@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.limits import finfo
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distribution._base import Distribution, ExponentialFamily, Parameter, Shape, broadcast, tensors, xlogy
-from paddlejax.eager.limits import finfo
-from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.tensor._checks import seen_anywhere
 

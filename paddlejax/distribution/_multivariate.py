@@ -6,9 +6,9 @@ import math
 
 from paddlejax import linalg
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distribution._base import Distribution, ExponentialFamily, Parameter, Shape, tensors, xlogy
-from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._checks import seen_anywhere
 
 __all__ = ["Dirichlet", "LKJCholesky", "MultivariateNormal"]

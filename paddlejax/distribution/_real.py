@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distribution._base import Distribution, Parameter, Shape, broadcast, tensors
-from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor._checks import seen_anywhere
 
 __all__ = ["Cauchy", "Gumbel", "Laplace", "Normal", "StudentT"]

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distribution._base import Distribution, ExponentialFamily, summed, xlogy
 from paddlejax.distribution._bounded import Beta, ContinuousBernoulli, Gamma, Uniform
 from paddlejax.distribution._derived import Independent, LogNormal
 from paddlejax.distribution._discrete import Bernoulli, Binomial, Categorical, Geometric, Poisson
 from paddlejax.distribution._multivariate import Dirichlet, MultivariateNormal, log_beta
 from paddlejax.distribution._real import Cauchy, Laplace, Normal
-from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.tensor._checks import seen_anywhere
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distribution._base import Distribution, Shape, summed
-from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import functional as F
 
 __all__ = [

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import paddlejax
-from paddlejax.eager.random import fixed_seed
+from paddlejax._eager.random import fixed_seed
 
 # Their functions are gathered at import, where a type checker cannot see them.
 paddle: Any = paddlejax

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.fluid._adapting import paddle, renamed, renamed_class
 from paddlejax.fluid.framework import _default_to_static
 from paddlejax.optimizer.lr import LRScheduler

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax import static
-from paddlejax.core.errors import InvalidArgument, PreconditionNotMet
+from paddlejax._core.errors import InvalidArgument, PreconditionNotMet
 from paddlejax.fluid._adapting import paddle
 from paddlejax.fluid.core import EOFException
 from paddlejax.fluid.framework import _default_to_static

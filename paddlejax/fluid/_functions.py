@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.tensor import Tensor
 from paddlejax.fluid._adapting import F, paddle
 from paddlejax.fluid.framework import _dygraph
 

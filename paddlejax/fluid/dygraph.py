@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 import paddlejax as paddle
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.random import fixed_seed
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.random import fixed_seed
+from paddlejax._eager.tensor import Tensor
 from paddlejax.fluid import _decay, _functions, framework
 from paddlejax.fluid._adapting import activated, advice, renamed_class
 from paddlejax.fluid.layers import _POOL

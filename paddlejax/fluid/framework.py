@@ -10,8 +10,8 @@ from typing import Any
 
 import paddlejax as paddle
 from paddlejax import static
-from paddlejax.eager.graph_mode import building
-from paddlejax.eager.parameter import Parameter
+from paddlejax._eager.graph_mode import building
+from paddlejax._eager.parameter import Parameter
 from paddlejax.fluid._adapting import advice
 from paddlejax.static import Program, Variable, default_main_program, default_startup_program, name_scope
 
@@ -31,7 +31,7 @@ __getattr__ = advice(__name__)
 
 ParamBase = EagerParamBase = Parameter
 in_dygraph_mode = _non_static_mode = paddle.in_dynamic_mode
-convert_np_dtype_to_dtype_ = paddle.eager.dtypes.paddle_dtype
+convert_np_dtype_to_dtype_ = paddle._eager.dtypes.paddle_dtype
 _current_expected_place = paddle.device._place.current_place
 
 _dygraph = SimpleNamespace(is_chosen=False, is_training=True)

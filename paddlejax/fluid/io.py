@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from paddlejax import static
-from paddlejax.core.files import write_together
-from paddlejax.eager.parameter import Parameter
+from paddlejax._core.files import write_together
+from paddlejax._eager.parameter import Parameter
 from paddlejax.fluid._adapting import advice
 from paddlejax.fluid._feeding import DataLoader as DataLoader
 from paddlejax.fluid.framework import _static
@@ -66,7 +66,7 @@ def load_vars(
     """Read what `save_vars` wrote into the global scope. A bad file leaves every variable as it was."""
     loaded = []
     for path, group in _files(dirname, main_program, vars, predicate, filename).items():
-        values = [each._cell.value for each in group]
+        values = [each._lazy.value for each in group]
         with opened(path, "parameter") as file:
             arrays = read_tensors(file, values, values)
         loaded += [(each, checked_value(each, arrays[value])) for each, value in zip(group, values)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.fluid import layers
 from paddlejax.fluid._adapting import advice, renamed
 from paddlejax.nn import functional as F

@@ -12,10 +12,10 @@ import numpy as np
 
 from paddlejax import nn
 from paddlejax import tensor as T
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.tensor import Tensor
 from paddlejax.autograd import no_grad
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.tensor import Tensor
 from paddlejax.static import InputSpec
 
 Call = tuple[nn.Layer, tuple[Any, ...], Any]

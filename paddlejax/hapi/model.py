@@ -15,12 +15,12 @@ import jax
 import numpy as np
 
 from paddlejax import amp, distributed, io, jit
+from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet
+from paddlejax._core.files import write_together
+from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.tensor import Tensor
 from paddlejax.autograd import no_grad
 from paddlejax.callbacks import Callback, EarlyStopping, LRScheduler, ModelCheckpoint, ProgBarLogger
-from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
-from paddlejax.core.files import write_together
-from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.tensor import Tensor
 from paddlejax.hapi._summary import summary
 from paddlejax.io._checkpoints import load, writer
 from paddlejax.metric import Metric

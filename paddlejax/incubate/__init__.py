@@ -1,6 +1,6 @@
 """The parts of Paddle's incubator that model libraries use."""
 
-from paddlejax._alias.paths import add_paths as _add_paths
+from paddlejax._compat.paths import add_paths as _add_paths
 from paddlejax.geometric import segment_max, segment_mean, segment_min, segment_sum
 from paddlejax.incubate import _operators, asp, autograd, autotune, nn, optimizer
 from paddlejax.incubate._operators import *

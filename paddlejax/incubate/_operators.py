@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from paddlejax import geometric
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._exports import export
 
 

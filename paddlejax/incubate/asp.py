@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from paddlejax import nn
-from paddlejax.core.errors import Unimplemented
-from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import Unimplemented
+from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._operands import new_tensor
 
 __all__ = [

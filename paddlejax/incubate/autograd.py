@@ -7,8 +7,8 @@ from typing import Any
 
 from paddlejax import autograd
 from paddlejax import tensor as T
-from paddlejax.eager.macros import varied
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.macros import requiring_grad
+from paddlejax._eager.tensor import Tensor
 
 __all__ = ["Hessian", "Jacobian", "disable_prim", "enable_prim", "forward_grad", "grad", "jvp", "vjp"]
 
@@ -46,13 +46,13 @@ def grad(outputs: Any, inputs: Any, grad_outputs: Any = None) -> Any:
 
 def forward_grad(outputs: Any, inputs: Any, grad_inputs: Any = None) -> Any:
     """How `outputs` change as `inputs` move along `grad_inputs`, by default ones."""
-    weights = [varied(T.zeros_like(each)) for each in _listed(outputs)]
+    weights = [requiring_grad(T.zeros_like(each)) for each in _listed(outputs)]
     tangents = None if grad_inputs is None else _listed(grad_inputs)
     return _like(outputs, list(grad(grad(_listed(outputs), _listed(inputs), weights), weights, tangents)))
 
 
 def _evaluated(func: Callable[..., Any], xs: Any) -> tuple[Any, Any]:
-    inputs = list(map(varied, _listed(xs)))
+    inputs = list(map(requiring_grad, _listed(xs)))
     return func(*inputs), _like(xs, inputs)
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from paddlejax.core.dtypes import BY_NAME
-from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
-from paddlejax.engine import devices, passes
+from paddlejax._core.dtypes import BY_NAME
+from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
+from paddlejax._engine import devices, passes
 from paddlejax.inference._enums import PrecisionType
 from paddlejax.inference._options import EngineOptions
 from paddlejax.io.formats import loading, locate

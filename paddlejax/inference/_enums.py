@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from paddlejax.core import dtypes
+from paddlejax._core import dtypes
 
 
 class DataType(IntEnum):

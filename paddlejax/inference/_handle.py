@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet, Unimplemented
-from paddlejax.core.memory import aligned_copy
-from paddlejax.engine.devices import to_host
+from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet, Unimplemented
+from paddlejax._core.memory import aligned_copy
+from paddlejax._engine.devices import to_host
 from paddlejax.inference._enums import DataType
 from paddlejax.static._loaded import LoDArray, TensorSpec
 

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from paddlejax.core.errors import Unimplemented
+from paddlejax._core.errors import Unimplemented
 
 
 class _Hint(NamedTuple):

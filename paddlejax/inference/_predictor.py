@@ -10,8 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound
-from paddlejax.engine.devices import to_host
+from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound
+from paddlejax._engine.devices import to_host
 from paddlejax.inference._config import Config
 from paddlejax.inference._handle import Tensor
 from paddlejax.static._loaded import LoadedProgram

@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import InvalidType
-from paddlejax.eager.dispatch import edge_of
-from paddlejax.eager.dtypes import DTYPES
-from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.traced import Traced, array_of, entering
-from paddlejax.engine.jax_compat import paddle_semantics
+from paddlejax._core.errors import InvalidType
+from paddlejax._eager.dispatch import edge_of
+from paddlejax._eager.dtypes import DTYPES
+from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.traced import TracedArray, array_of, entering
+from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax.tensor._operands import new_tensor
 
 
@@ -36,11 +36,11 @@ def from_jax(tree: Any) -> Any:
 
 
 def _shared(x: Tensor) -> Any:
-    cell = x._value()
-    is_on_host = type(cell) is not Traced and type(cell.array()) is np.ndarray
+    lazy = x._value()
+    is_on_host = type(lazy) is not TracedArray and type(lazy.array()) is np.ndarray
     if is_on_host and jax.dtypes.canonicalize_dtype(x._dtype) == x._dtype:
-        cell.data = paddle_semantics(jax.device_put)(cell.data)
-    return array_of(cell, edge_of(x))
+        lazy.data = paddle_semantics(jax.device_put)(lazy.data)
+    return array_of(lazy, edge_of(x))
 
 
 def _tensor(x: Any) -> Any:

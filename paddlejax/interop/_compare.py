@@ -17,9 +17,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, printable
-from paddlejax.eager.modes import no_grad
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, InvalidType, printable
+from paddlejax._eager.modes import no_grad
+from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._arrays import from_jax, to_jax
 from paddlejax.interop._pairing import check_names, layers_of, part_at, renamed, values_of
 from paddlejax.nn.layer.layers import Layer

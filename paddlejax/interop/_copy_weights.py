@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 
 from paddlejax import nn
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax.interop._pairing import check_names, joined, layers_of, part_at, renamed, values_of
 from paddlejax.nn.layer.norm import _InstanceNormBase, _RunningNorm
 

@@ -12,16 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
-from paddlejax.core.errors import InvalidType
-from paddlejax.core.graph import TensorType
-from paddlejax.core.lru import Lru
-from paddlejax.eager.dispatch import edge_of, taped
-from paddlejax.eager.dtypes import DTYPES
-from paddlejax.eager.forms import Backward, Form, Type
-from paddlejax.eager.modes import modes
-from paddlejax.eager.recording import record
-from paddlejax.eager.symbols import Dim
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidType
+from paddlejax._core.graph import TensorType
+from paddlejax._core.lru import Lru
+from paddlejax._eager.dispatch import edge_of, taped
+from paddlejax._eager.dtypes import DTYPES
+from paddlejax._eager.forms import Backward, Form, Type
+from paddlejax._eager.modes import modes
+from paddlejax._eager.recording import record
+from paddlejax._eager.symbols import Dim
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._operands import new_tensor
 
 _STAND_INS = 10_007, 20_011  # For an unknown size, while a graph is built.
@@ -51,13 +51,16 @@ def as_paddle_function(function: Callable[..., Any]) -> Callable[..., Any]:
             return forms.get(key) or forms.put(key, _JaxForm(name, flat, types))
 
         def apply(*tensors: Tensor) -> list[Tensor]:
-            cells = [each._value() for each in tensors]
+            lazy_arrays = [each._value() for each in tensors]
             edges = list(map(edge_of, tensors)) if modes.grad_enabled else []
-            form, taping = form_for([each.type for each in cells]), edges if any(e is not None for e in edges) else None
-            return taped(form, cells, taping, record(form, cells, taping))
+            form, taping = (
+                form_for([each.type for each in lazy_arrays]),
+                edges if any(e is not None for e in edges) else None,
+            )
+            return taped(form, lazy_arrays, taping, record(form, lazy_arrays, taping))
 
         if modes.builder is None:
-            return jax.tree.unflatten(form_for([each._cell.type for each in tensors]).structure, apply(*tensors))
+            return jax.tree.unflatten(form_for([each._lazy.type for each in tensors]).structure, apply(*tensors))
         first, second = (
             form_for([(tuple([size if type(n) is Dim else n for n in x._shape]), x._dtype) for x in tensors])
             for size in _STAND_INS

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from paddlejax.core.errors import InvalidType
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidType
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._arrays import from_jax, to_jax
 from paddlejax.interop._from_jax import as_paddle_function
 from paddlejax.nn.layer.layers import Layer
@@ -41,7 +41,7 @@ class NnxLayer(Layer):
                 tensor = from_jax(jnp.array(_plain(array)))
                 if isinstance(variable, nnx.Param):
                     own = unique_name.generate(f"{self.full_name()}.w")
-                    self.add_parameter(name, Parameter._holding(tensor._cell, own))
+                    self.add_parameter(name, Parameter._holding(tensor._lazy, own))
                 else:
                     self.register_buffer(name, tensor)
 

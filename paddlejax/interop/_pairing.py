@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.layer.layers import Layer
 
 

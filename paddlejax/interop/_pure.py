@@ -13,12 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
-from paddlejax.eager.modes import grad_mode, modes
-from paddlejax.eager.random import scramble
-from paddlejax.eager.tape import hook_for_jax
-from paddlejax.eager.tensor import Tensor, wrap
-from paddlejax.eager.traced import cell_of, entering, is_traced, standing_in
+from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet
+from paddlejax._eager.modes import grad_mode, modes
+from paddlejax._eager.random import scramble
+from paddlejax._eager.tape import hook_for_jax
+from paddlejax._eager.tensor import Tensor, wrap
+from paddlejax._eager.traced import entering, is_traced, lazy_array_of, standing_in
 from paddlejax.interop._arrays import from_jax, to_jax
 from paddlejax.nn.layer.layers import Layer
 
@@ -118,7 +118,7 @@ class Functional:
         for tensor, array in self._paired(params, buffers):
             if isinstance(array, jax.core.Tracer):
                 raise InvalidType("weights cannot be loaded into a layer while JAX traces them")
-            tensor._store(cell_of(jnp.copy(array), tensor._dtype))
+            tensor._store(lazy_array_of(jnp.copy(array), tensor._dtype))
 
     def _now(self, name: str) -> Tensor:
         """`forward` may have assigned another tensor."""

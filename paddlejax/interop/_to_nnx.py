@@ -8,7 +8,7 @@ from typing import Any
 from flax import nnx
 
 from paddlejax import jit
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.interop._pure import Functional
 from paddlejax.nn.layer.layers import Layer
 

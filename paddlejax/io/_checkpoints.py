@@ -12,23 +12,23 @@ from typing import Any, BinaryIO
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, NotFound
-from paddlejax.core.files import write_together
-from paddlejax.core.graph import Value
-from paddlejax.eager import dtypes
-from paddlejax.eager.graph_mode import building, in_static_mode
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidArgument, NotFound
+from paddlejax._core.files import write_together
+from paddlejax._core.graph import Value
+from paddlejax._eager import dtypes
+from paddlejax._eager.graph_mode import building, in_static_mode
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.io.formats import loading, pickles, placeholders, tensor_stream
 from paddlejax.io.formats.opening import TENSOR_RECORD, opened
 
-Place = str | os.PathLike[str] | io.BytesIO
+File = str | os.PathLike[str] | io.BytesIO
 
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict)
 # Releases number their dtypes differently, but all have these names.
 _DTYPE_GLOBALS = {repr(each): each for each in dtypes.DTYPES.values()}
 
 
-def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
+def save(obj: Any, path: File, protocol: int = 4, **configs: Any) -> None:
     """Write a state dict, a Tensor, or any object that holds some, in Paddle's format. Folders are made as needed.
 
     A failure leaves the old file whole. With `use_binary_format=True`, one Tensor is written as a bare record instead
@@ -48,7 +48,7 @@ def save(obj: Any, path: Place, protocol: int = 4, **configs: Any) -> None:
     write(path) if isinstance(path, io.BytesIO) else write_together({Path(path): write})
 
 
-def load(path: Place, **configs: Any) -> Any:
+def load(path: File, **configs: Any) -> Any:
     """Read what `paddle.save` wrote, in any release. Nothing in the file is ever run.
 
     Tensors, arrays, dtypes and the plain data types of the standard library come back whole. Any other object comes

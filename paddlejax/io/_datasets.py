@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, OutOfRange, Unimplemented
+from paddlejax._core.errors import InvalidArgument, InvalidType, OutOfRange, Unimplemented
 from paddlejax.tensor.random import randperm
 
 Sample = TypeVar("Sample")

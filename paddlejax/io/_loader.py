@@ -9,8 +9,8 @@ from typing import Any
 
 import jax
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.graph_mode import building, in_static_mode
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.graph_mode import building, in_static_mode
 from paddlejax.io._batches import Exhausted, Fetcher, map_arrays
 from paddlejax.io._datasets import IterableDataset
 from paddlejax.io._samplers import BatchSampler, check_batch_size

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax.io._datasets import IterableDataset
 from paddlejax.tensor.random import randperm
 

@@ -6,7 +6,7 @@ import re
 import tarfile
 from collections.abc import Collection
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 
 
 def choice(name: str, value: str, allowed: Collection[str]) -> str:

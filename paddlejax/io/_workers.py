@@ -20,10 +20,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlejax.core import settings
-from paddlejax.core.errors import ExecutionTimeout, Unavailable
-from paddlejax.eager import recording
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core import settings
+from paddlejax._core.errors import ExecutionTimeout, Unavailable
+from paddlejax._eager import recording
+from paddlejax._eager.tensor import Tensor
 from paddlejax.io._batches import Exhausted, Fetcher, map_arrays
 from paddlejax.tensor.random import seed as set_seed
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dtypes import dtype, get_default_dtype
-from paddlejax.eager.modes import modes
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dtypes import dtype, get_default_dtype
+from paddlejax._eager.modes import modes
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _nests
 from paddlejax.jit._snapshot import CONSTANTS
 from paddlejax.nn.layer.layers import Layer
@@ -68,7 +68,7 @@ def _extend(key: list[Any], tensors: dict[int, Tensor], values: Any) -> bool:
         if isinstance(value, Tensor):
             first = list(tensors).index(id(value)) if id(value) in tensors else None
             tensors[id(value)] = value
-            key += first, value._cell.type, value.stop_gradient
+            key += first, value._lazy.type, value.stop_gradient
         elif isinstance(value, _BY_VALUE):
             key += type(value), value
         elif (inside := _nests.parts(value)) is None or len(key) + len(inside) >= _MOST_LEAVES:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _effects, _lists, _slots
 from paddlejax.jit._sequences import Indexed, all_, any_, has_unknown_length, indexed, truth
 from paddlejax.jit._session import session

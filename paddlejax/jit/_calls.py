@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _builtins, _lists
 from paddlejax.jit._options import options
 from paddlejax.jit._session import impure, session
@@ -72,7 +72,7 @@ def _function(function: FunctionType) -> Callable[..., Any]:
     if not is_library(module):
         return _user_function(function, module)
     if isinstance(inner := getattr(function, "__wrapped__", None), FunctionType) and not is_library(inner.__module__):
-        if module != "paddlejax.eager.modes":
+        if module != "paddlejax._eager.modes":
             impure(f"a decorator from {module}")
         return _around(function, inner)
     if not _is_ours_and_pure(function):

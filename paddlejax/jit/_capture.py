@@ -7,16 +7,16 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from paddlejax.core.errors import InvalidType, PaddleError
-from paddlejax.eager.modes import grad_mode, modes
-from paddlejax.eager.symbols import Symbol
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidType, PaddleError
+from paddlejax._eager.modes import grad_mode, modes
+from paddlejax._eager.symbols import Symbol
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _layers, _lists, _nests, _runtime
 from paddlejax.jit._arguments import Arguments
-from paddlejax.jit._merging import Form, common_form
+from paddlejax.jit._merging import ValueTree, common_form
 from paddlejax.jit._presence import NONE
 from paddlejax.jit._session import GiveUp, session
-from paddlejax.jit._snapshot import CONSTANTS, UNBOUND, Check, Place, Snapshot, is_library
+from paddlejax.jit._snapshot import CONSTANTS, UNBOUND, Check, Location, Snapshot, is_library
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.static._tracing import Trace
 
@@ -47,8 +47,8 @@ class Capture:
 
     def __init__(self, function: Callable[..., Any], arguments: Arguments, exact: bool, saving: bool = False) -> None:
         self.specs, snapshot = arguments.specs(), Snapshot()
-        self._writes: dict[Place, Form] = {}
-        self._fed: dict[Any, Place] = {}
+        self._writes: dict[Location, ValueTree] = {}
+        self._fed: dict[Any, Location] = {}
         snapshot.watch(function)
 
         def run(*tensors: Tensor) -> list[Tensor]:
@@ -104,7 +104,7 @@ class Capture:
         read = {id(tensor): value for value, tensor in self.trace.outer.items()}
         stored = {place: old for place in self._writes if isinstance(old := place.get(), Tensor)}
         self._fed = {read[id(old)]: place for place, old in stored.items() if id(old) in read}
-        fed = [(place, (x := place.get())._cell.type, x.stop_gradient) for place in self._fed.values()]
+        fed = [(place, (x := place.get())._lazy.type, x.stop_gradient) for place in self._fed.values()]
         places = [
             place
             for place, old in snapshot.saved.items()
@@ -119,22 +119,22 @@ class Capture:
         return lambda: (
             check()
             and all(isinstance(place.get(), Tensor) for place in stored)
-            and all(((x := place.get())._cell.type, x.stop_gradient) == (kind, stops) for place, kind, stops in fed)
+            and all(((x := place.get())._lazy.type, x.stop_gradient) == (kind, stops) for place, kind, stops in fed)
         )
 
 
 def _is_like(old: Any, new: Any) -> bool:
-    return isinstance(old, Tensor) and isinstance(new, Tensor) and old._cell.type == new._cell.type
+    return isinstance(old, Tensor) and isinstance(new, Tensor) and old._lazy.type == new._lazy.type
 
 
 def _is_traced(value: Any) -> bool:
     return any(
-        type(each) is _lists.Items or (isinstance(each, Tensor) and isinstance(each._cell, Symbol))
+        type(each) is _lists.Items or (isinstance(each, Tensor) and isinstance(each._lazy, Symbol))
         for each in _nests.leaves(value)
     )
 
 
-def _form_of(result: Any) -> Form:
+def _form_of(result: Any) -> ValueTree:
     form, others = common_form([result, UNBOUND]), Snapshot()
     for part in form.walk():
         if part.slot is None and part.parts is None:
@@ -147,7 +147,7 @@ def _form_of(result: Any) -> Form:
     return form
 
 
-def _drop_flags(form: Form) -> None:
+def _drop_flags(form: ValueTree) -> None:
     """A saved graph gives only tensors, and checks nothing."""
     for part in form.walk():
         if part.otherwise == NONE:

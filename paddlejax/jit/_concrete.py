@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from paddlejax.core.graph import Value
-from paddlejax.eager.symbols import Symbol
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.graph import Value
+from paddlejax._eager.symbols import Symbol
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit._capture import Capture
 from paddlejax.static import Program
 

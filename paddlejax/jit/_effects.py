@@ -5,10 +5,10 @@ from __future__ import annotations
 import linecache
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.modes import modes
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.modes import modes
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _nests
 from paddlejax.jit._session import session
 from paddlejax.static._block import user_line

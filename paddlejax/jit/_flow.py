@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from paddlejax.core.errors import Unimplemented
-from paddlejax.eager.graph_mode import is_symbolic
+from paddlejax._core.errors import Unimplemented
+from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax.jit import _regions
 from paddlejax.jit._regions import Dead
 from paddlejax.jit._sequences import Indexed, indexed, truth

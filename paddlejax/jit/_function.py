@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
-from paddlejax.core.lru import Lru
-from paddlejax.eager.modes import modes
+from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet
+from paddlejax._core.lru import Lru
+from paddlejax._eager.modes import modes
 from paddlejax.jit import _arguments
 from paddlejax.jit._arguments import Arguments
 from paddlejax.jit._capture import Capture, inline

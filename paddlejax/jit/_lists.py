@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from paddlejax.core.errors import Unimplemented, Unreadable
-from paddlejax.core.graph import TensorType
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.modes import modes
-from paddlejax.eager.symbols import ArraySymbol
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import Unimplemented, Unreadable
+from paddlejax._core.graph import TensorType
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.modes import modes
+from paddlejax._eager.symbols import ArraySymbol
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit._slots import Slot, as_tensor, common_slot, fitted
 from paddlejax.static import _arrays
 from paddlejax.static._block import is_array

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, PaddleError
-from paddlejax.eager.modes import grad_mode, modes
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.tensor import from_array
+from paddlejax._core.errors import InvalidArgument, PaddleError
+from paddlejax._eager.modes import grad_mode, modes
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.tensor import from_array
 from paddlejax.io.formats import loading
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.static._feeds import check_feed
@@ -56,7 +56,7 @@ class TranslatedLayer(Layer):
         super().__init__()
         self._programs, self._traces, self._members = programs, dict[Any, Trace](), dict[str, str]()
         for program in programs.values():
-            for name in [each for each in program.cells if each not in self._members]:
+            for name in [each for each in program.lazy_arrays if each not in self._members]:
                 tensor = program.new_tensor(name)
                 tensor.name = unique_name.generate(name)  # Optimizers keep their state by name.
                 if isinstance(tensor, Parameter):
@@ -82,7 +82,7 @@ class TranslatedLayer(Layer):
         feeds, is_legacy = program.saved.feeds, program.saved.format != "PIR"
         if len(tensors) != len(feeds):
             raise InvalidArgument(f"{program.title} takes {[each.name for each in feeds]}, got {len(tensors)} inputs")
-        state = {name: getattr(self, self._members[name]) for name in program.cells}
+        state = {name: getattr(self, self._members[name]) for name in program.lazy_arrays}
         training = self.training and (is_legacy or self._follows_mode)
         # As in Paddle, a program that was saved with one batch size takes others, if its ops do.
         rebatched = modes.builder is None and any(map(_other_batch, feeds, tensors))

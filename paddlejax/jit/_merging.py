@@ -9,9 +9,9 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _lists, _nests
 from paddlejax.jit._presence import NONE, UNSET, Presence, mark, presence_of, unchecked
 from paddlejax.jit._slots import NUMERIC, Conflict, Slot, as_tensor, common_slot, fitted
@@ -20,16 +20,16 @@ from paddlejax.static._block import is_array
 
 
 @dataclasses.dataclass
-class Form:
-    """Either a value that stays in Python, a Slot, or a container like `value` with a Form for each part."""
+class ValueTree:
+    """Either a value that stays in Python, a Slot, or a container like `value` with a ValueTree for each part."""
 
     value: Any = None
     slot: Slot | None = None
-    parts: dict[Any, Form] | None = None
+    parts: dict[Any, ValueTree] | None = None
     was_none: bool = False
     otherwise: str | None = None  # If a flag goes with it, what it is on the paths where that is false.
 
-    def walk(self) -> Iterator[Form]:
+    def walk(self) -> Iterator[ValueTree]:
         yield self
         for part in (self.parts or {}).values():
             yield from part.walk()
@@ -87,26 +87,26 @@ class Form:
         return _nests.with_parts(self.value, [(key, part.fill(tensors)) for key, part in self.parts.items()])
 
 
-def common_form(values: Sequence[Any]) -> Form:
+def common_form(values: Sequence[Any]) -> ValueTree:
     form = _bare_form(values)
     if form.slot or form.parts:
         form.otherwise = next((presence.otherwise for each in values if (presence := presence_of(each))), None)
     return form
 
 
-def _bare_form(values: Sequence[Any]) -> Form:
+def _bare_form(values: Sequence[Any]) -> ValueTree:
     bound = [each for each in values if each is not UNBOUND] or [UNBOUND]
     first, all_bound = bound[0], len(bound) == len(values)
     if all(_is_same(first, each) for each in bound) and (all_bound or not _holds_tensors(first)):
-        return Form(first)
+        return ValueTree(first)
     present = [each for each in bound if each is not None]
     first, was_none = present[0], len(present) < len(bound)
     if all(isinstance(each, list) or type(each) is tuple or is_array(each) for each in present):
         lists = list(map(_items, present))
         if any(len(each) != len(lists[0]) or _lists.has_items(each) for each in lists):
-            return Form(first, _lists.slot_for([item for each in lists for item in each]), was_none=was_none)
+            return ValueTree(first, _lists.slot_for([item for each in lists for item in each]), was_none=was_none)
     if all(isinstance(each, NUMERIC) for each in present):
-        return Form(slot=common_slot(present), was_none=was_none)
+        return ValueTree(slot=common_slot(present), was_none=was_none)
     insides: list[Any] = [_nests.parts(each) for each in present]
     for each, inside in zip(present, insides):
         if inside is None or _family(each) is not _family(first) or inside.keys() != insides[0].keys():
@@ -114,7 +114,7 @@ def _bare_form(values: Sequence[Any]) -> Form:
             raise Conflict(f"it is {_describe(first)} on one path and {_describe(other)} on another")
     absent = [UNBOUND] * (len(values) - len(present))
     parts = {key: common_form([inside[key] for inside in insides] + absent) for key in insides[0]}
-    return Form(first, parts=parts, was_none=was_none)
+    return ValueTree(first, parts=parts, was_none=was_none)
 
 
 def _items(value: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from paddlejax.core.errors import InvalidType
+from paddlejax._core.errors import InvalidType
 
 _logger = logging.getLogger("paddlejax.jit")
 

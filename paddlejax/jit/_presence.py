@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from paddlejax.eager.modes import modes
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.modes import modes
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _effects, _nests
 from paddlejax.jit._session import session
 

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from types import CellType
 from typing import Any
 
-from paddlejax.eager.graph_mode import building
-from paddlejax.eager.modes import modes
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.graph_mode import building
+from paddlejax._eager.modes import modes
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _nests
-from paddlejax.jit._merging import Form, common_form
+from paddlejax.jit._merging import ValueTree, common_form
 from paddlejax.jit._presence import NONE, UNSET, Presence, mark, narrowed, presence_of, twin_of
 from paddlejax.jit._session import session
 from paddlejax.jit._slots import Conflict, as_tensor
-from paddlejax.jit._snapshot import UNBOUND, Place, Snapshot
+from paddlejax.jit._snapshot import UNBOUND, Location, Snapshot
 from paddlejax.static import _control
 from paddlejax.static._block import Block, user_line
 
@@ -51,12 +51,12 @@ def _frozen(value: Any) -> Any:
     return _nests.mapped(lambda leaf: leaf, value)
 
 
-def _live_changes(snapshot: Snapshot, dead: Dead) -> dict[Place, Any]:
+def _live_changes(snapshot: Snapshot, dead: Dead) -> dict[Location, Any]:
     cells = set(map(id, dead.__closure__ if dead else ()))
     return {place: value for place, value in snapshot.changes().items() if id(place.holder) not in cells}
 
 
-def _form(place: Place, values: list[Any]) -> Form:
+def _form(place: Location, values: list[Any]) -> ValueTree:
     """A variable that cannot be merged is unbound, so that it is an error only if it is read."""
     try:
         form = common_form(values)
@@ -68,10 +68,10 @@ def _form(place: Place, values: list[Any]) -> Form:
         if type(place.holder) is not CellType:
             raise Conflict(reason) from None
         session.dropped[place.key] = reason
-        return Form(UNBOUND)
+        return ValueTree(UNBOUND)
 
 
-def _flag(form: Form, place: Place, values: list[Any], changes: list[dict[Place, Any]]) -> None:
+def _flag(form: ValueTree, place: Location, values: list[Any], changes: list[dict[Location, Any]]) -> None:
     is_variable = type(place.holder) is CellType
     if is_variable and any(_jumps(side, "returning") for side in changes):
         return  # Only the other side's value is read.
@@ -81,16 +81,16 @@ def _flag(form: Form, place: Place, values: list[Any], changes: list[dict[Place,
     form.flag_nones()
 
 
-def _jumps(changes: dict[Place, Any], how: str) -> bool:
+def _jumps(changes: dict[Location, Any], how: str) -> bool:
     """Whether a side ends with that flag of its `Flow` set."""
     return any(place.key == how and value is True for place, value in changes.items())
 
 
-def _flatten(forms: dict[Place, Form], value_at: Callable[[Place], Any]) -> list[Tensor]:
+def _flatten(forms: dict[Location, ValueTree], value_at: Callable[[Location], Any]) -> list[Tensor]:
     return [tensor for place, form in forms.items() for tensor in form.flatten(value_at(place))]
 
 
-def _assign(forms: dict[Place, Form], tensors: Any) -> None:
+def _assign(forms: dict[Location, ValueTree], tensors: Any) -> None:
     rest = iter(tensors)
     for place, form in forms.items():
         place.set(form.fill(rest))
@@ -104,7 +104,7 @@ def branch(
     With `flags`, a variable that is None or unbound on one side stays so. Otherwise it is zeros there.
     """
     snapshot, sides = snapshot_of(if_body, else_body), [Block(modes.builder), Block(modes.builder)]
-    result, changes, copies = Place({}, RESULT), [], []
+    result, changes, copies = Location({}, RESULT), [], []
     truths = test, session.negations.get(id(test), (None, None))[1]
     for side, body, truth in zip(sides, (if_body, else_body), truths):
         side.truths += [] if truth is None else [truth]
@@ -118,7 +118,7 @@ def branch(
             with building(side):
                 each[place] = narrowed(each.get(place, snapshot.before(place)))
         values = [each[place] for each in copies]
-        forms[place] = Form(first) if first is second else _form(place, values)
+        forms[place] = ValueTree(first) if first is second else _form(place, values)
         if flags:
             _flag(forms[place], place, values, changes)
     returned = []
@@ -135,7 +135,7 @@ class _Unsettled(BaseException):
 
 def loop(going: Any, step: Callable[[], Any], dead: Dead, may_peel: bool = True) -> None:
     """`step` runs the body once and gives the next condition. It is traced again until the variables are known."""
-    snapshot, history, forms = snapshot_of(step), dict[Place, list[Any]](), dict[Place, Form]()
+    snapshot, history, forms = snapshot_of(step), dict[Location, list[Any]](), dict[Location, ValueTree]()
 
     def body(_: Tensor, *carried: Tensor) -> list[Tensor]:
         with _undoing(snapshot):
@@ -154,12 +154,12 @@ def loop(going: Any, step: Callable[[], Any], dead: Dead, may_peel: bool = True)
         if may_peel and any(form.hides_none() for form in forms.values()):
             return _peeled(as_tensor(going), step, dead, [place for place in forms if place.get() is None])
         with contextlib.suppress(_Unsettled):
-            _, *results = _control.while_loop(lambda going, *_: going, body, [going, *_flatten(forms, Place.get)])
+            _, *results = _control.while_loop(lambda going, *_: going, body, [going, *_flatten(forms, Location.get)])
             return _assign(forms, results)
     raise Conflict(f"the variables of the loop at {user_line()} change their form on every pass")
 
 
-def _peeled(going: Tensor, step: Callable[[], Any], dead: Dead, nones: list[Place]) -> None:
+def _peeled(going: Tensor, step: Callable[[], Any], dead: Dead, nones: list[Location]) -> None:
     """The first pass sees None, as in `state = cell(x, state)`, so it cannot share a body with the others."""
     loop(branch(going, step, lambda: False, dead, flags=False), step, dead, may_peel=False)
     for place in nones if not session.saving else ():

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from paddlejax.core.errors import Unreadable
-from paddlejax.eager.graph_mode import is_symbolic
+from paddlejax._core.errors import Unreadable
+from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax.jit import _effects, _regions
 from paddlejax.jit._calls import convert
 from paddlejax.jit._flow import Flow, branch, for_, while_
@@ -130,7 +130,7 @@ def refused(test: Any) -> bool:
 
 
 def manager(context: Any) -> Any:
-    if type(context).__module__ != "paddlejax.eager.modes":
+    if type(context).__module__ != "paddlejax._eager.modes":
         impure(f"a `with` block for a {type(context).__name__}")
     return context
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import jax
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
-from paddlejax.core.files import write_together
-from paddlejax.core.graph import values_in
-from paddlejax.eager.graph_mode import building
-from paddlejax.eager.parameter import Parameter
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax._core.files import write_together
+from paddlejax._core.graph import values_in
+from paddlejax._eager.graph_mode import building
+from paddlejax._eager.parameter import Parameter
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
 from paddlejax.jit._function import StaticFunction, capture_whole
 from paddlejax.jit._layers import evaluating

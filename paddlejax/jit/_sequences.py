@@ -7,9 +7,9 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, Unreadable
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, Unreadable
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _lists
 from paddlejax.jit._presence import NONE, presence_of, unchecked
 from paddlejax.jit._session import session

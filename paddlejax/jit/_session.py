@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from paddlejax.jit._snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from paddlejax.eager.tensor import Tensor
+    from paddlejax._eager.tensor import Tensor
     from paddlejax.jit._presence import Presence
 
 

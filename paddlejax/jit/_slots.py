@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidType
-from paddlejax.eager.dtypes import float_dtype
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidType
+from paddlejax._eager.dtypes import float_dtype
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor import full, to_tensor
 
 NUMERIC = (Tensor, int, float, complex, np.number, np.bool_, np.ndarray)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.jit._source import nested_codes
 
 UNBOUND: Any = type("Unbound", (), {"__repr__": lambda self: "unbound"})()
@@ -32,7 +32,7 @@ def is_library(module: str | None) -> bool:
     return root in ("paddlejax", "numpy", "scipy", "jax")
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """Where a value is kept: an entry of a dict or a class, a variable's cell, or a whole list, set or array."""
 
     holder: Any
@@ -93,7 +93,7 @@ class Snapshot:
     def __init__(self, for_block: bool = False) -> None:
         self._for_block = for_block  # It takes in each function's globals, and leaves out methods and libraries' state.
         self._waiting: collections.deque[Any] = collections.deque()
-        self.saved: dict[Place, Any] = {}
+        self.saved: dict[Location, Any] = {}
         self.tensors: list[tuple[Tensor, bool, Any]] = []  # With its `stop_gradient` and its place on the tape.
         self.blind_spot: str | None = None  # Something that was reached and whose changes would go unseen.
         self._seen: dict[int, Any] = {}
@@ -125,7 +125,7 @@ class Snapshot:
                     spaces.append(vars(value))
 
     def watch_place(self, holder: Any, key: Any = None) -> Any:
-        return self.saved.setdefault(place := Place(holder, key), place.get())
+        return self.saved.setdefault(place := Location(holder, key), place.get())
 
     def _open(self, value: Any) -> Iterable[Any]:
         """Saves what `value` itself holds, and gives what to look at next."""
@@ -179,19 +179,21 @@ class Snapshot:
                 if function is not member or (name.startswith("__") and name != "__init__"):
                     yield from self._globals(function)  # Python calls it for us, so no rewritten call would see it.
 
-    def changes(self) -> dict[Place, Any]:
+    def changes(self) -> dict[Location, Any]:
         """The places that hold something else by now, with what they hold."""
-        added = [place for holder in self._whole for key in holder if (place := Place(holder, key)) not in self.saved]
+        added = [
+            place for holder in self._whole for key in holder if (place := Location(holder, key)) not in self.saved
+        ]
         changed = [place for place, value in self.saved.items() if not place.holds(value)]
         return {place: place.get() for place in changed + added}
 
     def has(self, value: Any) -> bool:
         return id(value) in self._seen
 
-    def before(self, place: Place) -> Any:
+    def before(self, place: Location) -> Any:
         return self.saved.get(place, UNBOUND)
 
-    def restore(self) -> dict[Place, Any]:
+    def restore(self) -> dict[Location, Any]:
         """Undoes the changes, and returns them."""
         changes = self.changes()
         for place in changes:
@@ -216,7 +218,7 @@ class Check:
     It runs before every call of a graph, so its loops are all in C.
     """
 
-    def __init__(self, places: list[Place], tensors: list[Tensor], containers: Iterable[Any] = ()) -> None:
+    def __init__(self, places: list[Location], tensors: list[Tensor], containers: Iterable[Any] = ()) -> None:
         entries = [place for place in places if isinstance(place.holder, (dict, type))]
         self._getters = [(vars(holder) if isinstance(holder, type) else holder).get for holder, _ in entries]
         self._keys = [place.key for place in entries]
@@ -242,8 +244,8 @@ class Check:
         return (
             self._measures() == measures
             and all(map(operator.is_, self._objects(), objects))
-            and all(itertools.starmap(Place.holds, self._others))
+            and all(itertools.starmap(Location.holds, self._others))
         )
 
 
-_type_of = operator.attrgetter("_cell.type", "stop_gradient")
+_type_of = operator.attrgetter("_lazy.type", "stop_gradient")

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dtypes import float_dtype
-from paddlejax.eager.graph_mode import in_dynamic_mode, persist
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dtypes import float_dtype
+from paddlejax._eager.graph_mode import in_dynamic_mode, persist
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.nn import initializer as initializers
 from paddlejax.regularizer import WeightDecayRegularizer
 from paddlejax.utils import unique_name
@@ -68,7 +68,7 @@ def new_parameter(owner: str, shape: Any, attr: Any, dtype: Any, is_bias: bool, 
     name = attr.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}")
     if hasattr(attr, "_derived"):  # Such as WeightNormParamAttr, whose weight is computed from other parameters.
         return attr._derived(name, sizes, dtype, is_bias, default)
-    parameter = Parameter._holding(Cell.of(np.zeros(sizes, dtype)), name, attr.trainable)
+    parameter = Parameter._holding(LazyArray.of(np.zeros(sizes, dtype)), name, attr.trainable)
     parameter.optimize_attr["learning_rate"] = attr.learning_rate
     parameter.regularizer, parameter.need_clip = copy.copy(attr.regularizer), attr.need_clip
     parameter.do_model_average = attr.do_model_average
@@ -84,7 +84,7 @@ def new_parameter(owner: str, shape: Any, attr: Any, dtype: Any, is_bias: bool, 
         return tensor
 
     if in_dynamic_mode() and initializers.LazyGuard.depth:
-        vars(parameter).update(_blank=parameter._cell, _init_func=fill or initializers.Constant())
+        vars(parameter).update(_blank=parameter._lazy, _init_func=fill or initializers.Constant())
         return parameter
     if in_dynamic_mode():
         return filled(parameter)

@@ -6,7 +6,7 @@ import contextlib
 import enum
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.graph_mode import in_static_mode
-from paddlejax.eager.modes import no_grad
-from paddlejax.eager.tensor import Tensor, from_number
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import in_static_mode
+from paddlejax._eager.modes import no_grad
+from paddlejax._eager.tensor import Tensor, from_number
 
 _Pairs = Sequence[tuple[Tensor, Tensor | None]]
 

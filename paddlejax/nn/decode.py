@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from paddlejax import tensor as T
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.layer.rnn import _first_tensor, _map_nested
 

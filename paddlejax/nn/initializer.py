@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.graph_mode import in_static_mode, persist
-from paddlejax.eager.random import fixed_seed, next_key
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.graph_mode import in_static_mode, persist
+from paddlejax._eager.random import fixed_seed, next_key
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.tensor._operands import new_tensor
 
 __all__ = [
@@ -88,7 +88,7 @@ class Initializer:
             return tensor
 
         if in_static_mode():  # It is the startup program's work.
-            persist(param, lambda read: filled(from_array(np.zeros(*param._cell.type))))
+            persist(param, lambda read: filled(from_array(np.zeros(*param._lazy.type))))
         else:
             filled(param)
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.modes import no_grad
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import rebind
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.modes import no_grad
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.views import rebind
 from paddlejax.nn import functional as F
 from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.initializer import Assign
@@ -50,7 +50,7 @@ def clip_grad_norm_(
         raise RuntimeError("the gradients' norm is not finite, so they cannot be clipped")
     factor = (float(max_norm) / (total + 1e-6)).clip(max=1.0)
     for each in gradients:
-        each._store((each * cast(factor, each._dtype))._cell)
+        each._store((each * cast(factor, each._dtype))._lazy)
     return total
 
 

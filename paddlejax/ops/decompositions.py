@@ -9,7 +9,7 @@ import jax.scipy.linalg
 import numpy as np
 from jax import lax
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.declaration import Array, Scalar
 from paddlejax.ops.registry import IndexRange, kernel
 

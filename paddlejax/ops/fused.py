@@ -6,7 +6,7 @@ import math
 
 import jax.numpy as jnp
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.activation import gelu, relu, silu
 from paddlejax.ops.declaration import Array, Arrays, Double, Longs
 from paddlejax.ops.linalg import matmul_with_flatten

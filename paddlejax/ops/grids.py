@@ -7,7 +7,7 @@ import math
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.creation import full, full_like
 from paddlejax.ops.declaration import Array, Arrays, DType, IntArray, Known, Long, Namespace, Scalar
 from paddlejax.ops.diagonals import _check_matrices

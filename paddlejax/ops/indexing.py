@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.ops.declaration import Array, IntArray, Ints, IntScalar, Long, Longs, Namespace, Scalars
 from paddlejax.ops.registry import IndexRange, kernel

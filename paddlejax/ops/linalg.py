@@ -9,7 +9,7 @@ from string import ascii_letters
 
 import jax.numpy as jnp
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.axes import number_like, resolve_axis
 from paddlejax.ops.declaration import Array, Arrays, Namespace
 from paddlejax.ops.registry import kernel

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.activation import log_softmax, softmax
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.ops.declaration import Array, Long, Namespace

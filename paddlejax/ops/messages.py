@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.axes import is_inexact
 from paddlejax.ops.declaration import Array, IntArray, Namespace
 from paddlejax.ops.registry import IndexRange, kernel

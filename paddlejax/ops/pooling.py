@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.axes import in_3d, is_inexact, spatial_axes, window_padding
 from paddlejax.ops.declaration import Array, IntArray, Ints, Namespace
 from paddlejax.ops.registry import IndexRange, kernel

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from paddlejax.core.errors import OutOfRange, PaddleError
+from paddlejax._core.errors import OutOfRange, PaddleError
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 

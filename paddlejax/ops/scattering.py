@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.ops.declaration import Array, Arrays, Namespace
 from paddlejax.ops.registry import IndexRange, kernel

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from paddlejax.core.errors import NotFound, Unimplemented
+from paddlejax._core.errors import NotFound, Unimplemented
 from paddlejax.ops.registry import OPS
 
 _LIBRARIES = sys.stdlib_module_names | {"jax", "numpy"}

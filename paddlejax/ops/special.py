@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy import special
 
-from paddlejax.core.errors import PreconditionNotMet
+from paddlejax._core.errors import PreconditionNotMet
 from paddlejax.ops.axes import is_inexact
 from paddlejax.ops.declaration import Array, Namespace, Scalar
 from paddlejax.ops.elementwise import _binary, _promote, _unary

@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet, Unimplemented
-from paddlejax.core.graph import TensorType
-from paddlejax.eager import recording, tape
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import float_dtype
-from paddlejax.eager.graph_mode import in_static_mode, is_symbolic, require_dynamic
-from paddlejax.eager.modes import casting, modes, no_grad
-from paddlejax.eager.tensor import Tensor, from_number, wrap
+from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet, Unimplemented
+from paddlejax._core.graph import TensorType
+from paddlejax._eager import recording, tape
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import float_dtype
+from paddlejax._eager.graph_mode import in_static_mode, is_symbolic, require_dynamic
+from paddlejax._eager.modes import casting, modes, no_grad
+from paddlejax._eager.tensor import Tensor, from_number, wrap
 from paddlejax.optimizer._operands import Operands
 from paddlejax.optimizer._state import Stateful
 from paddlejax.optimizer.lr import LRScheduler
@@ -286,25 +286,25 @@ class Optimizer(Stateful):
         parameter, skip = pair[0], self._skip
         master = self._master(parameter) if self._multi_precision else parameter
         state = self._states[parameter] if parameter in self._states else self._new_state(parameter)
-        dtype, settings = master._cell.type[1], self._settings(parameter)
+        dtype, settings = master._lazy.type[1], self._settings(parameter)
         betas, arrays = settings[: self._power_count], state[: len(state) - self._power_count]
         if not (powers := state[len(arrays) :]):
             operands, following = numbers.settings[dtype, *settings], []
         elif skip is not None or modes.builder is not None:
             operands = numbers.settings[dtype, *settings] + [call("reshape", each, shape=()) for each in powers]
-            following = [call("scale", each, scale=float(beta))._cell for each, beta in zip(powers, betas)]
+            following = [call("scale", each, scale=float(beta))._lazy for each, beta in zip(powers, betas)]
         else:
             values, following = numbers.advance[dtype, betas, *map(Tensor._value, powers)]
             operands = numbers.settings[dtype, *settings, *values]
         rate, grad = self._create_param_lr(pair), pair[1]
-        if rate._cell.type != ((), dtype):
+        if rate._lazy.type != ((), dtype):
             rate = call("cast", call("reshape", rate, shape=()), dtype=dtype)
-        grad = grad if grad._cell.type[1] == dtype else call("cast", grad, dtype=dtype)
+        grad = grad if grad._lazy.type[1] == dtype else call("cast", grad, dtype=dtype)
         results = self._updated(parameter, master, grad, arrays, [rate, *operands])
-        for target, cell in zip([master, *state], [each._cell for each in results] + following):
-            target._store(cell if skip is None else call("where", skip, target, wrap(cell))._cell)
+        for target, lazy in zip([master, *state], [each._lazy for each in results] + following):
+            target._store(lazy if skip is None else call("where", skip, target, wrap(lazy))._lazy)
         if master is not parameter:
-            parameter._store(call("cast", master, dtype=parameter._dtype)._cell)
+            parameter._store(call("cast", master, dtype=parameter._dtype)._lazy)
 
     def _finish_update(self, block: object, parameters_and_grads: Pairs | Group) -> None:
         """Called after the last parameter of a group."""
@@ -327,7 +327,7 @@ class Optimizer(Stateful):
         """The parameter's own learning rate, as a 0-D tensor."""
         parameter = param_and_grad[0]
         factor = (getattr(parameter, "optimize_attr", None) or {}).get("learning_rate", 1.0)
-        dtype = (self._master(parameter) if self._multi_precision else parameter)._cell.type[1]
+        dtype = (self._master(parameter) if self._multi_precision else parameter)._lazy.type[1]
         return self._operands.rate[factor, dtype] if self._operands else self._rate(factor, dtype)
 
     def _global_learning_rate(self, program: object = None) -> Tensor:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.eager.modes import enable_grad
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.modes import enable_grad
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.optimizer._base import Decay, Optimizer, Parameters, Rate
 
 _ARMIJO, _CURVATURE, _MAX_TRIALS, _NARROWEST = 1e-4, 0.9, 25, 1e-9
@@ -68,7 +68,7 @@ class LBFGS(Optimizer):
             state["func_evals"] += 1
             with enable_grad():
                 loss = closure()
-            parts = [from_array(np.zeros(*p._cell.type)) if p._grad is None else p._grad for p in self._parameters()]
+            parts = [from_array(np.zeros(*p._lazy.type)) if p._grad is None else p._grad for p in self._parameters()]
             return loss, _joined(parts)
 
         def trial(distance: float) -> _Trial:
@@ -119,7 +119,7 @@ class LBFGS(Optimizer):
         parameters = self._parameters()
         ends = np.cumsum([math.prod(each._shape) for each in parameters])
         for parameter, part in zip(parameters, np.split(position, ends[:-1])):
-            parameter._store(Cell.of(part.reshape(parameter._shape).astype(parameter._dtype)))
+            parameter._store(LazyArray.of(part.reshape(parameter._shape).astype(parameter._dtype)))
 
     def state_dict(self) -> dict[str, Any]:
         """The history of moves, under the key `state`."""

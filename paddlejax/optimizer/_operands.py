@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor, from_number
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.tensor import Tensor, from_number
 
 Result = TypeVar("Result")
 
@@ -35,15 +35,17 @@ class Operands:
         self.rate = _Memo(rate)
         self.scaled = _Memo(lambda tensor, ratio: tensor * ratio)
         self.settings = _Memo(lambda dtype, *values: [number[v, dtype, role] for role, v in enumerate(values)])
-        raised = _Memo(lambda dtype, betas, values: [_cell(v * float(beta), dtype) for v, beta in zip(values, betas)])
+        raised = _Memo(lambda dtype, betas, values: [_lazy(v * float(beta), dtype) for v, beta in zip(values, betas)])
 
-        def advance(dtype: np.dtype, betas: tuple[float, ...], *powers: Cell) -> tuple[tuple[float, ...], list[Cell]]:
-            """The powers' values and next cells, which parameters that have taken as many steps come to share."""
+        def advance(
+            dtype: np.dtype, betas: tuple[float, ...], *powers: LazyArray
+        ) -> tuple[tuple[float, ...], list[LazyArray]]:
+            """The powers' values and next lazy arrays, which parameters that have taken as many steps come to share."""
             values = tuple([each.numpy().item() for each in powers])
             return values, raised[dtype, betas, values]
 
         self.advance = _Memo(advance)
 
 
-def _cell(value: float, dtype: np.dtype) -> Cell:
-    return Cell.of(np.array([value], dtype))
+def _lazy(value: float, dtype: np.dtype) -> LazyArray:
+    return LazyArray.of(np.array([value], dtype))

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.optimizer._base import Decay, Optimizer, Parameters, Rate
 from paddlejax.optimizer._state import Start
 from paddlejax.regularizer import L2Decay

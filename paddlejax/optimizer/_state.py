@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, NotFound
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.graph_mode import persist
-from paddlejax.eager.tensor import Tensor, from_array, wrap
+from paddlejax._core.errors import InvalidArgument, NotFound
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.graph_mode import persist
+from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax.utils import unique_name
 
 # What an accumulator starts as: a number for each element of the parameter, or a number, a shape and perhaps a dtype.
@@ -113,7 +113,7 @@ class Stateful:
 
     def _create_master_weight(self, param: Tensor) -> Tensor:
         if param.name not in self._master_weights:
-            master = self._master_weights[param.name] = wrap(call("cast", param, dtype=_FLOAT32)._cell)
+            master = self._master_weights[param.name] = wrap(call("cast", param, dtype=_FLOAT32)._lazy)
             master.name, self._owners[param.name] = unique_name.generate(f"{param.name}_fp32_master"), param
             self._lay_out(master, "master_weight", param)
             persist(master, lambda read: call("cast", read(param), dtype=_FLOAT32))
@@ -128,7 +128,7 @@ class Stateful:
             state._layout = parameter._layout
             if self._shard_fn is not None:
                 state._layout = self._shard_fn(f"{parameter.name}_{kind}", parameter, state)._layout
-            state._store(state._cell)
+            state._store(state._lazy)
 
     def state_dict(self) -> dict[str, Any]:
         """The accumulators by name, with the master weights if there are any."""
@@ -160,4 +160,4 @@ def _snapshot(value: Any) -> Any:
 def _restore(tensor: Tensor, saved: Tensor) -> None:
     if saved._shape != tensor._shape and not (np.prod(saved._shape) == np.prod(tensor._shape) == 1):
         raise InvalidArgument(f"{tensor.name} has shape {list(tensor._shape)}, but the state has {list(saved._shape)}")
-    tensor._store(call("cast", call("reshape", saved, shape=tensor._shape), dtype=tensor._dtype)._cell)
+    tensor._store(call("cast", call("reshape", saved, shape=tensor._shape), dtype=tensor._dtype)._lazy)

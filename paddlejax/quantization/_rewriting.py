@@ -6,7 +6,7 @@ import copy
 from typing import Any
 
 from paddlejax import nn
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.quant import Stub
 from paddlejax.nn.quant.format import LinearQuanterDequanter
 from paddlejax.nn.quant.quant_layers import WithOtherWeight

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.quantization._base import BaseObserver, factory
 
 __all__ = ["AbsmaxObserver", "GroupWiseWeightObserver"]

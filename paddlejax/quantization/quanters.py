@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.quant.quant_layers import FakeQuantMovingAverageAbsMax
 from paddlejax.quantization._base import BaseQuanter, factory
 

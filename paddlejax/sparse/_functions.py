@@ -10,9 +10,9 @@ import numpy as np
 
 from paddlejax import linalg
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._arguments import axis_of, integers
 from paddlejax.tensor._exports import export, named
 from paddlejax.tensor._sparse import SparseTensor, added_at, picked, sparse, summed

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._sparse import SparseTensor
 from paddlejax.tensor.creation import to_tensor
 

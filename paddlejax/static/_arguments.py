@@ -8,12 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.core.graph import TensorType
-from paddlejax.eager.dispatch import _constant
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.symbols import Dim, Symbol
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.graph import TensorType
+from paddlejax._eager.dispatch import _constant
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.symbols import Dim, Symbol
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.ops import Op
 from paddlejax.ops.registry import REQUIRED
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, OutOfRange
-from paddlejax.core.graph import TensorType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.modes import modes
-from paddlejax.eager.symbols import ArraySymbol, Symbol
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, InvalidType, OutOfRange
+from paddlejax._core.graph import TensorType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.modes import modes
+from paddlejax._eager.symbols import ArraySymbol, Symbol
+from paddlejax._eager.tensor import Tensor
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.static._block import is_array
 from paddlejax.static._merging import common_type
@@ -71,7 +71,7 @@ def array_write(x: Tensor, i: Any, array: Any = None) -> Any:
     if _in_graph(array):
         kind = common_type(array._value().value.type, x._value().value.type, "the elements of a tensor array")
         (result,) = _append("array_write", {"array": array, "x": x, "i": _position(i)}, kind, kind=ArraySymbol)
-        array._store(result._cell)
+        array._store(result._lazy)
         array.stop_gradient = array.stop_gradient and result.stop_gradient
     elif not 0 <= (position := operator.index(i)) <= len(array):
         raise OutOfRange(f"index {position} leaves a gap in a tensor array of length {len(array)}")

@@ -13,17 +13,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, Unreadable
-from paddlejax.core.graph import Graph, Node, TensorType, Value, values_in
-from paddlejax.eager.dispatch import _regrouped, call
-from paddlejax.eager.forms import is_differentiable
-from paddlejax.eager.graph_mode import building
-from paddlejax.eager.modes import modes
-from paddlejax.eager.random import next_key
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.symbols import ArraySymbol, Dim, StateSymbol, Symbol, is_open
-from paddlejax.eager.tensor import Tensor, from_number, wrap
-from paddlejax.engine.shapes import result_types
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unreadable
+from paddlejax._core.graph import Graph, Node, TensorType, Value, values_in
+from paddlejax._eager.dispatch import _regrouped, call
+from paddlejax._eager.forms import is_differentiable
+from paddlejax._eager.graph_mode import building
+from paddlejax._eager.modes import modes
+from paddlejax._eager.random import next_key
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.symbols import ArraySymbol, Dim, StateSymbol, Symbol, is_open
+from paddlejax._eager.tensor import Tensor, from_number, wrap
+from paddlejax._engine.shapes import result_types
 from paddlejax.ops import OPS
 from paddlejax.static import _arguments, _folding
 from paddlejax.static._views import Copies, Views
@@ -122,7 +122,7 @@ class Block:
             block = block.parent
         if block:  # Each turn of a loop needs other numbers.
             turns = self.top._turns
-            turns._store(call("add", turns, from_number(0x9E3779B9, _WORD.dtype))._cell)
+            turns._store(call("add", turns, from_number(0x9E3779B9, _WORD.dtype))._lazy)
             low = call("add", low, turns)
         return high, low
 
@@ -130,10 +130,10 @@ class Block:
 
     @staticmethod
     def key(tensor: Tensor) -> Hashable:
-        return tensor._cell.name if type(tensor._cell) is StateSymbol else id(tensor)
+        return tensor._lazy.name if type(tensor._lazy) is StateSymbol else id(tensor)
 
     def owns(self, tensor: Tensor) -> bool:
-        return isinstance(tensor._cell, Symbol) and tensor._cell.owner in self._marks
+        return isinstance(tensor._lazy, Symbol) and tensor._lazy.owner in self._marks
 
     def is_argument(self, tensor: Tensor) -> bool:
         return any(each is tensor for each in self.arguments)
@@ -152,37 +152,37 @@ class Block:
         return self.held(tensor)
 
     def held(self, tensor: Tensor) -> Symbol:
-        symbol: Any = self._bound.get(self.key(tensor)) or (tensor._cell if self.owns(tensor) else None)
+        symbol: Any = self._bound.get(self.key(tensor)) or (tensor._lazy if self.owns(tensor) else None)
         if symbol is None:
             symbol = self._capture(tensor)
         symbol.carries_gradient |= not tensor.stop_gradient
         return symbol
 
     def _capture(self, tensor: Tensor) -> Symbol:
-        cell, key = tensor._cell, self.key(tensor)
+        lazy, key = tensor._lazy, self.key(tensor)
         if self.parent:
             outer = self.parent.current(tensor)
             if outer.data is not None and not self.is_loop and not outer.carries_gradient:
                 return self.constant(outer.data)
             symbol = self.symbol(outer.name, self.loosened.get(key, outer.value.type), type(outer))
             symbol.carries_gradient = outer.carries_gradient
-        elif isinstance(cell, Symbol) and cell.data is None and (self.is_tracing or type(cell) is not StateSymbol):
-            raise InvalidArgument(f"{cell.name} belongs to another program, or to a branch or loop that has ended")
-        elif self.is_tracing or type(cell) is StateSymbol:
+        elif isinstance(lazy, Symbol) and lazy.data is None and (self.is_tracing or type(lazy) is not StateSymbol):
+            raise InvalidArgument(f"{lazy.name} belongs to another program, or to a branch or loop that has ended")
+        elif self.is_tracing or type(lazy) is StateSymbol:
             symbol = self.symbol(tensor.name, TensorType(tensor._dtype, tensor._shape))
         else:
-            return self.constant((cell if tensor._view is None else _eagerly(tensor._value)).numpy())
+            return self.constant((lazy if tensor._view is None else _eagerly(tensor._value)).numpy())
         self._bound[key], self.captures[key] = symbol, (tensor, symbol.value)
         return symbol
 
-    def write(self, tensor: Tensor, cell: Cell) -> None:
-        self.views.write(tensor, cell if isinstance(cell, Symbol) else self.constant(cell.numpy()), user_line())
+    def write(self, tensor: Tensor, lazy: LazyArray) -> None:
+        self.views.write(tensor, lazy if isinstance(lazy, Symbol) else self.constant(lazy.numpy()), user_line())
 
     def bind(self, tensor: Tensor, symbol: Symbol, is_write: bool = True) -> None:
         """Give the tensor another value. Unless it `is_write`, that holds for an outer tensor only in this block."""
-        is_state = type(tensor._cell) is StateSymbol
+        is_state = type(tensor._lazy) is StateSymbol
         if self.owns(tensor) or not (self.parent or self.is_tracing or is_state):
-            tensor._cell = symbol
+            tensor._lazy = symbol
             return
         if not self.parent and (symbol.type[1], len(symbol.type[0])) != (tensor._dtype, tensor.ndim):
             raise Unreadable(f"{tensor.name} outlives the graph, so it cannot become {symbol.value.type}")
@@ -286,7 +286,7 @@ class Block:
 
 def is_array(x: Any) -> bool:
     """Whether `x` is a tensor array of a graph. In dynamic mode one is a list."""
-    return isinstance(x, Tensor) and type(x._cell) is ArraySymbol
+    return isinstance(x, Tensor) and type(x._lazy) is ArraySymbol
 
 
 def needed(

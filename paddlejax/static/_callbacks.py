@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.graph import TensorType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.modes import modes
+from paddlejax._eager.tensor import Tensor
 from paddlejax.autograd import PyLayer
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.core.graph import TensorType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.modes import modes
-from paddlejax.eager.tensor import Tensor
 from paddlejax.static._printing import spelt
 from paddlejax.tensor._operands import new_tensor
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound
-from paddlejax.core.files import write_together
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound
+from paddlejax._core.files import write_together
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.tensor import Tensor
 from paddlejax.io import _checkpoints
 from paddlejax.io.formats import pickles
 from paddlejax.static._program import Program

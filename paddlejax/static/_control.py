@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.core.graph import Graph, TensorType, Value
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.graph_mode import building, is_symbolic
-from paddlejax.eager.modes import modes
-from paddlejax.eager.symbols import Symbol
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.graph import Graph, TensorType, Value
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import building, is_symbolic
+from paddlejax._eager.modes import modes
+from paddlejax._eager.symbols import Symbol
+from paddlejax._eager.tensor import Tensor
 from paddlejax.static._block import Block, is_array
 from paddlejax.static._merging import common_type
 from paddlejax.tensor._operands import as_tensor, cast, common_dtype
@@ -49,7 +49,7 @@ def _result(block: Block, name: str, *paths: Symbol | None) -> Tensor:
 
 def _write_back(targets: Sequence[Tensor], results: Sequence[Tensor]) -> None:
     for target, result in zip(targets, results):
-        target._store(result._cell)
+        target._store(result._lazy)
         if not result.stop_gradient and not target.persistable:
             target.stop_gradient, target._origin = False, result._origin
 

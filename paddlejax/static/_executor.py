@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.core.graph import Graph, Value
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.graph import Graph, Value
+from paddlejax._eager import recording
+from paddlejax._eager.modes import modes
+from paddlejax._eager.random import seed
+from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax.device._current import running_on
 from paddlejax.device._place import as_place, device_of, place_of
-from paddlejax.eager import recording
-from paddlejax.eager.modes import modes
-from paddlejax.eager.random import seed
-from paddlejax.eager.tensor import Tensor, wrap
 from paddlejax.static._block import needed
 from paddlejax.static._feeds import check_feed
 from paddlejax.static._program import Program, ProgramBlock, default_main_program
@@ -110,14 +110,14 @@ def _run(program: Program, feed: Mapping[str, Any], fetches: list[Any], scope: S
         for name, initialise in block.initialisers.items():
             scope._holder(name)._tensor = wrap(initialise(lambda variable: scope._read(variable.name))._value())
     # A name is kept in the key, since looking it up takes as long as the program is.
-    key = len(block.nodes), prune, *[getattr(each, "_cell", each) for each in fetches], *map(id, block.finals())
-    plan = program._plans.get(key) or program._plans.put(key, _Plan(block, list(map(block.resolve, fetches)), prune))
+    key = len(block.nodes), prune, *[getattr(each, "_lazy", each) for each in fetches], *map(id, block.finals())
+    plan = program._plans.get(key) or program._plans.put(key, _Pruned(block, list(map(block.resolve, fetches)), prune))
     if program._loaded and (results := program._loaded(block, plan.fetched, feed, scope)) is not None:
         return results
     return plan.run(feed, scope)
 
 
-class _Plan:
+class _Pruned:
     """What a list of fetches needs of a program."""
 
     def __init__(self, block: ProgramBlock, fetches: Sequence[Tensor], prune: bool) -> None:
@@ -127,7 +127,7 @@ class _Plan:
         block.views.require_no_lost_write()
         outputs = [*self.fetched, *[block.exported(block.written[name]) for name in self._written]]
         nodes, read = needed(block.nodes, outputs)
-        self._feeds = [value for each in block.feeds.values() if (value := each._cell.value) in read]
+        self._feeds = [value for each in block.feeds.values() if (value := each._lazy.value) in read]
         state = [value for _, value in block.captures.values() if value in read]
         # In the order of the outputs, so that each donated buffer goes to its own successor.
         order = {name: place for place, name in enumerate(self._written)}
@@ -142,7 +142,7 @@ class _Plan:
     def run(self, feed: Mapping[str, Any], scope: Scope) -> list[Any]:
         inputs = [scope._read(value.name) for value in self._state]
         for value, tensor in zip(self._state, inputs):
-            if tensor._cell.type != (value.type.shape, value.type.dtype):  # type: ignore[union-attr]
+            if tensor._lazy.type != (value.type.shape, value.type.dtype):  # type: ignore[union-attr]
                 got = f"{tensor._dtype}{list(tensor._shape)}"
                 raise InvalidArgument(f"{value.name} is declared as {value.type}, but the scope holds {got}")
         inputs += [fed(value, feed) for value in self._feeds]
@@ -153,9 +153,9 @@ class _Plan:
             for name, result in zip(self._written, outputs[len(self.fetched) :]):
                 holder = scope._holder(name)
                 if isinstance(holder._tensor, Tensor) and isinstance(result, Tensor):
-                    holder._tensor._store(result._cell)
+                    holder._tensor._store(result._lazy)
                 else:
-                    holder._tensor = wrap(result._cell) if isinstance(result, Tensor) else result
+                    holder._tensor = wrap(result._lazy) if isinstance(result, Tensor) else result
         recording.flush()
         return outputs[: len(self.fetched)]
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from paddlejax.core import flags
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.core.graph import Graph, Value
+from paddlejax._core import flags
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.graph import Graph, Value
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
 from paddlejax.static._block import needed
 

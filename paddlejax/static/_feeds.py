@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.core.graph import Value
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.graph import Value
 
 
 def check_feed(feed: Value, array: Any, legacy: bool, traced: bool = False) -> None:

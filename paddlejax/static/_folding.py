@@ -9,10 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.graph import Node, Value
-from paddlejax.eager.symbols import Symbol
-from paddlejax.engine import host
-from paddlejax.engine.jax_compat import paddle_semantics
+from paddlejax._core.graph import Node, Value
+from paddlejax._eager.symbols import Symbol
+from paddlejax._engine.host import interpreter as host
+from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax.ops import Op
 from paddlejax.static._arguments import substituted
 

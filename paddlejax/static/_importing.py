@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from paddlejax.core.errors import Unimplemented
-from paddlejax.core.graph import Node, TensorType, Value, substitute
-from paddlejax.eager.modes import modes
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.symbols import Symbol
-from paddlejax.eager.tensor import Tensor, wrap
-from paddlejax.engine import passes
+from paddlejax._core.errors import Unimplemented
+from paddlejax._core.graph import Node, TensorType, Value, substitute
+from paddlejax._eager.modes import modes
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.symbols import Symbol
+from paddlejax._eager.tensor import Tensor, wrap
+from paddlejax._engine import passes
 from paddlejax.io.formats.result_types import derived_types
 from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.static._loaded import LoadedProgram
@@ -26,7 +26,9 @@ class Imported:
 
     def __init__(self, saved: SavedProgram, title: str) -> None:
         self.saved, self.title, self.tuned = saved, title, LoadedProgram(saved, title)
-        self.cells = {name: Cell.of(saved.graph.constants[value]) for name, value in sorted(saved.parameters.items())}
+        self.lazy_arrays = {
+            name: LazyArray.of(saved.graph.constants[value]) for name, value in sorted(saved.parameters.items())
+        }
         read = {node.args[name] for node in saved.graph.walk() if node.op == "batch_norm" for name in _STATISTICS}
         self.statistics = {name for name, value in saved.parameters.items() if value in read}
 
@@ -34,14 +36,14 @@ class Imported:
         return self  # It never changes.
 
     def new_tensor(self, name: str) -> Tensor:
-        cell, info = self.cells[name], self.saved.info_of(name, self.cells[name].type[1])
+        lazy, info = self.lazy_arrays[name], self.saved.info_of(name, self.lazy_arrays[name].type[1])
         trainable = info.trainable and name not in self.statistics
-        tensor = Parameter._holding(cell, name, trainable) if info.is_parameter else wrap(cell)
+        tensor = Parameter._holding(lazy, name, trainable) if info.is_parameter else wrap(lazy)
         tensor.name, tensor.persistable = name, True
         return tensor
 
     def is_unchanged(self, tensors: Mapping[str, Tensor]) -> bool:
-        return all(tensors[name]._value() is cell for name, cell in self.cells.items())
+        return all(tensors[name]._value() is lazy for name, lazy in self.lazy_arrays.items())
 
     def inline(self, feeds: Sequence[Tensor], state: Mapping[str, Tensor], training: bool = False) -> list[Tensor]:
         """Append the ops to the current block. With `training`, dropout draws and batch norm follows the batch."""

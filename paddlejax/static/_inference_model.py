@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.core.files import Files, replacing, write_together
-from paddlejax.core.graph import Value
-from paddlejax.eager.graph_mode import building
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.tensor import Tensor, from_array, wrap
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.files import Files, replacing, write_together
+from paddlejax._core.graph import Value
+from paddlejax._eager.graph_mode import building
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax.io.formats import loading, saving
 from paddlejax.io.formats.opening import opened
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
@@ -53,7 +53,7 @@ def saved_program(feed_vars: Any, fetch_vars: Any, program: Any, format: str, sc
     read, stored = needed(graph.nodes, graph.outputs, with_effects=False)[1], {}
     with building(None):
         for variable, value in [each for each in block.captures.values() if each[1] in read]:
-            array = scope._read(value.name)._value().numpy() if scope else np.zeros(*variable._cell.type)
+            array = scope._read(value.name)._value().numpy() if scope else np.zeros(*variable._lazy.type)
             is_parameter = isinstance(variable, Parameter)
             stored[value] = value.name, array, ParameterInfo("", is_parameter, is_parameter and variable.trainable)
     return exported(graph, stored, [value for values in block.sources for value in values], format)
@@ -126,9 +126,9 @@ def load_inference_model(
     model, params = locate(path_prefix, model_filename, params_filename)
     saved = loading.load(model, params)
     program, outputs = _as_program(imported := Imported(saved, "program" if path_prefix is None else str(path_prefix)))
-    for name, cell in imported.cells.items():
-        global_scope()._holder(name)._tensor = wrap(cell)
-    program._loaded = _Unchanged(imported, [each._cell.value for each in outputs], len(program._block.nodes))
+    for name, lazy in imported.lazy_arrays.items():
+        global_scope()._holder(name)._tensor = wrap(lazy)
+    program._loaded = _Unchanged(imported, [each._lazy.value for each in outputs], len(program._block.nodes))
     return [program, [feed.name for feed in saved.feeds], outputs]
 
 
@@ -150,7 +150,7 @@ def locate(prefix: Any, model: Any, params: Any) -> tuple[Any, Any]:
 
 def _as_program(imported: Imported) -> tuple[Program, list[Tensor]]:
     block = Program()._block
-    state = {name: imported.new_tensor(name) for name in imported.cells}
+    state = {name: imported.new_tensor(name) for name in imported.lazy_arrays}
     for tensor in state.values():
         block.declare(tensor, None)
     for feed in imported.saved.feeds:
@@ -171,7 +171,7 @@ class _Unchanged:
             return None
         if not all(each.name in feed for each in feeds):
             return None
-        if not imported.is_unchanged({name: scope._read(name) for name in imported.cells}):
+        if not imported.is_unchanged({name: scope._read(name) for name in imported.lazy_arrays}):
             return None
         results = imported.tuned._run([_as_input(feed[each.name], each) for each in feeds])
         chosen = [results[self._places[value]] for value in fetched]
@@ -195,7 +195,7 @@ def deserialize_program(data: bytes) -> Program:
 
 def deserialize_persistables(program: Program, data: bytes, executor: Any) -> Program:
     """Put the content of a `.pdiparams` file into the global scope, as the values of `program`'s parameters."""
-    values = [each._cell.value for _, each in sorted(program._block.persistables().items())]
+    values = [each._lazy.value for _, each in sorted(program._block.persistables().items())]
     with opened(data, "parameter") as file:
         program.set_state_dict({value.name: array for value, array in read_tensors(file, values, values).items()})
     return program

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from paddlejax.core.errors import printable
-from paddlejax.core.graph import Graph, Node, Value, values_in
-from paddlejax.eager.parameter import Parameter
+from paddlejax._core.errors import printable
+from paddlejax._core.graph import Graph, Node, Value, values_in
+from paddlejax._eager.parameter import Parameter
 from paddlejax.ops import OPS
 
 
@@ -47,10 +47,10 @@ class Operator:
 
 def listing(feeds: Mapping[str, Any], state: Mapping[str, Any], initialised: Collection[str], graph: Graph) -> str:
     """One line for each input, persistable variable and op."""
-    lines = [f"data {name}: {each._cell.value.type}" for name, each in feeds.items()]
+    lines = [f"data {name}: {each._lazy.value.type}" for name, each in feeds.items()]
     for name, each in state.items():
         kind = "parameter" if isinstance(each, Parameter) else "persistable"
-        lines.append(f"{'initialise ' * (name in initialised)}{kind} {name}: {each._cell.value.type}")
+        lines.append(f"{'initialise ' * (name in initialised)}{kind} {name}: {each._lazy.value.type}")
     return printable("\n".join(["{", *(f"    {line}" for line in [*lines, *graph_lines(graph)]), "}"]))
 
 

@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, PaddleError
-from paddlejax.core.graph import Graph
-from paddlejax.engine import passes, pure
-from paddlejax.engine.jax_compat import unseen
-from paddlejax.engine.runner import Runner
+from paddlejax._core.errors import InvalidArgument, PaddleError
+from paddlejax._core.graph import Graph
+from paddlejax._engine import passes, pure
+from paddlejax._engine.jax_compat import unseen
+from paddlejax._engine.runner import Runner
 from paddlejax.io.formats import loading
 from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.static._feeds import check_feed, checked_lod

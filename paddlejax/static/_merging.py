@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.core.graph import TensorType
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.graph import TensorType
 
 
 def common_type(first: TensorType | None, second: TensorType | None, what: str) -> TensorType | None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.modes import no_grad
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.modes import no_grad
+from paddlejax._eager.tensor import Tensor
 from paddlejax.static._variable import create_global_var
 
 

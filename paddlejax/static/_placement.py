@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from paddlejax import device as devices
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax.device._place import CPUPlace, CUDAPlace, Place
 
 

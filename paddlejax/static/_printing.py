@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from paddlejax.eager.graph_mode import building
+from paddlejax._eager.graph_mode import building
 from paddlejax.static._scope import Scope
 
 _log = logging.getLogger("paddlejax")

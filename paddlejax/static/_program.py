@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.core.graph import Node, TensorType, Value
-from paddlejax.core.lru import Lru
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.graph import Node, TensorType, Value
+from paddlejax._core.lru import Lru
+from paddlejax._eager.dtypes import float_dtype
+from paddlejax._eager.graph_mode import in_static_mode
+from paddlejax._eager.modes import modes
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.symbols import StateSymbol
+from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax.device import set_device
-from paddlejax.eager.dtypes import float_dtype
-from paddlejax.eager.graph_mode import in_static_mode
-from paddlejax.eager.modes import modes
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.symbols import StateSymbol
-from paddlejax.eager.tensor import Tensor, wrap
 from paddlejax.ops import OPS
 from paddlejax.static import _listing
 from paddlejax.static._block import Block
@@ -43,12 +43,12 @@ class ProgramBlock(Block):
         self.forward: Block | None = None  # As it was before the first `append_backward`.
 
     def declare(self, tensor: Tensor, initialiser: Initialiser | None) -> None:
-        if type(tensor._cell) is not StateSymbol:
-            tensor._cell = StateSymbol(Value(tensor.name, TensorType(tensor._dtype, tensor._shape)))
+        if type(tensor._lazy) is not StateSymbol:
+            tensor._lazy = StateSymbol(Value(tensor.name, TensorType(tensor._dtype, tensor._shape)))
             tensor.persistable = True
         known = self.state.setdefault(tensor.name, tensor)
-        if known._cell.type != tensor._cell.type:
-            raise InvalidArgument(f"{tensor.name} is {known._cell.value.type} already, not {tensor._cell.value.type}")
+        if known._lazy.type != tensor._lazy.type:
+            raise InvalidArgument(f"{tensor.name} is {known._lazy.value.type} already, not {tensor._lazy.value.type}")
         if initialiser:
             startup = default_startup_program()._block
             startup.state.setdefault(tensor.name, tensor)
@@ -56,7 +56,7 @@ class ProgramBlock(Block):
 
     def home(self, variable: Any) -> Any:
         """The global block that holds `variable`: this one if it can, and else the one that made it."""
-        owner = getattr(getattr(variable, "_cell", None), "owner", None)
+        owner = getattr(getattr(variable, "_lazy", None), "owner", None)
         return owner.top if owner and owner not in self._marks else self
 
     def guard(self, startup: Program | None = None) -> Any:
@@ -220,7 +220,7 @@ def checked_value(variable: Tensor, value: Any) -> DenseTensor:
     given = holder._held()
     if given._dtype == variable._dtype and {given._shape, variable._shape} == {(), (1,)}:
         holder.set(np.asarray(holder).reshape(variable._shape))
-    elif given._cell.type != variable._cell.type:
+    elif given._lazy.type != variable._lazy.type:
         kinds = [TensorType(each._dtype, each._shape) for each in (variable, given)]
         raise InvalidArgument(f"{variable.name} is {kinds[0]}, but the new value is {kinds[1]}")
     return holder
@@ -235,7 +235,7 @@ def _add_later_forward_ops(block: Any, source: ProgramBlock) -> None:
         else:
             block.nodes.append(node)
     block.constants, block.feeds, block.sources = dict(source.constants), dict(source.feeds), dict(source.sources)
-    block.variables = [each for each in source.variables if each._cell.value not in trained]
+    block.variables = [each for each in source.variables if each._lazy.value not in trained]
     block.captures = source.captures | block.captures
 
 
@@ -311,9 +311,9 @@ def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: i
     if lod_level:
         raise NotImplementedError("static.data with a lod_level; pad the sequences and pass their lengths instead")
     kind = TensorType(float_dtype(dtype), declared_shape(shape))
-    if name not in block.feeds or block.feeds[name]._cell.value.type != kind:
+    if name not in block.feeds or block.feeds[name]._lazy.value.type != kind:
         block.feeds[name] = wrap(block.symbol(name, kind))  # Ops in place get another Tensor, and leave this one.
-    return block.tensor(block.feeds[name]._cell)  # type: ignore[arg-type]
+    return block.tensor(block.feeds[name]._lazy)  # type: ignore[arg-type]
 
 
 def append_backward(

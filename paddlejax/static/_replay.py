@@ -9,20 +9,20 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import PaddleError, Unreadable
-from paddlejax.core.graph import Graph, Node, Value, substitute, values_in
-from paddlejax.core.lru import Lru
-from paddlejax.eager import tape
-from paddlejax.eager.dispatch import call, edge_of, records_at_once, taped
-from paddlejax.eager.forms import Form, is_differentiable
-from paddlejax.eager.macros import Branch, Loop, Macro, Uncapturable, is_readable, varied, zeros_like
-from paddlejax.eager.modes import casting, grad_mode, modes
-from paddlejax.eager.recording import Cell, record
-from paddlejax.eager.tensor import Tensor, from_array, wrap
-from paddlejax.eager.traced import Traced, is_traced
-from paddlejax.engine import host
-from paddlejax.engine.analysis import SHAPE_OPS, is_small
-from paddlejax.engine.interpreter import KERNEL_ERRORS, explain, pair_results
+from paddlejax._core.errors import PaddleError, Unreadable
+from paddlejax._core.graph import Graph, Node, Value, substitute, values_in
+from paddlejax._core.lru import Lru
+from paddlejax._eager import tape
+from paddlejax._eager.dispatch import call, edge_of, records_at_once, taped
+from paddlejax._eager.forms import Form, is_differentiable
+from paddlejax._eager.macros import Branch, Loop, Macro, Uncapturable, is_readable, requiring_grad, zeros_like
+from paddlejax._eager.modes import casting, grad_mode, modes
+from paddlejax._eager.recording import LazyArray, record
+from paddlejax._eager.tensor import Tensor, from_array, wrap
+from paddlejax._eager.traced import TracedArray, is_traced
+from paddlejax._engine.analysis import SHAPE_OPS, is_small
+from paddlejax._engine.host import interpreter as host
+from paddlejax._engine.interpreter import KERNEL_ERRORS, explain, pair_results
 from paddlejax.ops import OPS
 
 _MOST_UNROLLED = 2000  # Steps. A longer loop is driven from the host, since XLA's time grows faster than its input.
@@ -39,7 +39,7 @@ class GraphFunction:
         weights = {value: array for value, array in graph.constants.items() if array.size > 64}
         small = {value: array for value, array in graph.constants.items() if value not in weights}
         self._graph = replace(graph, inputs=(*graph.inputs, *weights), constants=small)
-        self._weights = [wrap(Cell.of(array)) for array in weights.values()]
+        self._weights = [wrap(LazyArray.of(array)) for array in weights.values()]
         self._has_regions = any(node.regions for node in graph.nodes)
         self._macros: Lru[Any, Any] = Lru(32)
 
@@ -47,8 +47,8 @@ class GraphFunction:
         tensors = [*inputs, *self._weights]
         if not all([isinstance(each, Tensor) for each in inputs]):
             return replay(self._graph, tensors)
-        cells = [each._cell if each._view is None else each._value() for each in tensors]
-        if Traced in map(type, cells):
+        lazy_arrays = [each._lazy if each._view is None else each._value() for each in tensors]
+        if TracedArray in map(type, lazy_arrays):
             try:
                 return replay(self._graph, tensors)
             except Uncapturable:
@@ -56,7 +56,7 @@ class GraphFunction:
                     "JAX cannot trace this graph: its control flow changes a shape or checks an index"
                 ) from None
         varying = tuple([n for n, each in enumerate(tensors) if not each.stop_gradient]) if modes.grad_enabled else ()
-        key = tuple([each.type for each in cells]), varying
+        key = tuple([each.type for each in lazy_arrays]), varying
         entry = self._macros.get(key)
         # Shapes that come once cost less to run than to capture.
         if entry == "seen" or (entry is None and (self._has_regions or records_at_once())):
@@ -66,7 +66,9 @@ class GraphFunction:
         if type(entry) is not tuple:
             return replay(self._graph, tensors)
         macro, structure = entry
-        outputs = taped(macro, cells, list(map(edge_of, tensors)) if varying else None, record(macro, cells))
+        outputs = taped(
+            macro, lazy_arrays, list(map(edge_of, tensors)) if varying else None, record(macro, lazy_arrays)
+        )
         for index in macro.stopped if varying else ():
             outputs[index].stop_gradient, outputs[index]._origin = True, None
         return outputs if structure is None else jax.tree.unflatten(structure, outputs)
@@ -88,7 +90,7 @@ class GraphFunction:
 
 def replay(graph: Graph, inputs: Sequence[Any]) -> list[Any]:
     """The graph's outputs. Only the nodes that lead to a gradient which may be asked for go on the tape."""
-    env = {value: wrap(Cell.of(array, subnormal=None)) for value, array in graph.constants.items()}
+    env = {value: wrap(LazyArray.of(array, subnormal=None)) for value, array in graph.constants.items()}
     env.update(zip(graph.inputs, inputs))
     asked = [node for node in graph.nodes if node.op == "gradient"]
     starts = {value for node in asked for value in node.args["inputs"]}
@@ -100,11 +102,11 @@ def replay(graph: Graph, inputs: Sequence[Any]) -> list[Any]:
         if not ends.isdisjoint(node.results):
             on_tape.add(node)
             ends.update(node.inputs)
-    env.update({value: varied(env[value]) for value in starts.intersection(env)})
+    env.update({value: requiring_grad(env[value]) for value in starts.intersection(env)})
     for node, dead in zip(graph.nodes, graph.last_reads):
         with grad_mode(node in on_tape), casting(None):  # A graph holds its own casts.
             for value, result in pair_results(node, _step(node, env)):
-                env[value] = varied(result) if value in starts and result.stop_gradient else result
+                env[value] = requiring_grad(result) if value in starts and result.stop_gradient else result
         for value in dead:
             env.pop(value, None)
     return [value and env[value] for value in graph.outputs]
@@ -132,7 +134,7 @@ def _apply(node: Node, args: dict[str, Any]) -> Sequence[Any]:
             args[name] = op.normalise(name, args[name]._value().numpy()) if values_in([node.args[name]]) else args[name]
         if node.op in SHAPE_OPS:
             args = {
-                name: jax.ShapeDtypeStruct(*x._cell.type) if isinstance(x, Tensor) else x for name, x in args.items()
+                name: jax.ShapeDtypeStruct(*x._lazy.type) if isinstance(x, Tensor) else x for name, x in args.items()
             }
         result = op.function(**args, xp=np)
         return [from_array(result) if node.op in SHAPE_OPS else result]
@@ -171,7 +173,7 @@ def _if(node: Node, cond: Tensor, true: Sequence[Any], false: Sequence[Any]) -> 
         given.macro(lambda values: replay(node.regions[0], values[:count])),
         given.macro(lambda values: replay(node.regions[1], values[count:])),
     )
-    outputs = given.apply(Branch(cond._cell.type, *sides), cond)
+    outputs = given.apply(Branch(cond._lazy.type, *sides), cond)
     for index in set(sides[0].stopped).intersection(sides[1].stopped):
         outputs[index].stop_gradient, outputs[index]._origin = True, None
     return outputs
@@ -183,14 +185,14 @@ def _while(node: Node, cond: Tensor, carried: Sequence[Any], captured: Sequence[
         try:
             given = _Operands([*carried, *captured], len(carried))
             if not given.varying:
-                return given.apply(Loop(cond._cell.type, given.macro(lambda values: replay(body, values))), cond)
+                return given.apply(Loop(cond._lazy.type, given.macro(lambda values: replay(body, values))), cond)
         except Uncapturable:
             pass  # It can still be unrolled, if its length follows from sizes.
     start = len(modes.capture.steps) if modes.capture is not None else 0
     while is_traced(cond) or _truth(cond, node):
         if is_traced(cond):
             given = _Operands([*carried, *captured], len(carried))
-            return given.apply(Loop(cond._cell.type, given.macro(lambda values: replay(body, values))), cond)
+            return given.apply(Loop(cond._lazy.type, given.macro(lambda values: replay(body, values))), cond)
         cond, *carried = replay(body, [*carried, *captured])
         if modes.capture is not None and len(modes.capture.steps) - start > _MOST_UNROLLED:
             raise Uncapturable
@@ -222,18 +224,18 @@ class _Operands:
             return outputs
 
         try:
-            return Macro(function, [each._cell.type for each in self._tensors], self.varying)
+            return Macro(function, [each._lazy.type for each in self._tensors], self.varying)
         except PaddleError:  # The region may never be reached with these shapes.
             raise Uncapturable from None
 
     def apply(self, form: Form, cond: Tensor) -> list[Tensor]:
-        cells = [each._value() for each in (cond, *self._tensors)]
+        lazy_arrays = [each._value() for each in (cond, *self._tensors)]
         edges = [None, *map(edge_of, self._tensors)] if self.varying else None
-        return taped(form, cells, edges, record(form, cells, edges))
+        return taped(form, lazy_arrays, edges, record(form, lazy_arrays, edges))
 
 
 def _is_size(x: Tensor) -> bool:
-    return is_readable(x._value()) and not is_differentiable(x._dtype) and is_small(jax.ShapeDtypeStruct(*x._cell.type))
+    return is_readable(x._value()) and not is_differentiable(x._dtype) and is_small(jax.ShapeDtypeStruct(*x._lazy.type))
 
 
 _SPECIAL: dict[str, Any] = {"if": _if, "while": _while, "gradient": _gradient, "python": _python}

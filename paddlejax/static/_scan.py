@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from paddlejax import tensor as T
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.static._arrays import array_write, create_array, tensor_array_to_tensor
 from paddlejax.static._control import while_loop
 

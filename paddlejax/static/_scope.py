@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidType, PreconditionNotMet
+from paddlejax._core.errors import InvalidType, PreconditionNotMet
+from paddlejax._eager.graph_mode import building
+from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax.device._place import Place, current_place
-from paddlejax.eager.graph_mode import building
-from paddlejax.eager.tensor import Tensor, wrap
 from paddlejax.tensor._operands import new_tensor
 
 

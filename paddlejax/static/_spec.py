@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.core.graph import TensorType
-from paddlejax.eager.dtypes import DTYPES, float_dtype
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.graph import TensorType
+from paddlejax._eager.dtypes import DTYPES, float_dtype
+from paddlejax._eager.tensor import Tensor
 
 
 def declared_shape(shape: Any) -> tuple[int, ...]:

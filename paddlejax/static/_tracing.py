@@ -8,11 +8,11 @@ from typing import Any
 
 import jax
 
-from paddlejax.core.errors import InvalidArgument, Unreadable
-from paddlejax.core.graph import Graph
-from paddlejax.eager.graph_mode import building
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import assign_in_place
+from paddlejax._core.errors import InvalidArgument, Unreadable
+from paddlejax._core.graph import Graph
+from paddlejax._eager.graph_mode import building
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.views import assign_in_place
 from paddlejax.static._block import BUILT, Block, needed
 from paddlejax.static._replay import GraphFunction
 from paddlejax.static._spec import InputSpec
@@ -38,7 +38,7 @@ class Trace:
             self._leaves, self._structure = jax.tree.flatten(function(*arguments))
             self._places = [n for n, each in enumerate(self._leaves) if isinstance(each, Tensor)]
             results = [block.operand(self._leaves[n]).value for n in self._places]
-            self._changed = [n for n, each in enumerate(arguments) if each._cell is not symbols[n]]
+            self._changed = [n for n, each in enumerate(arguments) if each._lazy is not symbols[n]]
             self._written = list(block.written.values())
             targets = [arguments[n] for n in self._changed] + self._written
             outputs = [*results, *map(block.exported, targets)]

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidType
-from paddlejax.eager.graph_mode import in_static_mode
-from paddlejax.eager.modes import modes
-from paddlejax.eager.symbols import StateSymbol, Symbol
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidType
+from paddlejax._eager.graph_mode import in_static_mode
+from paddlejax._eager.modes import modes
+from paddlejax._eager.symbols import StateSymbol, Symbol
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.static._program import checked_value, current_block, default_main_program
 from paddlejax.static._scope import DenseTensor, Scope, global_scope
 from paddlejax.tensor._exports import method
@@ -22,7 +22,7 @@ class _HoldsSymbol(type):
     def __instancecheck__(cls, instance: Any) -> bool:
         if not isinstance(instance, Tensor):
             return False
-        return modes.builder is not None or (isinstance(instance._cell, Symbol) and instance._cell.data is None)
+        return modes.builder is not None or (isinstance(instance._lazy, Symbol) and instance._lazy.data is None)
 
 
 class Variable(metaclass=_HoldsSymbol):
@@ -30,9 +30,9 @@ class Variable(metaclass=_HoldsSymbol):
 
 
 def _state_name(variable: Tensor, what: str) -> str:
-    if type(variable._cell) is not StateSymbol:
+    if type(variable._lazy) is not StateSymbol:
         raise InvalidType(f"{what} needs a persistable variable of a program, and {variable.name} is not one")
-    return variable._cell.name
+    return variable._lazy.name
 
 
 @method
@@ -47,7 +47,7 @@ _set_elements = vars(Tensor)["set_value"]
 @method
 def set_value(self: Tensor, value: Any, scope: Scope | None = None) -> None:
     """Replace the elements with an array's or Tensor's of the same type; a program's variable has them in a scope."""
-    if scope is None and type(self._cell) is not StateSymbol:
+    if scope is None and type(self._lazy) is not StateSymbol:
         return _set_elements(self, value)
     return (scope or global_scope())._holder(_state_name(self, "set_value")).set(checked_value(self, value))
 
@@ -56,7 +56,7 @@ def set_value(self: Tensor, value: Any, scope: Scope | None = None) -> None:
 @property
 def block(self: Tensor) -> Any:
     """The global block of a variable's program, or None for a tensor of dynamic mode."""
-    if not isinstance(self._cell, Symbol):
+    if not isinstance(self._lazy, Symbol):
         return None
     return (modes.builder.top if in_static_mode() else default_main_program()._block).home(self)
 
@@ -69,7 +69,7 @@ def create_global_var(
     Every such variable is persistable here. `force_cpu` is a hint, and does nothing.
     """
     block = current_block("create_global_var")
-    array = new_tensor(np.full(shape, value), dtype)._cell.data
+    array = new_tensor(np.full(shape, value), dtype)._lazy.data
     variable = from_array(array)
     variable.name = name or unique_name.generate("generated_var")
     block.declare(variable, lambda read: from_array(array))

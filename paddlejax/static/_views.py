@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager import paths
-from paddlejax.eager.dispatch import _plain, call
-from paddlejax.eager.graph_mode import building
-from paddlejax.eager.modes import casting, grad_mode, modes
-from paddlejax.eager.paths import Layout, Path, Step
-from paddlejax.eager.symbols import Symbol, is_open, sizes_differ
-from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager import paths
+from paddlejax._eager.dispatch import _plain, call
+from paddlejax._eager.graph_mode import building
+from paddlejax._eager.modes import casting, grad_mode, modes
+from paddlejax._eager.paths import Path, Strides, ViewOp
+from paddlejax._eager.symbols import Symbol, is_open, sizes_differ
+from paddlejax._eager.tensor import Tensor, wrap
 
 if TYPE_CHECKING:
     from paddlejax.static._block import Block
@@ -31,13 +31,13 @@ class Copies:
     def inside(self, block: Block) -> Copies:
         return self
 
-    def add(self, view: Tensor, source: Tensor, step: Step | None = None) -> None:
+    def add(self, view: Tensor, source: Tensor, step: ViewOp | None = None) -> None:
         self._roots[id(view)] = view, self._roots.get(id(source), (None, source))[1]
 
     def can_reshape(self, x: Tensor, result: Tensor) -> bool:
         return True
 
-    def layout(self, x: Tensor) -> Layout | None:
+    def layout(self, x: Tensor) -> Strides | None:
         return None
 
     def origin(self, x: Tensor) -> tuple[Tensor, Path]:
@@ -119,7 +119,7 @@ class Views:
 
     # Making and leaving views
 
-    def add(self, view: Tensor, source: Tensor, step: Step | None = None) -> None:
+    def add(self, view: Tensor, source: Tensor, step: ViewOp | None = None) -> None:
         _, storage, path = self._link(source)
         if step:
             path = (*path, (step[0], tuple([(name, _held(value)) for name, value in step[1]]), step[2]))
@@ -134,17 +134,17 @@ class Views:
         self._entangle(result, self._link(x).storage)
         return False
 
-    def _known_layout(self, x: Tensor) -> Layout | None:
+    def _known_layout(self, x: Tensor) -> Strides | None:
         _, storage, path = self._link(x)
         if is_open(storage.root._shape, [value for _, attributes, _ in path for _, value in attributes]):
             return None
-        return paths.layout(storage.root._cell.type, path)
+        return paths.layout(storage.root._lazy.type, path)
 
-    def layout(self, x: Tensor) -> Layout | None:
+    def layout(self, x: Tensor) -> Strides | None:
         """None for a tensor that lies in order. Zeros stand for strides that only a run shows."""
         if paths.keeps_order(self._link(x).path):
             return None
-        return self._known_layout(x) or Layout(x._shape, (0,) * x.ndim, 0)
+        return self._known_layout(x) or Strides(x._shape, (0,) * x.ndim, 0)
 
     def origin(self, x: Tensor) -> tuple[Tensor, Path]:
         _, storage, path = self._link(x)
@@ -203,7 +203,7 @@ class Views:
         )
 
     def write(self, x: Tensor, symbol: Symbol, place: str) -> None:
-        if self._link(x).storage.has_views and not _same_kind(symbol, x._cell):  # As after `cast_`, it stops sharing.
+        if self._link(x).storage.has_views and not _same_kind(symbol, x._lazy):  # As after `cast_`, it stops sharing.
             self.rebind(x, wrap(symbol))
             return
         self._block.bind(x, self._written(x, symbol))
@@ -228,7 +228,7 @@ class Views:
 
     def _written(self, x: Tensor, symbol: Symbol) -> Symbol:
         is_untaped = not x.stop_gradient and (x.is_leaf or not modes.grad_enabled)
-        return self._untaped(x, symbol) if is_untaped and _same_kind(symbol, x._cell) else symbol
+        return self._untaped(x, symbol) if is_untaped and _same_kind(symbol, x._lazy) else symbol
 
     def _untaped(self, x: Tensor, symbol: Symbol) -> Symbol:
         """`x`'s next value, for a write that leaves its place on the tape as it is."""

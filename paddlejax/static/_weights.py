@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from paddlejax import tensor as T
-from paddlejax.eager.graph_mode import building
-from paddlejax.eager.modes import no_grad
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._eager.graph_mode import building
+from paddlejax._eager.modes import no_grad
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.nn._param_attr import ParamAttr, new_parameter
 from paddlejax.nn.initializer import Constant
 from paddlejax.nn.utils import _WeightNorm

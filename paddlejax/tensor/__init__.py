@@ -8,7 +8,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor import _gradients, _indexing, _operators, _sparse
 from paddlejax.tensor._bytes import *
 from paddlejax.tensor._conversion import *

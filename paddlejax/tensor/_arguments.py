@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.symbols import Dim, elements_of
+from paddlejax._eager.tensor import Tensor
 from paddlejax.device._moving import moved
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.symbols import Dim, elements_of
-from paddlejax.eager.tensor import Tensor
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.tensor._exports import Function
 

@@ -10,16 +10,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager import views
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager import views
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.tensor._exports import method
 
 __all__ = ["MmapStorage"]
 
-_addressed: weakref.WeakKeyDictionary[Cell, weakref.ref[views.Storage]] = weakref.WeakKeyDictionary()
+_addressed: weakref.WeakKeyDictionary[LazyArray, weakref.ref[views.Storage]] = weakref.WeakKeyDictionary()
 
 
 class MmapStorage:
@@ -41,16 +41,16 @@ def data_ptr(self: Tensor) -> int:
     if not self.size:
         return 0
     storage = views.shared(self).storage
-    cell = storage._cell
-    if type(storage) is views.Storage and (cell not in _addressed or _addressed[cell]() is not storage):
+    lazy = storage._lazy
+    if type(storage) is views.Storage and (lazy not in _addressed or _addressed[lazy]() is not storage):
         # Copies may hold the same immutable array, but must not have the same address.
-        storage._cell = cell = cell.of(cell.array().copy())
-        _addressed[cell] = weakref.ref(storage)
+        storage._lazy = lazy = lazy.of(lazy.array().copy())
+        _addressed[lazy] = weakref.ref(storage)
         self._value()
-    if isinstance(array := cell.array(), jax.Array):
+    if isinstance(array := lazy.array(), jax.Array):
         return array.unsafe_buffer_pointer() + self.offset
-    cell.data = np.asarray(array, order="C")
-    return cell.data.ctypes.data + self.offset
+    lazy.data = np.asarray(array, order="C")
+    return lazy.data.ctypes.data + self.offset
 
 
 @method

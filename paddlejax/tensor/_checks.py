@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from paddlejax.eager.modes import modes
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.traced import is_traced
+from paddlejax._eager.modes import modes
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.traced import is_traced
 
 
 def seen_anywhere(flags: Tensor) -> bool:

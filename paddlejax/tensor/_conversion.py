@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager import foreign, sharding, views
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import float_dtype, numpy_dtype
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.modes import no_grad
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax.device._current import Device
 from paddlejax.device._moving import move, moved, whereabouts
 from paddlejax.device._place import CUDAPlace, Place, current_place
-from paddlejax.eager import foreign, sharding, views
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import float_dtype, numpy_dtype
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.modes import no_grad
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor, from_array, wrap
 from paddlejax.tensor import _operands
 from paddlejax.tensor._exports import in_place, method
 from paddlejax.tensor._operands import as_tensor, new_tensor
@@ -30,7 +30,7 @@ __all__ = [
     "shape", "tolist",
 ]  # fmt: skip
 
-_NOT_COPIED = ("_cell", "_view", "_origin", "_grad", "_hooks", "_blank", "inplace_version")
+_NOT_COPIED = ("_lazy", "_view", "_origin", "_grad", "_hooks", "_blank", "inplace_version")
 
 
 def _attach(name: str, function: Any, doc: str | None = None) -> None:
@@ -53,7 +53,7 @@ def __init__(
     """A copy of an array, or of a list in the default float. It shares a Tensor, and with `zero_copy` an array."""
     if isinstance(value, (int, float)):
         raise InvalidType("Tensor takes an array, a list or a Tensor; use paddle.to_tensor or paddle.empty")
-    self._cell = new_tensor(value, float_dtype(dtype) if isinstance(value, (list, tuple)) else dtype)._cell
+    self._lazy = new_tensor(value, float_dtype(dtype) if isinstance(value, (list, tuple)) else dtype)._lazy
     if isinstance(value, Tensor) and value._dtype == self._dtype:
         views.start_as(self, value)
     elif zero_copy and isinstance(value, np.ndarray) and value.dtype == self._dtype:
@@ -212,10 +212,10 @@ def _state(x: Tensor) -> dict[str, Any]:
     return {name: value for name, value in vars(x).items() if name not in _NOT_COPIED}
 
 
-def _rebuild(kind: type[Tensor], cell: Cell | np.ndarray, state: dict[str, Any]) -> Tensor:
+def _rebuild(kind: type[Tensor], lazy: LazyArray | np.ndarray, state: dict[str, Any]) -> Tensor:
     """Users' pickles name this function and the two classes, so none of them may move."""
     tensor = object.__new__(kind)
-    vars(tensor).update(state, _cell=cell if isinstance(cell, Cell) else new_tensor(cell)._cell)
+    vars(tensor).update(state, _lazy=lazy if isinstance(lazy, LazyArray) else new_tensor(lazy)._lazy)
     return tensor
 
 
@@ -241,7 +241,7 @@ def set_value(self: Tensor, value: Any) -> None:
     if not isinstance(value, (Tensor, np.ndarray)):
         raise AssertionError(f"set_value takes a Tensor or a NumPy array, got {type(value).__name__}")
     value = as_tensor(value)
-    if value._cell.type != self._cell.type:
+    if value._lazy.type != self._lazy.type:
         raise AssertionError(
             f"{self.name} is {self._dtype}{list(self._shape)}, but the new value {value._dtype}{list(value._shape)}"
         )
@@ -256,7 +256,7 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: b
     if source._shape != self._shape and self._shape != (0,):
         source = call("expand", source, shape=self._shape)
     with no_grad():
-        self._store(source._cell)
+        self._store(source._lazy)
     return self
 
 
@@ -295,7 +295,7 @@ Tensor.data = property(views.detach, _set_data, doc="The same storage, outside t
 
 # Descriptions
 
-Tensor.size = property(lambda self: math.prod(self._cell.type[0]), doc="The number of elements.")  # type: ignore[attr-defined]
+Tensor.size = property(lambda self: math.prod(self._lazy.type[0]), doc="The number of elements.")  # type: ignore[attr-defined]
 Tensor.itemsize = property(lambda self: self._dtype.itemsize, doc="The bytes in one element.")  # type: ignore[attr-defined]
 Tensor.is_cuda = property(lambda self: self.place.is_gpu_place(), doc="Whether it is on a GPU.")  # type: ignore[attr-defined]
 _attach("element_size", lambda self: self._dtype.itemsize, "The bytes in one element.")

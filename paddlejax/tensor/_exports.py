@@ -7,11 +7,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.symbols import is_open, sizes_differ
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import assign_in_place
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.symbols import is_open, sizes_differ
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.views import assign_in_place
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.eager import tape, views
-from paddlejax.eager.dispatch import edge_of
-from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager import tape, views
+from paddlejax._eager.dispatch import edge_of
+from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax.tensor._exports import method
 
 
@@ -57,7 +57,7 @@ def backward(
 
 
 def _set_grad(self: Tensor, grad: Tensor | None) -> None:
-    if grad is not None and (not isinstance(grad, Tensor) or grad._cell.type != self._cell.type):
+    if grad is not None and (not isinstance(grad, Tensor) or grad._lazy.type != self._lazy.type):
         raise InvalidArgument(f"grad must be None or a {self._dtype} Tensor of shape {list(self._shape)}")
     if grad is None or self._grad is None:
         self._grad = None if grad is None else wrap(grad._value())

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, OutOfRange
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.symbols import Dim, element, is_open, sizes_differ
-from paddlejax.eager.tensor import Tensor, from_array, from_number
-from paddlejax.eager.views import assign_in_place, view
+from paddlejax._core.errors import InvalidArgument, OutOfRange
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.symbols import Dim, element, is_open, sizes_differ
+from paddlejax._eager.tensor import Tensor, from_array, from_number
+from paddlejax._eager.views import assign_in_place, view
 from paddlejax.tensor._arguments import integers
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import cast, new_tensor
@@ -129,7 +129,7 @@ class _Index:
 
 @method
 def __getitem__(self: Tensor, item: Any) -> Tensor:
-    if isinstance(item, Tensor) and is_plain_data(self) and item._cell.type == (self._shape, bool) and item.ndim:
+    if isinstance(item, Tensor) and is_plain_data(self) and item._lazy.type == (self._shape, bool) and item.ndim:
         return call("masked_select", self, item)
     parsed = _Index(self._shape, item)
     if not parsed.arrays:

@@ -9,17 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.core.memory import aligned_empty
-from paddlejax.core.subnormals import is_subnormal
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import DTYPES, float_dtype, numpy_dtype
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.modes import modes
-from paddlejax.eager.symbols import Dim
-from paddlejax.eager.tensor import Tensor, from_array, from_number, wrap
-from paddlejax.eager.traced import entering, is_traced
-from paddlejax.engine.jax_compat import paddle_semantics
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.memory import aligned_empty
+from paddlejax._core.subnormals import is_subnormal
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import DTYPES, float_dtype, numpy_dtype
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.modes import modes
+from paddlejax._eager.symbols import Dim
+from paddlejax._eager.tensor import Tensor, from_array, from_number, wrap
+from paddlejax._eager.traced import entering, is_traced
+from paddlejax._engine.jax_compat import paddle_semantics
 
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2, "V": 2, "c": 3}
 _NUMBER_CATEGORY = {bool: 0, int: 1, float: 2, complex: 3}
@@ -28,7 +28,7 @@ _promote_types = paddle_semantics(jnp.promote_types)
 
 def cast(x: Tensor, dtype: np.dtype) -> Tensor:
     """`x` itself if it has that dtype."""
-    return x if x._cell.type[1] == dtype else call("cast", x, dtype=dtype)
+    return x if x._lazy.type[1] == dtype else call("cast", x, dtype=dtype)
 
 
 def copied(x: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ def new_tensor(data: Any, dtype: Any = None) -> Tensor:
     """A new leaf with the elements of a number, nested list, array or Tensor; `data` may change afterwards."""
     wanted = None if dtype is None else numpy_dtype(dtype)
     if isinstance(data, Tensor):
-        return wrap(cast(wrap(data._value()), wanted or data._dtype)._cell)
+        return wrap(cast(wrap(data._value()), wanted or data._dtype)._lazy)
     if type(data) is Dim:
         return cast(data.tensor(), wanted or np.dtype("int64"))
     if isinstance(data, (list, tuple)) and _holds_unreadable(data):
@@ -112,7 +112,7 @@ def promote(x: Any, y: Any) -> tuple[Tensor, Tensor]:
     """The operands of a binary op in one dtype. Either may be a Python number or an array."""
     if isinstance(x, Tensor):
         if isinstance(y, Tensor):
-            if x._cell.type[1] == y._cell.type[1]:
+            if x._lazy.type[1] == y._lazy.type[1]:
                 return x, y
             dtype = common_dtype(x, y)
             return cast(x, dtype), cast(y, dtype)
@@ -121,7 +121,7 @@ def promote(x: Any, y: Any) -> tuple[Tensor, Tensor]:
             return promote(x, new_tensor(y, x._dtype if type(y) is Dim and x._dtype.kind != "b" else None))
         if category > _CATEGORY[x._dtype.kind]:
             x = cast(x, np.dtype("complex128") if x._dtype == np.float64 else number_dtype(category))
-        return x, from_number(y, x._cell.type[1], is_subnormal(y))
+        return x, from_number(y, x._lazy.type[1], is_subnormal(y))
     if isinstance(y, Tensor):
         y, x = promote(y, x)
         return x, y

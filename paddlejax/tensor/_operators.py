@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor import logic, math, products
 from paddlejax.tensor._operands import as_tensor
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.modes import modes
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.modes import modes
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._operands import cast
 
 

@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import float_dtype
-from paddlejax.eager.symbols import sizes_differ
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import float_dtype
+from paddlejax._eager.symbols import sizes_differ
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._arguments import axis_of, creates, number
 from paddlejax.tensor._exports import method, named
 from paddlejax.tensor._operands import cast, new_tensor

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import new_tensor
 
 
-class _NotDense(Cell):
+class _NotDense(LazyArray):
     __slots__ = ()
 
     @property
@@ -31,7 +31,7 @@ class SparseTensor(Tensor):
     def __init__(self, places: np.ndarray, values: Tensor, shape: Sequence[int], is_csr: bool = False) -> None:
         require_dynamic("a sparse tensor")
         self._places, self._values, self._is_csr = places, values, is_csr
-        self._cell = _NotDense(None, (tuple(map(int, shape)), values._dtype))
+        self._lazy = _NotDense(None, (tuple(map(int, shape)), values._dtype))
 
     def _with(self, values: Tensor) -> SparseTensor:
         """Other values at the same places."""

@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import float_dtype, numpy_dtype
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.symbols import is_open
+from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax.device._moving import move
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import float_dtype, numpy_dtype
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.symbols import is_open
-from paddlejax.eager.tensor import Tensor, from_array, wrap
 from paddlejax.tensor._arguments import creates, integers, number, spread
 from paddlejax.tensor._exports import method, write_out
 from paddlejax.tensor._operands import cast, copied, new_tensor, number_dtype

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import assign_in_place, view
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.views import assign_in_place, view
 from paddlejax.tensor._exports import in_place, method
 from paddlejax.tensor._indexing import value_like
 

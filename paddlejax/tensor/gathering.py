@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor, from_array
-from paddlejax.eager.views import view
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor, from_array
+from paddlejax._eager.views import view
 from paddlejax.tensor._arguments import axis_of, integers
 from paddlejax.tensor._exports import in_place, method, write_out
 from paddlejax.tensor._indexing import updated, value_like
@@ -121,7 +121,7 @@ def index_add(x: Tensor, index: Tensor, axis: Any, value: Tensor, alpha: Any = 1
     """A copy of `x` with `alpha * value` added to the slices at `index`, which may repeat."""
     index, axis = (axis, index) if isinstance(index, int) else (index, axis)  # PyTorch's order.
     axis = axis_of(x, axis)
-    if index.ndim != 1 or value._cell.type != ((*x._shape[:axis], index.size, *x._shape[axis + 1 :]), x._dtype):
+    if index.ndim != 1 or value._lazy.type != ((*x._shape[:axis], index.size, *x._shape[axis + 1 :]), x._dtype):
         raise InvalidArgument(
             f"value must be like x, with one slice for each of a vector of indices; got {value.shape}"
         )

@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from paddlejax.core.errors import InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import assign_in_place
+from paddlejax._core.errors import InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.views import assign_in_place
 from paddlejax.tensor._exports import export, in_place, named, write_out
 from paddlejax.tensor._operands import as_tensor, cast, promote
 

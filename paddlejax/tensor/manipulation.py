@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core import flags
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.modes import modes
-from paddlejax.eager.symbols import ArraySymbol, is_open
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import assign_in_place, reshaped, view
+from paddlejax._core import flags
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.modes import modes
+from paddlejax._eager.symbols import ArraySymbol, is_open
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.views import assign_in_place, reshaped, view
 from paddlejax.tensor._arguments import axis_of, integers, spread
 from paddlejax.tensor._exports import in_place, method
 from paddlejax.tensor._operands import as_tensor
@@ -37,7 +37,7 @@ def reshape(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
     """`x` in another shape, where -1 takes what is left and 0 copies that axis. A view, if strides allow."""
     if isinstance(shape, (list, tuple)):
         is_plain = modes.builder is None or (modes.builder.is_tracing and all(type(size) is int for size in shape))
-        if is_plain and tuple(shape) == x._cell.type[0]:  # Paddle gives the tensor itself, except in static mode.
+        if is_plain and tuple(shape) == x._lazy.type[0]:  # Paddle gives the tensor itself, except in static mode.
             return x
     return reshaped("reshape", x, shape=shape)
 
@@ -224,7 +224,7 @@ tensor_array_to_tensor: Any = None  # `static` supplies it.
 
 
 def _is_tensor_array(x: Any) -> bool:
-    return isinstance(x, Tensor) and type(x._cell) is ArraySymbol
+    return isinstance(x, Tensor) and type(x._lazy) is ArraySymbol
 
 
 def _several(x: Any) -> Sequence[Tensor]:

@@ -9,10 +9,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import view
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.views import view
 from paddlejax.tensor._checks import has_zero
 from paddlejax.tensor._exports import export, named
 from paddlejax.tensor._operands import as_float, as_tensor, cast, new_tensor, promote
@@ -115,7 +115,7 @@ def add(x: Tensor, y: Any, name: str | None = None, *, alpha: Any = 1) -> Tensor
 def subtract(x: Tensor, y: Any, name: str | None = None, *, alpha: Any = 1) -> Tensor:
     """`x - alpha * y`."""
     x, y = promote(x, y if alpha == 1 else y * alpha)
-    return call("logical_xor" if x._cell.type[1].kind == "b" else "subtract", x, y)
+    return call("logical_xor" if x._lazy.type[1].kind == "b" else "subtract", x, y)
 
 
 def divide(x: Tensor, y: Any, name: str | None = None, *, rounding_mode: str | None = None) -> Tensor:
@@ -238,7 +238,7 @@ def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     inputs = [inputs] if isinstance(inputs, Tensor) else inputs
     if {each._shape for each in inputs} == {(), (1,)}:
         inputs = [call("reshape", each, shape=(1,)) for each in inputs]
-    if len({each._cell.type for each in inputs}) != 1:
+    if len({each._lazy.type for each in inputs}) != 1:
         raise InvalidArgument("add_n needs one or more tensors of one shape and dtype")
     return call("add_n", inputs)
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidType
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.symbols import Symbol
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidType
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.symbols import Symbol
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._exports import method
 
 __all__ = ["set_printoptions"]
@@ -72,7 +72,7 @@ def _elements(array: np.ndarray) -> str:
 
 @method
 def __repr__(self: Tensor) -> str:
-    if (isinstance(self._cell, Symbol) and self._cell.data is None) or is_symbolic(self):
+    if (isinstance(self._lazy, Symbol) and self._lazy.data is None) or is_symbolic(self):
         kind = "Parameter" if isinstance(self, Parameter) else "Variable"
         facts = f"shape={list(self._shape)}, dtype={self._dtype}, stop_gradient={self.stop_gradient}"
         return f"{kind}(name={self.name!r}, {facts})"

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.ops.linalg import einsum_terms
 from paddlejax.tensor._arguments import axis_of
 from paddlejax.tensor._exports import export

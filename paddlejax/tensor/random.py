@@ -7,12 +7,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import float_dtype, numpy_dtype
-from paddlejax.eager.random import get_rng_state, next_key, seed, set_rng_state
-from paddlejax.eager.tensor import Tensor, wrap
-from paddlejax.eager.views import assign_in_place
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import float_dtype, numpy_dtype
+from paddlejax._eager.random import get_rng_state, next_key, seed, set_rng_state
+from paddlejax._eager.tensor import Tensor, wrap
+from paddlejax._eager.views import assign_in_place
 from paddlejax.tensor._arguments import creates, integers, spread
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import as_tensor, cast, promote

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import assign_in_place
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.views import assign_in_place
 from paddlejax.tensor._arguments import axis_of
 from paddlejax.tensor._operands import cast, promote
 from paddlejax.tensor._positions import coordinates

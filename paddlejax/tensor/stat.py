@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.tensor import Tensor, from_number
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.tensor import Tensor, from_number
 from paddlejax.tensor._exports import export, named, write_out
 from paddlejax.tensor._operands import as_float, as_tensor, cast, new_tensor
 from paddlejax.tensor.creation import linspace, zeros

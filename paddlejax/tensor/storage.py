@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager import views
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.paths import row_major
-from paddlejax.eager.recording import Cell
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager import views
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.paths import row_major
+from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._arguments import spread
 from paddlejax.tensor._exports import method
 
@@ -141,13 +141,13 @@ def value(self: Tensor) -> Tensor:
 @method
 def _is_initialized(self: Tensor) -> bool:
     """False once it is cleared, and for a parameter from `LazyGuard` until it is filled."""
-    return self._cell is not vars(self).get("_blank")
+    return self._lazy is not vars(self).get("_blank")
 
 
 @method
 def _clear_data(self: Tensor) -> None:
-    self._view, self._cell = None, Cell.of(np.zeros(*self._cell.type))  # Untouched zeros take no memory.
-    vars(self)["_blank"] = self._cell
+    self._view, self._lazy = None, LazyArray.of(np.zeros(*self._lazy.type))  # Untouched zeros take no memory.
+    vars(self)["_blank"] = self._lazy
 
 
 @method

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dtypes import get_default_dtype
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dtypes import get_default_dtype
 from paddlejax.io._datasets import Dataset
 from paddlejax.io._sources import choice, members
 from paddlejax.utils.download import _dataset_file

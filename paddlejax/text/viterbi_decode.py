@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import Layer
 
 __all__ = ["ViterbiDecoder", "viterbi_decode"]

@@ -9,9 +9,9 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.core.locks import locked
-from paddlejax.core.staging import scratch_in
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.locks import locked
+from paddlejax._core.staging import scratch_in
 
 
 def unpack(archive: Path) -> Path:

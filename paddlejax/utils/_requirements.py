@@ -10,8 +10,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet
 from paddlejax._release import PADDLE_RELEASE
-from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
 
 _DISTRIBUTIONS = {"cv2": "opencv-python", "PIL": "pillow", "sklearn": "scikit-learn", "yaml": "pyyaml"}
 

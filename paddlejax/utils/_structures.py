@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
 
 __all__ = [
     "assert_same_structure", "convert_to_list", "flatten", "is_sequence", "map_structure", "pack_sequence_as",

@@ -1,4 +1,4 @@
-"""Exchanging tensors with other libraries. Memory on the host is shared; see `eager/foreign.py`."""
+"""Exchanging tensors with other libraries. Memory on the host is shared; see `_eager/foreign.py`."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidType
+from paddlejax._core.errors import InvalidType
+from paddlejax._eager import foreign, views
+from paddlejax._eager.tensor import Tensor
+from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax.device._moving import moved
-from paddlejax.eager import foreign, views
-from paddlejax.eager.tensor import Tensor
-from paddlejax.engine.jax_compat import paddle_semantics
 
 __all__ = ["from_dlpack", "to_dlpack"]
 

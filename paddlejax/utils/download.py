@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from paddlejax.core.errors import InvalidArgument, Unavailable
-from paddlejax.core.files import replacing
-from paddlejax.core.locks import locked
+from paddlejax._core.errors import InvalidArgument, Unavailable
+from paddlejax._core.files import replacing
+from paddlejax._core.locks import locked
 from paddlejax.utils._archives import unpack
 
 __all__ = ["get_weights_path_from_url"]

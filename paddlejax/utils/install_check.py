@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core import settings
+from paddlejax._core.errors import Unavailable, printable
+from paddlejax._eager.modes import grad_mode, modes
+from paddlejax._eager.tensor import from_array
+from paddlejax._engine import devices
 from paddlejax._release import PADDLE_RELEASE, RELEASE
-from paddlejax.core import settings
-from paddlejax.core.errors import Unavailable, printable
 from paddlejax.device._current import running_on
-from paddlejax.eager.modes import grad_mode, modes
-from paddlejax.eager.tensor import from_array
-from paddlejax.engine import devices
 
 
 def run_check() -> None:

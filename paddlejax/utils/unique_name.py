@@ -6,7 +6,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
-from paddlejax.core.errors import Unimplemented
+from paddlejax._core.errors import Unimplemented
 
 __all__ = ["generate", "guard", "switch"]
 

@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from paddlejax import nn
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional._arguments import per_axis
 from paddlejax.nn.initializer import Normal
 

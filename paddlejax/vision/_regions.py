@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import Layer
 from paddlejax.nn.functional._arguments import per_axis
 

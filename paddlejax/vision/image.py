@@ -6,7 +6,7 @@ import importlib
 import os
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 
 _backend = "pil"
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.vision._convolutions import ConvNormActivation, DeformConv2D, deform_conv2d
 from paddlejax.vision._regions import (
     PSRoIPool,

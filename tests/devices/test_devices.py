@@ -8,7 +8,7 @@ import pytest
 
 import paddlejax as paddle
 from paddlejax._cli import main
-from paddlejax.core import flags
+from paddlejax._core import flags
 from paddlejax.inference import Config, PrecisionType, create_predictor
 
 
@@ -49,7 +49,7 @@ def test_events_run_the_work_before_them():
     with paddle.device.stream_guard(stream):
         x = paddle.ones([3]) + 1 + 1
         assert paddle.device.current_stream() is stream and stream.record_event(end) is end
-    assert x._cell.data is not None and start.elapsed_time(end) >= 0 and paddle.device.current_stream() is not stream
+    assert x._lazy.data is not None and start.elapsed_time(end) >= 0 and paddle.device.current_stream() is not stream
 
 
 def test_doctor(capsys):

@@ -15,7 +15,10 @@ for name in ("acme", "cuda", "tpu"):
 xla_bridge.hardware_utils.has_visible_nvidia_gpu = lambda: True  # Or JAX would skip a backend of that name.
 
 import paddlejax as paddle  # noqa: E402
-from paddlejax.engine import devices, lowering  # noqa: E402
+from paddlejax._engine import (  # noqa: E402
+    devices,
+    lowering,
+)
 from paddlejax.inference import Config, PrecisionType, create_predictor  # noqa: E402
 
 ACME = paddle.CustomPlace("acme", 1)
@@ -191,7 +194,7 @@ def test_the_precision_flags_hold_inside_a_loop_and_on_a_mesh(monkeypatch):
     monkeypatch.setattr(
         jax.stages.Lowered, "compile", lambda *args: modules.append(args[0].as_text()) or compile(*args)
     )
-    monkeypatch.setattr(paddle.eager.sharding, "in_use", False)
+    monkeypatch.setattr(paddle._eager.sharding, "in_use", False)
     paddle.set_device("gpu")
     layer = paddle.nn.GRU(200, 4)
     for allowed, wanted in (True, {"HIGH"}), (False, {"HIGHEST"}):

@@ -142,6 +142,6 @@ def test_a_save_that_fails_leaves_the_old_file_whole(tmp_path, monkeypatch, fail
 @pytest.mark.parametrize("kind", ["tensor\nTensor", "parameter\nParameter"])
 def test_the_names_in_a_pickled_tensor_stay_where_they_are(kind):
     array = pickle.dumps(ONES, 0)[:-1].decode("latin1")
-    text = f"cpaddlejax.tensor._conversion\n_rebuild\n(cpaddlejax.eager.{kind}\n{array}(dVstop_gradient\nI00\nstR."
+    text = f"cpaddlejax.tensor._conversion\n_rebuild\n(cpaddlejax._eager.{kind}\n{array}(dVstop_gradient\nI00\nstR."
     tensor = pickle.loads(text.encode("latin1"))
     assert (type(tensor).__name__, tensor.tolist(), tensor.stop_gradient) == (kind.split()[1], [1, 1], False)

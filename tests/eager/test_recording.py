@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import paddlejax as paddle
 from paddlejax import nn
-from paddlejax.eager import dispatch, executables, recording
-from paddlejax.engine import report
+from paddlejax._eager import dispatch, executables, recording
+from paddlejax._engine.xla import report
 
 F = nn.functional
 
@@ -138,7 +138,7 @@ def test_a_loop_that_never_reads_keeps_nothing(monkeypatch):
     for _ in range(5000):
         x = x + 1
     gc.collect()
-    assert sum(type(each) is recording.Cell for each in gc.get_objects()) < 2000
+    assert sum(type(each) is recording.LazyArray for each in gc.get_objects()) < 2000
     assert x.tolist() == [5000, 5000]
 
 

@@ -8,9 +8,11 @@ from scipy.special import erf
 from scipy.stats import norm
 
 import paddlejax as paddle
-from paddlejax.core.lru import Lru
-from paddlejax.eager import dispatch
-from paddlejax.engine import pointwise, report, templates
+from paddlejax._core.lru import Lru
+from paddlejax._eager import dispatch
+from paddlejax._engine import templates
+from paddlejax._engine.host import pointwise
+from paddlejax._engine.xla import report
 
 F = paddle.nn.functional
 GRU = paddle.nn.GRU(600, 4).to(dtype="float64")

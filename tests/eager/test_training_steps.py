@@ -10,7 +10,7 @@ import pytest
 
 import paddlejax as paddle
 from paddlejax import interop, nn
-from paddlejax._alias import optimizer_ops
+from paddlejax._compat import optimizer_ops
 from paddlejax.nn import functional as F
 from paddlejax.optimizer import SGD, Adam, AdamW, Momentum, Optimizer
 

@@ -1,6 +1,7 @@
 import pytest
 
-from paddlejax.engine import background, lowering
+from paddlejax._engine import background
+from paddlejax._engine.xla import lowering
 
 
 @pytest.fixture

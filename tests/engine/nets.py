@@ -3,7 +3,7 @@
 import numpy as np
 
 from paddlejax import LoadedProgram
-from paddlejax.core.graph import Graph, TensorType, Value
+from paddlejax._core.graph import Graph, TensorType, Value
 from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.io.formats.scopes import Scope
 

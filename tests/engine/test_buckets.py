@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nets import Net, attention, detector, randn
 
-from paddlejax.engine import buckets
-from paddlejax.engine.buckets import Pattern, round_up
+from paddlejax._engine.xla import buckets
+from paddlejax._engine.xla.buckets import Pattern, round_up
 from paddlejax.errors import InvalidArgument
 
 

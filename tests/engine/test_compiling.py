@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from nets import Net, detector, randn
 
-from paddlejax.engine import background, disk_cache, segment
+from paddlejax._engine import background, segment
+from paddlejax._engine.xla import disk_cache
 from paddlejax.errors import InvalidArgument
 
 X = randn(2, 8)

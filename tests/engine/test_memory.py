@@ -4,7 +4,7 @@ import platform
 import pytest
 from small_programs import python
 
-from paddlejax.core import processor
+from paddlejax._core import processor
 
 LIBC, VERSION = platform.libc_ver()
 IS_TUNED = LIBC == "glibc" and VERSION >= "2.35" and processor.cores() <= 8

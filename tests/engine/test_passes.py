@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nets import Net, detector, randn
 
-from paddlejax.engine import passes
+from paddlejax._engine import passes
 
 STEPS = {
     "conv": lambda net, x: net.conv(x, 4, 4),

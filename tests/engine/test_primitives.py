@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from jax import lax
 from nets import Net, randn
 
-from paddlejax.engine import cpu_forms, cpu_training, numpy_primitives, transposes
-from paddlejax.engine.jax_compat import bind
-from paddlejax.engine.jaxprs import flatten
+from paddlejax._engine.host import primitives
+from paddlejax._engine.jax_compat import bind
+from paddlejax._engine.jaxprs import flatten
+from paddlejax._engine.xla import cpu_rewrites, cpu_training, transposes
 
 INDEX = np.array([[2, 0], [-1, 2]], "int32")
 FUNCTIONS = {
@@ -63,15 +64,15 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_numpy_gives_what_xla_gives(name, monkeypatch):
-    monkeypatch.delattr(numpy_primitives, "bind")
+    monkeypatch.delattr(primitives, "bind")
     x = randn(3, 4, 5)
-    got = numpy_primitives.evaluate(flatten(jax.make_jaxpr(FUNCTIONS[name])(x)), [x])
+    got = primitives.evaluate(flatten(jax.make_jaxpr(FUNCTIONS[name])(x)), [x])
     for a, b in zip(got, jax.tree.leaves(jax.jit(FUNCTIONS[name])(x)), strict=True):
         np.testing.assert_allclose(a, np.asarray(b), 1e-5, 1e-5, strict=True)
 
 
 def test_a_primitive_without_a_rule_goes_to_jax():
-    (got,) = numpy_primitives.evaluate(flatten(jax.make_jaxpr(lax.lgamma)(randn(2))), [np.float32([1, 4])])
+    (got,) = primitives.evaluate(flatten(jax.make_jaxpr(lax.lgamma)(randn(2))), [np.float32([1, 4])])
     np.testing.assert_allclose(got, np.log([1, 6]), atol=1e-6)
 
 
@@ -95,13 +96,13 @@ def test_every_form_of_a_convolution_agrees(window, channels, strides, padding, 
         return lax.conv_general_dilated(x, w, strides, padding, *dilations, ("NHWC", "HWIO", "NHWC"), groups)
 
     def tuned(step, *operands):
-        result = cpu_forms.FORMS[step.primitive.name](*operands, **step.params)
+        result = cpu_rewrites.REWRITES[step.primitive.name](*operands, **step.params)
         return bind(step.primitive, step.params, *operands) if result is NotImplemented else result
 
     flat = flatten(jax.make_jaxpr(convolve)(x, w))
     want, got = jax.jit(lambda x, w: (convolve(x, w), *flat.run([x, w], tuned)))(x, w)
     np.testing.assert_allclose(got, want, atol=1e-4)
-    np.testing.assert_allclose(numpy_primitives.evaluate(flat, [x, w])[0], want, atol=1e-4)
+    np.testing.assert_allclose(primitives.evaluate(flat, [x, w])[0], want, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -109,10 +110,10 @@ def test_every_form_of_a_convolution_agrees(window, channels, strides, padding, 
     [("winograd", (2, 64, 7, 8), 3, 1), ("winograd", (1, 64, 10, 5), 3, 1), ("few pixels", (2, 64, 7, 6), 1, 2)],
 )
 def test_forms_with_prepared_weights_agree_also_from_the_disk_cache(on, compiles, monkeypatch, form, shape, k, stride):
-    net, used, (prepare, apply) = Net(), [], cpu_forms.PREPARED_FORMS[form]
+    net, used, (prepare, apply) = Net(), [], cpu_rewrites.PREPARED_REWRITES[form]
     out = net.conv(net.input(*shape), 64, 72, k, stride)
-    spy = cpu_forms.PreparedForm(prepare, lambda *args, **params: used.append(form) or apply(*args, **params))
-    monkeypatch.setitem(cpu_forms.PREPARED_FORMS, form, spy)
+    spy = cpu_rewrites.PreparedRewrite(prepare, lambda *args, **params: used.append(form) or apply(*args, **params))
+    monkeypatch.setitem(cpu_rewrites.PREPARED_REWRITES, form, spy)
     want, *got = (on(engine, net.program(out))(randn(*shape)) for engine in ("host", "xla", "xla"))
     np.testing.assert_allclose(got, [want, want], atol=2e-5)
     assert (used, len(compiles)) == ([form], 1)
@@ -123,7 +124,7 @@ def assert_same_with_gradients(function, *inputs):
 
     def tuned(*inputs):
         def apply(step, *operands):
-            form = cpu_training.FORMS.get(step.primitive.name)
+            form = cpu_training.REWRITES.get(step.primitive.name)
             return form(*operands, **step.params) if form else bind(step.primitive, step.params, *operands)
 
         return flat.run(inputs, apply)[0]
@@ -134,7 +135,7 @@ def assert_same_with_gradients(function, *inputs):
     both = flatten(jax.make_jaxpr(with_gradients(tuned))(*inputs))
     sunk = jax.jit(lambda *inputs: transposes.run(both, inputs, lambda s, *args: bind(s.primitive, s.params, *args)))
     # The reference is on NumPy, since XLA aborts on the plain gradient of some small strided convolutions.
-    plain = numpy_primitives.evaluate(flatten(jax.make_jaxpr(with_gradients(function))(*inputs)), inputs)
+    plain = primitives.evaluate(flatten(jax.make_jaxpr(with_gradients(function))(*inputs)), inputs)
     for got, want in zip(sunk(*inputs), plain, strict=True):
         np.testing.assert_allclose(got, want, atol=2e-3)
 

@@ -10,8 +10,8 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import paddlejax as paddle
-from paddlejax.engine.cpu_forms import COMPILER_OPTIONS
-from paddlejax.engine.jax_compat import OLDER_EMITTERS
+from paddlejax._engine.jax_compat import OLDER_EMITTERS
+from paddlejax._engine.xla.cpu_rewrites import COMPILER_OPTIONS
 
 F = paddle.nn.functional
 INF, NAN = float("inf"), float("nan")

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from paddlejax import errors
-from paddlejax.core.errors import as_paddle_error
+from paddlejax._core.errors import as_paddle_error
 
 BUILT_INS = {
     "InvalidArgument": ValueError,

@@ -10,7 +10,7 @@ from program_files import Legacy, X, record
 from sample_programs import FLOAT32, INPUTS, SAMPLES, program
 
 from paddlejax import load_program
-from paddlejax.core.graph import Graph, Node, TensorType, Value
+from paddlejax._core.graph import Graph, Node, TensorType, Value
 from paddlejax.errors import Unimplemented
 from paddlejax.io.formats import loading, saving, schema
 from paddlejax.io.formats.saved import SavedProgram

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from program_files import DENSE_OF_X, PARAMETERS, X, pir_dense
 
 from paddlejax import load_program
-from paddlejax.core.graph import Graph, TensorType, Value
+from paddlejax._core.graph import Graph, TensorType, Value
 from paddlejax.errors import Unimplemented
 from paddlejax.io.formats import loading, saving, schema
 from paddlejax.io.formats.saved import SavedProgram

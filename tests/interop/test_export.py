@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import paddlejax as paddle
 from paddlejax import nn
 from paddlejax._cli import main
-from paddlejax.core.graph import Graph, Node, TensorType, Value
+from paddlejax._core.graph import Graph, Node, TensorType, Value
 from paddlejax.interop import _export, export
 from paddlejax.interop._export.plan import Plan
 from paddlejax.interop._export.writing import model_source

@@ -7,7 +7,7 @@ import pytest
 import snippets
 
 import paddlejax as paddle
-from paddlejax.core.errors import Unreadable
+from paddlejax._core.errors import Unreadable
 from paddlejax.interop import as_jax_function, to_jax
 
 READS_ELEMENTS = ("x[x > 0]", "masked_select", "linalg.eig(", ".numpy()")

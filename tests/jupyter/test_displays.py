@@ -96,7 +96,7 @@ def test_a_saved_program_is_drawn():
 def test_public_functions_have_real_signatures_and_docstrings(home):
     members = {name: each for name, each in vars(home).items() if name[0] != "_" and callable(each)}
     ours = {name: each for name, each in members.items() if each.__module__.startswith("paddlejax")}
-    ours = {name: each for name, each in ours.items() if each.__module__ != "paddlejax.core.errors"}
+    ours = {name: each for name, each in ours.items() if each.__module__ != "paddlejax._core.errors"}
     opaque = {name for name, each in ours.items() if {"args", "kwargs"} <= inspect.signature(each).parameters.keys()}
     assert len(ours) > 10 and opaque <= {"to", "Identity"}  # These take anything in Paddle too.
     assert [name for name, each in ours.items() if not inspect.getdoc(each)] == []

@@ -108,7 +108,7 @@ def test_a_compile_shows_one_line_and_takes_it_back(kernel):
 import os, threading
 from unittest.mock import patch
 from paddlejax._jupyter import extension
-from paddlejax.engine import lowering
+from paddlejax._engine.xla import lowering
 
 written, write, compile = threading.Semaphore(0), extension._Progress._write, lowering.compile_function
 with (

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import paddlejax as paddle
 from paddlejax import utils
-from paddlejax.eager.tensor import from_array
+from paddlejax._eager.tensor import from_array
 from paddlejax.utils.download import _get_unique_endpoints
 
 Pair = namedtuple("Pair", "a b")

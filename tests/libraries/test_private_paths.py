@@ -9,8 +9,8 @@ import pytest
 from small_programs import python
 
 import paddlejax as paddle
-from paddlejax._alias.table import PATHS, REFUSED
 from paddlejax._cli.check._api import Use, problems
+from paddlejax._compat.table import PATHS, REFUSED
 
 
 def module(path):

@@ -11,11 +11,11 @@ from op_programs import program_and_feeds
 from op_table import CASES
 
 import paddlejax
-from paddlejax.eager import dispatch
-from paddlejax.eager.forms import OpForm
-from paddlejax.engine import host
-from paddlejax.engine.interpreter import arguments
-from paddlejax.engine.passes import simplify
+from paddlejax._eager import dispatch
+from paddlejax._eager.forms import OpForm
+from paddlejax._engine.host import interpreter as host
+from paddlejax._engine.interpreter import arguments
+from paddlejax._engine.passes import simplify
 from paddlejax.ops import OPS
 
 # The forms that only passes make are declared in the engine, and tested with it.

@@ -8,7 +8,7 @@ import numpy as np
 from op_notation import Legacy, Sequences, Variable
 
 import paddlejax
-from paddlejax.core.dtypes import SPELLING_OF
+from paddlejax._core.dtypes import SPELLING_OF
 from paddlejax.io.formats import schema
 from paddlejax.io.formats.attributes import Attribute, AttrType, encode
 

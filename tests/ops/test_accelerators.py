@@ -9,10 +9,11 @@ from op_calls import TRACEABLE, as_function
 
 import paddlejax
 from paddlejax import nn
-from paddlejax.core.lru import Lru
-from paddlejax.eager import forms
-from paddlejax.engine import devices, lowering
-from paddlejax.engine.jax_compat import paddle_semantics
+from paddlejax._core.lru import Lru
+from paddlejax._eager import forms
+from paddlejax._engine import devices
+from paddlejax._engine.jax_compat import paddle_semantics
+from paddlejax._engine.xla import lowering
 
 
 @paddle_semantics
@@ -49,7 +50,7 @@ def test_a_training_step_lowers_without_the_forms_that_suit_a_cpu(monkeypatch, k
     paddlejax.device.synchronize()
     monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
     monkeypatch.setenv("PADDLEJAX_CACHE_DIR", "")
-    monkeypatch.setattr(paddlejax.eager.executables, "_executables", Lru(4))
+    monkeypatch.setattr(paddlejax._eager.executables, "_executables", Lru(4))
     monkeypatch.setattr(lowering, "compile_function", for_both)
     nn.functional.cross_entropy(model(images), labels).backward()
     optimizer.step()

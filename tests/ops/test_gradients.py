@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from op_calls import TRACEABLE, as_function
 
-from paddlejax.engine import numpy_primitives
-from paddlejax.engine.jax_compat import paddle_semantics
-from paddlejax.engine.jaxprs import flatten
+from paddlejax._engine.host import primitives
+from paddlejax._engine.jax_compat import paddle_semantics
+from paddlejax._engine.jaxprs import flatten
 
 STEP = 1e-6
 NOT_THE_SLOPE = {
@@ -26,7 +26,7 @@ def is_float(array):
 
 def on_host(function, *example):
     flat = flatten(jax.make_jaxpr(function)(*example))
-    return lambda *arrays: numpy_primitives.evaluate(flat, arrays)
+    return lambda *arrays: primitives.evaluate(flat, arrays)
 
 
 @paddle_semantics

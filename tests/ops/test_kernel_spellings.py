@@ -6,8 +6,8 @@ import pytest
 from op_notation import f32, flags, i32, i64, positive, real, restart, whole
 
 import paddlejax
-from paddlejax.core.graph import Graph, TensorType, Value, values_in
-from paddlejax.engine.host import run_node
+from paddlejax._core.graph import Graph, TensorType, Value, values_in
+from paddlejax._engine.host.interpreter import run_node
 from paddlejax.errors import PaddleError
 from paddlejax.io.formats import saving
 from paddlejax.io.formats.saved import SavedProgram

@@ -10,7 +10,7 @@ from op_programs import build, program_and_feeds
 from op_table import CASES
 
 import paddlejax
-from paddlejax.engine import numpy_primitives
+from paddlejax._engine.host import primitives
 from paddlejax.ops import OPS
 
 # The host leaves these rare primitives to JAX: special functions, complex numbers and factorisations.
@@ -47,9 +47,9 @@ def test_one_executable_serves_every_lod_of_a_shape():
 
 
 def test_host_path_never_waits_for_the_compiler(monkeypatch):
-    fallbacks, bind = set(), numpy_primitives.bind
+    fallbacks, bind = set(), primitives.bind
     monkeypatch.setenv("PADDLEJAX_ENGINE", "host")
-    monkeypatch.setattr(numpy_primitives, "bind", lambda *args: fallbacks.add(args[0].name) or bind(*args))
+    monkeypatch.setattr(primitives, "bind", lambda *args: fallbacks.add(args[0].name) or bind(*args))
     for data, feeds in map(program_and_feeds, CASES):
         paddlejax.load_program(data)(*feeds)
     assert fallbacks <= set(COMPILED.split())

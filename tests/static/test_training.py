@@ -5,7 +5,7 @@ import pytest
 
 import paddlejax as paddle
 from paddlejax import nn, optimizer, static
-from paddlejax.eager import executables
+from paddlejax._eager import executables
 
 F = nn.functional
 X = np.random.RandomState(0).randn(6, 1, 4, 4).astype("float32")
@@ -65,7 +65,7 @@ def test_a_step_is_one_executable_whose_state_stays_on_the_device(run, monkeypat
         run(loss, x=np.ones((2, 256), "float32"))
     (used,) = [each for _, each in executables._executables.items() if each.runs != before.get(id(each))]
     assert len(used._donated) == 3
-    assert not isinstance(static.global_scope()._read("linear_0.w_0")._cell.data, np.ndarray)
+    assert not isinstance(static.global_scope()._read("linear_0.w_0")._lazy.data, np.ndarray)
 
 
 @pytest.mark.parametrize("late", [False, True])

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paddlejax._cli.check import _api, _sources, _uses
-from paddlejax.core.errors import PaddleError, printable
+from paddlejax._core.errors import PaddleError, printable
 from paddlejax.io.formats import loading, locate
 
 _IGNORE = "# paddlejax: ignore"

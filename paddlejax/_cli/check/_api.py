@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import paddlejax
-from paddlejax._alias.paths import Refused
+from paddlejax._compat.paths import Refused
 from paddlejax.nn.layer import _applies
 from paddlejax.tensor import _exports
 

@@ -11,7 +11,7 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 
 REFUSALS = (SyntaxError, ValueError, LookupError, RecursionError, MemoryError)  # Python's, of a source file.
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from paddlejax._cli.demo.strokes import SIZE, draw
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.static._loaded import load_program
 
 MODEL = Path(__file__).with_name("digits.pdmodel")

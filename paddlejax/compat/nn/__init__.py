@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from paddlejax import tensor as T
+from paddlejax._eager.tensor import Tensor
 from paddlejax.compat.nn import functional
-from paddlejax.eager.tensor import Tensor
 from paddlejax.nn import Layer
 from paddlejax.nn import functional as F
 from paddlejax.nn.functional._attention import attend

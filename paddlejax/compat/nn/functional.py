@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.functional._arguments import integers
 from paddlejax.tensor import softmax

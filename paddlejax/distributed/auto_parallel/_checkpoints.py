@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
-from paddlejax.core.files import write_together
+from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
+from paddlejax._core.files import write_together
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distributed._collectives import barrier
 from paddlejax.distributed._groups import get_rank
-from paddlejax.eager.tensor import Tensor
 from paddlejax.io._checkpoints import load, writer
 from paddlejax.io.formats.opening import opened
 from paddlejax.io.formats.pickles import read_pickle, write_pickle
@@ -95,7 +95,7 @@ def load_state_dict(
     except (AttributeError, KeyError, TypeError) as error:
         raise InvalidArgument(f"{file}: it is damaged, or does not match the files beside it: {error!r}") from None
     for key, tensor in targets.items():
-        tensor._store(new_tensor(arrays[key], tensor.dtype)._cell)
+        tensor._store(new_tensor(arrays[key], tensor.dtype)._lazy)
 
 
 def _joined(file: Path, targets: Mapping[str, Tensor]) -> dict[str, np.ndarray]:

@@ -12,10 +12,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, Unavailable
-from paddlejax.eager import sharding
-from paddlejax.eager.recording import Cell, record
-from paddlejax.engine.jax_compat import default_device, paddle_semantics
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unavailable
+from paddlejax._eager import sharding
+from paddlejax._eager.recording import LazyArray, record
+from paddlejax._engine.jax_compat import default_device, paddle_semantics
 
 ReduceType = enum.IntEnum("ReduceType", "kRedSum kRedMax kRedMin kRedProd kRedAvg kRedAny kRedAll", start=0)
 
@@ -192,9 +192,9 @@ class Layout:
             sharding.note(self._shardings[shape])
         return self._shardings[shape]
 
-    def place(self, cell: Cell) -> Cell:
+    def place(self, lazy: LazyArray) -> LazyArray:
         """The same value in this layout."""
-        wanted = self.sharding(cell.type[0])
-        if cell.data is None:
-            return record(sharding.placed(cell.type, wanted), [cell])[0]
-        return Cell.of(paddle_semantics(jax.device_put)(cell.array(), wanted))
+        wanted = self.sharding(lazy.type[0])
+        if lazy.data is None:
+            return record(sharding.placed(lazy.type, wanted), [lazy])[0]
+        return LazyArray.of(paddle_semantics(jax.device_put)(lazy.array(), wanted))

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, Unimplemented
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distributed.auto_parallel._mesh import Layout, Placement, ProcessMesh, Replicate, Shard, get_mesh
 from paddlejax.distributed.auto_parallel._tensors import lay_out, reshard
 from paddlejax.distributed.auto_parallel._training import (
@@ -16,7 +17,6 @@ from paddlejax.distributed.auto_parallel._training import (
     shard_layer,
     shard_optimizer,
 )
-from paddlejax.eager.tensor import Tensor
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.optimizer import Optimizer
 

@@ -6,15 +6,15 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager import sharding
+from paddlejax._eager.dispatch import edge_of, taped
+from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.modes import modes
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.recording import LazyArray, record
+from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax.distributed.auto_parallel._mesh import Layout, Placement, ProcessMesh
-from paddlejax.eager import sharding
-from paddlejax.eager.dispatch import edge_of, taped
-from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.modes import modes
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.recording import Cell, record
-from paddlejax.eager.tensor import Tensor, wrap
 from paddlejax.tensor.creation import to_tensor
 
 
@@ -33,8 +33,8 @@ def shard_tensor(
         return reshard(data if dtype is None else data.astype(dtype), mesh, placements)
     result = to_tensor(data, dtype, place)
     if isinstance(data, Parameter):
-        cell, result = result._cell, object.__new__(type(data))
-        vars(result).update(vars(data), _cell=cell, _view=None, _grad=None, _hooks=copy.copy(data._hooks))
+        lazy, result = result._lazy, object.__new__(type(data))
+        vars(result).update(vars(data), _lazy=lazy, _view=None, _grad=None, _hooks=copy.copy(data._hooks))
     result.stop_gradient = stops
     return lay_out(result, Layout(mesh, placements))
 
@@ -52,10 +52,10 @@ def reshard(dist_tensor: Tensor, mesh: ProcessMesh, placements: Sequence[Placeme
     require_dynamic("reshard")
     if not isinstance(dist_tensor, Tensor):
         raise InvalidType(f"reshard takes a Tensor, got {type(dist_tensor).__name__}")
-    layout, cell = Layout(mesh, placements), dist_tensor._value()
-    form = sharding.placed(cell.type, layout.sharding(dist_tensor._shape))
+    layout, lazy = Layout(mesh, placements), dist_tensor._value()
+    form = sharding.placed(lazy.type, layout.sharding(dist_tensor._shape))
     edges = [edge_of(dist_tensor)] if modes.grad_enabled and not dist_tensor.stop_gradient else None
-    (result,) = taped(form, [cell], edges, record(form, [cell], edges) if cell.data is None else [layout.place(cell)])
+    (result,) = taped(form, [lazy], edges, record(form, [lazy], edges) if lazy.data is None else [layout.place(lazy)])
     result._layout = layout
     return result
 
@@ -71,9 +71,9 @@ def unshard_dtensor(dist_tensor: Tensor) -> Tensor:
     """The whole value as an ordinary tensor, or Parameter."""
     if not dist_tensor.is_dist():
         raise InvalidArgument("unshard_dtensor takes a tensor that lies on a mesh")
-    result = wrap(Cell.of(dist_tensor._value().numpy()))
+    result = wrap(LazyArray.of(dist_tensor._value().numpy()))
     if isinstance(dist_tensor, Parameter):
-        return Parameter._holding(result._cell, dist_tensor.name, dist_tensor.trainable)
+        return Parameter._holding(result._lazy, dist_tensor.name, dist_tensor.trainable)
     if modes.grad_enabled and not dist_tensor.stop_gradient:
         result.stop_gradient, result._origin = False, edge_of(dist_tensor)
     return result

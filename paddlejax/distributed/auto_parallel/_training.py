@@ -7,10 +7,10 @@ from typing import Any
 
 import jax
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distributed.auto_parallel._mesh import Layout, ProcessMesh, Replicate, Shard, get_mesh
 from paddlejax.distributed.auto_parallel._tensors import lay_out, shard_tensor
-from paddlejax.eager.tensor import Tensor
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.optimizer import Optimizer
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from paddlejax.core.errors import Unimplemented
+from paddlejax._core.errors import Unimplemented
+from paddlejax._eager.modes import modes
 from paddlejax.distributed._collectives import barrier as barrier_worker
 from paddlejax.distributed._env import ParallelEnv
 from paddlejax.distributed._groups import get_rank as worker_index
@@ -14,7 +15,6 @@ from paddlejax.distributed.fleet import utils
 from paddlejax.distributed.fleet._strategy import DistributedStrategy, HybridCommunicateGroup
 from paddlejax.distributed.fleet._topology import CommunicateTopology
 from paddlejax.distributed.parallel import DataParallel
-from paddlejax.eager.modes import modes
 from paddlejax.nn import Layer, SyncBatchNorm
 
 __all__ = [

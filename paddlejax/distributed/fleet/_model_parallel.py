@@ -6,10 +6,10 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.eager.dtypes import get_default_dtype
-from paddlejax.eager.random import GeneratorState, generator
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.dtypes import get_default_dtype
+from paddlejax._eager.random import GeneratorState, generator
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import Layer
 from paddlejax.nn import functional as F
 from paddlejax.nn.functional.loss import cross_entropy

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
 from paddlejax.distributed._groups import Group, get_rank, get_world_size, init_parallel_env
 
 _LACKING = """a_sync adaptive_localsgd amp asp auto auto_search dgc elastic fp16_allreduce gradient_merge heter_ccl_mode

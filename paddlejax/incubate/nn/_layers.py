@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.core.errors import Unimplemented
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import Unimplemented
+from paddlejax._eager.tensor import Tensor
 from paddlejax.incubate.nn import functional as F
 from paddlejax.nn import Layer
 from paddlejax.nn.initializer import Constant

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import Unimplemented
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import Unimplemented
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.functional import swiglu
 from paddlejax.tensor._exports import export

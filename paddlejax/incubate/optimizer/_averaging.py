@@ -6,10 +6,10 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.tensor import Tensor
 from paddlejax.autograd import no_grad
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.tensor import Tensor
 from paddlejax.optimizer import Optimizer
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core.errors import Unimplemented
+from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.tensor import Tensor
 from paddlejax.autograd import enable_grad, grad
-from paddlejax.core.errors import Unimplemented
-from paddlejax.eager.graph_mode import require_dynamic
-from paddlejax.eager.tensor import Tensor
 from paddlejax.tensor.creation import to_tensor
 
 __all__ = ["minimize_bfgs", "minimize_lbfgs"]

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from paddlejax.core.errors import Unimplemented
-from paddlejax.core.graph import Graph, Node, Value, substitute, values_in
-from paddlejax.engine.analysis import SHAPE_OPS, gives_known, is_small, must_be_known
-from paddlejax.engine.jax_compat import paddle_semantics
-from paddlejax.engine.passes.simplify import fold, prune
+from paddlejax._core.errors import Unimplemented
+from paddlejax._core.graph import Graph, Node, Value, substitute, values_in
+from paddlejax._engine.analysis import SHAPE_OPS, gives_known, is_small, must_be_known
+from paddlejax._engine.jax_compat import paddle_semantics
+from paddlejax._engine.passes.simplify import fold, prune
 from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.ops import OPS
 

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, PaddleError, PreconditionNotMet
-from paddlejax.core.graph import TensorType, Value
+from paddlejax._core.errors import InvalidArgument, PaddleError, PreconditionNotMet
+from paddlejax._core.graph import TensorType, Value
 
 _FREE_SIZES = ((2, 32), (2, 48), (1, 224), (1, 1))  # For the first axis, and for the others.
 

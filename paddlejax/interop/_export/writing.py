@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import Unimplemented
-from paddlejax.core.graph import Graph, Node, Value, values_in
-from paddlejax.engine import jax_compat
-from paddlejax.engine.analysis import SHAPE_OPS, is_small
+from paddlejax._core.errors import Unimplemented
+from paddlejax._core.graph import Graph, Node, Value, values_in
+from paddlejax._engine import jax_compat
+from paddlejax._engine.analysis import SHAPE_OPS, is_small
 from paddlejax.interop._export import runtime
 from paddlejax.interop._export.plan import Plan
 from paddlejax.ops import OPS, registry

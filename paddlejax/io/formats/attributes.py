@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, Unavailable, Unimplemented
+from paddlejax._core.errors import InvalidArgument, Unavailable, Unimplemented
 from paddlejax.io.formats.schema import OpAttr, ScalarProto, VarAttr
 
 

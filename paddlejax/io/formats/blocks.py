@@ -10,8 +10,8 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from paddlejax.core.errors import Unimplemented
-from paddlejax.core.graph import Graph, Node, Value, substitute, values_in
+from paddlejax._core.errors import Unimplemented
+from paddlejax._core.graph import Graph, Node, Value, substitute, values_in
 from paddlejax.ops.registry import OPS
 
 CONTROL_FLOW = ("if", "while")

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from paddlejax.core.errors import AlreadyExists, InvalidArgument, InvalidType
+from paddlejax._core.errors import AlreadyExists, InvalidArgument, InvalidType
 from paddlejax.io.formats.legacy_ops import LEGACY_OPS
 from paddlejax.io.formats.legacy_rows import Row, Slot
 from paddlejax.ops.registry import OPS, Op, Parameter

@@ -9,8 +9,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.core.graph import Graph, Node, TensorType, Value, substitute, values_in
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._core.graph import Graph, Node, TensorType, Value, substitute, values_in
 from paddlejax.io.formats.blocks import reads
 from paddlejax.io.formats.result_types import alike, common_type, derived_types
 from paddlejax.ops.registry import OPS

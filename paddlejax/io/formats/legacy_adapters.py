@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.core.graph import Value, values_in
+from paddlejax._core.graph import Value, values_in
 from paddlejax.io.formats.legacy_rows import LegacyOp
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core import dtypes
-from paddlejax.core.errors import Unimplemented
-from paddlejax.core.graph import Node, Value, values_in
+from paddlejax._core import dtypes
+from paddlejax._core.errors import Unimplemented
+from paddlejax._core.graph import Node, Value, values_in
 from paddlejax.io.formats.attributes import Attribute, AttrType
 from paddlejax.io.formats.legacy_ops import LEGACY_OPS
 from paddlejax.io.formats.legacy_rows import Attr, LegacyOp, Row, Slot, SlotList

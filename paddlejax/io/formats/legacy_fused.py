@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.core.graph import Value
+from paddlejax._core.graph import Value
 from paddlejax.io.formats import legacy_adapters as adapters
 from paddlejax.io.formats.legacy_rows import Attr, LegacyOp, Row, Slot
 from paddlejax.ops.registry import OPS

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from paddlejax.core.graph import Value
+from paddlejax._core.graph import Value
 from paddlejax.io.formats import legacy_adapters as adapters
 from paddlejax.io.formats.attributes import AttrType
 from paddlejax.io.formats.legacy_rows import Attr, First, LegacyOp, Row, Slot, SlotList

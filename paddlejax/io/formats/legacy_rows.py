@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from paddlejax.core import dtypes
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.core.graph import Value
+from paddlejax._core import dtypes
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.graph import Value
 from paddlejax.io.formats.attributes import AttrType
 from paddlejax.io.formats.scopes import Scope
 from paddlejax.ops.registry import LIST_OPERANDS, OPS, REQUIRED

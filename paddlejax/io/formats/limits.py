@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 
 MAX_PROGRAM_BYTES = 512 << 20
 MAX_OPS = 1_000_000

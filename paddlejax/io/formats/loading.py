@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.dtypes import BY_NAME
-from paddlejax.core.errors import (
+from paddlejax._core.dtypes import BY_NAME
+from paddlejax._core.errors import (
     InvalidArgument,
     PaddleError,
     Unimplemented,
 )
-from paddlejax.core.graph import TensorType, Value, values_in
+from paddlejax._core.graph import TensorType, Value, values_in
 from paddlejax.io.formats import locate
 from paddlejax.io.formats.limits import MAX_PROGRAM_BYTES, check_shape
 from paddlejax.io.formats.opening import JSON_START, File, blaming, opened, title_of

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from paddlejax.core.errors import InvalidArgument, NotFound
+from paddlejax._core.errors import InvalidArgument, NotFound
 
 _MODEL_SUFFIXES = (".json", ".pdmodel")
 _FLUID_MODELS = ("__model__", "__model__.json", "model")

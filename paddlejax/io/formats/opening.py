@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from paddlejax.core.errors import InvalidArgument, PaddleError, PermissionDenied, Unavailable, as_paddle_error
+from paddlejax._core.errors import InvalidArgument, PaddleError, PermissionDenied, Unavailable, as_paddle_error
 from paddlejax.io.formats import locate
 
 File: TypeAlias = "str | os.PathLike[str] | bytes"

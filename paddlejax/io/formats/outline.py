@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.core.graph import Graph, Node, TensorType, Value, values_in
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._core.graph import Graph, Node, TensorType, Value, values_in
 from paddlejax.io.formats import blocks
 from paddlejax.io.formats.emitter import Emitter
 from paddlejax.io.formats.pir import SEQUENCE_OPS

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, PaddleError
+from paddlejax._core.errors import InvalidArgument, PaddleError
 from paddlejax.io.formats.limits import MAX_RANK
 from paddlejax.io.formats.placeholders import Pickled, Placeholder
 

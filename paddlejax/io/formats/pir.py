@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from paddlejax.core import dtypes
-from paddlejax.core.errors import InvalidArgument, PaddleError, Unimplemented, as_paddle_error
-from paddlejax.core.graph import Graph, TensorType, Value, values_in
+from paddlejax._core import dtypes
+from paddlejax._core.errors import InvalidArgument, PaddleError, Unimplemented, as_paddle_error
+from paddlejax._core.graph import Graph, TensorType, Value, values_in
 from paddlejax.io.formats import limits, pruning
 from paddlejax.io.formats.custom_ops import CUSTOM_OPS
 from paddlejax.io.formats.saved import ParameterInfo, SavedProgram, by_column

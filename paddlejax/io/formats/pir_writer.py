@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core import dtypes
-from paddlejax.core.errors import Unimplemented
-from paddlejax.core.graph import Graph, Node, TensorType, Value, values_in
+from paddlejax._core import dtypes
+from paddlejax._core.errors import Unimplemented
+from paddlejax._core.graph import Graph, Node, TensorType, Value, values_in
 from paddlejax.io.formats.outline import Outline
 from paddlejax.ops.registry import MUTABLE_ATTRIBUTES, OPS
 

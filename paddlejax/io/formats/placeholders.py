@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from paddlejax.core.errors import InvalidType, printable
+from paddlejax._core.errors import InvalidType, printable
 
 
 @dataclass(eq=False, repr=False)

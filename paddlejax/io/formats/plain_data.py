@@ -25,8 +25,8 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core import dtypes
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core import dtypes
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.io.formats.placeholders import Placeholder
 
 Builder = Callable[..., object]

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from paddlejax.core.errors import InvalidArgument, as_paddle_error
-from paddlejax.core.graph import Graph, TensorType, Value
+from paddlejax._core.errors import InvalidArgument, as_paddle_error
+from paddlejax._core.graph import Graph, TensorType, Value
 from paddlejax.io.formats import limits, pruning, schema
 from paddlejax.io.formats.attributes import AttrType, canonicalize, decode
 from paddlejax.io.formats.legacy_ops import LEGACY_OPS

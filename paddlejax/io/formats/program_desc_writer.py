@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core import dtypes
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.core.graph import Graph, Node, TensorType, Value, substitute, values_in
+from paddlejax._core import dtypes
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._core.graph import Graph, Node, TensorType, Value, substitute, values_in
 from paddlejax.io.formats import schema
 from paddlejax.io.formats.attributes import Attribute, AttrType, encode
 from paddlejax.io.formats.legacy_forms import dtype_of, legacy_form

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument
 from paddlejax.io.formats.attributes import Attribute, AttrType, decode, encode
 
 NO_OUTPUTS = "the program has no fetch op; it was not saved for inference, so give load_program the `outputs` to fetch"

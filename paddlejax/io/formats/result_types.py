@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax.core.graph import Node, TensorType, Value, substitute, values_in
+from paddlejax._core.graph import Node, TensorType, Value, substitute, values_in
 from paddlejax.ops.registry import OPS
 
 _STAND_INS = (1008, 7920)  # For -1: so far apart that no stride or pooling maps them to one size.

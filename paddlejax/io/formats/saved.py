@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.core.graph import Graph, Value
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.graph import Graph, Value
 
 
 @dataclass(frozen=True)

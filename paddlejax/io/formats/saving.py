@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.core.files import Files, write_together
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.files import Files, write_together
 from paddlejax.io.formats import locate
 from paddlejax.io.formats.outline import outline
 from paddlejax.io.formats.pir_writer import write_pir

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.core.graph import Graph, Node, Value, values_in
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.graph import Graph, Node, Value, values_in
 from paddlejax.io.formats.limits import MAX_DEPTH, check_shape
 from paddlejax.ops.registry import OPS, REQUIRED, Op
 

@@ -11,10 +11,10 @@ from typing import BinaryIO
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from paddlejax.core import dtypes
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.core.graph import TensorType, Value
-from paddlejax.core.memory import aligned_empty
+from paddlejax._core import dtypes
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.graph import TensorType, Value
+from paddlejax._core.memory import aligned_empty
 from paddlejax.io.formats.limits import MAX_RANK
 from paddlejax.io.formats.schema import TensorDesc
 

@@ -16,8 +16,8 @@ from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 
-from paddlejax.core import dtypes
-from paddlejax.core.errors import InvalidArgument, PaddleError, printable
+from paddlejax._core import dtypes
+from paddlejax._core.errors import InvalidArgument, PaddleError, printable
 from paddlejax.io.formats import placeholders, plain_data
 from paddlejax.io.formats.placeholders import Pickled, Placeholder, placeholder
 from paddlejax.io.formats.plain_data import name_of

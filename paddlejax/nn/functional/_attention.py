@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional.common import dropout
 from paddlejax.tensor._operands import cast
 

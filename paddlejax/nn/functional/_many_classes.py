@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
-from paddlejax.engine.jax_compat import default_device
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
+from paddlejax._engine.jax_compat import default_device
 from paddlejax.nn.functional.activation import log_softmax
 from paddlejax.nn.functional.common import linear
 from paddlejax.nn.functional.input import one_hot

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import numpy_dtype
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import assign_in_place
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.views import assign_in_place
 from paddlejax.tensor._exports import in_place
 from paddlejax.tensor._operands import as_float, cast
 

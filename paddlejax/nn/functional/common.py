@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.graph_mode import is_symbolic
-from paddlejax.eager.random import next_key
-from paddlejax.eager.symbols import Dim, as_index, is_open
-from paddlejax.eager.tensor import Tensor
-from paddlejax.eager.views import assign_in_place
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.random import next_key
+from paddlejax._eager.symbols import Dim, as_index, is_open
+from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.views import assign_in_place
 from paddlejax.nn.functional._arguments import FORMATS, check_format, integers, per_axis
 from paddlejax.nn.functional.pooling import _adaptive_average
 from paddlejax.tensor._operands import copied

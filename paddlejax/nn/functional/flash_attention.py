@@ -9,8 +9,8 @@ import contextlib
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional._attention import attend, scaled_dot_product_attention  # noqa: F401
 
 __all__ = [

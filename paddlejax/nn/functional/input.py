@@ -6,11 +6,11 @@ import functools
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.modes import no_grad
-from paddlejax.eager.tape import with_sparse_gradient
-from paddlejax.eager.tensor import Tensor, wrap
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.modes import no_grad
+from paddlejax._eager.tape import with_sparse_gradient
+from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax.nn.functional._arguments import integers
 
 __all__ = ["embedding", "embedding_renorm_", "gather_tree", "one_hot", "sequence_mask"]
@@ -28,7 +28,7 @@ def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: flo
     with no_grad():
         norm = call("p_norm", weight, porder=float(norm_type), axis=1, keepdim=True)
         shrink = (norm > max_norm) & _looked_up(x, weight._shape[0])
-        weight._store(call("where", shrink, weight * (max_norm / (norm + 1e-7)), weight)._cell)
+        weight._store(call("where", shrink, weight * (max_norm / (norm + 1e-7)), weight)._lazy)
     return weight
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.symbols import sizes_differ
-from paddlejax.eager.tensor import Tensor, from_number
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.symbols import sizes_differ
+from paddlejax._eager.tensor import Tensor, from_number
 from paddlejax.tensor._checks import seen_anywhere
 from paddlejax.tensor._exports import export
 from paddlejax.tensor._operands import as_tensor, cast, new_tensor, promote

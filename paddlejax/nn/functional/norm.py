@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.symbols import sizes_differ
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.symbols import sizes_differ
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional._arguments import integers
 from paddlejax.tensor._exports import write_out
 from paddlejax.tensor._operands import cast, promote
@@ -61,8 +61,8 @@ def batch_norm(
         data_format=_layout(data_format),
     )
     if not frozen:
-        running_mean._store(cast(mean, running_mean._dtype)._cell)
-        running_var._store(cast(variance, running_var._dtype)._cell)
+        running_mean._store(cast(mean, running_mean._dtype)._lazy)
+        running_var._store(cast(variance, running_var._dtype)._lazy)
     return y
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional._arguments import check_format, integers, padding_of, per_axis
 from paddlejax.tensor._exports import named
 from paddlejax.tensor.random import rand

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.nn.layer.loss import _Loss

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.eager.dtypes import get_default_dtype
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.dtypes import get_default_dtype
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.initializer import Constant
 from paddlejax.nn.layer._applies import Applies

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dtypes import float_dtype, get_default_dtype
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dtypes import float_dtype, get_default_dtype
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.initializer import Assign
 from paddlejax.nn.layer._applies import Applies

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.dtypes import float_dtype
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.dtypes import float_dtype
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.functional._arguments import FORMATS, check_format, padding_of, per_axis
 from paddlejax.nn.initializer import Normal

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument, InvalidType, PreconditionNotMet
+from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet
+from paddlejax._eager import tape
+from paddlejax._eager.dtypes import _SPELLINGS, float_dtype, get_default_dtype, numpy_dtype
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.tensor import Tensor
 from paddlejax.device._moving import move
 from paddlejax.device._place import CUDAPlace, current_place
-from paddlejax.eager import tape
-from paddlejax.eager.dtypes import _SPELLINGS, float_dtype, get_default_dtype, numpy_dtype
-from paddlejax.eager.parameter import Parameter
-from paddlejax.eager.tensor import Tensor
 from paddlejax.nn._param_attr import new_parameter
 from paddlejax.nn.layer._members import HookRemoveHelper, Members
 from paddlejax.tensor._operands import new_tensor

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import float_dtype, get_default_dtype
-from paddlejax.eager.modes import casting, no_grad
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import float_dtype, get_default_dtype
+from paddlejax._eager.modes import casting, no_grad
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.functional._arguments import integers

@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import get_default_dtype
-from paddlejax.eager.modes import modes
-from paddlejax.eager.symbols import as_index, is_open
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import get_default_dtype
+from paddlejax._eager.modes import modes
+from paddlejax._eager.symbols import as_index, is_open
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.initializer import Constant, Uniform

@@ -7,10 +7,10 @@ import math
 from typing import Any, NamedTuple
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.dtypes import get_default_dtype, numpy_dtype
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.dtypes import get_default_dtype, numpy_dtype
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.layer.common import Dropout, Linear

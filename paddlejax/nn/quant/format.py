@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.errors import Unimplemented
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import Unimplemented
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.initializer import Assign
 from paddlejax.nn.layer.layers import Layer

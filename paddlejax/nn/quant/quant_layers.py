@@ -6,9 +6,9 @@ import copy
 from typing import Any
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.eager.dispatch import call
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.dispatch import call
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.initializer import Constant
 from paddlejax.nn.layer.layers import Layer

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from paddlejax import nn
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.layer._applies import Applies
 from paddlejax.sparse.nn import functional as F
 from paddlejax.tensor._sparse import sparse

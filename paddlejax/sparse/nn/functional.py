@@ -10,8 +10,8 @@ import numpy as np
 
 from paddlejax import geometric
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, Unimplemented
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.nn import functional as F
 from paddlejax.sparse._functions import masked_matmul, matmul
 from paddlejax.tensor._exports import export, named

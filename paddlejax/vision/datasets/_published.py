@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.dtypes import get_default_dtype
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dtypes import get_default_dtype
 from paddlejax.io._datasets import Dataset
 from paddlejax.io._sources import choice, members
 from paddlejax.io.formats.pickles import read_pickle

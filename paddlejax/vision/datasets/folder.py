@@ -8,7 +8,7 @@ from typing import Any
 
 from PIL import Image
 
-from paddlejax.core.errors import NotFound
+from paddlejax._core.errors import NotFound
 from paddlejax.io._datasets import Dataset
 from paddlejax.vision.image import _opencv, get_image_backend
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from paddlejax import nn
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.initializer import Uniform
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from paddlejax import nn
 from paddlejax import tensor as T
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional import relu
 from paddlejax.vision.models._blocks import chain, dropout, uniform
 from paddlejax.vision.models._pretrained import builder

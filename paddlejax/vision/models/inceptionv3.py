@@ -6,7 +6,7 @@ from typing import Any
 
 from paddlejax import nn
 from paddlejax import tensor as T
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.vision._convolutions import ConvNormActivation
 from paddlejax.vision.models._blocks import Chain, chain, dropout, uniform
 from paddlejax.vision.models._pretrained import builder

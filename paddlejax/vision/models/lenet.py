@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from paddlejax import nn
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 
 __all__ = ["LeNet"]
 

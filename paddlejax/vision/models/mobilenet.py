@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from paddlejax import nn
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.vision.models._blocks import Chain, unit
 from paddlejax.vision.models._pretrained import with_weights
 

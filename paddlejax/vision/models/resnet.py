@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from paddlejax import nn
-from paddlejax.eager.tensor import Tensor
+from paddlejax._eager.tensor import Tensor
 from paddlejax.vision.models._pretrained import builder
 
 __all__ = [

@@ -6,8 +6,8 @@ from typing import Any
 
 from paddlejax import nn
 from paddlejax import tensor as T
-from paddlejax.core.errors import Unimplemented
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import Unimplemented
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional import channel_shuffle
 from paddlejax.vision.models._blocks import Chain, unit
 from paddlejax.vision.models._pretrained import builder

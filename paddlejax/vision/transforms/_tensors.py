@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument
-from paddlejax.eager.tensor import Tensor, from_array
+from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.nn import functional as F
 from paddlejax.vision.transforms._geometry import extent, homography, inverse_affine
 

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, InvalidType
-from paddlejax.eager.tensor import Tensor
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._eager.tensor import Tensor
 from paddlejax.vision.transforms import _arrays, _pillow, _tensors
 
 __all__ = [

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, dataclass_transform
 import numpy as np
 
 from paddlejax import tensor as T
-from paddlejax.core.errors import InvalidArgument, InvalidType, Unimplemented
-from paddlejax.eager.modes import modes
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax._eager.modes import modes
 from paddlejax.vision.transforms import functional as F
 
 __all__ = [

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from paddlejax._eager.tensor import Tensor
 from paddlejax.distributed._groups import init_parallel_env
 from paddlejax.distributed.parallel import _average_gradients
-from paddlejax.eager.tensor import Tensor
 
 __all__ = ["fused_allreduce_gradients"]
 

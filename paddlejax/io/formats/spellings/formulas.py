@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from paddlejax.core.graph import Value
+from paddlejax._core.graph import Value
 from paddlejax.io.formats.emitter import Emitter
 from paddlejax.io.formats.spellings.table import SPELLINGS, rank_of, spelling
 from paddlejax.ops.axes import resolve_axis

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.graph import Value
+from paddlejax._core.graph import Value
 from paddlejax.io.formats.spellings.formulas import Formula, formula
 from paddlejax.io.formats.spellings.table import rank_of, typed
 

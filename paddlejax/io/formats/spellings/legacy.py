@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from paddlejax.core.graph import Value
+from paddlejax._core.graph import Value
 from paddlejax.io.formats.emitter import Emitter
 from paddlejax.io.formats.spellings.table import rank_of, sizes_of, spelling, typed
 from paddlejax.ops.axes import resolve_axis, spatial_axes

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.graph import Value, values_in
+from paddlejax._core.graph import Value, values_in
 from paddlejax.io.formats.emitter import Emitter
 from paddlejax.io.formats.spellings.table import elements, rank_of, sizes_of, spelling, typed
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax.core.graph import Value, values_in
+from paddlejax._core.graph import Value, values_in
 from paddlejax.io.formats.spellings.formulas import Formula, formula
 from paddlejax.io.formats.spellings.table import rank_of, sizes_of, typed
 from paddlejax.ops.axes import channels_last, resolve_axis

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from paddlejax.core.graph import TensorType, Value
+from paddlejax._core.graph import TensorType, Value
 from paddlejax.io.formats.emitter import Emitter
 
 Spelling = TypeVar("Spelling", bound=Callable[..., Any])

@@ -1,0 +1,161 @@
+"""Paddle's private helpers that libraries call and that nothing else here needs. `table.py` gives them their paths."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import logging
+from collections.abc import Callable, Collection
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from paddlejax._core.errors import InvalidType
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.graph_mode import in_dynamic_mode, in_static_mode
+from paddlejax._eager.modes import modes
+from paddlejax._eager.random import Generator, generator
+from paddlejax._eager.tensor import Tensor, from_array
+from paddlejax.device._place import current_place
+from paddlejax.utils import map_structure
+
+CUDA_HOME = None
+logger = logging.getLogger("paddle.distributed.fleet")
+_current_expected_place_ = current_place
+_no_check_dy2st_diff = contextlib.nullcontext  # `to_static` has no such check to turn off.
+fp16_guard = contextlib.nullcontext  # It only marks ops for `static.amp.decorate`, which we lack.
+
+
+# Modes
+
+
+def in_declarative_mode() -> bool:
+    """Whether `to_static` is tracing."""
+    return not in_dynamic_mode() and not in_static_mode()
+
+
+in_to_static_mode = in_declarative_mode
+
+
+def in_pir_mode() -> bool:
+    """Whether ops go into a graph."""
+    return not in_dynamic_mode()
+
+
+def use_pir_api() -> bool:
+    """True: there is no other kind of Program."""
+    return True
+
+
+in_dynamic_or_pir_mode = use_pir_api
+
+
+def _only_where(is_allowed: Callable[[], bool], function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if not is_allowed():
+            raise AssertionError(f"{function.__name__} works only in dynamic mode; call paddle.disable_static()")
+        return function(*args, **kwargs)
+
+    return checked
+
+
+dygraph_only = functools.partial(_only_where, in_dynamic_mode)
+non_static_only = functools.partial(_only_where, lambda: not in_static_mode())
+
+
+def _dygraph_tracer() -> Any:
+    """What code reads of Paddle's tracer."""
+    return SimpleNamespace(_has_grad=modes.grad_enabled) if in_dynamic_mode() else None
+
+
+def amp_state() -> Any:
+    """Something true under `auto_cast`, and otherwise None."""
+    return modes.casts
+
+
+def default_cpu_generator(device_id: int = 0) -> Generator:
+    """The one generator, which all devices share."""
+    return generator
+
+
+default_cuda_generator = default_cpu_generator
+
+
+def _set_prim_all_enabled(enabled: bool) -> None:
+    """A hint, which does nothing: every op is made of primitives, and has gradients of any order."""
+
+
+set_prim_eager_enabled = _set_prim_all_enabled
+
+
+# Checking arguments
+
+
+def convert_dtype(dtype: Any) -> str:
+    """A dtype's name. As in Paddle, that of bfloat16 is uint16."""
+    return numpy_dtype(dtype).name.replace("bfloat16", "uint16")
+
+
+def check_type(input: Any, input_name: str, expected_type: Any, op_name: str, extra_message: str = "") -> None:
+    """While a graph is built, refuse an argument of another class."""
+    if not in_dynamic_mode() and not isinstance(input, expected_type):
+        raise InvalidType(f"{op_name}: {input_name} must be {expected_type}, got {type(input)}. {extra_message}")
+
+
+def check_dtype(
+    input_dtype: Any, input_name: str, expected_dtype: Collection[str], op_name: str, extra_message: str = ""
+) -> None:
+    """While a graph is built, refuse a dtype that is not among those named."""
+    if not in_dynamic_mode() and (name := convert_dtype(input_dtype)) not in expected_dtype:
+        raise InvalidType(f"{op_name}: {input_name} must be {expected_dtype}, got {name}. {extra_message}")
+
+
+def check_variable_and_dtype(
+    input: Any, input_name: str, expected_dtype: Collection[str], op_name: str, extra_message: str = ""
+) -> None:
+    """While a graph is built, refuse all but a Tensor of one of those dtypes."""
+    check_type(input, input_name, Tensor, op_name, extra_message)
+    check_dtype(input.dtype, input_name, expected_dtype, op_name, extra_message)
+
+
+# Files and bytes
+
+
+def md5file(fname: str) -> str:
+    """A file's MD5 checksum, in hexadecimal."""
+    with open(fname, "rb") as file:
+        return hashlib.file_digest(file, "md5").hexdigest()
+
+
+def frombuffer(buffer: Any, dtype: Any, count: int = -1, offset: int = 0) -> Tensor:
+    """A copy of the bytes, as a 1-D tensor."""
+    return from_array(np.frombuffer(buffer, numpy_dtype(dtype), count, offset).copy())
+
+
+def _parse_every_object(obj: Any, condition_func: Callable[[Any], bool], convert_func: Callable[[Any], Any]) -> Any:
+    return map_structure(lambda leaf: convert_func(leaf) if condition_func(leaf) else leaf, obj)
+
+
+def _transformed_from_lodtensor(obj: Any) -> bool:
+    return isinstance(obj, np.ndarray)
+
+
+_to_LodTensor = from_array
+
+
+# Distributed training
+
+
+def _get_global_group() -> Any:
+    from paddlejax.distributed import init_parallel_env
+
+    return init_parallel_env()
+
+
+def obtain_optimizer_parameters_list(optimizer: Any) -> list[Tensor]:
+    """The parameters of all of an optimizer's groups."""
+    given = optimizer._parameter_list
+    return [each for item in given for each in (item["params"] if isinstance(item, dict) else [item])]

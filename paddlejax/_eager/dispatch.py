@@ -1,0 +1,225 @@
+"""Every op on tensors goes through `call`, which validates it and records, runs or builds it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from paddlejax._core import settings
+from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.subnormals import is_subnormal
+from paddlejax._eager import sharding
+from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.forms import Form, OpForm
+from paddlejax._eager.modes import modes
+from paddlejax._eager.recording import LazyArray, record
+from paddlejax._eager.tensor import Tensor, wrap
+from paddlejax._eager.traced import TracedArray
+from paddlejax._engine.jax_compat import default_device
+from paddlejax.ops import OPS
+from paddlejax.ops.registry import REQUIRED
+
+_RUN_TIME_NUMBERS = {
+    name: {p.name for p in op.attributes if p.kind in ("Scalar", "Double")} for name, op in OPS.items()
+}
+_NO_GRAD = {
+    name: {n for n, p in enumerate(op.operands) if p.name in op.no_grad} for name, op in OPS.items() if op.no_grad
+}
+_NUMBER_TYPES = {kind: ((), np.dtype(kind)) for kind in (bool, int, float, complex)}
+_SLICES = ("slice", "strided_slice")
+_TENSOR = itertools.repeat(Tensor)
+_GENERATION = 4096
+_forms: list[dict[Any, OpForm]] = [{}, {}]  # The young and the old. An old form that is used becomes young again.
+_order = itertools.count()
+watchers: dict[str, Any] = {}  # While debugging, each is called with every op's name and results.
+
+
+class TapeNode:
+    """An op on the tape. Each edge leads to where an input came from: a leaf tensor, a node's output, or nowhere."""
+
+    __slots__ = ("edges", "form", "hooks", "inputs", "order")
+
+    def __init__(self, form: Any, inputs: Sequence[LazyArray], edges: Sequence[Any]) -> None:
+        self.form, self.inputs, self.edges, self.order = form, inputs, edges, next(_order)
+        self.hooks: dict[int, Any] | None = None  # In the order of registration, each with the output that it is for.
+
+
+def edge_of(tensor: Tensor) -> Any:
+    return None if tensor.stop_gradient else tensor if tensor._origin is None else tensor._origin
+
+
+def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
+    """Apply an op of the table. Returns a Tensor, a list of them, or a tuple of those for an op with several outputs.
+
+    Operands are Tensors, lists of them, or None. Attributes are plain values, in lists too; a Tensor among them is
+    read at once, except for one declared `Scalar` or `Double`, which stays a run-time value as a number does. An
+    operand declared `Known` is passed as an attribute.
+    """
+    if name in _NO_GRAD:
+        operands = tuple([_constant(x) if n in _NO_GRAD[name] else x for n, x in enumerate(operands)])
+    if modes.casts is not None:
+        operands = modes.casts(name, operands)
+    if modes.builder is not None:
+        return modes.builder.call(name, operands, attributes)
+    tensors: list[Tensor] = []
+    key: list[Any] = [name]
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            tensors.append(operand)
+            key.append(operand._lazy.type)
+        elif operand is None:
+            key.append(None)
+        elif isinstance(operand, (list, tuple)) and all(map(isinstance, operand, _TENSOR)):
+            tensors += operand
+            key.append((None, *[each._lazy.type for each in operand]))
+        else:
+            raise InvalidType(f"{name} takes Tensors, got {type(operand).__name__}")
+    if attributes:
+        numbers = _RUN_TIME_NUMBERS.get(name, ())  # A user's op has none.
+        for attribute, value in attributes.items():
+            if attribute in numbers and value is not None:
+                tensors.append(value := _as_number(value, name, attribute))
+                key += attribute, value._lazy.type
+            else:
+                key += attribute, value if type(value) in _PLAIN else _plain(value)
+    lazy_arrays = [tensor._lazy if tensor._view is None else tensor._value() for tensor in tensors]
+    edges = None
+    if modes.grad_enabled:
+        for tensor in tensors:
+            if not tensor.stop_gradient:
+                edges = list(map(edge_of, tensors))
+                break
+
+    form = _forms[0].get(signature := tuple(key)) or _revive(signature)
+    if form is None:
+        form, results = _first_call(name, signature, len(operands), lazy_arrays, edges)
+    elif name in _SLICES and edges is None and type(lazy_arrays[0].data) is np.ndarray:
+        # A batch cut from a data set: its position must not become part of the recording.
+        results = _run_now(form, lazy_arrays)
+    else:
+        results = record(form, lazy_arrays, edges)
+    outputs = taped(form, lazy_arrays, edges, results)
+    return outputs[0] if form.counts == _ONE_TENSOR else _regrouped(outputs, form.counts)
+
+
+def taped(
+    form: Form, inputs: Sequence[LazyArray], edges: Sequence[Any] | None, results: Sequence[LazyArray]
+) -> list[Tensor]:
+    """Tensors for a form's results, on the tape if there are `edges`."""
+    outputs = list(map(wrap, results))
+    if watchers and modes.capture is None:
+        for watch in list(watchers.values()):
+            watch(form.name, outputs)
+    if edges is not None:
+        node = TapeNode(form, inputs, edges) if modes.saving is None else modes.saving._node(form, inputs, edges)
+        for index, output in enumerate(outputs):
+            if output._lazy.type[1].kind in "fcV":
+                output.stop_gradient, output._origin = False, (node, index)
+    return outputs
+
+
+_PLAIN = frozenset({int, float, bool, str, type(None)})
+_ONE_TENSOR = [-1]
+
+
+def _constant(operand: Any) -> Any:
+    """The operand, cut off from the tape."""
+    if isinstance(operand, (list, tuple)):
+        return list(map(_constant, operand))
+    return wrap(operand._value()) if isinstance(operand, Tensor) and not operand.stop_gradient else operand
+
+
+def _plain(value: Any) -> Any:
+    """An attribute as something hashable."""
+    if isinstance(value, (list, tuple, range)):
+        return tuple([each if type(each) in _PLAIN else _plain(each) for each in value])
+    if isinstance(value, (Tensor, np.ndarray, np.generic)):
+        return _plain((value._value().numpy() if isinstance(value, Tensor) else value).tolist())
+    return value
+
+
+def _as_number(value: Any, op: str, attribute: str) -> Tensor:
+    if isinstance(value, Tensor):
+        if np.prod(value._shape) != 1:
+            raise InvalidArgument(f"{op}: {attribute} must be one number, got a tensor of shape {list(value._shape)}")
+        return _constant(call("reshape", value, shape=()) if value._shape else value)
+    value = value.item() if isinstance(value, (np.ndarray, np.generic)) else value
+    if (kind := _NUMBER_TYPES.get(type(value))) is None:
+        raise InvalidType(f"{op}: {attribute} must be a number, got {type(value).__name__}")
+    return wrap(LazyArray(np.array(value, kind[1]), kind, True, is_subnormal(value)))
+
+
+def _revive(signature: Any) -> OpForm | None:
+    form = _forms[1].get(signature) if _forms[1] else None
+    return form and _keep(signature, form)
+
+
+def _keep(signature: Any, form: OpForm) -> OpForm:
+    if len(_forms[0]) >= _GENERATION:
+        _forms[:] = {}, _forms[0]
+    _forms[0][signature] = form
+    return form
+
+
+def _first_call(
+    name: str, signature: Any, count: int, lazy_arrays: list[LazyArray], edges: Any
+) -> tuple[OpForm, list[LazyArray]]:
+    """A call that has not been seen before runs at once on the host, which costs less than finding its shapes."""
+    op, position = OPS[name], 0
+    places: dict[str, Any] = {}
+    fixed = _defaults(name).copy()
+    for parameter, kind in zip(op.operands, signature[1 : 1 + count]):
+        if kind is None:
+            if parameter.default is REQUIRED and parameter.name not in signature[1 + count :: 2]:
+                raise InvalidType(f"{name}: {parameter.name} must be a Tensor, got None")
+        elif kind[0] is None:
+            places[parameter.name], position = slice(position, position + len(kind) - 1), position + len(kind) - 1
+        else:
+            places[parameter.name], position = position, position + 1
+    for attribute, value in zip(signature[1 + count :: 2], signature[2 + count :: 2]):
+        if value is not None and attribute in _RUN_TIME_NUMBERS.get(name, ()):
+            places[attribute], position = position, position + 1
+        elif value is not None and op.parameters[attribute].kind == "DType":
+            fixed[attribute] = numpy_dtype(value)
+        else:
+            try:
+                fixed[attribute] = op.normalise(attribute, value)
+            except (TypeError, ValueError) as error:
+                raise InvalidType(f"{name}: {attribute} cannot be {value!r}: {error}") from None
+    form = OpForm(op, fixed, places, tuple([lazy.type for lazy in lazy_arrays]))
+    if op.host or not (records_at_once() or TracedArray in map(type, lazy_arrays)):
+        results = _run_now(form, lazy_arrays)
+        return form if op.host else _keep(signature, form), results
+    form.infer()
+    return _keep(signature, form), record(form, lazy_arrays, edges)
+
+
+@functools.cache
+def _defaults(name: str) -> dict[str, Any]:
+    return {each.name: each.default for each in OPS[name].parameters.values() if each.default is not REQUIRED}
+
+
+def records_at_once() -> bool:
+    """Whether work that has not been seen before is recorded too, instead of running on the host."""
+    if modes.capture is not None or sharding.in_use:
+        return True
+    engine = settings.engine()
+    return engine == "xla" or (engine == "auto" and default_device().platform != "cpu")
+
+
+def _run_now(form: OpForm, lazy_arrays: Sequence[LazyArray]) -> list[LazyArray]:
+    results = form.run_now([lazy.numpy() for lazy in lazy_arrays])
+    subnormal = (
+        None if form.has_subnormal or any([c.subnormal is not False and c.needs_host() for c in lazy_arrays]) else False
+    )
+    return [LazyArray.of(each, subnormal) for each in results]
+
+
+def _regrouped(outputs: list[Tensor], counts: Sequence[int | None]) -> Any:
+    rest = iter(outputs)
+    groups = [None if n is None else next(rest) if n < 0 else list(itertools.islice(rest, n)) for n in counts]
+    return groups[0] if len(groups) == 1 else tuple(groups)

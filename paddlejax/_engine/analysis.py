@@ -1,0 +1,56 @@
+"""Which values are known while tracing, and which nodes cannot be traced."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+from typing import Any
+
+from paddlejax._core.graph import Graph, Node, Value, values_in
+from paddlejax._core.subnormals import has_subnormals, is_subnormal
+from paddlejax.ops import OPS
+
+SHAPE_OPS = frozenset({"shape", "shape64", "numel", "array_length"})  # They read no elements.
+
+
+def is_small(constant: Any) -> bool:
+    """Whether a constant becomes part of the compiled code. Larger ones are weights, and passed as arguments."""
+    return bool(constant.size <= (64 if constant.dtype.kind in "iub" else 4))
+
+
+def has_subnormal(node: Node, constants: Mapping[Value, Any]) -> bool:
+    """Whether a number that compiled code may take for zero is among the node's attributes or small constants."""
+    arrays = [constants[value] for value in node.inputs if value in constants and is_small(constants[value])]
+    inner = (has_subnormal(each, region.constants) for region in node.regions for each in region.nodes)
+    return any(map(is_subnormal, node.args.values())) or any(map(has_subnormals, arrays)) or any(inner)
+
+
+def gives_known(node: Node, known: Container[Value]) -> bool:
+    """Whether the node's results follow from shapes and constants alone."""
+    return node.op in SHAPE_OPS or (not node.regions and all(value in known for value in node.inputs))
+
+
+def must_be_known(node: Node) -> tuple[Value, ...]:
+    """The node's inputs whose elements decide a shape."""
+    return values_in(node.args[name] for name in OPS[node.op].must_be_known(node.args))
+
+
+def is_traceable(node: Node, known: Container[Value]) -> bool:
+    """Whether the shapes of the node's results follow from those of its inputs and from what is `known`."""
+    if not node.regions:
+        return not OPS[node.op].host and all(value in known for value in must_be_known(node))
+    for region, outer in zip(node.regions, node.region_arguments()):
+        fixed = len(node.args.get("carried", ()))
+        inner = {own for own, value in zip(region.inputs[fixed:], outer[fixed:]) if value in known}
+        if not _traces_whole(region, inner):
+            return False
+    return True
+
+
+def _traces_whole(graph: Graph, known: set[Value]) -> bool:
+    known.update(graph.constants)
+    for node in graph.nodes:
+        if not is_traceable(node, known):
+            return False
+        if gives_known(node, known):
+            known.update(node.results)
+    return True

@@ -1,0 +1,1 @@
+"""Running on NumPy, which needs no compiler."""

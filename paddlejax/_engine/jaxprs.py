@@ -1,0 +1,123 @@
+"""A traced function as one flat list of primitives, which the host, the buckets and the lowering all walk."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend.core import Literal
+
+from paddlejax._engine.jax_compat import CALL_PRIMITIVES, open_jaxpr
+
+ELEMENTWISE = frozenset(
+    {"abs", "acos", "acosh", "add", "add_any", "and", "asin", "asinh", "atan", "atan2", "atanh"}
+    | {"ceil", "clamp", "convert_element_type", "copy", "cos", "cosh", "div", "eq", "erf", "erfc", "exp"}
+    | {"exp2", "expm1", "floor", "ge", "gt", "integer_pow", "is_finite", "le", "log", "log1p", "log2"}
+    | {"logistic", "lt", "max", "min", "mul", "ne", "neg", "not", "or", "pow", "rem"}
+    | {"round", "rsqrt", "select_n", "sign", "sin", "sinh", "sqrt", "square", "stop_gradient", "sub", "tan"}
+    | {"tanh", "xor", "one_minus_square", "polynomial"}
+)
+
+
+class Equation(NamedTuple):
+    """One primitive. Operands and results are numbers of slots."""
+
+    primitive: Any
+    params: dict[str, Any]
+    operands: tuple[int, ...]
+    results: tuple[int, ...]
+
+
+@dataclass
+class FlatJaxpr:
+    """Steps without calls and without dead code. `types` has the shape and dtype of each slot."""
+
+    types: list[Any] = field(default_factory=list)
+    literals: dict[int, Any] = field(default_factory=dict)
+    inputs: list[int] = field(default_factory=list)
+    steps: list[Equation] = field(default_factory=list)
+    outputs: list[int] = field(default_factory=list)
+    structure: Any = None  # How the function nested its outputs.
+
+    def run(self, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
+        """Evaluate each step as `apply(step, *operands)`."""
+        slots = self.literals | dict(zip(self.inputs, inputs))
+        for step, spent in zip(self.steps, self._spent):
+            result = apply(step, *map(slots.__getitem__, step.operands))
+            if step.primitive.multiple_results:
+                slots.update(zip(step.results, result))
+            else:
+                slots[step.results[0]] = result
+            for slot in spent:
+                del slots[slot]
+        return [slots[output] for output in self.outputs]
+
+    @functools.cached_property
+    def _spent(self) -> list[set[int]]:
+        """For each step, the slots that it is the last to read. Freed at once, their memory is reused while cached."""
+        later, spent = set(self.outputs), []
+        for step in reversed(self.steps):
+            spent.append(set(step.operands) - later)
+            later.update(step.operands)
+        return spent[::-1]
+
+    def steps_for(self, outputs: Sequence[int]) -> list[Equation]:
+        """The steps that these slots depend on."""
+        needed, live = set(outputs), []
+        for step in reversed(self.steps):
+            if not needed.isdisjoint(step.results):
+                needed.update(step.operands)
+                live.append(step)
+        return live[::-1]
+
+
+def has_symbols(item: Any) -> bool:
+    """Whether a size, or any in a nest of sizes, parameters and the bodies of loops and branches, is symbolic."""
+    if isinstance(item, (list, tuple, dict)):
+        return any(map(has_symbols, item.values() if isinstance(item, dict) else item))
+    if hasattr(item, "eqns"):
+        variables = [*open_jaxpr(item)[0].invars, *(result for each in item.eqns for result in each.outvars)]
+        return has_symbols([[each.aval.shape for each in variables], [each.params for each in item.eqns]])
+    return bool(jax.export.is_symbolic_dim(item))
+
+
+def trace_flat(function: Callable[..., Any], *types: Any) -> FlatJaxpr:
+    """`function` for arguments of these types."""
+    jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*types)
+    return replace(flatten(jaxpr), structure=jax.tree.structure(results))
+
+
+def flatten(closed: Any) -> FlatJaxpr:
+    """The result of `jax.make_jaxpr`, flat."""
+    flat = FlatJaxpr()
+
+    def new_slot(variable: Any, *value: Any) -> int:
+        flat.types.append(variable.aval)
+        flat.literals.update(zip([len(flat.types) - 1], value))
+        return len(flat.types) - 1
+
+    def inline(closed: Any, inputs: Sequence[int]) -> list[int]:
+        jaxpr, constants = open_jaxpr(closed)
+        slots = {each: new_slot(each, value) for each, value in zip(jaxpr.constvars, constants)}
+        slots.update(zip(jaxpr.invars, inputs))
+
+        def slots_of(atoms: Sequence[Any]) -> list[int]:
+            return [new_slot(each, each.val) if isinstance(each, Literal) else slots[each] for each in atoms]
+
+        for equation in jaxpr.eqns:
+            operands = slots_of(equation.invars)
+            if body := CALL_PRIMITIVES.get(equation.primitive.name):
+                results = inline(equation.params[body], operands)
+            else:
+                results = [new_slot(each) for each in equation.outvars]
+                flat.steps.append(Equation(equation.primitive, equation.params, tuple(operands), tuple(results)))
+            slots.update(zip(equation.outvars, results))
+        return slots_of(jaxpr.outvars)
+
+    flat.inputs = [new_slot(each) for each in open_jaxpr(closed)[0].invars]
+    flat.outputs = inline(closed, flat.inputs)
+    flat.steps = flat.steps_for(flat.outputs)
+    return flat

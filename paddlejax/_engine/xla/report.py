@@ -1,0 +1,57 @@
+"""Every executable is made through `build`, which keeps a record of what was compiled and why."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from paddlejax._core.memory import release_free_memory
+from paddlejax._engine.xla import disk_cache
+from paddlejax._engine.xla.lowering import Compiled
+
+
+class Compilation(NamedTuple):
+    """One executable: what it runs, why it was wanted, and how long it took to compile or to read from disk."""
+
+    what: str
+    why: str
+    seconds: float
+    from_disk: bool
+
+    def __str__(self) -> str:
+        return f"{'loaded' if self.from_disk else 'compiled'} in {self.seconds:.2f} s: {self.what}, since {self.why}"
+
+
+_history: deque[Compilation] = deque(maxlen=1000)
+watcher: Callable[[str], Any] = contextlib.nullcontext  # A context around each compile, told what is compiled.
+
+
+def compile_report() -> list[Compilation]:
+    """The last 1,000 executables that this process made, oldest first. Each prints as one line."""
+    return list(_history)
+
+
+def summary(ops: Iterable[str]) -> str:
+    """`3 ops (2 add, 1 relu)`."""
+    counts = Counter(ops)
+    commonest = ", ".join(f"{count} {name}" for name, count in counts.most_common(4))
+    return f"{counts.total()} ops ({commonest}{', ...' if len(counts) > 4 else ''})"
+
+
+def build(key: str | None, device: Any, compile: Callable[[], Compiled], what: str, why: str) -> Compiled:
+    """The executable under `key` on disk, or else a new one, which is stored there unless `key` is None."""
+    start = time.perf_counter()
+    if not (executable := (stored := disk_cache.load(key, device) if key else None)):
+        with watcher(what):
+            executable = compile()
+            if key:
+                disk_cache.store(key, executable)
+        if time.perf_counter() - start > 1:
+            release_free_memory()
+    _history.append(Compilation(what, why, time.perf_counter() - start, stored is not None))
+    logging.getLogger("paddlejax").info("%s", _history[-1])
+    return executable

@@ -1,0 +1,58 @@
+"""Puts transposes off until something needs them, so that a whole training step stays channels-last."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax import lax
+
+from paddlejax._engine.jaxprs import ELEMENTWISE, Equation, FlatJaxpr
+
+_REDUCTIONS = frozenset({"reduce_sum", "reduce_max", "reduce_min"})
+
+
+class _Pending(NamedTuple):
+    """Stands for `array.transpose(order)`."""
+
+    array: Any
+    order: tuple[int, ...]
+
+
+def run(flat: FlatJaxpr, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
+    """Like `flat.run`. Elementwise steps and reductions work on their operands as those lie in memory."""
+
+    def lazily(step: Equation, *operands: Any) -> Any:
+        name, pending = step.primitive.name, [each for each in operands if isinstance(each, _Pending)]
+        if name == "transpose":
+            array, order = operands[0] if pending else (operands[0], range(operands[0].ndim))
+            return _transposed(array, [order[axis] for axis in step.params["permutation"]])
+        if pending and name in ELEMENTWISE:
+            order = max(pending, key=lambda each: each.array.size).order
+            return _Pending(apply(step, *[_stored_as(each, order) for each in operands]), order)
+        if pending and name in _REDUCTIONS:
+            ((array, order),), axes = pending, step.params["axes"]
+            reduced = apply(step._replace(params=step.params | {"axes": tuple(sorted(order[a] for a in axes))}), array)
+            kept = [stored for axis, stored in enumerate(order) if axis not in axes]
+            return _transposed(reduced, [sorted(kept).index(stored) for stored in kept])
+        return apply(step, *map(_done, operands))
+
+    return list(map(_done, flat.run(inputs, lazily)))
+
+
+def _transposed(array: Any, order: Sequence[int]) -> Any:
+    if list(order) == sorted(order):
+        return array
+    # A matrix product takes either order for free, and a weight's update should follow the weight.
+    return _Pending(array, tuple(order)) if array.ndim == 4 else lax.transpose(array, order)
+
+
+def _done(value: Any) -> Any:
+    return lax.transpose(*value) if isinstance(value, _Pending) else value
+
+
+def _stored_as(value: Any, order: tuple[int, ...]) -> Any:
+    if isinstance(value, _Pending) and value.order == order:
+        return value.array
+    return lax.transpose(value, np.argsort(order).tolist()) if np.ndim(value := _done(value)) else value
