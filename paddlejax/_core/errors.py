@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+# What a kernel, a validator, JAX or NumPy raises for bad input.
+KERNEL_ERRORS = (ArithmeticError, AttributeError, LookupError, MemoryError, NotImplementedError, TypeError, ValueError)
+
 
 class PaddleError(Exception):
     """The base of every kind. The text starts with the kind, as in `(InvalidArgument) ...`."""

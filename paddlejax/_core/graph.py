@@ -74,6 +74,8 @@ class Node:
     origin: str = ""  # How an error names this node.
     inputs: tuple[Value, ...] = field(init=False)
     results: tuple[Value, ...] = field(init=False)
+    bound: object = field(init=False, default=None)  # What the engine runs for it, once it has worked that out.
+    is_checked: bool = field(init=False, default=False)  # Its arguments and indices were, when the user called it.
 
     def __post_init__(self) -> None:
         self.inputs, self.results = values_in(self.args.values()), values_in(self.outputs)

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from paddlejax._core import settings
 from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.lru import Lru
 from paddlejax._core.subnormals import is_subnormal
 from paddlejax._eager import sharding
 from paddlejax._eager.dtypes import numpy_dtype
-from paddlejax._eager.forms import Form, OpForm
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
-from paddlejax._eager.recording import LazyArray, record
+from paddlejax._eager.recording import record, takes_new_sizes
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.traced import TracedArray
+from paddlejax._eager.typed import Counts, TypedOp, TypedTableOp, regrouped
+from paddlejax._engine.arrays import ArrayType
+from paddlejax._engine.bound import TableOp
 from paddlejax._engine.jax_compat import default_device
+from paddlejax._engine.passes import CONVOLUTIONS
 from paddlejax.ops import OPS
 from paddlejax.ops.registry import REQUIRED
+
+Signature = tuple[Any, ...]  # The op's name, each operand's type, and each attribute's name and value.
 
 _RUN_TIME_NUMBERS = {
     name: {p.name for p in op.attributes if p.kind in ("Scalar", "Double")} for name, op in OPS.items()
@@ -33,7 +40,8 @@ _NUMBER_TYPES = {kind: ((), np.dtype(kind)) for kind in (bool, int, float, compl
 _SLICES = ("slice", "strided_slice")
 _TENSOR = itertools.repeat(Tensor)
 _GENERATION = 4096
-_forms: list[dict[Any, OpForm]] = [{}, {}]  # The young and the old. An old form that is used becomes young again.
+_typed_ops: list[dict[Any, TypedTableOp]] = [{}, {}]  # The young and the old. One that is used becomes young again.
+_filters: Lru[Hashable, bool] = Lru(_GENERATION)
 _order = itertools.count()
 watchers: dict[str, Any] = {}  # While debugging, each is called with every op's name and results.
 
@@ -41,10 +49,10 @@ watchers: dict[str, Any] = {}  # While debugging, each is called with every op's
 class TapeNode:
     """An op on the tape. Each edge leads to where an input came from: a leaf tensor, a node's output, or nowhere."""
 
-    __slots__ = ("edges", "form", "hooks", "inputs", "order")
+    __slots__ = ("edges", "hooks", "inputs", "order", "typed")
 
-    def __init__(self, form: Any, inputs: Sequence[LazyArray], edges: Sequence[Any]) -> None:
-        self.form, self.inputs, self.edges, self.order = form, inputs, edges, next(_order)
+    def __init__(self, typed: Any, inputs: Sequence[LazyArray], edges: Sequence[Any]) -> None:
+        self.typed, self.inputs, self.edges, self.order = typed, inputs, edges, next(_order)
         self.hooks: dict[int, Any] | None = None  # In the order of registration, each with the output that it is for.
 
 
@@ -86,7 +94,7 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
                 key += attribute, value._lazy.type
             else:
                 key += attribute, value if type(value) in _PLAIN else _plain(value)
-    lazy_arrays = [tensor._lazy if tensor._view is None else tensor._value() for tensor in tensors]
+    inputs = [tensor._lazy if tensor._view is None else tensor._value() for tensor in tensors]
     edges = None
     if modes.grad_enabled:
         for tensor in tensors:
@@ -94,28 +102,28 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
                 edges = list(map(edge_of, tensors))
                 break
 
-    form = _forms[0].get(signature := tuple(key)) or _revive(signature)
-    if form is None:
-        form, results = _first_call(name, signature, len(operands), lazy_arrays, edges)
-    elif name in _SLICES and edges is None and type(lazy_arrays[0].data) is np.ndarray:
+    typed = _typed_ops[0].get(signature := tuple(key)) or _revive(signature)
+    if typed is None:
+        typed, results = _first_call(name, signature, len(operands), inputs, edges)
+    elif name in _SLICES and edges is None and type(inputs[0].data) is np.ndarray:
         # A batch cut from a data set: its position must not become part of the recording.
-        results = _run_now(form, lazy_arrays)
+        results = _run_now(typed.run, typed, inputs)
     else:
-        results = record(form, lazy_arrays, edges)
-    outputs = taped(form, lazy_arrays, edges, results)
-    return outputs[0] if form.counts == _ONE_TENSOR else _regrouped(outputs, form.counts)
+        results = record(typed, inputs, edges)
+    outputs = taped(typed, inputs, edges, results)
+    return outputs[0] if typed.counts == _ONE_TENSOR else _regrouped(outputs, typed.counts)
 
 
 def taped(
-    form: Form, inputs: Sequence[LazyArray], edges: Sequence[Any] | None, results: Sequence[LazyArray]
+    typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[Any] | None, results: Sequence[LazyArray]
 ) -> list[Tensor]:
-    """Tensors for a form's results, on the tape if there are `edges`."""
+    """Tensors for an op's results, on the tape if there are `edges`."""
     outputs = list(map(wrap, results))
     if watchers and modes.capture is None:
         for watch in list(watchers.values()):
-            watch(form.name, outputs)
+            watch(typed.name, outputs)
     if edges is not None:
-        node = TapeNode(form, inputs, edges) if modes.saving is None else modes.saving._node(form, inputs, edges)
+        node = TapeNode(typed, inputs, edges) if modes.saving is None else modes.saving._node(typed, inputs, edges)
         for index, output in enumerate(outputs):
             if output._lazy.type[1].kind in "fcV":
                 output.stop_gradient, output._origin = False, (node, index)
@@ -153,49 +161,65 @@ def _as_number(value: Any, op: str, attribute: str) -> Tensor:
     return wrap(LazyArray(np.array(value, kind[1]), kind, True, is_subnormal(value)))
 
 
-def _revive(signature: Any) -> OpForm | None:
-    form = _forms[1].get(signature) if _forms[1] else None
-    return form and _keep(signature, form)
+def _revive(signature: Signature) -> TypedTableOp | None:
+    typed = _typed_ops[1].get(signature) if _typed_ops[1] else None
+    return typed and _keep(signature, typed)
 
 
-def _keep(signature: Any, form: OpForm) -> OpForm:
-    if len(_forms[0]) >= _GENERATION:
-        _forms[:] = {}, _forms[0]
-    _forms[0][signature] = form
-    return form
+def _keep(signature: Signature, typed: TypedTableOp) -> TypedTableOp:
+    if len(_typed_ops[0]) >= _GENERATION:
+        _typed_ops[:] = {}, _typed_ops[0]
+    _typed_ops[0][signature] = typed
+    return typed
 
 
 def _first_call(
-    name: str, signature: Any, count: int, lazy_arrays: list[LazyArray], edges: Any
-) -> tuple[OpForm, list[LazyArray]]:
-    """A call that has not been seen before runs at once on the host, which costs less than finding its shapes."""
+    name: str, signature: Signature, count: int, inputs: list[LazyArray], edges: Sequence[object] | None
+) -> tuple[TypedTableOp, list[LazyArray]]:
+    """A call that has not been seen before runs at once on the host, which costs less than finding its shapes.
+
+    The exception is a model that meets images or texts of another size. That is recorded, to run in a bucket.
+    """
+    operands = tuple([None if x is None else len(x) - 1 if x[0] is None else -1 for x in signature[1 : 1 + count]])
+    op = _bound(name, operands, *signature[1 + count :])
+    typed = TypedTableOp(op, [lazy.type for lazy in inputs])
+    is_resized = op.is_bucketed or (name in CONVOLUTIONS and _has_met(op.cache_key, typed.inputs[1]))
+    if op.op.host or not (takes_new_sizes(is_resized) or records_at_once() or TracedArray in map(type, inputs)):
+        results = _run_now(typed.run_first, typed, inputs)
+        return typed if op.op.host else _keep(signature, typed), results
+    typed.infer()
+    return _keep(signature, typed), record(typed, inputs, edges)
+
+
+def _has_met(convolution: str, filter: ArrayType) -> bool:
+    """Whether it has been called with such a filter before, and so on an input of another size."""
+    return bool(_filters.get((convolution, filter))) or not _filters.put((convolution, filter), True)
+
+
+@functools.lru_cache(_GENERATION, typed=True)
+def _bound(name: str, operands: Counts, *named: object) -> TableOp:
+    """The op for calls at any sizes. `named` has the name of each attribute, and then its value."""
     op, position = OPS[name], 0
-    places: dict[str, Any] = {}
-    fixed = _defaults(name).copy()
-    for parameter, kind in zip(op.operands, signature[1 : 1 + count]):
-        if kind is None:
-            if parameter.default is REQUIRED and parameter.name not in signature[1 + count :: 2]:
+    places: dict[str, int | slice] = {}
+    attributes = _defaults(name).copy()
+    for parameter, count in zip(op.operands, operands):
+        if count is None:
+            if parameter.default is REQUIRED and parameter.name not in named[::2]:
                 raise InvalidType(f"{name}: {parameter.name} must be a Tensor, got None")
-        elif kind[0] is None:
-            places[parameter.name], position = slice(position, position + len(kind) - 1), position + len(kind) - 1
         else:
-            places[parameter.name], position = position, position + 1
-    for attribute, value in zip(signature[1 + count :: 2], signature[2 + count :: 2]):
+            places[parameter.name] = position if count < 0 else slice(position, position + count)
+            position += abs(count)
+    for attribute, value in zip(map(str, named[::2]), named[1::2]):
         if value is not None and attribute in _RUN_TIME_NUMBERS.get(name, ()):
             places[attribute], position = position, position + 1
         elif value is not None and op.parameters[attribute].kind == "DType":
-            fixed[attribute] = numpy_dtype(value)
+            attributes[attribute] = numpy_dtype(value)
         else:
             try:
-                fixed[attribute] = op.normalise(attribute, value)
+                attributes[attribute] = op.normalise(attribute, value)
             except (TypeError, ValueError) as error:
                 raise InvalidType(f"{name}: {attribute} cannot be {value!r}: {error}") from None
-    form = OpForm(op, fixed, places, tuple([lazy.type for lazy in lazy_arrays]))
-    if op.host or not (records_at_once() or TracedArray in map(type, lazy_arrays)):
-        results = _run_now(form, lazy_arrays)
-        return form if op.host else _keep(signature, form), results
-    form.infer()
-    return _keep(signature, form), record(form, lazy_arrays, edges)
+    return TableOp(op, attributes, places)
 
 
 @functools.cache
@@ -211,15 +235,14 @@ def records_at_once() -> bool:
     return engine == "xla" or (engine == "auto" and default_device().platform != "cpu")
 
 
-def _run_now(form: OpForm, lazy_arrays: Sequence[LazyArray]) -> list[LazyArray]:
-    results = form.run_now([lazy.numpy() for lazy in lazy_arrays])
-    subnormal = (
-        None if form.has_subnormal or any([c.subnormal is not False and c.needs_host() for c in lazy_arrays]) else False
-    )
-    return [LazyArray.of(each, subnormal) for each in results]
+def _run_now(
+    run: Callable[[Sequence[np.ndarray]], list[np.ndarray]], typed: TypedOp, inputs: Sequence[LazyArray]
+) -> list[LazyArray]:
+    results = run([lazy.numpy() for lazy in inputs])
+    may_be_subnormal = typed.has_subnormal or any([x.subnormal is not False and x.needs_host() for x in inputs])
+    return [LazyArray.of(each, None if may_be_subnormal else False) for each in results]
 
 
-def _regrouped(outputs: list[Tensor], counts: Sequence[int | None]) -> Any:
-    rest = iter(outputs)
-    groups = [None if n is None else next(rest) if n < 0 else list(itertools.islice(rest, n)) for n in counts]
+def _regrouped(outputs: list[Tensor], counts: Counts) -> Any:
+    groups = regrouped(outputs, counts)
     return groups[0] if len(groups) == 1 else tuple(groups)

@@ -14,7 +14,7 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager import paths, views
 from paddlejax._eager.dtypes import DTYPES
-from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.tensor import Tensor, from_array
 
 _READ_ONLY = "a write cannot reach the array that this tensor came from; clone it, or use from_dlpack(..., copy=True)"

@@ -7,17 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from paddlejax._core.errors import PaddleError
 from paddlejax._eager import steps
-from paddlejax._eager.forms import Form, OpForm, ShapeOnly
+from paddlejax._eager.lazy import LazyArray
+from paddlejax._eager.typed import TypedOp, TypedTableOp
 from paddlejax._engine import devices
-
-if TYPE_CHECKING:
-    from paddlejax._eager.recording import LazyArray
 
 Reader = Callable[[int], np.ndarray | None]  # An array by its slot or position, if it is cheap to know.
 
@@ -25,33 +22,38 @@ _MAX_DEPTH = 16
 _MAX_ELEMENTS = 1 << 22
 
 
-def passed(form: Form, inputs: Sequence[LazyArray], pending: Sequence[steps.Step], leaves: Sequence[LazyArray]) -> bool:
+def passed(
+    typed: TypedOp, inputs: Sequence[LazyArray], pending: Sequence[steps.Step], leaves: Sequence[LazyArray]
+) -> bool:
     """Raise for an index that is out of range. False if only running the recording will tell."""
-    if isinstance(form, OpForm) and _checked(form, [c.data if type(c.data) is np.ndarray else None for c in inputs]):
+    if isinstance(typed, TypedTableOp) and _checked(
+        typed, [c.data if type(c.data) is np.ndarray else None for c in inputs]
+    ):
         return True
     read = _reader(pending, lambda index: _known(leaves[index]))
-    return _passed(form, lambda index: read(lazy.slot) if (lazy := inputs[index]).data is None else _known(lazy))
+    return _passed(typed, lambda index: read(lazy.slot) if (lazy := inputs[index]).data is None else _known(lazy))
 
 
 def _known(lazy: LazyArray) -> np.ndarray | None:
     return devices.to_host(lazy.data) if type(lazy.data) is np.ndarray or lazy.data.size <= _MAX_ELEMENTS else None
 
 
-def _checked(form: OpForm, arrays: Sequence[np.ndarray | None]) -> bool:
+def _checked(typed: TypedTableOp, arrays: Sequence[np.ndarray | None]) -> bool:
     try:
-        return form.check_indices([ShapeOnly(*kind) if x is None else x for x, kind in zip(arrays, form.inputs)])
+        return typed.check_indices(arrays)
     except PaddleError as error:
-        raise form.explain(error) from None
+        raise typed.explain(error) from None
 
 
-def _passed(form: Form, read_input: Reader) -> bool:
-    if isinstance(form, OpForm):
+def _passed(typed: TypedOp, read_input: Reader) -> bool:
+    if isinstance(typed, TypedTableOp):
         return _checked(
-            form, [read_input(n) if dtype.kind in "iu" else None for n, (_, dtype) in enumerate(form.inputs)]
+            typed, [read_input(n) if dtype.kind in "iu" else None for n, (_, dtype) in enumerate(typed.inputs)]
         )
-    macro = form.expansion
-    read = _reader(macro.steps, read_input)
-    checking = [macro.steps[number] for number in macro.unchecked]
+    graph = typed.expansion
+    assert graph
+    read = _reader(graph.steps, read_input)
+    checking = [graph.steps[number] for number in graph.unchecked]
     return all(_passed(inner, lambda index, slots=slots: read(slots[index])) for inner, slots in checking)  # type: ignore[misc]
 
 
@@ -62,15 +64,21 @@ def _reader(recorded: Sequence[steps.Step], read_leaf: Reader) -> Reader:
         if slot < 0:
             return read_leaf(~slot)
         if (number := steps.step_of(slot)) not in results:
-            form, slots = recorded[number]
-            arrays = [read(each, depth + 1) for each in slots] if depth < _MAX_DEPTH and _is_cheap(form) else [None]
-            results[number] = None if any(each is None for each in arrays) else steps.run_step(form, arrays)  # type: ignore[arg-type]
+            typed, slots = recorded[number]
+            arrays = [read(each, depth + 1) for each in slots] if depth < _MAX_DEPTH and _is_cheap(typed) else [None]
+            results[number] = None if any(each is None for each in arrays) else typed.run(arrays)  # type: ignore[arg-type]
         return None if (outputs := results[number]) is None else outputs[steps.output_of(slot)]
 
     return read
 
 
-def _is_cheap(form: Form) -> bool:
+def _is_cheap(typed: TypedOp) -> bool:
     """Floats are left out, since their last bits, and so an index, may differ once they are compiled."""
-    is_exact = all(dtype.kind in "iub" for _, dtype in form.outputs) and form.size == 1 and not form.expansion
-    return is_exact and all(math.prod(shape) <= _MAX_ELEMENTS for shape, _ in form.inputs + form.outputs)
+    if isinstance(typed.op, steps.Constant):
+        return True
+    is_exact = (
+        all(dtype.kind in "iub" for _, dtype in typed.outputs)
+        and isinstance(typed, TypedTableOp)
+        and not typed.op.op.host
+    )
+    return is_exact and all(math.prod(shape) <= _MAX_ELEMENTS for shape, _ in typed.inputs + typed.outputs)

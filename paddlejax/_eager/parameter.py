@@ -8,7 +8,7 @@ import numpy as np
 
 from paddlejax._core.errors import InvalidType
 from paddlejax._eager.dtypes import float_dtype
-from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.views import start_as
 from paddlejax.utils import unique_name
@@ -35,7 +35,7 @@ class Parameter(Tensor):
     @classmethod
     def _holding(cls, lazy: LazyArray, name: str, trainable: bool = True) -> Parameter:
         parameter = object.__new__(cls)
-        parameter._lazy, parameter._name, parameter.stop_gradient = lazy, name, not trainable
+        parameter._lazy, parameter._name, parameter.stop_gradient = lazy.as_weight(), name, not trainable
         parameter.optimize_attr = {"learning_rate": 1.0}
         return parameter
 

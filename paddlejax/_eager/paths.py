@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlejax._eager.dispatch import call
-from paddlejax._eager.forms import Type
 from paddlejax._eager.modes import casting
 from paddlejax._eager.tensor import Tensor
+from paddlejax._engine.arrays import ArrayType
 from paddlejax.ops import OPS
 
 ViewOp = tuple[str, tuple[tuple[str, Any], ...], int | None]  # An op, its attributes, and which of a list it took.
@@ -138,7 +138,7 @@ def of_array(x: np.ndarray, path: Path) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=1024)
-def layout(storage: Type, path: Path) -> Strides:
+def layout(storage: ArrayType, path: Path) -> Strides:
     """NumPy works it out, over memory that is never touched."""
     x = of_array(memory := np.empty(*storage), path)
     if not x.size:

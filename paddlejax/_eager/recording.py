@@ -11,79 +11,23 @@ import contextlib
 import copy
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
 
 from paddlejax._core import settings
-from paddlejax._core.errors import PaddleError
-from paddlejax._core.subnormals import has_subnormals
-from paddlejax._eager import executables, index_checks, steps
-from paddlejax._eager.forms import Form, Type
+from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
+from paddlejax._eager import index_checks, loops, running, steps, wanted
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
+from paddlejax._eager.typed import TypedOp
 from paddlejax._engine import devices
-from paddlejax._engine.interpreter import KERNEL_ERRORS
+from paddlejax._engine.arrays import Array, elements_in
 
 _MAX_STEPS = 8192
-_MAX_HELD_BYTES = 1 << 30  # Of arrays, such as batches, that only pending work may be keeping alive.
-
-
-class LazyArray:
-    """An immutable value: an array on the host or the device, or a result that is pending or has failed."""
-
-    __slots__ = ("__weakref__", "data", "is_number", "owned", "recording", "slot", "subnormal", "type")
-    recording: Recording
-    slot: int
-    name: str | None = None
-    value: Any  # Only while a graph is built; see `symbols.py`.
-
-    def __init__(self, data: Any, type: Type, is_number: bool = False, subnormal: bool | None = False) -> None:
-        self.data, self.type = data, type
-        self.is_number = is_number  # It came from a Python number. Those travel to the device together.
-        self.subnormal = subnormal  # Whether it holds subnormal floats that must be kept. None: look when it matters.
-        self.owned = (
-            False  # Nothing else refers to the device buffer, so it may be reused once this lazy array has gone.
-        )
-
-    @classmethod
-    def of(cls, array: Any, subnormal: bool | None = False) -> LazyArray:
-        """A lazy array that takes over `array`, which nobody may change from now on."""
-        return cls(array, (array.shape, array.dtype), False, subnormal)
-
-    def sizes(self) -> Any:
-        """The shape as users see it."""
-        return self.type[0]
-
-    def compute(self) -> None:
-        """Give it its value, or raise the error that left it without one."""
-        if self.data is None:
-            self.recording.run()
-        if self.data is None:
-            raise self.recording.error()
-
-    def raise_if_failed(self) -> None:
-        if self.data is None and type(self) is LazyArray and self.recording.finished:
-            self.compute()
-
-    def array(self) -> Any:
-        """The value where it is, as a NumPy or a JAX array. It must not be changed."""
-        self.compute()
-        self.owned = False
-        return self.data
-
-    def numpy(self) -> np.ndarray:
-        """The value on the host. It must not be changed."""
-        return self.data if type(self.data) is np.ndarray else devices.to_host(self.array())
-
-    def needs_host(self) -> bool:
-        """Whether compiled code would lose some of its elements."""
-        if self.subnormal is None:
-            self.subnormal = (
-                type(self.data) is np.ndarray and devices.flushes_subnormals() and has_subnormals(self.data)
-            )
-        return self.subnormal and devices.flushes_subnormals()
+_MAX_HELD_BYTES = 96 << 20  # Of arrays, such as batches, that only pending work may be keeping alive.
 
 
 class Holder(Protocol):
@@ -94,33 +38,56 @@ class Holder(Protocol):
 
 class _Write(NamedTuple):
     holder: weakref.ref[Holder]
-    before: (
-        LazyArray | int
-    )  # A leaf is known by its slot, since another reference would keep its buffer from being reused.
+    before: LazyArray | int  # A leaf is known by its slot, since a reference would keep its buffer from being reused.
     steps_before: int  # For a part of an update, how many steps had been recorded. Otherwise 0.
 
 
 class Recording:
     """One thread's pending work. Slots below zero are leaves, and the others number the results of steps."""
 
-    def __init__(self) -> None:
+    def __init__(self, body: Sequence[TypedOp] = ()) -> None:
         self.steps: list[steps.Step] = []
         self.leaves: list[LazyArray] = []
         self.leaf_slots: dict[int, int] = {}
         self.results: list[weakref.ref[LazyArray]] = []
         self.unchecked: list[int] = []  # The steps whose indices are pending too.
         self.writes: list[_Write] = []
-        self.held_bytes = 0
-        self.limit = 1 if settings.op_by_op() else _MAX_STEPS
+        self.held_bytes = self.last_new_weight = 0
+        self.loop_starts: dict[TypedOp, list[int]] = {}
+        self.checkpoint = 0  # The step at which `take_stock` is called.
+        self.is_taped = self.has_new_sizes = False
         self.busy = self.closed = self.finished = self.unreported = False
+        self._body = body  # Of the loop that the recording before was a turn of.
+        self._has_run = False
         self._error: Exception | None = None
 
     def new_leaf(self, lazy: LazyArray) -> int:
         self.leaves.append(lazy)
         slot = self.leaf_slots[id(lazy)] = -len(self.leaves)
-        if type(lazy.data) is np.ndarray:
-            self.held_bytes += lazy.data.nbytes
+        if lazy.is_weight:
+            self.last_new_weight = len(self.steps)
+        elif not lazy.is_number and type(lazy.data) is np.ndarray and not hasattr(lazy, "slot"):
+            self.hold(lazy.data.nbytes)
         return slot
+
+    def hold(self, size: int) -> None:
+        self.held_bytes += min(size, _MAX_HELD_BYTES // 2)  # One batch never splits its step, however large.
+        if self.held_bytes > _MAX_HELD_BYTES:
+            self.checkpoint = 0
+
+    def take_stock(self, latest: int, typed: TypedOp) -> None:
+        """Run what has grown too large, or else look for a loop from the latest step on."""
+        if latest + 1 >= _MAX_STEPS or self.held_bytes > _MAX_HELD_BYTES or (not latest and settings.op_by_op()):
+            return self.run(with_dropped=True)
+        self.loop_starts.setdefault(typed, []).append(latest)
+        self.checkpoint = next((each for each in loops.STARTS if each > latest), _MAX_STEPS - 1)
+
+    def finished_body(self, following: TypedOp) -> Sequence[TypedOp] | None:
+        """The body of a loop, if this op begins another turn of it."""
+        if len(self.steps) == len(self._body) and [typed for typed, _ in self.steps] == self._body:
+            return self._body
+        bodies = (loops.repeating_body(self.steps, n, self.last_new_weight) for n in self.loop_starts[following])
+        return next(filter(None, bodies), None)
 
     def error(self) -> Exception:
         """That of the first step that failed."""
@@ -133,30 +100,48 @@ class Recording:
             self.unreported = False
             raise self.error()
 
-    def run(self) -> None:
-        """Give every lazy array that is still alive its value, but for those that a failed step leads to."""
+    def run(self, with_dropped: bool = False) -> None:
+        """Give the results that are still alive their values, but for those that a failed step leads to."""
         self.closed = True
-        with executables.launching:
+        with running.launching:
             recorded, results, leaves = tuple(self.steps), self.results.copy(), self.leaves
             claimed, finished = leaves.copy(), self.finished  # While two runs hold a leaf, neither reuses its buffer.
-        if not finished:
-            end = steps.first_slot(len(recorded))  # A step that was being added is not among them.
-            alive = [lazy for result in results if (lazy := result()) is not None and lazy.slot < end]
+        if finished:
+            return self.report()
+        end = steps.first_slot(len(recorded))  # A step that was being added is not among them.
+        alive = [x for result in results if (x := result()) is not None and x.slot < end and x.data is None]
+        x, is_first_run, self._has_run = None, not self._has_run, True
+        chosen: Sequence[LazyArray] = alive
+        if self.is_taped and not is_first_run:
+            wanted.note_saved_are_needed(recorded)
+        elif self.is_taped and not (self.unchecked or self.writes):
+            chosen = wanted.without_saved(recorded, alive)
+        reads = wanted.reads_of_dropped(recorded, alive) if with_dropped else []
+        is_whole, failures = len(chosen) == len(alive), dict[int, PaddleError]()
 
-            def deliver(arrays: Sequence[Any], failures: Mapping[int, PaddleError]) -> None:
-                lost = steps.downstream(recorded, failures) if failures else ()
-                for lazy, array in zip(alive, arrays):
-                    if lazy.data is None and not (lost and steps.step_of(lazy.slot) in lost):
-                        lazy.owned, lazy.data = True, array
-                if failures and not self.finished:
-                    self._error, self.unreported = failures[min(failures)], True
-                    self._undo(min(failures), leaves)
+        def deliver(arrays: Sequence[Array], is_owned: bool) -> None:
+            for lazy, array in zip(chosen, arrays):
+                if lazy.data is None:
+                    lazy.owned, lazy.data, lazy.recording = is_owned, array, _FINISHED
+            if failures and not self.finished:
+                self._error, self.unreported = failures[min(failures)], True
+                self._undo(min(failures), leaves)
+            if is_whole or failures:
                 self.finished = True
                 self.steps, self.leaves, self.results, self.writes = [], [], [], []
 
-            work = steps.Work(recorded, tuple([lazy.slot for lazy in alive]), tuple(self.unchecked))
+        outputs = [lazy.slot for lazy in chosen] + [steps.first_slot(len(recorded) + n) for n in range(len(reads))]
+        work = steps.Work((*recorded, *reads) if reads else recorded, tuple(outputs), tuple(self.unchecked))
+        while True:
             try:
-                devices.checked(None, executables.run, work, claimed, deliver)
+                devices.checked(None, running.run, work, claimed, deliver)
+                break
+            except running.StepFailed as failure:
+                failures[failure.number], lost = failure.error, steps.downstream(work.steps, failure.number)
+                chosen = alive = [lazy for lazy in alive if steps.step_of(lazy.slot) not in lost]
+                unchecked = tuple([number for number in work.unchecked if number not in lost])
+                work = steps.Work(work.steps, tuple([lazy.slot for lazy in chosen]), unchecked)
+                leaves = leaves.copy()  # A further claim, since the old values are about to be put back.
             except (jax.errors.JaxRuntimeError, PaddleError, *KERNEL_ERRORS):
                 self._undo(0, leaves)  # No step is to blame, so a result that is read later is tried again.
                 raise
@@ -173,61 +158,77 @@ class Recording:
         return lazy.data is None and type(lazy) is LazyArray and lazy.recording is self
 
 
+_FINISHED = Recording()
+_FINISHED.closed = _FINISHED.finished = True
+
+
 class _State(threading.local):
-    def __init__(self) -> None:
-        self.recording = Recording()
-        self.recording.closed = True
-        self.updating = False
+    recording = _FINISHED
+    updating = False
 
 
 _state = _State()
 
 
-def record(form: Form, inputs: Sequence[Any], edges: Sequence[Any] | None = None) -> list[LazyArray]:
-    """The lazy arrays that will hold the form's outputs. Only a traced input needs the tape's `edges`."""
+def record(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[object] | None = None) -> list[LazyArray]:
+    """The lazy arrays that will hold the op's outputs. `edges` are the tape's, if it is on the tape."""
     if modes.capture is not None:
-        return modes.capture.record(form, inputs)
-    recording, needs_host = _state.recording, form.has_subnormal
+        return modes.capture.record(typed, inputs)
+    recording, needs_host = _state.recording, typed.has_subnormal
     if recording.closed or recording.busy:
         recording = _new_recording()
+    elif not recording.is_taped and typed in recording.loop_starts and (body := recording.finished_body(typed)):
+        recording.run(with_dropped=True)
+        recording = _new_recording(body)
     for lazy in inputs:
         if lazy.data is None:
             if lazy.recording is None:
-                return lazy.apply(form, inputs, edges)  # See `traced.py`.
+                return lazy.apply(typed, inputs, edges)  # See `traced.py`.
             if lazy.recording is not recording:
                 lazy.compute()
-        elif lazy.subnormal is not False and not form.expansion:
+        elif lazy.subnormal is not False and not typed.expansion:
             needs_host = needs_host or lazy.needs_host()
     if needs_host and devices.flushes_subnormals():
-        return [LazyArray.of(each, None) for each in steps.run_step(form, [lazy.numpy() for lazy in inputs])]
-    is_unchecked = form.checks_indices and not index_checks.passed(form, inputs, recording.steps, recording.leaves)
+        return [LazyArray.of(each, None) for each in typed.run([lazy.numpy() for lazy in inputs])]
+    is_unchecked = typed.checks_indices and not index_checks.passed(typed, inputs, recording.steps, recording.leaves)
 
     recording.busy = True
-    known = recording.leaf_slots.get
-    slots = tuple([c.slot if c.data is None else known(id(c)) or recording.new_leaf(c) for c in inputs])
-    slot, lazy_arrays = len(recording.steps) << steps.SLOT_BITS, []
-    for kind in form.outputs:
-        lazy_arrays.append(lazy := LazyArray(None, kind))
+    known, number = recording.leaf_slots.get, len(recording.steps)
+    slots = tuple([x.slot if x.data is None else known(id(x)) or recording.new_leaf(x) for x in inputs])
+    slot, results = number << steps.SLOT_BITS, []
+    for kind in typed.outputs:
+        results.append(lazy := LazyArray(None, kind))
         lazy.recording, lazy.slot = recording, slot
         recording.results.append(weakref.ref(lazy))
         slot += 1
     if is_unchecked:
-        recording.unchecked.append(len(recording.steps))
-    recording.steps.append((form, slots))
+        recording.unchecked.append(number)
+    if edges is not None:
+        recording.is_taped = True
+    recording.steps.append((typed, slots))
     recording.busy = False
     if recording.closed:
-        return record(form, inputs, edges)
-    if len(recording.steps) >= recording.limit or recording.held_bytes > _MAX_HELD_BYTES:
-        recording.run()
-    return lazy_arrays
+        return record(typed, inputs, edges)
+    if number >= recording.checkpoint:
+        recording.take_stock(number, typed)
+    return results
 
 
-def _new_recording() -> Recording:
+def _new_recording(body: Sequence[TypedOp] = ()) -> Recording:
     old = _state.recording
     old.closed = True
     old.report()
-    recording = _state.recording = Recording()
+    recording = _state.recording = Recording(body)
     return recording
+
+
+def takes_new_sizes(from_now_on: bool) -> bool:
+    """Whether an op at sizes that are new is recorded, because one before it in this recording was."""
+    recording = _state.recording
+    if from_now_on:
+        recording = _new_recording() if recording.closed else recording
+        recording.has_new_sizes = True
+    return recording.has_new_sizes and not recording.closed
 
 
 def overwrite(holder: Holder, lazy: LazyArray) -> None:
@@ -236,12 +237,12 @@ def overwrite(holder: Holder, lazy: LazyArray) -> None:
     is_pending = lazy.data is None and type(lazy) is LazyArray
     if is_pending and lazy.recording is not recording:
         lazy.compute()
-    if _state.updating:
-        lazy.subnormal = False  # A moment that has decayed must not keep its update from being compiled.
-    if (is_pending or _state.updating) and recording.steps and (before.data is not None or recording.unchecked):
+    if is_update := _state.updating:
+        lazy.as_weight()
+    if (is_pending or is_update) and recording.steps and (before.data is not None or recording.unchecked):
         if before.data is None:
-            recording.held_bytes += int(np.prod(before.type[0])) * before.type[1].itemsize
-        steps_before = len(recording.steps) if _state.updating else 0
+            recording.hold(elements_in([before.type]) * before.type[1].itemsize)
+        steps_before = len(recording.steps) if is_update else 0
         recording.writes.append(_Write(weakref.ref(holder), recording.leaf_slots.get(id(before), before), steps_before))
     holder._lazy = lazy
     if is_pending and recording.closed and lazy.data is None:  # Another thread has run it, or is doing so.
@@ -260,9 +261,12 @@ def updating() -> Iterator[None]:
         _state.updating = outer
 
 
-def flush() -> None:
-    """Start this thread's pending work. It is waited for only if it may fail."""
+def flush(with_dropped: bool = False) -> None:
+    """Start this thread's pending work, `with_dropped` even what gives results that are gone.
+
+    It is waited for only if it may fail.
+    """
     recording = _state.recording
     if not recording.closed:  # One that was interrupted is tried again only when it is read.
-        recording.run()
+        recording.run(with_dropped)
     recording.report()

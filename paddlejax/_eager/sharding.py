@@ -4,57 +4,60 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from paddlejax._core.errors import Unimplemented
-from paddlejax._eager.forms import Form, Type
+from paddlejax._eager.lazy import LazyArray
+from paddlejax._eager.typed import TypedOp
+from paddlejax._engine.arrays import Array, ArrayType
+from paddlejax._engine.bound import BoundOp, Outputs
 from paddlejax._engine.jax_compat import paddle_semantics
-
-if TYPE_CHECKING:
-    from paddlejax._eager.recording import LazyArray
 
 in_use = False  # Until a value is sharded, no step has to look.
 
 
-def note(array: Any) -> None:
+def note(array: object) -> None:
     """Every sharded value, or sharding, that enters from outside comes through here."""
     global in_use
     in_use = in_use or isinstance(array, NamedSharding) or sharding_of(array) is not None
 
 
-def sharding_of(array: Any) -> NamedSharding | None:
+def sharding_of(array: object) -> NamedSharding | None:
     sharding = getattr(array, "sharding", None)
     return sharding if isinstance(sharding, NamedSharding) else None
 
 
-class Placed(Form):
+class Reshard(BoundOp):
     """The same value, laid out in a given way."""
 
     name = "reshard"
 
-    def __init__(self, type: Type, sharding: NamedSharding) -> None:
-        super().__init__()
-        self.inputs, self.outputs, self.sharding, self.spelling = (type,), (type,), sharding, f"{type} {sharding}"
+    def __init__(self, sharding: NamedSharding) -> None:
+        self.sharding, self.cache_key = sharding, f"{sharding} {sharding.mesh.device_ids.tolist()}"
 
-    def traced(self, *arrays: Any) -> Sequence[Any]:
+    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
         return [jax.lax.with_sharding_constraint(arrays[0], self.sharding)]
 
+    def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:
+        return arrays
 
-placed = functools.lru_cache(4096)(Placed)
+
+@functools.lru_cache(4096)
+def placed(type: ArrayType, sharding: NamedSharding) -> TypedOp:
+    return TypedOp(Reshard(sharding), [type], [type])
 
 
 @paddle_semantics
-def gather(forms: Iterable[Form], leaves: Sequence[LazyArray]) -> tuple[NamedSharding, ...]:
+def gather(ops: Iterable[TypedOp], leaves: Sequence[LazyArray]) -> tuple[NamedSharding, ...]:
     """Each leaf's sharding and then the replicated one, or nothing if no mesh is involved.
 
     A leaf on a single device is copied to all of the mesh's.
     """
     found = [sharding_of(lazy.data) for lazy in leaves]
-    wanted = [each.sharding for form in forms if type(each := form.forward or form) is Placed]
+    wanted = [op.sharding for typed in ops if isinstance(op := (typed.forward or typed).op, Reshard)]
     if not (meshes := {each.mesh for each in found + wanted if each is not None}):
         return ()
     if len(orders := {tuple(mesh.device_ids.flat) for mesh in meshes}) > 1:
@@ -63,5 +66,5 @@ def gather(forms: Iterable[Form], leaves: Sequence[LazyArray]) -> tuple[NamedSha
     everywhere = NamedSharding(min(meshes, key=str), PartitionSpec())
     for lazy, layout in zip(leaves, found):
         if layout is None and type(lazy.data) is not np.ndarray:
-            lazy.data = jax.device_put(np.array(lazy.data), everywhere)
+            lazy.move(jax.device_put(np.array(lazy.data), everywhere))
     return (*[each or everywhere for each in found], everywhere)

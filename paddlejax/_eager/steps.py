@@ -1,20 +1,21 @@
-"""Recorded steps, and the two ways to evaluate them: on NumPy, and as a JAX trace."""
+"""Recorded steps. They are plain tuples, which are cheap to make and to compare; a Graph is made of them only once."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+import hashlib
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from paddlejax._core.errors import PaddleError
-from paddlejax._eager.forms import Backward, Copy, Form, OpForm, linearise
-from paddlejax._engine.interpreter import KERNEL_ERRORS
-from paddlejax._engine.xla import exactness
+from paddlejax._core.graph import Graph, Node, TensorType, Value
+from paddlejax._eager.typed import TypedOp, regrouped
+from paddlejax._engine.arrays import Array, ArrayType
+from paddlejax._engine.bound import BoundOp, Outputs
+from paddlejax._engine.jax_compat import narrowed
 
-Step = tuple[Form, tuple[int, ...]]  # With the slots of its inputs.
+Step = tuple[TypedOp, tuple[int, ...]]  # With the slots of its inputs.
 
 SLOT_BITS = 20  # A result's slot is the number of its step, shifted by this, plus its own number.
 
@@ -31,6 +32,19 @@ def step_of(slot: int) -> int:
 def output_of(slot: int) -> int:
     """Which of its step's outputs a slot is."""
     return slot % (1 << SLOT_BITS)
+
+
+class Constant(BoundOp):
+    name = "constant"
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array, self.cache_key = array, f"{array.dtype}{array.shape} {hashlib.sha256(array.tobytes()).hexdigest()}"
+
+    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
+        return [jnp.asarray(narrowed(self.array))]
+
+    def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:
+        return [self.array]
 
 
 class Work(NamedTuple):
@@ -50,99 +64,64 @@ class Work(NamedTuple):
         return dict(reversed(live.items()))
 
     def expanded(self) -> tuple[Work, Sequence[int]]:
-        """The same with each macro spelt out, and for each new step the number of the one that it came from.
+        """The same with each captured graph spelt out, and for each new step the number of the one that it came from.
 
-        A step that repeats, as forward steps do in a backward macro, is kept once.
+        A step that repeats, as forward steps do in a graph's gradient, is kept once.
         """
-        if not any(form.expansion for form, _ in self.steps):
+        if not any(typed.expansion for typed, _ in self.steps):
             return self, range(len(self.steps))
         numbers: dict[Step, int] = {}
         origins: list[int] = []
 
-        def spell(form: Form, inputs: tuple[int, ...]) -> Sequence[int]:
-            if not form.expansion:
-                first = first_slot(numbers.setdefault((form, inputs), len(numbers)))
-                return range(first, first + len(form.outputs))
+        def spell(typed: TypedOp, inputs: tuple[int, ...]) -> Sequence[int]:
+            if not typed.expansion:
+                first = first_slot(numbers.setdefault((typed, inputs), len(numbers)))
+                return range(first, first + len(typed.outputs))
             slots = {~index: slot for index, slot in enumerate(inputs)}
-            for number, (inner, own) in enumerate(form.expansion.steps):
+            for number, (inner, own) in enumerate(typed.expansion.steps):
                 slots.update(enumerate(spell(inner, tuple([slots[slot] for slot in own])), first_slot(number)))
-            return [slots[slot] for slot in form.expansion.outputs]
+            return [slots[slot] for slot in typed.expansion.outputs]
 
         slots: dict[int, int] = {}
-        for number, (form, own) in enumerate(self.steps):
-            slots.update(enumerate(spell(form, tuple([slots.get(slot, slot) for slot in own])), first_slot(number)))
+        for number, (typed, own) in enumerate(self.steps):
+            slots.update(enumerate(spell(typed, tuple([slots.get(slot, slot) for slot in own])), first_slot(number)))
             origins += [number] * (len(numbers) - len(origins))
-        unchecked = [n for (form, _), n in numbers.items() if form.checks_indices and origins[n] in self.unchecked]
-        outputs: dict[int, None] = {}
-        for slot in self.outputs:
-            new, kind = slots[slot], self.steps[step_of(slot)][0].outputs[output_of(slot)]
-            if new < 0 or new in outputs:  # Each lazy array must own its buffer, or donating one would take another's.
-                (new,) = spell(Copy(kind), (new,))
-                origins.append(step_of(slot))
-            outputs[new] = None
-        return Work(tuple(numbers), tuple(outputs), tuple(unchecked)), origins
+        unchecked = [n for (typed, _), n in numbers.items() if typed.checks_indices and origins[n] in self.unchecked]
+        return Work(tuple(numbers), tuple([slots[slot] for slot in self.outputs]), tuple(unchecked)), origins
+
+    def without_sizes(self, live: Mapping[int, Step]) -> Hashable:
+        """What decides its Graph, but for the leaves."""
+        return *[(n, typed.without_sizes, slots) for n, (typed, slots) in live.items()], self.outputs, self.unchecked
+
+    def graph(self, live: Mapping[int, Step], leaves: Mapping[int, ArrayType]) -> tuple[Graph, dict[Node, int]]:
+        """The `live` steps, for leaves of any sizes, and the number of each node's step.
+
+        The outputs are followed by a result of each unchecked step, so that no pass drops its check.
+        """
+        values = dict(zip([~index for index in leaves], _values(leaves.values())))
+        inputs, nodes, constants = tuple(values.values()), {}, {}
+        for number, (typed, slots) in live.items():
+            values.update(enumerate(results := list(_values(typed.outputs)), first_slot(number)))
+            if isinstance(typed.op, Constant):
+                constants[results[0]] = typed.op.array
+                continue
+            outputs = tuple([tuple(x) if isinstance(x, list) else x for x in regrouped(results, typed.counts)])
+            node = typed.op.node([values[slot] for slot in slots], outputs, typed.origin or typed.name)
+            node.is_checked, nodes[node] = number not in self.unchecked, number
+        wanted = tuple([values[slot] for slot in (*self.outputs, *map(first_slot, self.unchecked))])
+        return Graph(inputs, tuple(nodes), wanted, constants), nodes
 
 
-def downstream(steps: Sequence[Step], failed: Collection[int]) -> set[int]:
-    """The numbers of the failed steps, of their gradients, and of all that these lead to."""
-    lost, calls = set(failed), {steps[number] for number in failed if number < len(steps)}
-    for number, (form, slots) in enumerate(steps):
-        is_gradient = form.forward and (form.forward, slots[: len(form.forward.inputs)]) in calls
-        if is_gradient or not lost.isdisjoint(map(step_of, slots)):
+def _values(types: Collection[ArrayType]) -> Iterator[Value]:
+    return (Value(type=TensorType(dtype, (-1,) * len(shape))) for shape, dtype in types)
+
+
+def downstream(steps: Sequence[Step], failed: int) -> set[int]:
+    """The numbers of a step that failed, of its gradients, and of all that these lead to."""
+    lost = {failed}
+    for number, (typed, slots) in enumerate(steps):
+        while typed.forward and typed is not steps[failed][0]:
+            typed = typed.forward
+        if (typed, slots[: len(typed.inputs)]) == steps[failed] or not lost.isdisjoint(map(step_of, slots)):
             lost.add(number)
     return lost
-
-
-@np.errstate(all="ignore")
-def run_step(form: Form, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-    """One step on the host, with its indices checked."""
-    try:
-        if form.checks_indices and isinstance(form, OpForm):
-            form.check_indices(arrays)
-        return form.on_host(*arrays)
-    except KERNEL_ERRORS as error:
-        raise form.explain(error) from None
-
-
-def run_on_host(
-    live: Mapping[int, Step], outputs: Sequence[int], leaves: Sequence[Any]
-) -> tuple[list[Any], dict[int, PaddleError]]:
-    """The outputs, and by number the errors of the steps that failed. What those lead to is None."""
-    values: dict[int, Any] = {~index: array for index, array in enumerate(leaves)}
-    readers = Counter([*outputs, *(slot for _, slots in live.values() for slot in slots)])
-    failures: dict[int, PaddleError] = {}
-    for number, (form, slots) in live.items():
-        if failures and not all(slot in values for slot in slots):
-            continue
-        try:
-            values.update(enumerate(run_step(form, [np.asarray(values[slot]) for slot in slots]), first_slot(number)))
-        except PaddleError as error:
-            failures[number] = error
-        for slot in slots:
-            readers[slot] -= 1
-            if not readers[slot]:
-                del values[slot]
-    return list(map(values.get, outputs)), failures
-
-
-def trace(live: Mapping[int, Step], values: dict[int, Array], unchecked: Collection[int] = ()) -> list[Array]:
-    """Add each step's results to `values`. Returns, for each unchecked step, whether its indices are in range."""
-    # A step and its backward share one `jax.vjp`. XLA merges plain ops that repeat, but would run a scan twice.
-    wanted: dict[Step, set[int]] = defaultdict(set)
-    for form, slots in live.values():
-        if isinstance(form, Backward):
-            wanted[form.forward, slots[: len(form.forward.inputs)]].update(form.wanted)
-    pullbacks, flags = {}, []
-    for number, (form, slots) in live.items():
-        arrays = [values[slot] for slot in slots]
-        count = len(form.forward.inputs) if form.forward else 0
-        if number in unchecked and isinstance(form, OpForm):
-            flags.append(form.in_range(*arrays))
-        if (form, slots) in wanted:
-            results, _ = pullbacks[form, slots] = linearise(form, arrays, sorted(wanted[form, slots]))
-        elif isinstance(form, Backward) and (pullback := pullbacks.get((form.forward, slots[:count]))):
-            results = form.pull(*pullback, arrays[count:])
-        else:
-            results = form.tuned(*arrays)
-        values.update(enumerate(exactness.rounded(form.name, results), first_slot(number)))
-    return flags

@@ -11,8 +11,8 @@ import numpy as np
 from paddlejax._core.errors import Unreadable
 from paddlejax._core.graph import TensorType, Value
 from paddlejax._eager.dispatch import call
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
-from paddlejax._eager.recording import LazyArray
 from paddlejax._eager.tensor import Tensor, from_number, wrap
 
 _INT64 = np.dtype("int64")

@@ -14,12 +14,14 @@ import numpy as np
 
 from paddlejax._core.errors import Fatal, InvalidArgument, PreconditionNotMet
 from paddlejax._eager.dispatch import TapeNode, call, edge_of, taped
-from paddlejax._eager.forms import Form, Type
 from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import casting, grad_mode, modes
-from paddlejax._eager.recording import LazyArray, record, updating
+from paddlejax._eager.recording import record, updating
 from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax._eager.traced import TracedArray, array_of, is_traced, lazy_array_of, with_gradient
+from paddlejax._eager.typed import TypedOp
+from paddlejax._engine.arrays import ArrayType
 
 Hook = Callable[[Tensor], Tensor | None]
 
@@ -41,7 +43,7 @@ def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
-def _cleared(type: Type) -> Zeros:
+def _cleared(type: ArrayType) -> Zeros:
     return Zeros(_zeros(*type), type)
 
 
@@ -279,19 +281,19 @@ class _Pass:
 
     def pull(self, node: TapeNode, sums: dict[int, Tensor], wanted: tuple[int, ...]) -> Sequence[Tensor | None]:
         """The gradients of the node's `wanted` inputs, from those of its outputs."""
-        form, inputs, edges = node.form, node.inputs, node.edges
+        typed, inputs, edges = node.typed, node.inputs, node.edges
         if not edges:
-            raise Fatal(f"{form.name} was freed by an earlier backward pass; pass retain_graph=True")
+            raise Fatal(f"{typed.name} was freed by an earlier backward pass; pass retain_graph=True")
         results: Sequence[Tensor | None]
-        if isinstance(form, Form):
+        if isinstance(typed, TypedOp):
             sums = dict(sorted(sums.items())) if len(sums) > 1 else sums
-            form, lazy_arrays = form.backward(wanted, tuple(sums)), [*inputs, *map(Tensor._value, sums.values())]
+            typed, lazy_arrays = typed.backward(wanted, tuple(sums)), [*inputs, *map(Tensor._value, sums.values())]
             onward = [*edges, *map(edge_of, sums.values())] if self.create else None
-            results = taped(form, lazy_arrays, onward, record(form, lazy_arrays, onward))
-            if form.unreached:
-                results = [None if n in form.unreached else each for n, each in enumerate(results)]
+            results = taped(typed, lazy_arrays, onward, record(typed, lazy_arrays, onward))
+            if typed.unreached:
+                results = [None if n in typed.unreached else each for n, each in enumerate(results)]
         else:  # A PyLayer, or a lookup.
-            given, name = form.pull(sums), f"a gradient from {form.name}.backward"
+            given, name = typed.pull(sums), f"a gradient from {typed.name}.backward"
             results = [None if given[n] is None else _fitted(given[n], inputs[n].type, name) for n in wanted]
         if not self.retain:
             node.inputs = node.edges = ()
@@ -299,7 +301,7 @@ class _Pass:
 
     def _call_hooks(self, node: TapeNode, sums: dict[int, Tensor]) -> None:
         for index, hook in list((node.hooks or {}).values()):
-            gradient = sums[index] if index in sums else from_array(_zeros(*node.form.outputs[index]))
+            gradient = sums[index] if index in sums else from_array(_zeros(*node.typed.outputs[index]))
             sums[index] = self._hooked(gradient, hook)
 
     def _hooked(self, gradient: Tensor, hook: Hook) -> Tensor:

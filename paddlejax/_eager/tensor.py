@@ -10,8 +10,9 @@ import numpy as np
 
 from paddlejax._core import flags
 from paddlejax._eager import dtypes
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
-from paddlejax._eager.recording import LazyArray, overwrite
+from paddlejax._eager.recording import overwrite
 
 _serial = itertools.count()
 
@@ -60,7 +61,7 @@ class Tensor:
         if self._layout is not None:
             lazy = self._layout.place(lazy)
         if self.persistable:
-            lazy.subnormal = False  # Dead channels have them, and must not keep a layer from being compiled.
+            lazy.as_weight()
         if self._view is None:
             overwrite(self, lazy)
         else:

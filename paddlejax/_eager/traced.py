@@ -18,9 +18,10 @@ from jax.dtypes import canonicalize_dtype
 
 from paddlejax._core.errors import Unreadable
 from paddlejax._eager import sharding
-from paddlejax._eager.forms import Form, is_differentiable
-from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.tensor import Tensor, wrap
+from paddlejax._eager.typed import TypedOp
+from paddlejax._engine.arrays import is_differentiable
 from paddlejax._engine.jax_compat import narrowed, users_semantics
 
 
@@ -41,12 +42,12 @@ class TracedArray(LazyArray):
         return np.asarray(value, self.type[1])
 
     @staticmethod
-    def apply(form: Form, inputs: Sequence[LazyArray], edges: Sequence[Any] | None) -> list[LazyArray]:
+    def apply(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[Any] | None) -> list[LazyArray]:
         """What `record` does when an input is traced."""
         arrays = list(map(array_of, inputs, edges or [None] * len(inputs)))
         with users_semantics():
-            results = form.for_user(*arrays)
-        return [lazy_array_of(result, dtype) for result, (_, dtype) in zip(results, form.outputs)]
+            results = typed.for_user(arrays)
+        return [lazy_array_of(result, dtype) for result, (_, dtype) in zip(results, typed.outputs)]
 
 
 def is_traced(x: Any) -> bool:

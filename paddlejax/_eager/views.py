@@ -12,9 +12,10 @@ from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager import paths
 from paddlejax._eager.dispatch import _plain, call
 from paddlejax._eager.graph_mode import in_static_mode
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import casting, modes
 from paddlejax._eager.paths import Path, Strides
-from paddlejax._eager.recording import LazyArray, overwrite
+from paddlejax._eager.recording import overwrite
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.traced import wrap_with_grad
 

@@ -7,17 +7,52 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Generic, TypeVar
 
 from paddlejax._core import processor
 
-_MAX_WAITING = 64
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Job(Generic[Result]):
+    """Work that the background thread does when it gets to it, unless someone who needs the result does so first."""
+
+    def __init__(self, work: Callable[[], Result]) -> None:
+        self._work, self._lock = work, threading.RLock()
+        self._outcome: tuple[Result] | Exception | None = None
+
+    @property
+    def is_done(self) -> bool:
+        return self._outcome is not None
+
+    def start(self) -> None:
+        with _worker.lock:
+            _worker.jobs.append(self.finish)
+            if _worker.thread is None and threading.main_thread().is_alive():
+                thread = threading.Thread(target=_worker.work, name="paddlejax-compile", daemon=False)
+                thread.start()
+                _worker.thread = thread  # Only now may `wait` join it.
+
+    def finish(self) -> None:
+        with self._lock:
+            if self._outcome is None:
+                try:
+                    self._outcome = (self._work(),)
+                except Exception as error:
+                    self._outcome = error
+
+    def result(self) -> Result:
+        self.finish()
+        if isinstance(self._outcome, tuple):
+            return self._outcome[0]
+        raise self._outcome  # type: ignore[misc]
 
 
 class _Worker:
     def __init__(self) -> None:
         self.jobs: deque[Callable[[], None]] = deque()
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self.thread: threading.Thread | None = None
         self.pool = ThreadPoolExecutor(min(processor.cores(), 4), "paddlejax-run")
 
@@ -37,23 +72,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_worker.__init__)  # type: ignore[misc]
 
 
-def submit(job: Callable[[], None]) -> bool:
-    """Queue a job, which must not raise. False if there is no room for it now."""
-    with _worker.lock:
-        if len(_worker.jobs) >= _MAX_WAITING or not threading.main_thread().is_alive():
-            return False
-        _worker.jobs.append(job)
-        if _worker.thread is None:
-            thread = threading.Thread(target=_worker.work, name="paddlejax-compile", daemon=False)
-            thread.start()
-            _worker.thread = thread  # Only now may `wait` join it.
-    return True
-
-
-def each(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, side by side. One executable alone leaves cores idle between its small steps."""
     at_exit = not threading.main_thread().is_alive()  # The pool takes no more work then.
-    return list((map if len(items) < 2 or at_exit else _worker.pool.map)(function, items))
+    return list(map(function, items) if len(items) < 2 or at_exit else _worker.pool.map(function, items))
 
 
 def wait() -> bool:

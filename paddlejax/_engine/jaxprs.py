@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 from jax.extend.core import Literal
@@ -22,6 +22,10 @@ ELEMENTWISE = frozenset(
 )
 
 
+Results = jax.Array | Sequence[jax.Array]  # Of a primitive.
+is_symbolic = cast(Callable[[object], bool], jax.export.is_symbolic_dim)
+
+
 class Equation(NamedTuple):
     """One primitive. Operands and results are numbers of slots."""
 
@@ -33,45 +37,53 @@ class Equation(NamedTuple):
 
 @dataclass
 class FlatJaxpr:
-    """Steps without calls and without dead code. `types` has the shape and dtype of each slot."""
+    """Equations without calls and without dead code. `types` has the shape and dtype of each slot."""
 
     types: list[Any] = field(default_factory=list)
     literals: dict[int, Any] = field(default_factory=dict)
     inputs: list[int] = field(default_factory=list)
-    steps: list[Equation] = field(default_factory=list)
+    equations: list[Equation] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
     structure: Any = None  # How the function nested its outputs.
 
     def run(self, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
-        """Evaluate each step as `apply(step, *operands)`."""
+        """Evaluate each equation as `apply(equation, *operands)`."""
         slots = self.literals | dict(zip(self.inputs, inputs))
-        for step, spent in zip(self.steps, self._spent):
-            result = apply(step, *map(slots.__getitem__, step.operands))
-            if step.primitive.multiple_results:
-                slots.update(zip(step.results, result))
+        for equation, spent in zip(self.equations, self._spent):
+            result = apply(equation, *map(slots.__getitem__, equation.operands))
+            if equation.primitive.multiple_results:
+                slots.update(zip(equation.results, result))
             else:
-                slots[step.results[0]] = result
+                slots[equation.results[0]] = result
             for slot in spent:
                 del slots[slot]
         return [slots[output] for output in self.outputs]
 
+    @property
+    def output_types(self) -> list[Any]:
+        return [self.types[slot] for slot in self.outputs]
+
     @functools.cached_property
     def _spent(self) -> list[set[int]]:
-        """For each step, the slots that it is the last to read. Freed at once, their memory is reused while cached."""
+        """For each equation, the slots that it reads last. Freed at once, their memory is reused while cached."""
         later, spent = set(self.outputs), []
-        for step in reversed(self.steps):
-            spent.append(set(step.operands) - later)
-            later.update(step.operands)
+        for equation in reversed(self.equations):
+            spent.append(set(equation.operands) - later)
+            later.update(equation.operands)
         return spent[::-1]
 
-    def steps_for(self, outputs: Sequence[int]) -> list[Equation]:
-        """The steps that these slots depend on."""
+    def equations_for(self, outputs: Sequence[int]) -> list[Equation]:
+        """The equations that these slots depend on."""
         needed, live = set(outputs), []
-        for step in reversed(self.steps):
-            if not needed.isdisjoint(step.results):
-                needed.update(step.operands)
-                live.append(step)
+        for equation in reversed(self.equations):
+            if not needed.isdisjoint(equation.results):
+                needed.update(equation.operands)
+                live.append(equation)
         return live[::-1]
+
+
+def symbolic_sizes(shapes: Sequence[Sequence[object]]) -> list[object]:
+    return [size for shape in shapes for size in shape if is_symbolic(size)]
 
 
 def has_symbols(item: Any) -> bool:
@@ -81,7 +93,7 @@ def has_symbols(item: Any) -> bool:
     if hasattr(item, "eqns"):
         variables = [*open_jaxpr(item)[0].invars, *(result for each in item.eqns for result in each.outvars)]
         return has_symbols([[each.aval.shape for each in variables], [each.params for each in item.eqns]])
-    return bool(jax.export.is_symbolic_dim(item))
+    return is_symbolic(item)
 
 
 def trace_flat(function: Callable[..., Any], *types: Any) -> FlatJaxpr:
@@ -113,11 +125,11 @@ def flatten(closed: Any) -> FlatJaxpr:
                 results = inline(equation.params[body], operands)
             else:
                 results = [new_slot(each) for each in equation.outvars]
-                flat.steps.append(Equation(equation.primitive, equation.params, tuple(operands), tuple(results)))
+                flat.equations.append(Equation(equation.primitive, equation.params, tuple(operands), tuple(results)))
             slots.update(zip(equation.outvars, results))
         return slots_of(jaxpr.outvars)
 
     flat.inputs = [new_slot(each) for each in open_jaxpr(closed)[0].invars]
     flat.outputs = inline(closed, flat.inputs)
-    flat.steps = flat.steps_for(flat.outputs)
+    flat.equations = flat.equations_for(flat.outputs)
     return flat

@@ -12,9 +12,10 @@ from jax.interpreters import ad, batching, mlir
 from paddlejax._core.errors import Unimplemented
 from paddlejax._core.graph import Graph, Node, Value
 from paddlejax._engine.analysis import is_small
+from paddlejax._engine.arrays import Array
+from paddlejax._engine.bound import BoundOp, Outputs, TableOp
 from paddlejax._engine.jax_compat import users_semantics
 from paddlejax._engine.xla.tracing import Tracer, Untraceable
-from paddlejax.ops import Op
 
 
 def apply(graph: Graph, constants: Mapping[Value, Any], inputs: Sequence[Any]) -> list[Any]:
@@ -32,11 +33,14 @@ def apply(graph: Graph, constants: Mapping[Value, Any], inputs: Sequence[Any]) -
 
 
 class _UserTracer(Tracer):
-    def compute(self, op: Op, args: dict[str, Any]) -> Any:
+    def compute(self, node: Node, op: BoundOp, arrays: Sequence[Array]) -> Outputs:
         def held(value: Any) -> Any:
             return jax.lax.stop_gradient(value) if isinstance(value, jax.core.Tracer) else value
 
-        return op.function(**args | {name: jax.tree.map(held, args[name]) for name in op.without_gradient(args)})
+        assert isinstance(op, TableOp)
+        args = op.arguments(arrays)
+        args |= {name: jax.tree.map(held, args[name]) for name in op.op.without_gradient(args)}
+        return TableOp(op.op, args, {}).trace(())
 
     def loop(self, node: Node, cond: Any, carried: Sequence[Any], captured: Sequence[Any]) -> Sequence[Any]:
         @jax.custom_jvp

@@ -1,133 +1,292 @@
-"""Runs a Graph as segments that can be compiled, with the nodes that cannot between them."""
+"""Runs a Graph, whoever made it: on the host, in an executable for its exact sizes, or in a bucket's."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import Any
+import contextlib
+import functools
+import logging
+import math
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
-from paddlejax._core import flags, settings
-from paddlejax._core.graph import Graph, Node, Value
-from paddlejax._engine import devices
-from paddlejax._engine.analysis import gives_known, has_subnormal, is_small, is_traceable
+from paddlejax._core.errors import External, PaddleError, Unavailable
+from paddlejax._core.graph import Graph
+from paddlejax._core.lru import Lru
+from paddlejax._engine import devices, policy
+from paddlejax._engine.analysis import is_small
+from paddlejax._engine.arrays import Array, Nest
+from paddlejax._engine.background import Job
+from paddlejax._engine.bound import Vjp
 from paddlejax._engine.host.interpreter import Host
-from paddlejax._engine.interpreter import Env
-from paddlejax._engine.jax_compat import paddle_semantics, unseen
-from paddlejax._engine.segment import Segment
-from paddlejax._engine.xla.tracing import Untraceable
+from paddlejax._engine.jax_compat import paddle_semantics
+from paddlejax._engine.jaxprs import trace_flat
+from paddlejax._engine.symbolic import Shapes, Sizes
+from paddlejax._engine.xla import disk_cache, report, tracing
+from paddlejax._engine.xla.buckets import Buckets, round_up
+from paddlejax._engine.xla.executable import Donations, Executable, Signature, Target, Weights, compile_trace
 
-_MAX_SEGMENT_NODES = 5000  # XLA's compile time grows faster than the program.
+MAX_EXECUTABLES = 24  # Of each kind, exact and bucket, for one graph.
+_MASK_COST = 0.1  # In runs.
+_MAX_FAILED_TRACES = 4
+
+Result = TypeVar("Result")
+Types = tuple[Hashable, ...]  # For each input, its shape and dtype, or a nest of those.
+Launch = Callable[[Weights, Sequence[Nest]], tuple[list[Nest], jax.Array | bool | None]]  # As an Executable is called.
+
+
+def types_of(inputs: Sequence[Nest]) -> Types:
+    return tuple([x if x is None else types_of(x) if isinstance(x, tuple) else (x.shape, x.dtype) for x in inputs])
 
 
 class Runner:
-    """A graph ready to run, on `device` or else on the current one. Threads may share it."""
+    """A graph whose nodes can all be traced. Threads may share it.
 
-    @paddle_semantics
-    def __init__(self, graph: Graph, device: Any = None) -> None:
-        engine = settings.engine()
-        self._graph, self._plan = graph, None
-        self._device = None if engine == "host" else device or devices.current()
-        if self._device:
-            constants = {
-                v: a if is_small(a) else devices.to_device(a, self._device) for v, a in graph.constants.items()
-            }
-            self._graph = Graph(graph.inputs, graph.nodes, graph.outputs, constants)
-            self._wait, self._flags = engine == "xla", flags.gpu
-            self._plan = _Plan(self._graph, self._device, self._wait)
+    A `repeatable` one switches to an executable at a call that the counts fix, and any other as soon as it can.
+    `like` is another's code, which serves this one too if their graphs differ only in their weights.
+    """
 
-    @paddle_semantics
-    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        """The outputs, as NumPy or JAX arrays. They may be views of the inputs or the weights."""
+    def __init__(self, graph: Graph, target: Target, repeatable: bool, like: Code | None = None) -> None:
+        self.graph, self.weights = graph, Weights(graph, target)
+        self.code = Code(graph, self.weights, target, repeatable)
+        if like and like.fingerprint == self.code.fingerprint:
+            self.code = like
+
+    def find(
+        self, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations] = dict
+    ) -> Executable | Launch | None:
+        """Count a call, and give the best compiled code that is ready for it. With `wait`, that is compiled first."""
+        types = types_of(inputs)
+        return self.code.exact.get(types) or self.code.find(types, inputs, wait, donations)
+
+    def on_host(self, inputs: Sequence[Nest], host: Host) -> list[Nest]:
+        """It also explains an index out of range, or a failure to trace."""
         with np.errstate(all="ignore"):
-            return devices.checked(self._device, self._run, list(map(unseen, inputs)))
+            outputs = host.run(self.graph, inputs)
+        self.code.last_host_run = host.steps, host.written, _elements(inputs)
+        return outputs
 
-    def _run(self, inputs: list[Any]) -> Any:
-        if not self._plan or settings.is_kept_to_the_host():
-            return Host().run(self._graph, inputs)
-        if self._flags != flags.gpu:
-            self._flags, self._plan = flags.gpu, _Plan(self._graph, self._device, self._wait)
-        inputs = [devices.to_device(each, self._device) if isinstance(each, jax.Array) else each for each in inputs]
-        return jax.block_until_ready(self._plan(inputs))
+    @property
+    def has_buckets(self) -> bool:
+        return any(family.buckets for _, family in self.code.families.items())
 
 
-class _Plan(Host):
-    """Drives the graph from the host, with each stretch of traceable nodes as one step."""
+@dataclass(eq=False)
+class _Family:
+    """The calls that agree in dtypes and ranks."""
 
-    def __init__(self, graph: Graph, device: Any, wait: bool, driven: Collection[Node] = ()) -> None:
-        self._device, self._wait = device, wait
-        self._steps: dict[Node, Segment | _Plan] = {}
-        self._regions: dict[Graph, _Plan] = {}
-        if devices.flushes_subnormals(device):
-            driven = {*driven, *(node for node in graph.nodes if has_subnormal(node, graph.constants))}
-        stretches = _stretches(graph, driven)
-        needed, nodes = set(graph.outputs), []
-        for stretch in reversed(stretches):
-            nodes.append(stretch if isinstance(stretch, Node) else self._segment(stretch, needed, graph))
-            needed.update(nodes[-1].inputs)
-        constants = {value: array for value, array in graph.constants.items() if value in needed}
-        self._graph = Graph(graph.inputs, tuple(reversed(nodes)), graph.outputs, constants)
-
-    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.run(self._graph, inputs)
-
-    def _segment(self, nodes: list[Node], needed: Collection[Value | None], graph: Graph) -> Node:
-        made = dict.fromkeys(value for node in nodes for value in node.results)
-        read = dict.fromkeys(value for node in nodes for value in node.inputs if value not in made)
-        inputs, outputs = tuple(v for v in read if v not in graph.constants), tuple(v for v in made if v in needed)
-        constants = {value: graph.constants[value] for value in read if value in graph.constants}
-        node = Node("segment", {"inputs": inputs}, outputs)
-        self._steps[node] = Segment(Graph(inputs, tuple(nodes), outputs, constants), self._device, self._wait)
-        return node
-
-    def step(self, node: Node, env: Env) -> Sequence[Any]:
-        if not (step := self._steps.get(node)):
-            return super().step(node, env)
-        inputs = [env[value] for value in node.inputs]
-        try:
-            return step(inputs)
-        except Untraceable as error:  # Only tracing shows that the paths of an `if` or `while` differ in shape.
-            assert isinstance(step, Segment)
-            culprits = [
-                n for n in step.graph.nodes if n is error.node or any(error.node in r.walk() for r in n.regions)
-            ]
-            self._steps[node] = step = _Plan(step.graph, self._device, self._wait, culprits)
-            return step(inputs)
-
-    def region(self, graph: Graph, inputs: Sequence[Any]) -> list[Any]:
-        if graph not in self._regions:
-            self._regions[graph] = _Plan(graph, self._device, self._wait)
-        return self._regions[graph](inputs)
+    examples: list[Shapes] = field(default_factory=list)  # What `buckets` was made for.
+    strays: list[Shapes] = field(default_factory=list)  # The latest that it does not cover.
+    buckets: Buckets | None = None
+    failures: int = 0
+    executables: Lru[Sizes, Executable] = field(default_factory=lambda: Lru(MAX_EXECUTABLES))
 
 
-def _stretches(graph: Graph, driven: Collection[Node]) -> list[Node | list[Node]]:
-    """The nodes in order, with each run of traceable ones gathered in a list."""
-    stretches: list[Node | list[Node]] = []
-    embedded = {value for value, array in graph.constants.items() if is_small(array)}
-    derived: set[Value] = set()  # What the current stretch works out from shapes.
-    known = _Either(embedded, derived)
-    for node in graph.nodes:
-        last = stretches[-1] if stretches else None
-        if not isinstance(last, list) or len(last) == _MAX_SEGMENT_NODES:
-            derived.clear()
-            last = None
-        if node in driven or not is_traceable(node, known):
-            stretches.append(node)
-            continue
-        if last is None:
-            stretches.append(last := [])
-        last.append(node)
-        if gives_known(node, known):
-            derived.update(node.results)
-    return stretches
+class _Pending(NamedTuple):
+    job: Job[object]
+    due: float
+    adopt: Callable[[object], object]
 
 
-class _Either:
-    """The union of two sets, without copying them."""
+class Code:
+    """A graph's executables, without its weights. Nothing but compiling happens in the background."""
 
-    def __init__(self, first: set[Value], second: set[Value]) -> None:
-        self.first, self.second = first, second
+    def __init__(self, graph: Graph, weights: Weights, target: Target, repeatable: bool) -> None:
+        small = {value: array for value, array in graph.constants.items() if is_small(array)}
+        self._graph = Graph((*weights.values, *graph.inputs), graph.nodes, graph.outputs, small)
+        self._weights = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in weights.arrays]
+        self._target, self._repeatable = target, repeatable
+        self._may_pad = not target.shardings and not any(isinstance(node.bound, Vjp) for node in graph.walk())
+        self.exact: Lru[Types, Executable] = Lru(MAX_EXECUTABLES)
+        self.families: Lru[Hashable, _Family] = Lru(8)
+        self.last_host_run = 0, 0, 1  # Its ops, the elements that they wrote, and those of its inputs.
+        self._policy, self._started = policy.CompilePolicy(graph), 0
+        self._pending: dict[Hashable, _Pending] = {}
+        self._failed: set[Hashable] = set()
+        self._lock = threading.RLock()
 
-    def __contains__(self, value: object) -> bool:
-        return value in self.first or value in self.second
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return f"{disk_cache.fingerprint(self._graph, self._target.device)} {self._weights} {self._target.numbers}"
+
+    def find(
+        self, types: Types, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations]
+    ) -> Executable | Launch | None:
+        steps, written, elements = self.last_host_run
+        time = policy.host_time(steps, written * _elements(inputs) / elements)
+        with self._lock:
+            self._policy.now += time
+            self._adopt(wait, is_slow=time > policy.SLOW_HOST)
+            if found := self.exact.get(types):
+                return found
+            abstract = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype), list(inputs))
+
+            def compile_exact(why: str) -> None:
+                self._compile_exact(types, abstract, donations(), f"{why}, on {_spelt(abstract)}", wait)
+
+            family = self._family(abstract, time, wait) if self._may_pad else None
+            if family and family.buckets and (launch := self._padded(family, abstract, time, wait, compile_exact)):
+                return launch
+            if not self._repeatable and self._policy.is_new(types) and not wait:
+                self._load_exact(types, abstract)
+            is_earned = self._policy.earns_exact(types, time)
+            if not self.exact.get(types) and (wait or (is_earned and family not in self._pending)):
+                compile_exact("it is not to run on the host" if wait else "it keeps running")
+            return self.exact.get(types)
+
+    # Exact sizes
+
+    def _function(self, *arrays: Array, for_cpu: bool = False) -> tuple[list[Nest], jax.Array | None]:
+        return tracing.trace(self._graph, arrays, for_cpu)
+
+    def _key(self, *parts: object) -> str | None:
+        return None if self._target.shardings else f"{self.fingerprint} {parts}"
+
+    def _load_exact(self, types: Types, abstract: Sequence[jax.ShapeDtypeStruct]) -> None:
+        if (key := self._key(types, {})) and (stored := disk_cache.load(key, self._target.device)):
+            self.exact.put(types, Executable(stored, Signature(self._target, abstract, {})))
+
+    def _compile_exact(
+        self, types: Types, abstract: Sequence[jax.ShapeDtypeStruct], donations: Donations, why: str, wait: bool
+    ) -> None:
+        signature = Signature(self._target, abstract, donations)
+        function = functools.partial(self._function, for_cpu=self._target.device.platform == "cpu")
+
+        def compile() -> disk_cache.Compiled:
+            flat = trace_flat(function, *self._weights, *abstract)
+            return compile_trace(flat, self._target, self._weights, signature)
+
+        def build() -> Executable:
+            return Executable(self._build(self._key(types, donations), compile, why), signature)
+
+        self._start(types, build, functools.partial(self.exact.put, types), wait)
+
+    # Buckets
+
+    def _family(self, abstract: Sequence[jax.ShapeDtypeStruct], time: float, wait: bool) -> _Family | None:
+        """The family of this call, with a trace begun if its sizes vary in a new way."""
+        if not all(isinstance(each, jax.ShapeDtypeStruct) for each in abstract):
+            return None
+        shapes, key = tuple([each.shape for each in abstract]), tuple([(each.ndim, each.dtype) for each in abstract])
+        family = self.families.get(key) or self.families.put(key, _Family())
+        if family.buckets and family.buckets.pattern.match(shapes) is not None:
+            return family
+        family.strays = [*(each for each in family.strays[-3:] if each != shapes), shapes]
+        examples = [*family.examples, *family.strays]
+        # Two shapes are a batch and the last one of an epoch, which are better compiled as they are.
+        if len(examples) < (2 if wait else 3) or family.failures >= _MAX_FAILED_TRACES:
+            return family
+
+        def adopt(buckets: Buckets | None) -> None:
+            if buckets:
+                self.families.put(key, _Family(examples, [], buckets))
+            else:  # One odd input must not cost the others their buckets, even if it came first.
+                family.strays, family.failures = family.strays[-1:] * (not family.buckets), family.failures + 1
+
+        if wait or self._policy.earns_buckets(key, time, family.failures):
+            find = functools.partial(Buckets.find, self._function, [*self._weights, *abstract], examples, self._target)
+            self._start(family, find, adopt, wait)
+        return self.families.get(key)
+
+    def _padded(
+        self,
+        family: _Family,
+        abstract: Sequence[jax.ShapeDtypeStruct],
+        time: float,
+        wait: bool,
+        compile_exact: Callable[[str], None],
+    ) -> Launch | None:
+        buckets, shapes = family.buckets, tuple([each.shape for each in abstract])
+        if not buckets or not (all_sizes := buckets.pattern.match(shapes)):
+            return None
+        sizes = buckets.per_item(all_sizes)
+        coarse, fine = (tuple(round_up(size, steps) for size in sizes) for steps in (2, 4))
+        if not buckets.fits(sizes, coarse):
+            return None
+
+        def compile_bucket(bucket: Sizes) -> None:
+            def build() -> Executable:
+                key = self._key(buckets.pattern, [each.dtype for each in abstract], bucket, sizes == all_sizes)
+                why = f"sizes vary, and need a new bucket on {_spelt(abstract)}"
+                return Executable(self._build(key, lambda: buckets.compile(bucket), why), buckets.signature(bucket))
+
+            if not family.executables.get(bucket):
+                self._start((family, bucket), build, functools.partial(family.executables.put, bucket), wait)
+
+        def closest() -> Sizes | None:
+            ready = [each for each, _ in family.executables.items() if buckets.fits(sizes, each)]
+            best = min(ready, key=math.prod, default=None)
+            return best if best and math.prod(best) <= policy.HOST_SLOWDOWN * math.prod(sizes) else None
+
+        if self._started <= policy.FREE_BUCKETS or not closest():
+            compile_bucket(coarse)
+        if not (bucket := closest()) or not (executable := family.executables.get(bucket)):
+            return None
+
+        def earns(key: Hashable, closer: Sizes, further: float = 0) -> bool:
+            excess = (math.prod(bucket) - math.prod(closer)) / math.prod(sizes) + further
+            return self._policy.earns_closer(key, time, excess, self._started)
+
+        if earns(shapes, sizes, _MASK_COST):
+            compile_exact("it keeps running in a bucket that is too large")
+        elif closer := next((x for x in (coarse, fine) if earns((family, x), x) and buckets.fits(sizes, x)), None):
+            compile_bucket(closer)
+        return lambda weights, inputs: buckets.run(executable, weights, inputs, all_sizes, bucket)  # type: ignore[arg-type]
+
+    # Compiling
+
+    def _build(self, key: str | None, compile: Callable[[], disk_cache.Compiled], why: str) -> disk_cache.Compiled:
+        return report.build(key, self._target.device, compile, self._summary, why)
+
+    @functools.cached_property
+    def _summary(self) -> str:
+        return report.summary(getattr(node.bound, "name", node.op) for node in self._graph.nodes)
+
+    def _start(self, key: Hashable, work: Callable[[], Result], adopt: Callable[[Result], object], wait: bool) -> None:
+        """Begin `work`, unless it is under way or has failed. A later call gives its result to `adopt`."""
+        if key not in self._pending and key not in self._failed:
+            checked = functools.partial(devices.checked, self._target.device, paddle_semantics(work))
+            job, self._started = Job[object](np.errstate(all="ignore")(checked)), self._started + 1
+            self._pending[key] = _Pending(job, self._policy.due(), adopt)  # type: ignore[arg-type]
+            if not wait:
+                job.start()
+        if wait:
+            self._adopt(wait)
+
+    def _adopt(self, wait: bool, is_slow: bool = False) -> None:
+        """Take in the jobs whose time has come."""
+        for key, (job, due, adopt) in list(self._pending.items()):
+            is_due = self._policy.now >= due if self._repeatable else job.is_done
+            if not (wait or is_slow or is_due):
+                continue
+            with report.watcher(self._summary) if not job.is_done else contextlib.nullcontext():
+                job.finish()
+            self._pending.pop(key, None)
+            try:
+                adopt(job.result())
+            except (External, Unavailable):
+                raise
+            except tracing.Untraceable:
+                self._failed.add(key)
+                raise
+            except PaddleError:  # The host reports bad input.
+                pass
+            except Exception:
+                if wait:
+                    raise
+                self._failed.add(key)
+                logging.getLogger("paddlejax").warning("compiling failed, so the host goes on", exc_info=True)
+
+
+def _elements(inputs: Sequence[Nest]) -> int:
+    return max(sum([getattr(each, "size", 0) for each in inputs]), 1)
+
+
+def _spelt(types: Sequence[jax.ShapeDtypeStruct]) -> str:
+    """The first few, but for the numbers."""
+    arrays = [each for each in jax.tree.leaves(types) if each.shape] or jax.tree.leaves(types)
+    return ", ".join(f"{each.dtype}{list(each.shape)}" for each in arrays[:3]) or "no inputs"

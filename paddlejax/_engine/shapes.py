@@ -16,10 +16,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax._core.errors import InvalidArgument, Unreadable, as_paddle_error
+from paddlejax._core.errors import KERNEL_ERRORS, InvalidArgument, Unreadable, as_paddle_error
 from paddlejax._core.graph import TensorType
 from paddlejax._core.lru import Lru
-from paddlejax._engine.interpreter import KERNEL_ERRORS
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax.ops import Op
 

@@ -10,11 +10,11 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager import views
 from paddlejax._eager.dispatch import TapeNode, call, edge_of
-from paddlejax._eager.forms import is_differentiable
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes, no_grad
-from paddlejax._eager.recording import LazyArray
 from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax._eager.traced import TracedArray, array_of, entering, lazy_array_of, standing_in, with_gradient
+from paddlejax._engine.arrays import is_differentiable
 
 
 class PyLayerContext:

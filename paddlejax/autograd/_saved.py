@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from paddlejax._eager.dispatch import TapeNode
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes, no_grad
-from paddlejax._eager.recording import LazyArray
 from paddlejax._eager.tensor import Tensor, wrap
 
 
@@ -23,8 +23,8 @@ class saved_tensors_hooks:
     def __exit__(self, *exception: object) -> None:
         modes.saving = self._outer
 
-    def _node(self, form: Any, inputs: Sequence[LazyArray], edges: Sequence[Any]) -> TapeNode:
-        return TapeNode(form, _Packed(self, inputs), edges)  # type: ignore[arg-type]
+    def _node(self, typed: Any, inputs: Sequence[LazyArray], edges: Sequence[Any]) -> TapeNode:
+        return TapeNode(typed, _Packed(self, inputs), edges)  # type: ignore[arg-type]
 
 
 class _Packed:

@@ -74,5 +74,5 @@ def running_on(device: Any) -> Iterator[None]:
 def synchronize(device: Any = None) -> None:
     """Run this thread's pending work, and wait until the device, by default the current one, has finished."""
     found = device_of(device)
-    recording.flush()
+    recording.flush(with_dropped=True)
     devices.wait(found)

@@ -6,8 +6,8 @@ from typing import Any
 
 from paddlejax._core import settings
 from paddlejax._eager.dispatch import call
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
-from paddlejax._eager.recording import LazyArray
 from paddlejax._eager.tensor import Tensor
 from paddlejax._engine import devices
 from paddlejax._engine.jax_compat import paddle_semantics

@@ -43,7 +43,7 @@ class Event(_OnDevice):
 
     def record(self, stream: Stream | None = None) -> None:
         """Start the pending work. With `enable_timing`, wait for it and note the time."""
-        recording.flush()
+        recording.flush(with_dropped=True)
         if self.enable_timing:
             (stream or self).synchronize()
             self._time = time.perf_counter()

@@ -18,10 +18,10 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from paddlejax._core.errors import InvalidArgument, PreconditionNotMet, Unimplemented
-from paddlejax._eager import executables
 from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax._engine import devices, jax_compat
+from paddlejax._engine.xla.report import compile_report
 from paddlejax.distributed._env import ParallelEnv
 
 Ranks = tuple[int, ...]
@@ -40,7 +40,7 @@ def join() -> None:
     master = os.environ.get("PADDLE_MASTER") or env.trainer_endpoints[0]
     if not master.rpartition(":")[2].isdecimal():
         raise InvalidArgument(f"a job of {env.world_size} processes needs PADDLE_MASTER as HOST:PORT, got {master!r}")
-    if executables.has_compiled() or (jax_compat.has_backends() and jax.live_arrays()):
+    if compile_report() or (jax_compat.has_backends() and jax.live_arrays()):
         raise PreconditionNotMet("init_parallel_env must come before the first work on a device")
     host, port = master.rsplit(":", 1)
     address = socket.gethostbyname(host)

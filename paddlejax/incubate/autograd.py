@@ -7,7 +7,7 @@ from typing import Any
 
 from paddlejax import autograd
 from paddlejax import tensor as T
-from paddlejax._eager.macros import requiring_grad
+from paddlejax._eager.captured import requiring_grad
 from paddlejax._eager.tensor import Tensor
 
 __all__ = ["Hessian", "Jacobian", "disable_prim", "enable_prim", "forward_grad", "grad", "jvp", "vjp"]

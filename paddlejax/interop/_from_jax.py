@@ -17,11 +17,13 @@ from paddlejax._core.graph import TensorType
 from paddlejax._core.lru import Lru
 from paddlejax._eager.dispatch import edge_of, taped
 from paddlejax._eager.dtypes import DTYPES
-from paddlejax._eager.forms import Backward, Form, Type
 from paddlejax._eager.modes import modes
 from paddlejax._eager.recording import record
 from paddlejax._eager.symbols import Dim
 from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.typed import TypedOp
+from paddlejax._engine.arrays import Array, ArrayType
+from paddlejax._engine.bound import BoundOp, Outputs
 from paddlejax.tensor._operands import new_tensor
 
 _STAND_INS = 10_007, 20_011  # For an unknown size, while a graph is built.
@@ -33,7 +35,7 @@ def as_paddle_function(function: Callable[..., Any]) -> Callable[..., Any]:
     Arguments and results are pytrees. As under `jax.jit`, it is traced once for each set of shapes and dtypes, under
     your own JAX settings. Arguments that are no tensors or arrays must be hashable, and a new value traces it again.
     """
-    name, forms = getattr(function, "__name__", type(function).__name__), Lru[Any, Any](64)
+    name, traces = getattr(function, "__name__", type(function).__name__), Lru[Any, Any](64)
 
     @functools.wraps(function, updated=())
     def wrapped(*args: Any, **kwargs: Any) -> Any:
@@ -46,61 +48,67 @@ def as_paddle_function(function: Callable[..., Any]) -> Callable[..., Any]:
             args, kwargs = jax.tree.unflatten(structure, [x for _, x in sorted([*fixed.items(), *zip(places, arrays)])])
             return function(*args, **kwargs)
 
-        def form_for(types: Sequence[Type]) -> _JaxForm:
+        def typed_for(types: Sequence[ArrayType]) -> _TypedJaxFunction:
             key = structure, tuple([(n, type(each), each) for n, each in fixed.items()]), tuple(types)
-            return forms.get(key) or forms.put(key, _JaxForm(name, flat, types))
+            return traces.get(key) or traces.put(key, _TypedJaxFunction(_JaxFunction(name, flat, types), types))
 
         def apply(*tensors: Tensor) -> list[Tensor]:
             lazy_arrays = [each._value() for each in tensors]
             edges = list(map(edge_of, tensors)) if modes.grad_enabled else []
-            form, taping = (
-                form_for([each.type for each in lazy_arrays]),
+            typed, taping = (
+                typed_for([each.type for each in lazy_arrays]),
                 edges if any(e is not None for e in edges) else None,
             )
-            return taped(form, lazy_arrays, taping, record(form, lazy_arrays, taping))
+            return taped(typed, lazy_arrays, taping, record(typed, lazy_arrays, taping))
 
         if modes.builder is None:
-            return jax.tree.unflatten(form_for([each._lazy.type for each in tensors]).structure, apply(*tensors))
+            return jax.tree.unflatten(typed_for([each._lazy.type for each in tensors]).op.structure, apply(*tensors))
         first, second = (
-            form_for([(tuple([size if type(n) is Dim else n for n in x._shape]), x._dtype) for x in tensors])
+            typed_for([(tuple([size if type(n) is Dim else n for n in x._shape]), x._dtype) for x in tensors])
             for size in _STAND_INS
         )
         types = [
             TensorType(dtype, tuple([a if a == b else -1 for a, b in zip(shape, other)]))
             for (shape, dtype), (other, _) in zip(first.outputs, second.outputs)
         ]
-        return jax.tree.unflatten(first.structure, modes.builder.python(apply, tensors, types, False))
+        return jax.tree.unflatten(first.op.structure, modes.builder.python(apply, tensors, types, False))
 
     return wrapped
 
 
-class _JaxForm(Form):
-    """The function and its gradients are traced here and now, since our own x64 setting would change their results."""
+class _JaxFunction(BoundOp):
+    """It is traced here and now, since our own x64 setting would change its results."""
 
-    def __init__(self, name: str, function: Callable[..., Any], inputs: Sequence[Type]) -> None:
-        super().__init__()
-        self.name, self.inputs, self.spelling = name, tuple(inputs), uuid.uuid4().hex
+    def __init__(self, name: str, function: Callable[..., Any], inputs: Sequence[ArrayType]) -> None:
+        self.name, self.cache_key = name, uuid.uuid4().hex
         self._types = [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in inputs]
         jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*self._types)
         types, self.structure = jax.tree.flatten(results)
         for each in types:
             if each.dtype not in DTYPES:
                 raise InvalidType(f"{name} returns a {each.dtype}, which no Tensor can hold")
-        self.outputs, self.size = tuple([(each.shape, each.dtype) for each in types]), len(jaxpr.eqns)
+        self.outputs: Sequence[ArrayType] = [(each.shape, each.dtype) for each in types]
         self._function = jaxpr_as_fun(jaxpr)
         self._jitted = jax.jit(self._function)
 
-    def traced(self, *arrays: Any) -> Sequence[Any]:
+    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
         results = self._function(*[jnp.asarray(x).astype(kind.dtype) for x, kind in zip(arrays, self._types)])
         return [jnp.asarray(x, jax.dtypes.canonicalize_dtype(dtype)) for x, (_, dtype) in zip(results, self.outputs)]
 
-    def on_host(self, *arrays: np.ndarray) -> Sequence[np.ndarray]:
+    def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:
         with jax.ensure_compile_time_eval():
             results = self._jitted(*[x.astype(kind.dtype, copy=False) for x, kind in zip(arrays, self._types)])
         return [np.asarray(each, dtype) for each, (_, dtype) in zip(results, self.outputs)]
 
-    def _make_backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> Form:
-        backward = Backward(self, wanted, given)
-        form = _JaxForm(backward.name, backward.traced, backward.inputs)
-        form.outputs = backward.outputs  # A float64 input has a float64 gradient, whatever the user's settings.
-        return form
+
+class _TypedJaxFunction(TypedOp):
+    op: _JaxFunction
+
+    def __init__(self, op: _JaxFunction, inputs: Sequence[ArrayType]) -> None:
+        super().__init__(op, inputs, op.outputs)
+
+    def _make_backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> TypedOp:
+        vjp = super()._make_backward(wanted, given)
+        op = _JaxFunction(vjp.name, lambda *arrays: vjp.op.trace(arrays), vjp.inputs)
+        op.outputs = vjp.outputs  # A float64 input has a float64 gradient, whatever the user's settings.
+        return _TypedJaxFunction(op, vjp.inputs)

@@ -11,8 +11,8 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.dtypes import float_dtype
 from paddlejax._eager.graph_mode import in_dynamic_mode, persist
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.parameter import Parameter
-from paddlejax._eager.recording import LazyArray
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.nn import initializer as initializers
 from paddlejax.regularizer import WeightDecayRegularizer

@@ -52,7 +52,7 @@ def batch_norm(
         y = _rescale(
             _widened(x) - per_channel(mean, x.ndim, data_format), 1 / xp.sqrt(variance + epsilon), None, data_format
         )
-    elif x.size in (0, mean.size):  # Such a batch has no statistics, and Paddle passes it through.
+    elif x.size <= mean.size:  # Such a batch has no statistics, and Paddle passes it through.
         return x, mean, variance, None, None, None
     else:
         y, batch_mean, batch_variance = _standardise(x, (0, *spatial_axes(x.ndim, data_format)), epsilon, xp)

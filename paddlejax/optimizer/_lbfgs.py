@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import enable_grad
-from paddlejax._eager.recording import LazyArray
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.optimizer._base import Decay, Optimizer, Parameters, Rate
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.tensor import Tensor, from_number
 
 Result = TypeVar("Result")

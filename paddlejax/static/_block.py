@@ -16,13 +16,13 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument, InvalidType, Unreadable
 from paddlejax._core.graph import Graph, Node, TensorType, Value, values_in
 from paddlejax._eager.dispatch import _regrouped, call
-from paddlejax._eager.forms import is_differentiable
 from paddlejax._eager.graph_mode import building
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
 from paddlejax._eager.random import next_key
-from paddlejax._eager.recording import LazyArray
 from paddlejax._eager.symbols import ArraySymbol, Dim, StateSymbol, Symbol, is_open
 from paddlejax._eager.tensor import Tensor, from_number, wrap
+from paddlejax._engine.arrays import is_differentiable
 from paddlejax._engine.shapes import result_types
 from paddlejax.ops import OPS
 from paddlejax.static import _arguments, _folding

@@ -8,9 +8,9 @@ from typing import Any
 
 from paddlejax._core.errors import Unimplemented
 from paddlejax._core.graph import Node, TensorType, Value, substitute
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
 from paddlejax._eager.parameter import Parameter
-from paddlejax._eager.recording import LazyArray
 from paddlejax._eager.symbols import Symbol
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._engine import passes
@@ -25,7 +25,7 @@ class Imported:
     """A file's program, with a tensor for each of its parameters."""
 
     def __init__(self, saved: SavedProgram, title: str) -> None:
-        self.saved, self.title, self.tuned = saved, title, LoadedProgram(saved, title)
+        self.saved, self.title, self.tuned = saved, title, LoadedProgram(saved, title, repeatable=True)
         self.lazy_arrays = {
             name: LazyArray.of(saved.graph.constants[value]) for name, value in sorted(saved.parameters.items())
         }

@@ -16,7 +16,7 @@ from paddlejax._core.errors import InvalidArgument, PaddleError
 from paddlejax._core.graph import Graph
 from paddlejax._engine import passes, pure
 from paddlejax._engine.jax_compat import unseen
-from paddlejax._engine.runner import Runner
+from paddlejax._engine.partition import PartitionedGraph
 from paddlejax.io.formats import loading
 from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.static._feeds import check_feed, checked_lod
@@ -54,11 +54,18 @@ class LoadedProgram:
     """What `load_program` returns. Call it with arrays, or use `apply` under JAX's transforms."""
 
     def __init__(
-        self, saved: SavedProgram, title: str, device: Any = None, fuse: bool = True, half: passes.Half | None = None
+        self,
+        saved: SavedProgram,
+        title: str,
+        device: Any = None,
+        fuse: bool = True,
+        half: passes.Half | None = None,
+        repeatable: bool = False,
     ) -> None:
         self._saved, self._title, self._device, self._fuse, self._half = saved, title, device, fuse, half
+        self._repeatable = repeatable  # See `Runner`.
         self._lock = threading.Lock()
-        self._runner: Runner | None = None
+        self._runner: PartitionedGraph | None = None
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{feed.name!r}: {feed.type}" for feed in self._saved.feeds)
@@ -125,10 +132,12 @@ class LoadedProgram:
     def _pruned(self) -> Graph:
         return passes.prune(self._saved.graph)
 
-    def _prepared(self) -> Runner:
+    def _prepared(self) -> PartitionedGraph:
         with self._lock:
             if self._runner is None:
-                self._runner = Runner(passes.optimise(self._saved.graph, self._fuse, self._half), self._device)
+                self._runner = PartitionedGraph(
+                    passes.optimise(self._saved.graph, self._fuse, self._half), self._device, self._repeatable
+                )
             return self._runner
 
     def _run(self, given: Sequence[Any]) -> list[tuple[Any, list[list[int]]]]:

@@ -9,20 +9,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from paddlejax._core.errors import PaddleError, Unreadable
+from paddlejax._core.errors import KERNEL_ERRORS, PaddleError, Unreadable
 from paddlejax._core.graph import Graph, Node, Value, substitute, values_in
 from paddlejax._core.lru import Lru
 from paddlejax._eager import tape
+from paddlejax._eager.captured import Branch, CapturedGraph, Uncapturable, is_readable, loop, requiring_grad, zeros_like
 from paddlejax._eager.dispatch import call, edge_of, records_at_once, taped
-from paddlejax._eager.forms import Form, is_differentiable
-from paddlejax._eager.macros import Branch, Loop, Macro, Uncapturable, is_readable, requiring_grad, zeros_like
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import casting, grad_mode, modes
-from paddlejax._eager.recording import LazyArray, record
+from paddlejax._eager.recording import record
 from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax._eager.traced import TracedArray, is_traced
+from paddlejax._eager.typed import TypedOp
 from paddlejax._engine.analysis import SHAPE_OPS, is_small
+from paddlejax._engine.arrays import is_differentiable
 from paddlejax._engine.host import interpreter as host
-from paddlejax._engine.interpreter import KERNEL_ERRORS, explain, pair_results
+from paddlejax._engine.interpreter import explain, pair_results
 from paddlejax.ops import OPS
 
 _MOST_UNROLLED = 2000  # Steps. A longer loop is driven from the host, since XLA's time grows faster than its input.
@@ -39,9 +41,9 @@ class GraphFunction:
         weights = {value: array for value, array in graph.constants.items() if array.size > 64}
         small = {value: array for value, array in graph.constants.items() if value not in weights}
         self._graph = replace(graph, inputs=(*graph.inputs, *weights), constants=small)
-        self._weights = [wrap(LazyArray.of(array)) for array in weights.values()]
+        self._weights = [wrap(LazyArray.of(array).as_weight()) for array in weights.values()]
         self._has_regions = any(node.regions for node in graph.nodes)
-        self._macros: Lru[Any, Any] = Lru(32)
+        self._captured: Lru[Any, Any] = Lru(32)
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         tensors = [*inputs, *self._weights]
@@ -57,19 +59,18 @@ class GraphFunction:
                 ) from None
         varying = tuple([n for n, each in enumerate(tensors) if not each.stop_gradient]) if modes.grad_enabled else ()
         key = tuple([each.type for each in lazy_arrays]), varying
-        entry = self._macros.get(key)
+        entry = self._captured.get(key)
         # Shapes that come once cost less to run than to capture.
         if entry == "seen" or (entry is None and (self._has_regions or records_at_once())):
-            entry = self._macros.put(key, self._capture(*key))
+            entry = self._captured.put(key, self._capture(*key))
         elif entry is None:
-            self._macros.put(key, "seen")
+            self._captured.put(key, "seen")
         if type(entry) is not tuple:
             return replay(self._graph, tensors)
-        macro, structure = entry
-        outputs = taped(
-            macro, lazy_arrays, list(map(edge_of, tensors)) if varying else None, record(macro, lazy_arrays)
-        )
-        for index in macro.stopped if varying else ():
+        captured, structure = entry
+        edges = list(map(edge_of, tensors)) if varying else None
+        outputs = taped(captured, lazy_arrays, edges, record(captured, lazy_arrays, edges))
+        for index in captured.stopped if varying else ():
             outputs[index].stop_gradient, outputs[index]._origin = True, None
         return outputs if structure is None else jax.tree.unflatten(structure, outputs)
 
@@ -83,7 +84,7 @@ class GraphFunction:
             return leaves
 
         try:
-            return Macro(function, types, varying), structures[0]
+            return CapturedGraph(function, types, varying), structures[0]
         except Uncapturable:
             return "driven"
 
@@ -117,7 +118,7 @@ def _step(node: Node, env: dict[Value, Any]) -> Sequence[Any]:
     if node.op in _SPECIAL:
         return _SPECIAL[node.op](node, **args)
     if modes.capture is not None:
-        modes.capture.place = node.origin
+        modes.capture.origin = node.origin
     try:
         return _apply(node, args)
     except KERNEL_ERRORS as error:
@@ -170,8 +171,8 @@ def _if(node: Node, cond: Tensor, true: Sequence[Any], false: Sequence[Any]) -> 
         return replay(node.regions[0], true) if _truth(cond, node) else replay(node.regions[1], false)
     given, count = _Operands([*true, *false]), len(true)
     sides = (
-        given.macro(lambda values: replay(node.regions[0], values[:count])),
-        given.macro(lambda values: replay(node.regions[1], values[count:])),
+        given.capture(lambda values: replay(node.regions[0], values[:count])),
+        given.capture(lambda values: replay(node.regions[1], values[count:])),
     )
     outputs = given.apply(Branch(cond._lazy.type, *sides), cond)
     for index in set(sides[0].stopped).intersection(sides[1].stopped):
@@ -185,14 +186,14 @@ def _while(node: Node, cond: Tensor, carried: Sequence[Any], captured: Sequence[
         try:
             given = _Operands([*carried, *captured], len(carried))
             if not given.varying:
-                return given.apply(Loop(cond._lazy.type, given.macro(lambda values: replay(body, values))), cond)
+                return given.apply(loop(cond._lazy.type, given.capture(lambda values: replay(body, values))), cond)
         except Uncapturable:
             pass  # It can still be unrolled, if its length follows from sizes.
     start = len(modes.capture.steps) if modes.capture is not None else 0
     while is_traced(cond) or _truth(cond, node):
         if is_traced(cond):
             given = _Operands([*carried, *captured], len(carried))
-            return given.apply(Loop(cond._lazy.type, given.macro(lambda values: replay(body, values))), cond)
+            return given.apply(loop(cond._lazy.type, given.capture(lambda values: replay(body, values))), cond)
         cond, *carried = replay(body, [*carried, *captured])
         if modes.capture is not None and len(modes.capture.steps) - start > _MOST_UNROLLED:
             raise Uncapturable
@@ -200,7 +201,7 @@ def _while(node: Node, cond: Tensor, carried: Sequence[Any], captured: Sequence[
 
 
 class _Operands:
-    """What a region captures. Sizes and the like stay known inside it; the rest are inputs of its macro."""
+    """What a region captures. Sizes and the like stay known inside it; the rest are inputs of its graph."""
 
     def __init__(self, values: Sequence[Any], carried: int = 0) -> None:
         if not all(isinstance(each, Tensor) for each in values[:carried]):
@@ -210,10 +211,10 @@ class _Operands:
         self._tensors = [self._leaves[n] for n in self._passed]
         self.varying = [n for n, each in enumerate(self._tensors) if modes.grad_enabled and not each.stop_gradient]
 
-    def macro(self, region: Any) -> Macro:
+    def capture(self, region: Any) -> CapturedGraph:
         fixed = [None if n in self._passed else each._value().numpy() for n, each in enumerate(self._leaves)]
 
-        passed, structure = self._passed, self._structure  # The macro must not keep the tensors alive.
+        passed, structure = self._passed, self._structure  # The graph must not keep the tensors alive.
 
         def function(tensors: list[Tensor]) -> Sequence[Tensor]:
             given = dict(zip(passed, tensors))
@@ -224,14 +225,14 @@ class _Operands:
             return outputs
 
         try:
-            return Macro(function, [each._lazy.type for each in self._tensors], self.varying)
+            return CapturedGraph(function, [each._lazy.type for each in self._tensors], self.varying)
         except PaddleError:  # The region may never be reached with these shapes.
             raise Uncapturable from None
 
-    def apply(self, form: Form, cond: Tensor) -> list[Tensor]:
+    def apply(self, typed: TypedOp, cond: Tensor) -> list[Tensor]:
         lazy_arrays = [each._value() for each in (cond, *self._tensors)]
         edges = [None, *map(edge_of, self._tensors)] if self.varying else None
-        return taped(form, lazy_arrays, edges, record(form, lazy_arrays, edges))
+        return taped(typed, lazy_arrays, edges, record(typed, lazy_arrays, edges))
 
 
 def _is_size(x: Tensor) -> bool:

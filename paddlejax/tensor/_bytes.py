@@ -13,7 +13,7 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager import views
 from paddlejax._eager.dtypes import numpy_dtype
-from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.tensor._exports import method
 

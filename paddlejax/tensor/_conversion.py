@@ -14,8 +14,8 @@ from paddlejax._eager import foreign, sharding, views
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.dtypes import float_dtype, numpy_dtype
 from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import no_grad
-from paddlejax._eager.recording import LazyArray
 from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax.device._current import Device
 from paddlejax.device._moving import move, moved, whereabouts

@@ -27,10 +27,10 @@ class GradNode:
 
     def name(self) -> str:
         """As in `MatmulGradNode`."""
-        form = getattr(self._node, "form", None)
-        if form is None:
+        typed = getattr(self._node, "typed", None)
+        if typed is None:
             return "GradNodeAccumulation"
-        return f"{getattr(form, 'op', form).name.title().replace('_', '')}GradNode"
+        return f"{typed.name.title().replace('_', '')}GradNode"
 
     @property
     def next_functions(self) -> list[GradNode]:

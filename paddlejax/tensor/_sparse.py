@@ -11,7 +11,7 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.graph_mode import require_dynamic
-from paddlejax._eager.recording import LazyArray
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import new_tensor

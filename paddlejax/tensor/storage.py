@@ -12,8 +12,8 @@ from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager import views
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.paths import row_major
-from paddlejax._eager.recording import LazyArray
 from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._arguments import spread
 from paddlejax.tensor._exports import method

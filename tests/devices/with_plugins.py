@@ -15,10 +15,8 @@ for name in ("acme", "cuda", "tpu"):
 xla_bridge.hardware_utils.has_visible_nvidia_gpu = lambda: True  # Or JAX would skip a backend of that name.
 
 import paddlejax as paddle  # noqa: E402
-from paddlejax._engine import (  # noqa: E402
-    devices,
-    lowering,
-)
+from paddlejax._engine import devices  # noqa: E402
+from paddlejax._engine.xla import lowering  # noqa: E402
 from paddlejax.inference import Config, PrecisionType, create_predictor  # noqa: E402
 
 ACME = paddle.CustomPlace("acme", 1)
@@ -138,9 +136,9 @@ def test_a_failed_run_raises_external_with_the_status_and_the_text():
 
 
 def test_a_failed_compile_raises_external(saved, monkeypatch):
-    def unknown_call(primitive, params, operands, device):
+    def unknown_call(*args):
         jax.ffi.ffi_call("missing", jax.ShapeDtypeStruct((), np.float32), has_side_effect=True)()
-        return lower(primitive, params, operands, device)
+        return lower(*args)
 
     lower = lowering.lower
     monkeypatch.setattr(lowering, "lower", unknown_call)

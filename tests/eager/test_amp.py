@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import paddlejax as paddle
 from paddlejax import amp, nn
-from paddlejax._eager import executables
+from paddlejax._eager import running
 
 F = nn.functional
 IMAGES = np.random.default_rng(0).normal(size=(4, 2, 6, 6)).astype("float32")
@@ -125,9 +125,9 @@ def test_a_step_that_overflows_changes_nothing_but_the_scale(engine):
 
 def test_a_step_is_one_executable_and_reads_nothing(monkeypatch):
     monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
-    runs, run = [], executables.run
-    monkeypatch.setattr(executables, "run", lambda *args: runs.append(1) or run(*args))
-    monkeypatch.setattr(paddle._eager.recording.Cell, "numpy", None)
+    runs, run = [], running.run
+    monkeypatch.setattr(running, "run", lambda *args: runs.append(1) or run(*args))
+    monkeypatch.setattr(paddle._eager.lazy.LazyArray, "numpy", None)
     adam_run([1, 1, 1], amp.GradScaler())
     assert len(runs) == 3
 

@@ -8,4 +8,4 @@ def test_the_guides_example_trains(capsys):
     guide = (Path(__file__).parents[2] / "docs" / "dygraph.md").read_text(encoding="utf-8")
     paddle.seed(0)
     exec(re.search(r"```python\n(.*?)```", guide, re.S)[1], {})
-    assert "a recording of" in capsys.readouterr().out
+    assert "_adam" in capsys.readouterr().out

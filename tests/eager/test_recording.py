@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 
 import paddlejax as paddle
 from paddlejax import nn
-from paddlejax._eager import dispatch, executables, recording
+from paddlejax._core.graph import Graph, Node
+from paddlejax._core.lru import Lru
+from paddlejax._eager import dispatch, recording, running
+from paddlejax._engine import policy
 from paddlejax._engine.xla import report
 
 F = nn.functional
@@ -21,8 +24,8 @@ F = nn.functional
 @pytest.fixture(autouse=True)
 def fresh_caches(monkeypatch):
     recording.flush()
-    monkeypatch.setattr(executables, "_executables", executables.Lru(64))
-    monkeypatch.setattr(executables, "_ledger", executables.Ledger())
+    for module, cache in (running, "_by_recording"), (running, "_by_graph"), (policy, "_variants"):
+        monkeypatch.setattr(module, cache, Lru(64))
     report._history.clear()
 
 
@@ -105,21 +108,26 @@ def test_changing_numbers_and_learning_rates_compile_once():
         step(number)
     (entry,) = paddle.compile_report()
     assert "_adam" in entry.what
-    assert "times" in str(entry)
+    assert "since it keeps running, on float32[4, 8]" in str(entry)
+
+
+def policy_for(ops):
+    return policy.CompilePolicy(Graph((), tuple(Node("relu", {}, ()) for _ in range(ops)), ()))
 
 
 def test_one_of_many_shapes_is_compiled_much_later_than_a_loops_only_one():
-    def runs_until_compiled(shapes):
-        ledger = executables.Ledger()
-        return next(n // shapes for n in range(10**6) if ledger.note(n % shapes, 0, 100, 10**6, 0))
+    def runs_until_compiled(ops, shapes):
+        accounts = policy_for(ops)
+        return next(n // shapes for n in range(10**6) if accounts.earns_exact(n % shapes, 10_000))
 
-    assert [runs_until_compiled(shapes) for shapes in (1, 3, 100)] == [16, 16, 125]
+    assert [runs_until_compiled(100 + n, shapes) for n, shapes in enumerate([1, 3, 100])] == [13, 13, 107]
 
 
 def test_one_of_many_shapes_is_not_compiled_for_coming_twice_in_a_row():
-    ledger = executables.Ledger()
-    assert not any(ledger.note(shape, 0, 20, 10**7, 0) for shape in [*range(40), 39])
-    assert [bool(ledger.note(-1, 1, 20, 10**7, 0)) for _ in range(2)] == [False, True]
+    accounts = policy_for(20)
+    assert not any(accounts.earns_exact(shape, 60_000) for shape in [*range(40), 39])
+    accounts = policy_for(21)
+    assert [accounts.earns_exact(0, 60_000) for _ in range(2)] == [False, True]
 
 
 def test_shapes_that_never_repeat_never_compile_and_leave_bounded_caches(monkeypatch):
@@ -128,7 +136,7 @@ def test_shapes_that_never_repeat_never_compile_and_leave_bounded_caches(monkeyp
         x = paddle.to_tensor(np.ones((size, 2), "float32"))
         assert float(F.softmax(x @ x.T * 2).sum()) == pytest.approx(size, 1e-4)
     assert paddle.compile_report() == []
-    assert len(dispatch._forms[0]) <= 50
+    assert len(dispatch._typed_ops[0]) <= 50
 
 
 def test_a_loop_that_never_reads_keeps_nothing(monkeypatch):
@@ -168,7 +176,7 @@ def test_an_old_value_survives_the_donation_of_its_buffer(monkeypatch):
         step(1)
         if number % 2:
             kept.append((net[3].weight.numpy(), paddle.to_tensor(net[3].weight), np.from_dlpack(net[3].weight.clone())))
-    assert any(executable._donated for _, executable in executables._executables.items())
+    assert any(each._executable.signature.donated for _, each in running._by_recording.items())
     for copy, tensor, shared in kept:
         np.testing.assert_array_equal([tensor.numpy(), shared], [copy, copy])
 

@@ -1,15 +1,16 @@
 import pytest
 
-from paddlejax._engine import background
-from paddlejax._engine.xla import lowering
+from paddlejax._engine import background, runner
+from paddlejax._engine.xla.buckets import Buckets
 
 
 @pytest.fixture
 def compiles(monkeypatch, tmp_path):
-    """The symbols' values for each executable that is compiled, starting from an empty disk cache."""
-    calls, compile = [], lowering.Traced.compile
+    """For each executable that is compiled, its bucket or else (), starting from an empty disk cache."""
+    calls, exact, padded = [], runner.compile_trace, Buckets.compile
     monkeypatch.setenv("PADDLEJAX_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(lowering.Traced, "compile", lambda *args: calls.append(args[2]) or compile(*args))
+    monkeypatch.setattr(runner, "compile_trace", lambda *args: calls.append(()) or exact(*args))
+    monkeypatch.setattr(Buckets, "compile", lambda self, bucket: calls.append(bucket) or padded(self, bucket))
     yield calls
     background.wait()
 

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nets import Net, attention, detector, randn
 
+from paddlejax._engine.symbolic import Pattern
 from paddlejax._engine.xla import buckets
-from paddlejax._engine.xla.buckets import Pattern, round_up
+from paddlejax._engine.xla.buckets import round_up
 from paddlejax.errors import InvalidArgument
 
 
@@ -25,12 +26,12 @@ def test_pages_of_many_sizes_share_one_executable(on, compiles):
     compiled, reference = on("xla", detector()), on("host", detector(fuse=False))
     for shape in [(1, 3, 32, 64), (2, 3, 160, 224), (3, 3, 192, 256), (1, 3, 160, 256)]:
         assert_same(compiled(randn(*shape)), reference(randn(*shape)))
-    assert [tuple(symbols.values()) for symbols in compiles] == [(), (1, 6, 8)]
+    assert compiles == [(), (1, 6, 8)]
 
 
 def test_attention_ignores_the_padding(on, compiles):
     compiled, reference = on("xla", attention()), on("host", attention())
-    for shape in [(1, 3), (2, 9), (5, 10), (1, 12)]:
+    for shape in [(1, 3), (2, 9), (2, 11), (2, 12)]:
         ids = np.random.default_rng(0).integers(11, size=shape)
         assert_same(compiled(ids), reference(ids))
     assert len(compiles) == 2

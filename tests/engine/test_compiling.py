@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from nets import Net, detector, randn
 
-from paddlejax._engine import background, segment
+from paddlejax._engine import background, policy, runner
 from paddlejax._engine.xla import disk_cache
 from paddlejax.errors import InvalidArgument
 
@@ -35,39 +35,41 @@ def test_a_shape_starts_on_the_host_and_is_compiled_once_it_repeats(compiles):
     assert_right(program)
     background.wait()
     assert not compiles
-    for _ in range(4):
+    for _ in range(400):
         assert_right(program)
-        background.wait()
+    background.wait()
     assert len(compiles) == 1
     assert isinstance(program._run([X])[0][0], jax.Array)
 
 
 def test_once_the_host_has_been_slow_a_call_waits_for_the_compiler(monkeypatch, compiles):
-    monkeypatch.setattr(segment, "_SLOW_HOST", 0)
+    monkeypatch.setattr(policy, "host_time", lambda steps, written: steps * policy.SLOW_HOST)
     program = dense()
-    assert [isinstance(program._run([X])[0][0], jax.Array) for _ in range(2)] == [False, True]
+    assert [isinstance(program._run([X])[0][0], jax.Array) for _ in range(3)] == [False, False, True]
     assert len(compiles) == 1
 
 
 def test_a_size_that_keeps_repeating_earns_an_exact_executable(compiles):
     net = Net()
     program = net.program(net.softmax(x=net.sin(x=net.cos(x=net.exp(x=net.input(-1))))))
-    for size in [3] + [33] * 400:
+    for size in [3, 5] + [33_000] * 3000:
         assert program(randn(size)).sum() == pytest.approx(1, 1e-5)
         background.wait()
-    assert compiles[0] == {"s0": 48}
-    assert compiles[-1] == {}
+    assert compiles[0] == (49152,)
+    assert compiles[-1] == ()
     assert len(compiles) <= 3
 
 
 def test_executables_are_bounded(on, compiles, monkeypatch):
-    monkeypatch.setattr(segment, "MAX_EXECUTABLES", 2)
+    monkeypatch.setattr(runner, "MAX_EXECUTABLES", 2)
     net = Net()
     x = net.input(-1)
     program = on("xla", net.program(net.concat(x=(x, x))))
     assert [program(randn(size)).size for size in range(1, 6)] == [2, 4, 6, 8, 10]
-    (step,) = program._runner._plan._steps.values()
-    assert len(step._exact.items()) == 2
+    assert len(compiles) == 5
+    assert [program(randn(size)).size for size in (5, 4)] == [10, 8]
+    os.environ["PADDLEJAX_CACHE_DIR"] = ""
+    assert (program(randn(1)).size, len(compiles)) == (2, 6)
 
 
 def test_compiled_code_is_reused_for_other_weights_but_not_for_other_constants(on, compiles):
@@ -138,9 +140,9 @@ def test_threads_share_a_program_while_it_compiles(on, compiles):
 
 
 def test_a_failure_to_compile_leaves_the_program_on_the_host(monkeypatch, compiles, caplog):
-    monkeypatch.setattr(segment.Traced, "compile", lambda *args: 1 / 0)
+    monkeypatch.setattr(runner, "compile_trace", lambda *args: 1 / 0)
     program = dense()
-    for _ in range(5):
+    for _ in range(2000):
         assert_right(program)
         background.wait()
     assert caplog.text.count("compiling failed") == 1

@@ -14,7 +14,7 @@ from nets import Net, randn
 from paddlejax._engine.host import primitives
 from paddlejax._engine.jax_compat import bind
 from paddlejax._engine.jaxprs import flatten
-from paddlejax._engine.xla import cpu_rewrites, cpu_training, transposes
+from paddlejax._engine.xla import cpu_rewrites, transposes
 
 INDEX = np.array([[2, 0], [-1, 2]], "int32")
 FUNCTIONS = {
@@ -96,7 +96,7 @@ def test_every_form_of_a_convolution_agrees(window, channels, strides, padding, 
         return lax.conv_general_dilated(x, w, strides, padding, *dilations, ("NHWC", "HWIO", "NHWC"), groups)
 
     def tuned(step, *operands):
-        result = cpu_rewrites.REWRITES[step.primitive.name](*operands, **step.params)
+        result = cpu_rewrites.rewritten(step, operands)
         return bind(step.primitive, step.params, *operands) if result is NotImplemented else result
 
     flat = flatten(jax.make_jaxpr(convolve)(x, w))
@@ -120,14 +120,8 @@ def test_forms_with_prepared_weights_agree_also_from_the_disk_cache(on, compiles
 
 
 def assert_same_with_gradients(function, *inputs):
-    flat = flatten(jax.make_jaxpr(function)(*inputs))
-
     def tuned(*inputs):
-        def apply(step, *operands):
-            form = cpu_training.REWRITES.get(step.primitive.name)
-            return form(*operands, **step.params) if form else bind(step.primitive, step.params, *operands)
-
-        return flat.run(inputs, apply)[0]
+        return cpu_rewrites.before_differentiating(lambda inputs: function(*inputs), list(inputs))
 
     def with_gradients(function):
         return lambda *inputs: jax.value_and_grad(lambda inputs: jnp.sin(function(*inputs)).sum())(inputs)

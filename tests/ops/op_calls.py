@@ -12,10 +12,7 @@ from op_table import CASES
 
 import paddlejax
 from paddlejax._eager import dispatch
-from paddlejax._eager.forms import OpForm
-from paddlejax._engine.host import interpreter as host
-from paddlejax._engine.interpreter import arguments
-from paddlejax._engine.passes import simplify
+from paddlejax._engine.bound import TableOp
 from paddlejax.ops import OPS
 
 # The forms that only passes make are declared in the engine, and tested with it.
@@ -40,18 +37,18 @@ NOT_IN_A_TABLE = {
 @functools.cache
 def calls():
     """By op, the arguments of the call that had the most floats."""
-    found, run_node, run_now = {}, host.run_node, OpForm.run_now
+    found, scores, on_host = {}, {}, TableOp.on_host
 
-    def keep(name, args, results):
-        found[name] = max(found.get(name, args), args, key=_floats)
+    def keep(op, arrays):
+        results, args = on_host(op, arrays), op.arguments(arrays)
+        if (score := _floats(args) * _is_finite([args, results])) > scores.get(op.name, -1):
+            found[op.name], scores[op.name] = args, score
         return results
 
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
         patch.setenv("PADDLEJAX_ENGINE", "host")
-        patch.setattr(dispatch, "_forms", [{}, {}])
-        for module in host, simplify:
-            patch.setattr(module, "run_node", lambda n, env: keep(n.op, arguments(n, env), run_node(n, env)))
-        patch.setattr(OpForm, "run_now", lambda form, xs: keep(form.name, form.arguments(xs), run_now(form, xs)))
+        patch.setattr(dispatch, "_typed_ops", [{}, {}])
+        patch.setattr(TableOp, "on_host", keep)
         for data, feeds in map(program_and_feeds, CASES):
             paddlejax.load_program(data)(*feeds)
         for path in sorted(snippets.HERE.glob("cases/*.txt")):
@@ -60,9 +57,16 @@ def calls():
     return NOT_IN_A_TABLE | found
 
 
+def _float_arrays(nest):
+    return [each for each in jax.tree.leaves(nest) if getattr(each, "dtype", None) == np.float32]
+
+
 def _floats(args):
-    arrays = [each for each in jax.tree.leaves(args) if getattr(each, "dtype", None) == np.float32]
-    return sum(min(np.unique(each).size, 50) for each in arrays) * all(np.isfinite(each).all() for each in arrays)
+    return sum(min(np.unique(each).size, 50) for each in _float_arrays(args))
+
+
+def _is_finite(nest):
+    return all(np.isfinite(each).all() for each in _float_arrays(nest))
 
 
 def as_function(name):

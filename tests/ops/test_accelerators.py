@@ -10,10 +10,10 @@ from op_calls import TRACEABLE, as_function
 import paddlejax
 from paddlejax import nn
 from paddlejax._core.lru import Lru
-from paddlejax._eager import forms
-from paddlejax._engine import devices
+from paddlejax._eager import running
+from paddlejax._engine import devices, runner
 from paddlejax._engine.jax_compat import paddle_semantics
-from paddlejax._engine.xla import lowering
+from paddlejax._engine.xla import lowering, tracing
 
 
 @paddle_semantics
@@ -29,18 +29,17 @@ def test_every_op_that_is_not_for_the_host_lowers():
 
 @pytest.mark.parametrize("kind, platform", [("tpu", "tpu"), ("gpu", "cuda")])
 def test_a_training_step_lowers_without_the_forms_that_suit_a_cpu(monkeypatch, kind, platform):
-    modules, compile_function, device = [], lowering.compile_function, types.SimpleNamespace(platform=kind)
+    modules, compile_trace, trace = [], runner.compile_trace, tracing.trace
 
-    def export(device, function, arguments, donate):
+    def export(device, function, arguments, *options):
         modules.append(lowered(function, *arguments, platforms=[platform]))
 
-    def for_both(function, *rest, **options):
+    def for_both(flat, target, *rest):
         with monkeypatch.context() as patch:
-            patch.setattr(forms, "default_device", lambda: device)
             patch.setattr(devices, "locate", lambda _: (kind, 0))
             patch.setattr(lowering, "compile_for", export)
-            compile_function(lambda *arguments: function(*arguments), rest[0], device, **options)
-        return compile_function(function, *rest, **options)
+            compile_trace(flat, target._replace(device=types.SimpleNamespace(platform=kind)), *rest)
+        return compile_trace(flat, target, *rest)
 
     convolutions = nn.Conv2D(4, 4, 3, groups=4), nn.BatchNorm2D(4), nn.MaxPool2D(2), nn.Conv2D(4, 4, 1), nn.Flatten(2)
     model = nn.Sequential(*convolutions, nn.TransformerEncoderLayer(4, 2, 8), nn.Flatten())
@@ -50,8 +49,10 @@ def test_a_training_step_lowers_without_the_forms_that_suit_a_cpu(monkeypatch, k
     paddlejax.device.synchronize()
     monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
     monkeypatch.setenv("PADDLEJAX_CACHE_DIR", "")
-    monkeypatch.setattr(paddlejax._eager.executables, "_executables", Lru(4))
-    monkeypatch.setattr(lowering, "compile_function", for_both)
+    monkeypatch.setattr(running, "_by_recording", Lru(4))
+    monkeypatch.setattr(running, "_by_graph", Lru(4))
+    monkeypatch.setattr(tracing, "trace", lambda graph, inputs, for_cpu: trace(graph, inputs, False))
+    monkeypatch.setattr(runner, "compile_trace", for_both)
     nn.functional.cross_entropy(model(images), labels).backward()
     optimizer.step()
     (module,) = modules

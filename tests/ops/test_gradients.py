@@ -38,7 +38,7 @@ def slopes(name):
     places = [n for n, each in enumerate(leaves) if is_float(each)]
     # A little noise moves the inputs off any tie or kink.
     point = [leaves[n].astype(np.promote_types(leaves[n].dtype, float)) for n in places]
-    point = [np.asarray(x * random.uniform(0.99, 1, x.shape) + random.uniform(0, 1e-3, x.shape)) for x in point]
+    point = [np.asarray(x * random.uniform(0.99, 1, x.shape) + random.uniform(1e-4, 1e-3, x.shape)) for x in point]
     direction = [random.normal(size=x.shape) for x in point]
 
     def total(*floats):

@@ -5,7 +5,7 @@ import pytest
 
 import paddlejax as paddle
 from paddlejax import nn, optimizer, static
-from paddlejax._eager import executables
+from paddlejax._eager import running
 
 F = nn.functional
 X = np.random.RandomState(0).randn(6, 1, 4, 4).astype("float32")
@@ -60,11 +60,12 @@ def test_a_step_is_one_executable_whose_state_stays_on_the_device(run, monkeypat
     loss = nn.Linear(256, 256)(static.data("x", [2, 256])).square().mean()
     optimizer.Adam(0.01).minimize(loss)
     run(loss, x=np.ones((2, 256), "float32"))
-    before = {id(each): each.runs for _, each in executables._executables.items()}
+    runs, run_recorded = [], running._Recorded.run
+    monkeypatch.setattr(running._Recorded, "run", lambda self, *args: runs.append(self) or run_recorded(self, *args))
     for _ in range(3):
         run(loss, x=np.ones((2, 256), "float32"))
-    (used,) = [each for _, each in executables._executables.items() if each.runs != before.get(id(each))]
-    assert len(used._donated) == 3
+    assert runs == runs[:1] * 3
+    assert len(runs[0]._executable.signature.donated) == 3
     assert not isinstance(static.global_scope()._read("linear_0.w_0")._lazy.data, np.ndarray)
 
 

@@ -1,32 +1,35 @@
-"""Runs a Graph op by op on NumPy: for cold shapes, and for ops whose output shape depends on data."""
+"""Runs a Graph op by op on NumPy: while it is cold, and where the shape of a result depends on data."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-import jax
 import numpy as np
 
-from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.errors import KERNEL_ERRORS, InvalidArgument, PaddleError
 from paddlejax._core.graph import Graph, Node, Value, substitute
-from paddlejax._core.lru import Lru
-from paddlejax._engine.host import primitives
-from paddlejax._engine.interpreter import KERNEL_ERRORS, Env, Interpreter, arguments, explain
-from paddlejax._engine.jaxprs import FlatJaxpr, trace_flat
-from paddlejax.ops import OPS, Op
-from paddlejax.ops.registry import IndexRange
-
-_TRACED_KINDS = ("Array", "Arrays", "TensorArray", "Lod")
-_traces: Lru[Any, FlatJaxpr] = Lru(2048)
+from paddlejax._engine.arrays import Nest
+from paddlejax._engine.bound import Outputs, TableOp, to_numpy
+from paddlejax._engine.interpreter import Env, Interpreter, bind, explain
 
 
 class Host(Interpreter):
-    """Call it inside `paddle_semantics`, with NumPy's floating-point warnings off."""
+    """Call it with NumPy's floating-point warnings off."""
 
-    def step(self, node: Node, env: Env) -> Sequence[Any]:
-        if not node.regions:
-            return run_node(node, env)
+    steps = written = 0  # How many ops it has run, and how many elements they gave.
+    failed: Node | None = None
+
+    def step(self, node: Node, env: Env) -> Outputs:
+        try:
+            outputs = self._control(node, env) if node.regions else run_node(node, env)
+        except PaddleError:
+            self.failed = node
+            raise
+        self.steps += 1
+        self.written += getattr(outputs[0], "size", 0) if outputs else 0
+        return outputs
+
+    def _control(self, node: Node, env: Env) -> Outputs:
         args = {name: substitute(arg, env) for name, arg in node.args.items()}
         if node.op == "if":
             side = 0 if truth(args["cond"], node) else 1
@@ -36,63 +39,24 @@ class Host(Interpreter):
             cond, *carried = self.region(node.regions[0], [*carried, *args["captured"]])
         return carried
 
-    def region(self, graph: Graph, inputs: Sequence[Any]) -> list[Any]:
+    def region(self, graph: Graph, inputs: Sequence[Nest]) -> list[Nest]:
         return self.run(graph, inputs)
 
 
-def truth(cond: Any, node: Node) -> bool:
+def truth(cond: Nest, node: Node) -> bool:
     """The condition of an `if` or `while`."""
-    if np.size(cond) != 1 or cond is None:
-        raise InvalidArgument(f"{node.origin}: its condition must be one element, got shape {list(np.shape(cond))}")
-    return bool(np.asarray(cond))
+    if (array := np.asarray(cond)).size != 1 or cond is None:
+        raise InvalidArgument(f"{node.origin}: its condition must be one element, got shape {list(array.shape)}")
+    return bool(array)
 
 
-def run_node(node: Node, env: Mapping[Value, Any]) -> tuple[Any, ...]:
-    """The outputs of one op of the table, as NumPy arrays."""
-    op = OPS[node.op]
+def run_node(node: Node, env: Mapping[Value, Nest]) -> Outputs:
+    """The outputs of a node without regions, as NumPy arrays."""
     try:
-        args = arguments(node, {value: _to_numpy(env[value]) for value in node.inputs})
-        if op.check:
-            op.check(**args)
-        if op.indices:
-            check_range(op, op.indices(**args))
-        if op.host:
-            result = op.function(**args)
-        elif op.takes_namespace and not any(_is_extended(each) for each in args.values()):
-            result = op.function(**args, xp=np)
-        else:
-            result = _through_jaxpr(op, args)
+        op, arrays = bind(node, {value: to_numpy(env[value]) for value in node.inputs})
+        if not node.is_checked and isinstance(op, TableOp):
+            op.validate(arrays)
+            op.check_indices(op.index_range(arrays))
+        return op.on_host(arrays)  # type: ignore[arg-type]
     except KERNEL_ERRORS as error:
         raise explain(error, node, env) from None
-    return tuple(map(_to_numpy, (result,) if len(op.outputs) == 1 else result))
-
-
-def _to_numpy(value: Any) -> Any:
-    if type(value) is np.ndarray or value is None:
-        return value
-    return tuple(map(_to_numpy, value)) if isinstance(value, (tuple, list)) else np.asarray(value)
-
-
-def _is_extended(value: Any) -> bool:
-    """NumPy's own arithmetic does not keep bfloat16 and the float8 types."""
-    return type(value) is np.ndarray and value.dtype.kind == "V"
-
-
-def check_range(op: Op, allowed: IndexRange | None) -> None:
-    """Raise the op's error for the first index outside the range that its `indices` gave."""
-    if allowed and np.count_nonzero(wrong := (allowed.values < allowed.low) | (allowed.values >= allowed.high)):
-        wrong, values, low, high = np.broadcast_arrays(wrong, *allowed)
-        raise op.index_error(f"index {values[wrong][0]} is outside [{low[wrong][0]}, {high[wrong][0]})")
-
-
-def _through_jaxpr(op: Op, args: dict[str, Any]) -> Any:
-    operands = {name: arg for name, arg in args.items() if op.parameters[name].kind in _TRACED_KINDS}
-    attributes = {name: arg for name, arg in args.items() if name not in operands}
-    arrays, structure = jax.tree.flatten(operands)
-    # Text tells 1 from 1.0 and 0.0 from -0.0, which compare equal.
-    spelling = repr(jax.tree.map(lambda each: each.tolist() if type(each) is np.ndarray else each, attributes))
-    key = op.name, spelling, structure, tuple((array.shape, array.dtype) for array in arrays)
-    if not (flat := _traces.get(key)):
-        types = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), operands)
-        flat = _traces.put(key, trace_flat(lambda given: op.function(**given, **attributes), types))
-    return jax.tree.unflatten(flat.structure, primitives.evaluate(flat, arrays))

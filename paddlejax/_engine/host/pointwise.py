@@ -14,6 +14,7 @@ from paddlejax._engine import devices
 from paddlejax._engine.host import primitives
 from paddlejax._engine.jaxprs import ELEMENTWISE, Equation, trace_flat
 from paddlejax._engine.xla import lowering, report
+from paddlejax._engine.xla.disk_cache import Compiled
 
 CHUNK = 1 << 16  # Elements in one call of the executable.
 _WORTH_COMPILING = 1 << 24  # Elements times primitives. NumPy takes about as long over them as compiling does.
@@ -28,7 +29,7 @@ class Pointwise:
         self._name, self._function, self._work = name, function, 0
         self._code: Any = None
         self._flat = trace_flat(function, *[jax.ShapeDtypeStruct((), dtype) for _, dtype in types])
-        self.is_possible = all(self._is_elementwise(step) for step in self._flat.steps)
+        self.is_possible = all(self._is_elementwise(step) for step in self._flat.equations)
 
     def _is_elementwise(self, step: Equation) -> bool:
         if step.primitive.name == "bitcast_convert_type":  # To a narrower type, it adds an axis.
@@ -40,7 +41,7 @@ class Pointwise:
         return jax.tree.unflatten(self._flat.structure, self._outputs(arrays))
 
     def _outputs(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        model, length = max(arrays, key=np.ndim), len(self._flat.steps)
+        model, length = max(arrays, key=np.ndim), len(self._flat.equations)
         if model.size >= CHUNK and length > _FEW_PRIMITIVES and settings.engine() == "auto":
             self._work += model.size * length
             if self._work >= _WORTH_COMPILING and devices.current().platform == "cpu":
@@ -63,8 +64,10 @@ class Pointwise:
         device = devices.current()
         types = [jax.ShapeDtypeStruct((CHUNK,) if each.ndim else (), each.dtype) for each in arrays]
 
-        def compile() -> lowering.Compiled:
-            return lowering.compile_function(self._function, types, device, donate=())
+        flat = trace_flat(self._function, *types)
+
+        def compile() -> Compiled:
+            return Compiled(lowering.compile_for(device, lambda *arrays: lowering.run(device, flat, arrays), types))
 
         return report.build(None, device, compile, f"{self._name} for any shape", "it met many elements").code
 

@@ -316,6 +316,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     **{row.split(":")[0]: _plain(getattr(np, row.split(":")[-1])) for row in _UFUNCS.split()},
     **dict.fromkeys(["copy", "stop_gradient"], _plain(lambda x: x)),
     "convert_element_type": lambda x, new_dtype, **_: x if new_dtype.kind in "cb" else x.real,  # `evaluate` casts.
+    "dim_as_value": lambda *, dim: dim,
     "optimization_barrier": lambda *operands: operands,
     "add_any": _plain(np.add),
     "shift_right_logical": _plain(lambda x, by: x.view(f"u{x.itemsize}") >> by.view(f"u{by.itemsize}")),

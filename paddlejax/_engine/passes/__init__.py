@@ -9,10 +9,10 @@ from paddlejax._core.memory import aligned
 from paddlejax._engine.analysis import is_small
 from paddlejax._engine.passes.affine import fold_affine
 from paddlejax._engine.passes.half import Half, halve
-from paddlejax._engine.passes.layout import channels_last
+from paddlejax._engine.passes.layout import CONVOLUTIONS, channels_last
 from paddlejax._engine.passes.simplify import fold, prune
 
-__all__ = ["Half", "optimise", "prune"]
+__all__ = ["CONVOLUTIONS", "Half", "optimise", "prune"]
 
 
 def optimise(graph: Graph, fuse: bool = True, half: Half | None = None) -> Graph:

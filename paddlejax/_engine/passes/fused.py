@@ -27,4 +27,6 @@ def _to_channels_last(x: Array, *, broadcast: bool, xp: Namespace = jnp) -> Arra
     """With `broadcast`, `x` may lack leading axes."""
     if x.ndim > 4 or (x.ndim < 4 and not broadcast):
         raise ValueError(f"the input must have 4 dimensions, got shape {list(x.shape)}")
+    if not x.ndim:  # It stays so, since it promotes differently.
+        return x
     return x.reshape((1,) * (4 - x.ndim) + x.shape).transpose(0, 2, 3, 1)

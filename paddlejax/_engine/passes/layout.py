@@ -11,7 +11,7 @@ from paddlejax._core.graph import Graph, Node, Value, values_in
 from paddlejax._engine.passes import fused  # noqa: F401
 from paddlejax.ops import OPS
 
-_CONVOLUTIONS = ("conv2d", "depthwise_conv2d")
+CONVOLUTIONS = ("conv2d", "depthwise_conv2d")
 _CONV_ATTRIBUTES = ("strides", "paddings", "padding_algorithm", "dilations", "groups")
 # Ops whose `data_format` affects only their first operand and first output.
 _EITHER_FORMAT = frozenset(
@@ -50,7 +50,7 @@ class _Rewriter:
 
     def _rewrite(self, node: Node) -> Node | None:
         op, args = OPS[node.op], node.args
-        if node.op in _CONVOLUTIONS:
+        if node.op in CONVOLUTIONS:
             return self._convolution(node)
         operands = {each.name: args[each.name] for each in op.operands if args.get(each.name) is not None}
         if not any(value in self.twins for value in values_in(operands.values())):
@@ -88,7 +88,7 @@ class _Rewriter:
     def _rank(self, value: Value) -> float:
         if value in self.twins or value in self.constants:
             return 4 if value in self.twins else self.constants[value].ndim
-        return len(value.type.shape) if value.type and value.type.shape else np.inf
+        return len(value.type.shape) if value.type else np.inf
 
     def _hold(self, array: np.ndarray) -> Value:
         self.constants[value := Value()] = array

@@ -11,7 +11,7 @@ import pickle
 import platform
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jaxlib
@@ -21,12 +21,20 @@ from paddlejax._core import flags, processor, settings
 from paddlejax._core.files import replacing
 from paddlejax._core.graph import Graph, Value, substitute
 from paddlejax._engine import devices
-from paddlejax._engine.analysis import is_small
-from paddlejax._engine.xla.lowering import Compiled
 
 MAX_BYTES = 2 << 30
 _SUFFIX = ".executable"
 _log = logging.getLogger("paddlejax")
+
+
+Prepared = tuple[int, str]  # The number of a weight, and a name in `cpu_rewrites.PREPARED_REWRITES`.
+
+
+class Compiled(NamedTuple):
+    """Machine code, and the further layouts of weights that it reads."""
+
+    code: jax.stages.Compiled
+    prepared: tuple[Prepared, ...] = ()
 
 
 def platform_key(device: Any) -> str:
@@ -36,7 +44,7 @@ def platform_key(device: Any) -> str:
 
 
 def fingerprint(graph: Graph, device: Any) -> str:
-    """Everything but the input types that decides a graph's code. Weights are arguments, so only their types count."""
+    """Everything but the input types that decides a graph's code."""
     digest = hashlib.sha256(platform_key(device).encode())
     for line in _describe(graph, {}):
         digest.update(repr(line).encode())
@@ -49,10 +57,10 @@ def _describe(graph: Graph, numbers: dict[Value, Any]) -> Iterator[Any]:
 
     yield numbered(graph.inputs)
     for value, array in graph.constants.items():
-        yield numbered([value]), array.dtype.name, array.shape, array.tobytes() if is_small(array) else None
+        yield numbered([value]), array.dtype.name, array.shape, array.tobytes()
     for node in graph.nodes:
         numbered(node.results)
-        yield node.op, [(name, substitute(arg, numbers)) for name, arg in node.args.items()]
+        yield node.op, node.is_checked, [(name, substitute(arg, numbers)) for name, arg in node.args.items()]
         yield [substitute(output, numbers) for output in node.outputs]
         for region in node.regions:
             yield from _describe(region, {})
@@ -110,7 +118,7 @@ def store(key: str, executable: Compiled) -> None:
         if not (path := _path(key)):
             return
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        payload = pickle.dumps((*serialize_executable.serialize(executable.code), executable.layouts))
+        payload = pickle.dumps((*serialize_executable.serialize(executable.code), executable.prepared))
         with replacing(path, 0o600) as file:
             file.write(_checksum(key, payload) + payload)
         files = {each: each.stat() for each in path.parent.glob(f"*{_SUFFIX}")}

@@ -12,15 +12,17 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array, lax
 
+from paddlejax._engine.arrays import Nest
+
 _ARITHMETIC = frozenset(
     {"add", "subtract", "multiply", "divide", "scale", "square", "pow", "elementwise_pow", "reciprocal"}
     | {"exp", "log", "sqrt", "rsqrt", "cast"}
 )
 
 
-def rounded(op: str, results: Sequence[Array]) -> Sequence[Array]:
+def rounded(op: str, results: Sequence[Nest]) -> Sequence[Nest]:
     """The results of an op, such that the next op gets them as they would have been stored."""
-    if op not in _ARITHMETIC or not jnp.issubdtype((x := results[0]).dtype, jnp.floating):
+    if op not in _ARITHMETIC or not isinstance(x := results[0], Array) or not jnp.issubdtype(x.dtype, jnp.floating):
         return results
     return [lax.select(lax.ne(x, x), lax.full_like(x, jnp.nan), x)]
 

@@ -9,14 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from paddlejax._engine.jaxprs import ELEMENTWISE, FlatJaxpr, has_symbols
-
-is_symbolic = jax.export.is_symbolic_dim
+from paddlejax._engine.jaxprs import ELEMENTWISE, FlatJaxpr, has_symbols, is_symbolic
 
 
 class Unmaskable(Exception):
@@ -36,7 +33,7 @@ class MaskRule(NamedTuple):
 def find_mask_rules(flat: FlatJaxpr) -> dict[int, list[MaskRule]]:
     """For each step that needs care, by its first result, how it mixes along symbolic axes."""
     mixes, constant = {}, set(flat.literals)
-    for step in flat.steps:
+    for step in flat.equations:
         name, shapes = step.primitive.name, [flat.types[slot].shape for slot in step.operands]
         if name != "dim_as_value" and constant.issuperset(step.operands):
             constant.update(step.results)

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from paddlejax._core.memory import release_free_memory
+from paddlejax._engine import background
 from paddlejax._engine.xla import disk_cache
-from paddlejax._engine.xla.lowering import Compiled
+from paddlejax._engine.xla.disk_cache import Compiled
 
 
 class Compilation(NamedTuple):
@@ -27,11 +28,15 @@ class Compilation(NamedTuple):
 
 
 _history: deque[Compilation] = deque(maxlen=1000)
-watcher: Callable[[str], Any] = contextlib.nullcontext  # A context around each compile, told what is compiled.
+watcher: Callable[[str], Any] = contextlib.nullcontext  # A context around each wait, told what is compiled.
 
 
 def compile_report() -> list[Compilation]:
-    """The last 1,000 executables that this process made, oldest first. Each prints as one line."""
+    """The last 1,000 executables that this process made, oldest first. Each prints as one line.
+
+    It waits for any that are being compiled in the background.
+    """
+    background.wait()
     return list(_history)
 
 
@@ -39,17 +44,16 @@ def summary(ops: Iterable[str]) -> str:
     """`3 ops (2 add, 1 relu)`."""
     counts = Counter(ops)
     commonest = ", ".join(f"{count} {name}" for name, count in counts.most_common(4))
-    return f"{counts.total()} ops ({commonest}{', ...' if len(counts) > 4 else ''})"
+    return f"{counts.total()} op{'s' * (counts.total() != 1)} ({commonest}{', ...' if len(counts) > 4 else ''})"
 
 
 def build(key: str | None, device: Any, compile: Callable[[], Compiled], what: str, why: str) -> Compiled:
     """The executable under `key` on disk, or else a new one, which is stored there unless `key` is None."""
     start = time.perf_counter()
     if not (executable := (stored := disk_cache.load(key, device) if key else None)):
-        with watcher(what):
-            executable = compile()
-            if key:
-                disk_cache.store(key, executable)
+        executable = compile()
+        if key:
+            disk_cache.store(key, executable)
         if time.perf_counter() - start > 1:
             release_free_memory()
     _history.append(Compilation(what, why, time.perf_counter() - start, stored is not None))

@@ -14,14 +14,16 @@ import numpy as np
 from jax import lax
 from jax.extend.core import InconclusiveDimensionOperation, jaxpr_as_fun
 
-from paddlejax._core.errors import PaddleError
+from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
 from paddlejax._core.graph import Graph, Node, Value, substitute
 from paddlejax._engine.analysis import SHAPE_OPS, gives_known, must_be_known
+from paddlejax._engine.arrays import Array, Nest
+from paddlejax._engine.bound import BoundOp, Linearised, Outputs, TableOp, Vjp
 from paddlejax._engine.host import interpreter as host
-from paddlejax._engine.interpreter import KERNEL_ERRORS, Env, Interpreter, arguments, explain, pair_results
+from paddlejax._engine.interpreter import Env, Interpreter, arguments, bind, explain, pair_results
 from paddlejax._engine.jax_compat import unseen
 from paddlejax._engine.xla import exactness
-from paddlejax.ops import OPS, Op
+from paddlejax.ops import OPS
 
 # The ops that give the right answer on arrays of symbolic sizes. `equal` would not: it takes `w == 1` to be false.
 _SIZE_ARITHMETIC = frozenset(
@@ -39,52 +41,67 @@ class Untraceable(Exception):
         self.node = node
 
 
-def trace(graph: Graph, inputs: Sequence[Any]) -> tuple[list[Any], Any]:
-    """The graph's outputs, and a flag that is false if an index was out of range (None if no op has indices)."""
-    tracer = Tracer()
+def trace(graph: Graph, inputs: Sequence[Nest], for_cpu: bool) -> tuple[list[Nest], jax.Array | None]:
+    """The graph's outputs, and a flag that is false if an index was out of range (None if none is checked)."""
+    tracer = Tracer(for_cpu)
     return tracer.run(graph, inputs), tracer.in_range
 
 
 class Tracer(Interpreter):
     """Follows the JAX settings in force, so that it also serves under the user's own transforms."""
 
-    def __init__(self) -> None:
+    def __init__(self, for_cpu: bool = False) -> None:
         self.known: dict[Value, Callable[[], Any]] = {}  # Lazy, since few of the values that could be folded must be.
-        self.in_range: Any = None
+        self.in_range: jax.Array | None = None
+        self._for_cpu = for_cpu
+        # A node and its gradient share one `jax.vjp`. XLA merges plain ops that repeat, but would run a scan twice.
+        self._wanted: dict[tuple[Value, ...], dict[str, set[int]]] = {}  # By the node's inputs, and then its op.
+        self._linearised: dict[tuple[tuple[Value, ...], str], Linearised] = {}
 
-    def run(self, graph: Graph, inputs: Sequence[Any]) -> list[Any]:
+    def run(self, graph: Graph, inputs: Sequence[Nest]) -> list[Nest]:
         self.known.update({value: functools.partial(np.asarray, array) for value, array in graph.constants.items()})
+        for node in graph.nodes:
+            if isinstance(vjp := node.bound, Vjp):
+                by_op = self._wanted.setdefault(node.inputs[: vjp.count], {})
+                by_op.setdefault(vjp.forward.cache_key, set()).update(vjp.wanted)
         fresh = {value: unseen(array) for value, array in graph.constants.items()}
         return super().run(replace(graph, constants=fresh), inputs)
 
-    def step(self, node: Node, env: Env) -> Sequence[Any]:
+    def step(self, node: Node, env: Env) -> Outputs:
         if node.regions:
             args = {name: substitute(arg, env) for name, arg in node.args.items()}
             return self._if(node, **args) if node.op == "if" else self.loop(node, **args)
-        op, needed = OPS[node.op], must_be_known(node)
-        if op.host or any(value not in self.known for value in needed):
+        needed = () if node.bound else must_be_known(node)
+        if OPS[node.op].host or any(value not in self.known for value in needed):
             raise Untraceable(node, "the shape of its result depends on the data")
         try:
-            args = arguments(node, ChainMap({value: self.known[value]() for value in needed}, env))
-            args.update((p.name, _fit(args[p.name])) for p in op.attributes if p.kind == "DType" and p.name in args)
-            args.update(
-                (p.name, jax.tree.map(_as_jax, args[p.name])) for p in op.operands if p.kind in ("Array", "Arrays")
-            )
-            if op.check:
-                op.check(**args)
-            if op.indices and (allowed := op.indices(**args)):
-                self._require(jnp.all((allowed.values >= allowed.low) & (allowed.values < allowed.high)))
-            result = self.compute(op, args)
+            op, arrays = bind(node, ChainMap({value: self.known[value]() for value in needed}, env))
+            arrays = [_as_jax(each) if isinstance(each, np.ndarray) else each for each in arrays]
+            if not node.is_checked and isinstance(op, TableOp):
+                op.validate(arrays)
+                if allowed := op.index_range(arrays):
+                    self._require(jnp.all((allowed.values >= allowed.low) & (allowed.values < allowed.high)))
+            outputs = self.compute(node, op, arrays)
         except KERNEL_ERRORS as error:
             raise explain(error, node, env) from None
-        outputs = (result,) if len(op.outputs) == 1 else result
         if gives_known(node, self.known):
             self._remember(node, env, outputs)
         return outputs
 
-    def compute(self, op: Op, args: dict[str, Any]) -> Any:
-        result = op.function(**args)
-        return exactness.rounded(op.name, [result])[0]
+    def compute(self, node: Node, op: BoundOp, arrays: Sequence[Array]) -> Outputs:
+        if isinstance(op, Vjp) and (forward := self._linearised.get((node.inputs[: op.count], op.forward.cache_key))):
+            outputs = op.pull(forward, arrays)
+        else:
+            # A saved program's convolutions have been laid out by the passes.
+            for_cpu = self._for_cpu and node.is_checked
+            if node.inputs in self._wanted and (wanted := self._wanted[node.inputs].get(op.cache_key)):
+                self._linearised[node.inputs, op.cache_key] = linearised = Linearised.of(
+                    op, arrays, sorted(wanted), for_cpu
+                )
+                outputs = linearised.outputs
+            else:
+                outputs = op.trace(arrays, for_cpu)
+        return exactness.rounded(op.name, outputs)
 
     def _require(self, flag: Any) -> None:
         if flag is not None:
@@ -92,12 +109,13 @@ class Tracer(Interpreter):
 
     def _remember(self, node: Node, env: Env, outputs: Sequence[Any]) -> None:
         traced = dict(pair_results(node, outputs))
-        sources = {value: env[value] if node.op in SHAPE_OPS else self.known[value] for value in node.inputs}
+        shaped = {value: env[value] for value in node.inputs if node.op in SHAPE_OPS}
+        sources = {value: self.known[value] for value in node.inputs if node.op not in SHAPE_OPS}
 
         @functools.cache
         def fold() -> dict[Value, Any]:
             if node.op in SHAPE_OPS:
-                return {node.results[0]: np.asarray(OPS[node.op].function(**arguments(node, sources), xp=np))}
+                return {node.results[0]: np.asarray(OPS[node.op].function(**arguments(node, shaped), xp=np))}
             inputs = {value: source() for value, source in sources.items()}
             if node.op not in _SIZE_ARITHMETIC and any(map(_is_symbolic, inputs.values())):
                 raise InconclusiveDimensionOperation(f"{node.origin} computes with a symbolic size")
@@ -113,16 +131,14 @@ class Tracer(Interpreter):
         """A region traced once: a function from `varying` to its outputs and index flag, and the types of those."""
 
         def function(varying: Sequence[Any]) -> list[Any]:
-            self.in_range = None
-            return [*self.run(region, [*varying, *fixed]), self.in_range]
+            inner = type(self)(self._for_cpu)  # No tracer may outlive its region.
+            inner.known = self.known.copy()
+            return [*inner.run(region, [*varying, *fixed]), inner.in_range]
 
-        outside = self.in_range
         try:
             jaxpr, types = jax.make_jaxpr(function, return_shape=True)(varying)
         except PaddleError as error:  # It may never be reached with these shapes.
             raise Untraceable(node, f"a region of it fails to trace: {error.cause}") from None
-        finally:
-            self.in_range = outside
         structure = jax.tree.structure(types)
         return lambda given: jax.tree.unflatten(structure, jaxpr_as_fun(jaxpr)(*jax.tree.leaves(given))), types
 

@@ -14,7 +14,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from paddlejax._core.errors import InvalidArgument, InvalidType, Unavailable
 from paddlejax._eager import sharding
-from paddlejax._eager.recording import LazyArray, record
+from paddlejax._eager.lazy import LazyArray
+from paddlejax._eager.recording import record
 from paddlejax._engine.jax_compat import default_device, paddle_semantics
 
 ReduceType = enum.IntEnum("ReduceType", "kRedSum kRedMax kRedMin kRedProd kRedAvg kRedAny kRedAll", start=0)

@@ -15,13 +15,12 @@ from urllib.parse import quote
 import jax
 import numpy as np
 
-from paddlejax._core.errors import InvalidArgument, InvalidType, PaddleError, Unavailable, Unimplemented
+from paddlejax._core.errors import KERNEL_ERRORS, InvalidArgument, InvalidType, PaddleError, Unavailable, Unimplemented
 from paddlejax._core.files import write_together
 from paddlejax._eager.graph_mode import building
 from paddlejax._eager.modes import no_grad
 from paddlejax._eager.tensor import Tensor
 from paddlejax._engine import pure
-from paddlejax._engine.interpreter import KERNEL_ERRORS
 from paddlejax._engine.jax_compat import narrowed, paddle_semantics, unseen
 from paddlejax.interop._export import trial
 from paddlejax.interop._export.plan import Plan, exportable

@@ -272,7 +272,7 @@ LEGACY_OPS: dict[str, Row] = {
     "matrix_nms": Row("matrix_nms", "Out Index RoisNum", bboxes=Slot("BBoxes")),
     # Sequences
     "rnn": Row("rnn", "Out DropoutState State", x=Slot("Input"), dropout_state_in=None),
-    "lstm": Row("lstm", "Hidden LazyArray", lod=LodOf("Input")),
+    "lstm": Row("lstm", "Hidden Cell", lod=LodOf("Input")),
     "gru": Row("gru", "- - - Hidden", lod=LodOf("Input")),
     "sequence_pool": Row("sequence_pool", lod=LodOf("X")),
     "crf_decoding": Row("crf_decoding", "ViterbiPath", lod=LodOf("Emission", optional=True)),

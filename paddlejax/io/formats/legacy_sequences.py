@@ -45,10 +45,10 @@ SEQUENCE_ROWS: dict[str, Row] = {
     "sequence_unpad": Row("_sequence_unpad"),
     # Recurrent layers
     "fusion_gru": _fused_recurrence("gru", "- - - Hidden"),
-    "fusion_lstm": _fused_recurrence("lstm", "Hidden LazyArray"),
+    "fusion_lstm": _fused_recurrence("lstm", "Hidden Cell"),
     "gru_unit": Row("gru_unit", "Gate ResetHiddenPrev Hidden"),
     "lstm_unit": Row("_lstm_unit", "C H", c_prev=Slot("C_prev")),
-    "lstmp": Row("_lstmp", "Projection LazyArray", lod=LodOf("Input")),
+    "lstmp": Row("_lstmp", "Projection Cell", lod=LodOf("Input")),
     # Decoding
     "beam_search": Row(
         "beam_search",

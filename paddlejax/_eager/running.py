@@ -1,0 +1,211 @@
+"""Takes a recording to the runner of its Graph, and the results back, with the buffers of old weights reused."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import cast
+
+import jax
+import numpy as np
+
+from paddlejax._core import flags, settings, signals
+from paddlejax._core.errors import PaddleError
+from paddlejax._core.lru import Lru
+from paddlejax._eager import sharding, steps
+from paddlejax._eager.inference import Runners
+from paddlejax._eager.lazy import LazyArray
+from paddlejax._engine import devices, policy
+from paddlejax._engine.arrays import Array, elements_in
+from paddlejax._engine.host.interpreter import Host
+from paddlejax._engine.jax_compat import has_backends, paddle_semantics
+from paddlejax._engine.runner import Launch, Runner
+from paddlejax._engine.xla.executable import Donations, Executable, Target
+from paddlejax._engine.xla.tracing import Untraceable
+
+Deliver = Callable[[Sequence[Array], bool], None]  # The outputs, and whether each has a buffer of its own.
+
+_SMALLEST_DONATION = 1 << 17  # Bytes. Below this, a new buffer costs next to nothing.
+_SMALLEST_UPLOAD = 4096  # Bytes. Less is sent again each time.
+
+# Held from giving up a buffer until its successor is stored. Whoever holds it sees neither a gap nor new work start.
+launching = threading.RLock()
+_by_recording: Lru[_Key, _Recorded] = Lru(256)
+_by_graph: Lru[_Key, Runners] = Lru(256)
+
+
+class StepFailed(Exception):
+    def __init__(self, number: int, error: PaddleError) -> None:
+        self.number, self.error = number, error
+
+
+class _Key:
+    """A long tuple that is hashed once."""
+
+    __slots__ = ("_hash", "_parts")
+
+    def __init__(self, *parts: Hashable) -> None:
+        self._parts, self._hash = parts, hash(parts)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Key) and self._parts == other._parts
+
+
+def run(work: steps.Work, leaves: Sequence[LazyArray], deliver: Deliver) -> None:
+    """Compute the outputs and hand them to `deliver`. `leaves` is the caller's own copy of the recording's list."""
+    shardings = sharding.gather((typed for typed, _ in work.steps), leaves) if sharding.in_use else ()
+    engine = "xla" if shardings else settings.engine()
+    device = None if engine == "host" else devices.current()
+    numbers = tuple([index for index, lazy in enumerate(leaves) if lazy.is_number])
+    key = _Key(work, numbers, shardings, device, flags.gpu)
+    recorded = _by_recording.get(key) or _by_recording.put(key, _Recorded(work, leaves, device, shardings))
+    recorded.run(leaves, deliver, engine)
+
+
+class _Recorded:
+    """What follows from a recording's steps at these very sizes."""
+
+    def __init__(
+        self,
+        work: steps.Work,
+        leaves: Sequence[LazyArray],
+        device: jax.Device | None,
+        shardings: Sequence[jax.sharding.Sharding],
+    ) -> None:
+        self._work, self._origins = work.expanded()
+        self._live = live = self._work.live()
+        read = {*self._work.outputs, *(slot for _, slots in live.values() for slot in slots)}
+        self._used = used = sorted([~slot for slot in read if slot < 0])  # The leaves that are the graph's inputs.
+        numbers = tuple([place for place, index in enumerate(used) if leaves[index].is_number])
+        placed = (*[shardings[n] for n in used], shardings[-1]) if shardings else ()
+        self._target = target = Target(device, numbers, placed)
+        kinds = [(len(leaves[index].type[0]), leaves[index].type[1]) for index in used]
+        key = _Key(self._work.without_sizes(live), *kinds, target, flags.gpu)
+        self._runners = _by_graph.get(key) or _by_graph.put(
+            key, Runners(*self._work.graph(live, {index: leaves[index].type for index in used}), target)
+        )
+        self._executable: Executable | None = None
+        self._last_seen: dict[int, weakref.ref[LazyArray]] = {}
+
+    @functools.cached_property
+    def _cannot_wait(self) -> bool:
+        types = (each for typed, _ in self._live.values() for each in (*typed.inputs, *typed.outputs))
+        return policy.cannot_wait(self._target.device.platform, elements_in(types))
+
+    def run(self, leaves: Sequence[LazyArray], deliver: Deliver, engine: str) -> None:
+        runner, used = self._runners.choose(leaves, self._used)
+        if engine != "host" and self._live and self._run_compiled(runner, leaves, used, deliver, engine == "xla"):
+            return
+        host = Host()
+        try:
+            outputs = runner.on_host([leaves[index].data for index in used], host)
+        except PaddleError as error:
+            if runner is not self._runners.plain:  # The nodes of that one are known.
+                self._runners.give_up_inference()
+                return self.run(leaves, deliver, "host")
+            assert host.failed
+            raise StepFailed(self._origins[self._runners.step_of[host.failed]], error) from None
+        deliver(list(map(devices.to_host, outputs)), False)
+
+    @paddle_semantics
+    def _run_compiled(
+        self, runner: Runner, leaves: Sequence[LazyArray], used: Sequence[int], deliver: Deliver, wait: bool
+    ) -> bool:
+        """False if there is no executable yet, or an index is out of range, which only the host can name."""
+        is_plain = runner is self._runners.plain
+        launch: Launch | None = self._executable if is_plain else None
+        if not launch:
+            try:
+                heirs = functools.partial(self._donations, leaves) if is_plain else dict
+                launch = runner.find([leaves[index].data for index in used], wait or self._cannot_wait, heirs)
+            except Untraceable:
+                return False
+            if is_plain and isinstance(launch, Executable):
+                self._executable = launch
+            elif runner.has_buckets:
+                next(iter(self._live.values()))[0].op.is_bucketed = True
+        if not launch:
+            return False
+        self._upload(leaves, used)
+        donated = launch.signature.donated if isinstance(launch, Executable) else ()
+        with launching, signals.deferred() if donated else contextlib.nullcontext():
+            try:
+                outputs, in_range = launch(runner.weights, self._arguments(leaves, used, donated))
+            except ValueError:  # JAX refuses a leaf on another device before it runs, so only then need we look.
+                if self._target.shardings or not self._fetch(leaves):
+                    raise
+                outputs, in_range = launch(runner.weights, self._arguments(leaves, used, donated))
+            arrays = cast(list[Array], outputs)
+            if in_range is None:
+                deliver(arrays, launch is self._executable)
+                return True
+        if is_right := bool(devices.to_host(in_range)):
+            deliver(arrays, launch is self._executable)
+        return is_right
+
+    def _arguments(self, leaves: Sequence[LazyArray], used: Sequence[int], donated: Sequence[int]) -> list[Array]:
+        arrays = [leaves[index].data for index in used]
+        for place in donated:
+            if not (_is_abandoned(leaves, used[place]) and leaves[used[place]].owned):
+                arrays[place] = jax.device_put(np.array(arrays[place]), self._target.home(place))
+        return arrays
+
+    def _upload(self, leaves: Sequence[LazyArray], used: Sequence[int]) -> None:
+        """A host array that comes twice will be back, as frozen weights are."""
+        for index in used:
+            if type(array := leaves[index].data) is np.ndarray and array.nbytes > _SMALLEST_UPLOAD:
+                before, self._last_seen[index] = self._last_seen.get(index), weakref.ref(leaves[index])
+                if self._last_seen[index] is before:
+                    leaves[index].move(jax.device_put(array, self._target.home()))
+
+    def _fetch(self, leaves: Sequence[LazyArray]) -> bool:
+        """Move the leaves that lie on other devices to this one. False if there are none."""
+        strays = [lazy for lazy in leaves if devices.holder(lazy.data) not in (None, self._target.device)]
+        for lazy in strays:
+            lazy.move(devices.to_device(lazy.data, self._target.device))
+        return bool(strays)
+
+    def _donations(self, leaves: Sequence[LazyArray]) -> Donations:
+        """Each output that replaces an input of its step, as a new weight does the old one, takes that one's buffer."""
+        if self._work.unchecked:  # A failure needs the old values.
+            return {}
+        large = [place for place, index in enumerate(self._used) if leaves[index].data.nbytes >= _SMALLEST_DONATION]
+        free = {~self._used[place]: place for place in large if _is_abandoned(leaves, self._used[place])}
+        donations = {}
+        for place, slot in enumerate(self._work.outputs if free else ()):
+            if slot < 0:
+                continue
+            typed, slots = self._live[steps.step_of(slot)]
+            kind = typed.outputs[steps.output_of(slot)]
+            if isinstance(typed.op, sharding.Reshard) and slots[0] >= 0:
+                typed, slots = self._live[steps.step_of(slots[0])]
+            replaced = [each for each, own in zip(slots, typed.inputs) if each in free and own == kind]
+            if replaced and not typed.forward:
+                donations[place] = free.pop(replaced[0])
+        return donations
+
+
+def _is_abandoned(leaves: Sequence[LazyArray], index: int) -> bool:
+    """Whether only its recording and this run refer to a leaf: no tensor, no tape, and no other thread's work."""
+    return sys.getrefcount(leaves[index]) == 3  # The two lists, and the argument.
+
+
+def _before_fork() -> None:
+    """A child has none of JAX's threads, so it would wait for ever for work that they have not finished."""
+    launching.acquire()
+    for found in devices.by_kind().values() if has_backends() and not settings.is_kept_to_the_host() else ():
+        for device in found:
+            with contextlib.suppress(jax.errors.JaxRuntimeError, PaddleError):  # It is raised where it is read.
+                devices.wait(device)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=launching.release, after_in_child=launching.release)

@@ -1,0 +1,153 @@
+"""Runs a Graph as segments that can be compiled, with the nodes that cannot between them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import jax
+import numpy as np
+
+from paddlejax._core import flags, settings
+from paddlejax._core.graph import Graph, Node, Value
+from paddlejax._core.subnormals import has_subnormals
+from paddlejax._engine import devices, policy
+from paddlejax._engine.analysis import gives_known, has_subnormal, is_small, is_traceable
+from paddlejax._engine.arrays import Nest
+from paddlejax._engine.bound import Outputs
+from paddlejax._engine.host.interpreter import Host
+from paddlejax._engine.interpreter import Env
+from paddlejax._engine.jax_compat import paddle_semantics, unseen
+from paddlejax._engine.runner import Runner
+from paddlejax._engine.xla.executable import Target
+from paddlejax._engine.xla.tracing import Untraceable
+
+_MAX_SEGMENT_NODES = 5000  # XLA's compile time grows faster than the program.
+_PRODUCTS = ("conv", "matmul")
+
+
+class PartitionedGraph:
+    """A graph, ready to run on `device` or else on the current one. Threads may share it."""
+
+    @paddle_semantics
+    def __init__(self, graph: Graph, device: jax.Device | None = None, repeatable: bool = False) -> None:
+        self.engine, self.repeatable, self._graph = settings.engine(), repeatable, graph
+        if self.engine != "host":
+            self.device = device or devices.current()
+            constants = {v: a if is_small(a) else devices.to_device(a, self.device) for v, a in graph.constants.items()}
+            self._graph = Graph(graph.inputs, graph.nodes, graph.outputs, constants)
+            self._flags, self._driver = flags.gpu, _Driver(self._graph, self)
+
+    @paddle_semantics
+    @np.errstate(all="ignore")
+    def __call__(self, inputs: Sequence[Nest]) -> list[Nest]:
+        """The outputs, as NumPy or JAX arrays. They may be views of the inputs or the weights."""
+        if self.engine == "host" or settings.is_kept_to_the_host():
+            return Host().run(self._graph, inputs)
+        if self._flags != flags.gpu:
+            self._flags, self._driver = flags.gpu, _Driver(self._graph, self)
+        inputs = [devices.to_device(x, self.device) if isinstance(x, jax.Array) else unseen(x) for x in inputs]
+        return devices.checked(self.device, lambda: jax.block_until_ready(self._driver(inputs)))
+
+
+class _Segment:
+    """A stretch of traceable nodes."""
+
+    def __init__(self, graph: Graph, owner: PartitionedGraph) -> None:
+        self.graph, self._runner = graph, Runner(graph, Target(owner.device), owner.repeatable)
+        self._platform, self._always_waits = owner.device.platform, owner.engine == "xla"
+        self._weight_elements = sum(each.size for each in self._runner.weights.arrays)
+        # The inputs in which a subnormal float could show. In a product it is lost among the other terms.
+        summed = {value for node in graph.nodes if any(name in node.op for name in _PRODUCTS) for value in node.inputs}
+        flushes = devices.flushes_subnormals(owner.device)
+        self._delicate = [number for number, value in enumerate(graph.inputs) if flushes and value not in summed]
+
+    def __call__(self, inputs: Sequence[Nest]) -> list[Nest]:
+        needs_host = any(isinstance(x := inputs[n], np.ndarray) and has_subnormals(x) for n in self._delicate)
+        elements = self._weight_elements + sum([getattr(each, "size", 0) for each in inputs])
+        wait = self._always_waits or policy.cannot_wait(self._platform, elements)
+        if not needs_host and (launch := self._runner.find(inputs, wait)):
+            outputs, in_range = launch(self._runner.weights, inputs)
+            if in_range is None or in_range:
+                return outputs
+        return self._runner.on_host(inputs, Host())
+
+
+class _Driver(Host):
+    """Drives the graph from the host, with each segment as one step."""
+
+    def __init__(self, graph: Graph, owner: PartitionedGraph, driven: Collection[Node] = ()) -> None:
+        self._owner = owner
+        self._segments: dict[Node, _Segment | _Driver] = {}
+        self._regions: dict[Graph, _Driver] = {}
+        if devices.flushes_subnormals(owner.device):
+            driven = {*driven, *(node for node in graph.nodes if has_subnormal(node, graph.constants))}
+        stretches = _stretches(graph, driven)
+        needed, nodes = set(graph.outputs), []
+        for stretch in reversed(stretches):
+            nodes.append(stretch if isinstance(stretch, Node) else self._segment(stretch, needed, graph))
+            needed.update(nodes[-1].inputs)
+        constants = {value: array for value, array in graph.constants.items() if value in needed}
+        self._graph = Graph(graph.inputs, tuple(reversed(nodes)), graph.outputs, constants)
+
+    def __call__(self, inputs: Sequence[Nest]) -> list[Nest]:
+        return self.run(self._graph, inputs)
+
+    def _segment(self, nodes: list[Node], needed: Collection[Value | None], graph: Graph) -> Node:
+        made = dict.fromkeys(value for node in nodes for value in node.results)
+        read = dict.fromkeys(value for node in nodes for value in node.inputs if value not in made)
+        inputs, outputs = tuple(v for v in read if v not in graph.constants), tuple(v for v in made if v in needed)
+        constants = {value: graph.constants[value] for value in read if value in graph.constants}
+        node = Node("segment", {"inputs": inputs}, outputs)
+        self._segments[node] = _Segment(Graph(inputs, tuple(nodes), outputs, constants), self._owner)
+        return node
+
+    def step(self, node: Node, env: Env) -> Outputs:
+        if not (step := self._segments.get(node)):
+            return super().step(node, env)
+        inputs = [env[value] for value in node.inputs]
+        try:
+            return step(inputs)
+        except Untraceable as error:  # Only tracing shows that the paths of an `if` or `while` differ in shape.
+            assert isinstance(step, _Segment)
+            culprits = [
+                n for n in step.graph.nodes if n is error.node or any(error.node in r.walk() for r in n.regions)
+            ]
+            self._segments[node] = step = _Driver(step.graph, self._owner, culprits)
+            return step(inputs)
+
+    def region(self, graph: Graph, inputs: Sequence[Nest]) -> list[Nest]:
+        if graph not in self._regions:
+            self._regions[graph] = _Driver(graph, self._owner)
+        return self._regions[graph](inputs)
+
+
+def _stretches(graph: Graph, driven: Collection[Node]) -> list[Node | list[Node]]:
+    """The nodes in order, with each run of traceable ones gathered in a list."""
+    stretches: list[Node | list[Node]] = []
+    embedded = {value for value, array in graph.constants.items() if is_small(array)}
+    derived: set[Value] = set()  # What the current stretch works out from shapes.
+    known = _Either(embedded, derived)
+    for node in graph.nodes:
+        last = stretches[-1] if stretches else None
+        if not isinstance(last, list) or len(last) == _MAX_SEGMENT_NODES:
+            derived.clear()
+            last = None
+        if node in driven or not is_traceable(node, known):
+            stretches.append(node)
+            continue
+        if last is None:
+            stretches.append(last := [])
+        last.append(node)
+        if gives_known(node, known):
+            derived.update(node.results)
+    return stretches
+
+
+class _Either:
+    """The union of two sets, without copying them."""
+
+    def __init__(self, first: set[Value], second: set[Value]) -> None:
+        self.first, self.second = first, second
+
+    def __contains__(self, value: object) -> bool:
+        return value in self.first or value in self.second

@@ -1,0 +1,176 @@
+"""Faster spellings of convolutions for XLA's CPU backend, chosen by shape."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import TypedDict, Unpack
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from paddlejax._engine.xla.cpu_pooling import Ints, Padding, Rewritten, Window
+
+_CHANNELS_LAST, _ONES, _NO_PADDING = (0, 3, 1, 2), (1, 1), ((0, 0), (0, 0))
+_LAST = (_CHANNELS_LAST, (3, 2, 0, 1), _CHANNELS_LAST)  # Channels last in the input, the filter and the output.
+_MAX_TAPS = 81
+# Winograd's F(2x2, 3x3), which makes 2x2 outputs with 16 products in place of 36 (Lavin and Gray, 2016).
+_FILTER_MIX = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
+_INPUT_MIX = np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]], np.float32)
+_OUTPUT_MIX = np.array([[1, 1, 1, 0], [0, 1, -1, -1]], np.float32)
+
+
+class Params(TypedDict):
+    """Those of the primitive that matter here."""
+
+    dimension_numbers: lax.ConvDimensionNumbers
+    window_strides: Ints
+    padding: Padding
+    lhs_dilation: Ints
+    rhs_dilation: Ints
+    feature_group_count: int
+    batch_group_count: int
+
+
+def _window(sizes: Ints, p: Params) -> Window:
+    return Window(tuple(sizes), p["window_strides"], tuple(p["padding"]), p["rhs_dilation"])
+
+
+def _weighted(taps: Iterable[Array], rows: Array) -> Array:
+    return functools.reduce(jnp.add, map(jnp.multiply, taps, rows))
+
+
+def _each_pixel(x: Array, matrix: Array, strides: Ints) -> Array:
+    x = lax.slice(x, (0,) * 4, x.shape, (1, *strides, 1))
+    return (x.reshape(-1, x.shape[3]) @ matrix).reshape(*x.shape[:3], matrix.shape[1])
+
+
+def plain(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
+    """For one that is channels-last, with its filter as [height, width, in, out]."""
+    if p["dimension_numbers"] != _LAST:
+        return _transposed(x, w, p)
+    if p["batch_group_count"] != 1 or p["lhs_dilation"] != _ONES:
+        return NotImplemented
+    window, (inputs, outputs), groups = _window(w.shape[:2], p), w.shape[2:], p["feature_group_count"]
+    if groups > 1:
+        is_depthwise = (inputs, outputs) == (1, groups) and math.prod(window.sizes) <= _MAX_TAPS
+        return _weighted(window.between(1, 1).taps(x), w.reshape(-1, groups)) if is_depthwise else NotImplemented
+    if (window.sizes, window.padding) == (_ONES, _NO_PADDING):
+        return _each_pixel(x, w[0, 0], window.strides)
+    if math.prod(window.sizes) * inputs <= 27 and outputs <= 32:
+        # A network's stem has too few channels for a matrix product. Its image usually came channels-first.
+        taps = window.between(2, 0).taps(x.transpose(0, 3, 1, 2))
+        return _weighted(
+            [tap[:, channel, :, :, None] for tap in taps for channel in range(inputs)], w.reshape(-1, outputs)
+        )
+    return NotImplemented
+
+
+def _transposed(x: Array, w: Array, p: Params) -> Rewritten:
+    """Where the windows don't overlap, each input pixel paints one tile."""
+    window = w.shape[2:]
+    wanted = {"lhs_dilation": window, "padding": tuple((k - 1, k - 1) for k in window), "window_strides": _ONES}
+    wanted |= {"rhs_dilation": _ONES, "dimension_numbers": (_CHANNELS_LAST, (0, 1, 2, 3), _CHANNELS_LAST)}
+    if not wanted.items() <= p.items() or (p["feature_group_count"], p["batch_group_count"]) != _ONES:
+        return NotImplemented
+    n, height, width, channels = x.shape
+    paint = w[:, :, ::-1, ::-1].transpose(1, 2, 3, 0).reshape(channels, -1)
+    tiles = (x.reshape(-1, channels) @ paint).reshape(n, height, width, *window, -1)
+    return tiles.swapaxes(2, 3).reshape(n, height * window[0], width * window[1], -1)
+
+
+# Before differentiating
+
+
+def with_gradient(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
+    """For one in any layout. It becomes channels-last."""
+    (batch, feature, *spatial), w_axes, out_axes = p["dimension_numbers"]
+    if len(spatial) != 2 or p["batch_group_count"] != 1:
+        return NotImplemented
+    x, w, groups = x.transpose(batch, *spatial, feature), w.transpose(w_axes), p["feature_group_count"]
+    window = _window(w.shape[2:], p)
+    y = _channels_last(x, w, groups, window) if p["lhs_dilation"] == _ONES else NotImplemented
+    if y is NotImplemented:
+        geometry = window.strides, window.padding, p["lhs_dilation"], window.dilation
+        y = lax.conv_general_dilated(x, w.transpose(2, 3, 1, 0), *geometry, ("NHWC", "HWIO", "NHWC"), groups)
+    return y.transpose(np.argsort([out_axes[0], *out_axes[2:], out_axes[1]]))
+
+
+def _channels_last(x: Array, w: Array, groups: int, window: Window) -> Rewritten:
+    """The filter is [out, in, height, width], as it is stored."""
+    (outputs, inputs), whole = w.shape[:2], window.between(1, 1)
+    if math.prod(window.sizes) > _MAX_TAPS or (groups > 1 and (inputs, outputs) != (1, groups)):
+        return NotImplemented
+    if groups > 1:
+        return _depthwise(x, w.reshape(groups, -1).T, whole)
+    if (window.sizes, window.padding) == (_ONES, _NO_PADDING):
+        return _each_pixel(x, w.reshape(outputs, inputs).T, window.strides)
+    sizes = [(n + sum(edges) - (k - 1) * gap - 1) // step + 1 for n, k, step, edges, gap in zip(x.shape[1:3], *window)]
+    if math.prod(sizes) < 16:
+        # XLA's gradient is up to 40 times slower here. With the batch innermost, the filter needs no transposing.
+        patches = jnp.stack(whole.taps(x.transpose(3, 1, 2, 0)), 1)
+        y = w.reshape(outputs, -1) @ patches.reshape(w[0].size, -1)
+        return y.reshape(outputs, *patches.shape[2:]).transpose(3, 1, 2, 0)
+    if w[0].size <= 32:
+        return _each_pixel(jnp.concatenate(whole.taps(x), -1), w.transpose(2, 3, 1, 0).reshape(-1, outputs), _ONES)
+    return NotImplemented
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _depthwise(x: Array, rows: Array, window: Window) -> Array:
+    return _weighted(window.taps(x), rows)
+
+
+def _depthwise_backward(window: Window, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    (x, rows), gradient = saved, lax.optimization_barrier(gradient)
+    sums = [(tap * gradient).sum((0, 1, 2)) for tap in window.taps(x)]
+    return _weighted(window.spread_back(gradient, x.shape, 0), rows), jnp.stack(sums)
+
+
+_depthwise.defvjp(lambda x, rows, window: (_depthwise.fun(x, rows, window), (x, rows)), _depthwise_backward)
+
+
+# With a filter that is constant, and so can be kept in another layout too
+
+
+def choose_layout(output: Ints, w: jax.ShapeDtypeStruct, **p: Unpack[Params]) -> str | None:
+    """Which of the two below, if either, suits a convolution with this output shape and the filter `w`."""
+    settings = p["lhs_dilation"], p["rhs_dilation"], p["feature_group_count"], p["batch_group_count"], w.dtype
+    if p["dimension_numbers"] != _LAST or settings != (_ONES, _ONES, 1, 1, np.float32) or min(w.shape[2:]) < 64:
+        return None
+    pixels, geometry = math.prod(output[:3]), (w.shape[:2], *p["padding"])
+    if geometry == (_ONES, *_NO_PADDING) and 8 < pixels <= 64:
+        return "few pixels"
+    return "winograd" if geometry == ((3, 3), _ONES, _ONES) and p["window_strides"] == _ONES and pixels >= 49 else None
+
+
+def few_pixels(x: Array, rows: Array, **p: Unpack[Params]) -> Array:
+    """Most of such a product's time goes into packing the weights, which is cheaper for the left operand."""
+    x = lax.slice(x, (0,) * 4, x.shape, (1, *p["window_strides"], 1))
+    product = lax.dot_general(rows, x.reshape(-1, x.shape[-1]), (((1,), (1,)), ((), ())))
+    return lax.optimization_barrier(product).T.reshape(*x.shape[:3], -1)
+
+
+def winograd_filter(w: np.ndarray) -> np.ndarray:
+    return (np.kron(_FILTER_MIX, _FILTER_MIX) @ w.reshape(9, -1)).reshape(16, *w.shape[2:])
+
+
+def winograd(x: Array, mixed: Array, **_: Unpack[Params]) -> Array:
+    def mix(matrix: np.ndarray, parts: list[Array], axis: int) -> Array:
+        """The matrix times the parts, with its rows along a new axis."""
+        parts = [jnp.expand_dims(part, axis) for part in parts]
+        shape = [-1 if each == axis else 1 for each in range(parts[0].ndim)]
+        return functools.reduce(jnp.add, [part * column.reshape(shape) for part, column in zip(parts, matrix.T)])
+
+    def quarters(x: Array, axis: int) -> list[Array]:
+        return [lax.slice_in_dim(x, start, x.shape[axis] - 3 + start, 2, axis) for start in range(4)]
+
+    barrier, (n, height, width, channels) = lax.optimization_barrier, x.shape
+    x = barrier(jnp.pad(x, ((0, 0), (1, 1 + height % 2), (1, 1 + width % 2), (0, 0))))
+    x = mix(_INPUT_MIX, quarters(barrier(mix(_INPUT_MIX, quarters(x, 1), 0)), 3), 1)  # [4, 4, n, down, across, in]
+    y = (x.reshape(16, -1, channels) @ mixed).reshape(*x.shape[:5], -1)
+    y = mix(_OUTPUT_MIX, list(barrier(mix(_OUTPUT_MIX, [y[:, column] for column in range(4)], 4))), 2)
+    return y.reshape(n, height + height % 2, width + width % 2, -1)[:, :height, :width]

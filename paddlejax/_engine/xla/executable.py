@@ -1,0 +1,172 @@
+"""A Graph as an XLA executable, at exact sizes or at those of a bucket, and how its arguments reach it."""
+
+from __future__ import annotations
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from paddlejax._core.graph import Graph
+from paddlejax._core.memory import aligned_copy
+from paddlejax._engine import devices
+from paddlejax._engine.analysis import is_small
+from paddlejax._engine.arrays import Array, Nest, Shape
+from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results
+from paddlejax._engine.xla import cpu_convolution, cpu_rewrites, lowering, transposes
+from paddlejax._engine.xla.disk_cache import Compiled, Prepared
+
+_MAX_PREPARED_BYTES = 96 << 20  # Of weights that are also kept in another layout, which may be twice as large.
+_NO_SIZES = np.zeros(0, np.int32)
+
+Donations = Mapping[int, int]  # For some outputs, the input whose buffer each takes over.
+Mask = Callable[[Equation, Sequence[Array], jax.Array], Sequence[Array]]  # Neutralises padding, given the true sizes.
+
+
+class Target(NamedTuple):
+    """Where a graph runs, and how its inputs come."""
+
+    device: jax.Device
+    numbers: tuple[int, ...] = ()  # The inputs that are Python numbers. Each transfer costs, so they travel together.
+    shardings: tuple[jax.sharding.Sharding, ...] = ()  # On a mesh: each input's, and then the replicated one.
+
+    def home(self, index: int = -1) -> jax.Device | jax.sharding.Sharding:
+        """Where an input belongs, or any other array."""
+        return self.shardings[index] if self.shardings else self.device
+
+
+class Weights:
+    """A graph's large constants, with the further layouts that executables have asked for.
+
+    They are arguments, so that one executable serves any weights of the same types.
+    """
+
+    def __init__(self, graph: Graph, target: Target) -> None:
+        self.values = [value for value, array in graph.constants.items() if not is_small(array)]
+        self.arrays: list[Array] = [graph.constants[value] for value in self.values]
+        self._place = target.home()
+        self._uploaded: dict[tuple[Prepared, ...], tuple[list[jax.Array], list[jax.Array]]] = {}
+        self._prepared: dict[Prepared, jax.Array] = {}
+
+    def on_device(self, prepared: tuple[Prepared, ...]) -> tuple[list[jax.Array], list[jax.Array]]:
+        if prepared not in self._uploaded:
+            for number, name in set(prepared) - self._prepared.keys():
+                array = cpu_rewrites.PREPARED_REWRITES[name].prepare(np.asarray(self.arrays[number]))
+                self._prepared[number, name] = jax.device_put(aligned_copy(array), self._place)
+            self.arrays = uploaded = jax.device_put(self.arrays, self._place)
+            self._uploaded[prepared] = uploaded, [self._prepared[each] for each in prepared]
+        return self._uploaded[prepared]
+
+
+class Signature:
+    """How inputs of these types are passed: those that may be overwritten, other arrays, and numbers by dtype."""
+
+    def __init__(self, target: Target, types: Sequence[jax.ShapeDtypeStruct], donations: Donations) -> None:
+        self._target, self._types, self.donations = target, types, donations
+        self._numbers: dict[np.dtype, list[int]] = defaultdict(list)
+        for index in target.numbers:
+            self._numbers[types[index].dtype].append(index)
+        self.donated = list(donations.values())
+        self._kept = sorted({*range(len(types))}.difference(self.donated, target.numbers))
+
+    def split(self, inputs: Sequence[Nest]) -> tuple[list[Nest], list[Nest], list[np.ndarray]]:
+        numbers = [np.array([inputs[n] for n in indices], dtype) for dtype, indices in self._numbers.items()]
+        return [inputs[n] for n in self.donated], [inputs[n] for n in self._kept], numbers
+
+    def joined(self, donated: Sequence[Nest], kept: Sequence[Nest], numbers: Sequence[jax.Array]) -> list[Nest]:
+        groups = zip([self.donated, self._kept, *self._numbers.values()], [donated, kept, *numbers])
+        inputs = {index: each for indices, group in groups for index, each in zip(indices, group)}
+        return [inputs[index] for index in range(len(inputs))]
+
+    def split_types(self) -> list[list[jax.ShapeDtypeStruct]]:
+        types = self._types
+        if shardings := self._target.shardings:
+            types = [each.update(sharding=sharding) for each, sharding in zip(types, shardings)]
+        numbers = [jax.ShapeDtypeStruct((len(indices),), dtype) for dtype, indices in self._numbers.items()]
+        return [[types[n] for n in self.donated], [types[n] for n in self._kept], numbers]
+
+
+@dataclass
+class Executable:
+    compiled: Compiled
+    signature: Signature
+
+    def __call__(
+        self, weights: Weights, inputs: Sequence[Nest], sizes: np.ndarray = _NO_SIZES
+    ) -> tuple[list[Nest], jax.Array | None]:
+        """The outputs, and whether all indices were in range, if any were checked."""
+        code, prepared = self.compiled
+        heirs, others, in_range = code(*weights.on_device(prepared), *self.signature.split(inputs), sizes)
+        for place, array in zip(self.signature.donations, heirs):
+            others[place] = array
+        return others, in_range
+
+
+def compile_trace(
+    flat: FlatJaxpr,
+    target: Target,
+    weights: Sequence[jax.ShapeDtypeStruct],
+    signature: Signature,
+    shape_of: Callable[[int], Shape] | None = None,
+    mask: Mask | None = None,
+    size_count: int = 0,
+) -> Compiled:
+    """`flat` takes the weights and then the inputs, and gives the outputs and the flag for indices.
+
+    In a bucket, `shape_of` gives a slot's shape, and the `mask` takes so many true sizes.
+    """
+    device, shape_of = target.device, shape_of or (lambda slot: flat.types[slot].shape)
+    devices.require_dtypes(device, [(shape_of(slot), flat.types[slot].dtype) for slot in flat.outputs])
+    prepared = _choose_prepared(flat, weights, shape_of) if device.platform == "cpu" and not target.shardings else {}
+
+    def function(own: list[Array], layouts: list[Array], *arguments: Sequence[Array]) -> tuple[object, ...]:
+        *split, sizes = arguments
+        layout_for = dict(zip(prepared, layouts))
+
+        def apply(equation: Equation, *operands: Array) -> Results:
+            safe = mask(equation, operands, sizes) if mask else operands  # type: ignore[arg-type]
+            if equation.primitive.name == "dim_as_value":
+                return jnp.asarray(safe[0])
+            if (result := equation.results[0]) in prepared:
+                rewrite = cpu_rewrites.PREPARED_REWRITES[prepared[result][1]]
+                return rewrite.apply(safe[0], layout_for[result], **equation.params)
+            return lowering.lower(device, equation, *safe)
+
+        inputs = jax.tree.leaves((own, signature.joined(*split)))  # type: ignore[arg-type]
+        if target.shardings:
+            results = lowering.run_unchanged(device, flat, inputs)
+        else:  # Masks go by the axes as they were traced.
+            results = flat.run(inputs, apply) if mask else transposes.run(flat, inputs, apply)
+        outputs, in_range = jax.tree.unflatten(flat.structure, results)
+        # JAX hands donated buffers to the outputs in order, and a wrong pairing costs a copy.
+        heirs = [outputs[place] for place in signature.donations]
+        return heirs, [None if place in signature.donations else each for place, each in enumerate(outputs)], in_range
+
+    layouts = [
+        jax.eval_shape(cpu_rewrites.PREPARED_REWRITES[name].prepare, weights[n]) for n, name in prepared.values()
+    ]
+    types = [list(weights), layouts, *signature.split_types(), jax.ShapeDtypeStruct((size_count,), np.int32)]
+    if target.shardings:
+        types = jax.tree.map(lambda each: each.update(sharding=each.sharding or target.shardings[-1]), types)
+        warnings.filterwarnings("ignore", "Some donated buffers", module="jax")  # A new value may lie otherwise.
+    code = lowering.compile_for(device, function, types, (2,), cpu_rewrites.frugal_options(flat))
+    return Compiled(code, tuple(prepared.values()))
+
+
+def _choose_prepared(
+    flat: FlatJaxpr, weights: Sequence[jax.ShapeDtypeStruct], shape_of: Callable[[int], Shape]
+) -> dict[int, Prepared]:
+    """By its result, each convolution that is faster with its filter in another layout."""
+    numbers = {slot: number for number, slot in enumerate(flat.inputs[: len(weights)])}
+    prepared, room = {}, _MAX_PREPARED_BYTES
+    for each in flat.equations:
+        if each.primitive.name == "conv_general_dilated" and (number := numbers.get(each.operands[1])) is not None:
+            name = cpu_convolution.choose_layout(shape_of(each.results[0]), weights[number], **each.params)
+            if name and (room := room - 4 * weights[number].size) >= 0:
+                prepared[each.results[0]] = number, name
+    return prepared
