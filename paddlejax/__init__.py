@@ -34,6 +34,7 @@ from paddlejax._eager.limits import finfo, iinfo
 from paddlejax._eager.random import Generator
 from paddlejax._eager.tensor import Size, Tensor
 from paddlejax._engine.xla.report import compile_report
+from paddlejax._formats.custom_ops import register_op
 from paddlejax._release import PADDLE_RELEASE
 from paddlejax.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
 from paddlejax.device import (
@@ -50,7 +51,6 @@ from paddlejax.device import (
 )
 from paddlejax.device._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, TPUPlace, XPUPlace
 from paddlejax.io._checkpoints import load, save
-from paddlejax.io.formats.custom_ops import register_op
 from paddlejax.linalg import cdist, cholesky, dist, eigvalsh, inverse, matrix_transpose, norm
 from paddlejax.nn._param_attr import ParamAttr, create_parameter
 from paddlejax.nn.functional import adaptive_avg_pool1d, conv1d, conv2d, conv3d, group_norm, layer_norm

@@ -6,10 +6,10 @@ import sys
 import numpy as np
 
 from paddlejax._core.graph import Graph, TensorType, Value
-from paddlejax.io.formats.saved import SavedProgram
-from paddlejax.io.formats.saving import save
-from paddlejax.io.formats.schema import ProgramDesc
-from paddlejax.io.formats.scopes import Scope
+from paddlejax._formats.saved import SavedProgram
+from paddlejax._formats.saving import save
+from paddlejax._formats.schema import ProgramDesc
+from paddlejax._formats.scopes import Scope
 from paddlejax.static import attributes
 
 WEIGHT = np.arange(6, dtype="float32").reshape(3, 2) - 2

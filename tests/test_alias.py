@@ -25,7 +25,7 @@ def imported():
 
 if __name__ == "__main__":
     import paddle.inference, paddle.static.attributes as attributes, paddlejax
-    assert importlib.util.find_spec("paddle") and importlib.util.find_spec("paddle.io.formats")
+    assert importlib.util.find_spec("paddle") and importlib.util.find_spec("paddle.nn.functional")
     assert paddle is paddlejax and attributes is sys.modules["paddlejax.static.attributes"]
     assert attributes.__name__ == attributes.__spec__.name == "paddlejax.static.attributes"
     assert importlib.util.find_spec("paddle.absent") is None

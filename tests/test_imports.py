@@ -10,12 +10,12 @@ from pathlib import Path
 import paddlejax
 
 ROOT = Path(paddlejax.__file__).parent
-APART = ("io.formats", "utils.unique_name", "_compat.paths", "_compat.table")  # They lie below their own packages.
+APART = ("utils.unique_name", "_compat.paths", "_compat.table")  # They lie below their own packages.
 FOUNDATION = {
     "_core": set(),
     "ops": {"_core"},
     "_engine": {"_core", "ops"},
-    "io.formats": {"_core", "ops"},
+    "_formats": {"_core", "ops"},
     "_eager": {"_core", "ops", "_engine", "utils.unique_name"},
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import paddlejax
 
 PINNED = Path(__file__).with_name("public_api.txt")
-PRIVATE = ("ops", "io.formats", "tensor")
+PRIVATE = ("ops", "tensor")
 GATHERED = ("nn.layer", "nn.functional.", "vision.models.", "distributed.auto_parallel")  # Pinned in their package.
 BASES = (paddlejax.nn.Layer, paddlejax.Tensor, Exception, int, str, tuple)  # Subclasses don't repeat their methods.
 

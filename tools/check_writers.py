@@ -36,8 +36,8 @@ import numpy as np
 
 from paddlejax import jit
 from paddlejax._core.errors import PaddleError, Unimplemented
-from paddlejax.io.formats import loading, saving
-from paddlejax.io.formats.saved import SavedProgram
+from paddlejax._formats import loading, saving
+from paddlejax._formats.saved import SavedProgram
 from paddlejax.static._loaded import LoadedProgram, LoDArray
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from paddlejax.io.formats import pir, program_desc
-from paddlejax.io.formats.legacy_ops import LEGACY_OPS
+from paddlejax._formats import pir, program_desc
+from paddlejax._formats.legacy_ops import LEGACY_OPS
 from paddlejax.ops import OPS, Op
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"

@@ -13,9 +13,9 @@ from paddlejax import load_program
 from paddlejax._cli.demo import MODEL
 from paddlejax._cli.demo.strokes import SIZE, draw
 from paddlejax._core.graph import Graph, TensorType, Value
-from paddlejax.io.formats.saved import SavedProgram
-from paddlejax.io.formats.saving import save
-from paddlejax.io.formats.scopes import Scope
+from paddlejax._formats.saved import SavedProgram
+from paddlejax._formats.saving import save
+from paddlejax._formats.scopes import Scope
 from paddlejax.static._loaded import LoadedProgram
 
 SHAPES = {

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from paddlejax._core.errors import InvalidArgument, printable
-from paddlejax.io.formats import loading, locate, saving
+from paddlejax._formats import loading, locate, saving
 
 _FORMATS = ("json", "pdmodel")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from paddlejax._cli.infer import _from_files
 from paddlejax._core.errors import printable
-from paddlejax.io.formats import loading
+from paddlejax._formats import loading
 from paddlejax.static._loaded import LoadedProgram
 
 

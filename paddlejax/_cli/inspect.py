@@ -10,7 +10,7 @@ from typing import Any
 
 from paddlejax._core.errors import printable
 from paddlejax._core.graph import Value
-from paddlejax.io.formats import loading, locate
+from paddlejax._formats import loading, locate
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

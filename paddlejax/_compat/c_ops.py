@@ -12,9 +12,9 @@ from paddlejax._eager.dispatch import call
 from paddlejax._eager.dtypes import dtype
 from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.views import assign_in_place
+from paddlejax._formats.legacy_ops import LEGACY_OPS
+from paddlejax._formats.legacy_rows import HINTS, LegacyOp, Slot
 from paddlejax.device._place import Place
-from paddlejax.io.formats.legacy_ops import LEGACY_OPS
-from paddlejax.io.formats.legacy_rows import HINTS, LegacyOp, Slot
 from paddlejax.ops import OPS
 
 # Outputs that only a gradient needs stay inside the binding. These ops return just their first.

@@ -11,12 +11,12 @@ import numpy as np
 from paddlejax import static
 from paddlejax._core.files import write_together
 from paddlejax._eager.parameter import Parameter
+from paddlejax._formats import locate, saving
+from paddlejax._formats.opening import opened
+from paddlejax._formats.tensor_stream import read_tensors
 from paddlejax.fluid._adapting import advice
 from paddlejax.fluid._feeding import DataLoader as DataLoader
 from paddlejax.fluid.framework import _static
-from paddlejax.io.formats import locate, saving
-from paddlejax.io.formats.opening import opened
-from paddlejax.io.formats.tensor_stream import read_tensors
 from paddlejax.reader import *  # noqa: F403
 from paddlejax.reader import batch as batch
 from paddlejax.static._inference_model import saved_program

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 from paddlejax._core.dtypes import BY_NAME
 from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
 from paddlejax._engine import devices, passes
+from paddlejax._formats import loading, locate
 from paddlejax.inference._enums import PrecisionType
 from paddlejax.inference._options import EngineOptions
-from paddlejax.io.formats import loading, locate
 from paddlejax.static._loaded import LoadedProgram
 
 _Path: TypeAlias = "str | os.PathLike[str]"

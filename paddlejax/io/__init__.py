@@ -1,7 +1,9 @@
-"""Paddle's `paddle.io`: data sets, samplers and the DataLoader. The file formats lie in the private `formats`."""
+"""Paddle's `paddle.io`: data sets, samplers and the DataLoader."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
+
+from paddlejax._formats.placeholders import Placeholder
 
 if TYPE_CHECKING:
     from paddlejax.io._batches import default_collate_fn
@@ -9,7 +11,6 @@ if TYPE_CHECKING:
     from paddlejax.io._loader import DataLoader
     from paddlejax.io._samplers import *
     from paddlejax.io._workers import get_worker_info
-    from paddlejax.io.formats.placeholders import Placeholder
 
 # Imported on first use, so that reading a saved program does not need any of this.
 _HOMES = {
@@ -19,9 +20,8 @@ _HOMES = {
     "_batches": "default_collate_fn",
     "_loader": "DataLoader",
     "_workers": "get_worker_info",
-    "formats.placeholders": "Placeholder",
 }
-__all__ = [name for names in _HOMES.values() for name in names.split()]
+__all__ = ["Placeholder", *(name for names in _HOMES.values() for name in names.split())]
 
 
 def __getattr__(name: str) -> Any:

@@ -18,8 +18,8 @@ from paddlejax._core.graph import Value
 from paddlejax._eager import dtypes
 from paddlejax._eager.graph_mode import building, in_static_mode
 from paddlejax._eager.tensor import Tensor, from_array
-from paddlejax.io.formats import loading, pickles, placeholders, tensor_stream
-from paddlejax.io.formats.opening import TENSOR_RECORD, opened
+from paddlejax._formats import loading, pickles, placeholders, tensor_stream
+from paddlejax._formats.opening import TENSOR_RECORD, opened
 
 File = str | os.PathLike[str] | io.BytesIO
 

@@ -14,7 +14,7 @@ from paddlejax._core.errors import InvalidArgument, PaddleError
 from paddlejax._eager.modes import grad_mode, modes
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import from_array
-from paddlejax.io.formats import loading
+from paddlejax._formats import loading
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.static._feeds import check_feed
 from paddlejax.static._importing import Imported

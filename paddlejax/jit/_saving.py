@@ -14,7 +14,7 @@ from paddlejax._core.files import write_together
 from paddlejax._core.graph import values_in
 from paddlejax._eager.graph_mode import building
 from paddlejax._eager.parameter import Parameter
-from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
+from paddlejax._formats.saved import ParameterInfo, SavedProgram
 from paddlejax.jit._function import StaticFunction, capture_whole
 from paddlejax.jit._layers import evaluating
 from paddlejax.jit._loading import TranslatedLayer

@@ -14,8 +14,8 @@ from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound
 from paddlejax._core.files import write_together
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor
+from paddlejax._formats import pickles
 from paddlejax.io import _checkpoints
-from paddlejax.io.formats import pickles
 from paddlejax.static._program import Program
 
 _SUFFIXES = {"param": ".pdparams", "opt": ".pdopt"}

@@ -9,7 +9,7 @@ import numpy as np
 from paddlejax._core import flags
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._core.graph import Graph, Value
-from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
+from paddlejax._formats.saved import ParameterInfo, SavedProgram
 from paddlejax.static._block import needed
 
 Stored = tuple[str, np.ndarray, ParameterInfo]

@@ -14,8 +14,8 @@ from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.symbols import Symbol
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._engine import passes
-from paddlejax.io.formats.result_types import derived_types
-from paddlejax.io.formats.saved import SavedProgram
+from paddlejax._formats.result_types import derived_types
+from paddlejax._formats.saved import SavedProgram
 from paddlejax.static._loaded import LoadedProgram
 
 _STATISTICS = ("mean", "variance")

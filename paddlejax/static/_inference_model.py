@@ -16,10 +16,10 @@ from paddlejax._core.graph import Value
 from paddlejax._eager.graph_mode import building
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor, from_array, wrap
-from paddlejax.io.formats import loading, saving
-from paddlejax.io.formats.opening import opened
-from paddlejax.io.formats.saved import ParameterInfo, SavedProgram
-from paddlejax.io.formats.tensor_stream import read_tensors
+from paddlejax._formats import loading, saving
+from paddlejax._formats.opening import opened
+from paddlejax._formats.saved import ParameterInfo, SavedProgram
+from paddlejax._formats.tensor_stream import read_tensors
 from paddlejax.static._block import needed
 from paddlejax.static._exporting import chosen_format, exported
 from paddlejax.static._importing import Imported

@@ -17,8 +17,8 @@ from paddlejax._core.graph import Graph
 from paddlejax._engine import passes, pure
 from paddlejax._engine.jax_compat import unseen
 from paddlejax._engine.partition import PartitionedGraph
-from paddlejax.io.formats import loading
-from paddlejax.io.formats.saved import SavedProgram
+from paddlejax._formats import loading
+from paddlejax._formats.saved import SavedProgram
 from paddlejax.static._feeds import check_feed, checked_lod
 
 

@@ -5,7 +5,7 @@
 [0, 2]
 """
 
-from paddlejax.io.formats.attributes import (
+from paddlejax._formats.attributes import (
     Attribute,
     AttrType,
     Scalar,
@@ -17,7 +17,7 @@ from paddlejax.io.formats.attributes import (
     scalars_from,
     value_of,
 )
-from paddlejax.io.formats.schema import OpAttr, ScalarProto, VarAttr
+from paddlejax._formats.schema import OpAttr, ScalarProto, VarAttr
 
 __all__ = [
     "AttrType",

@@ -9,8 +9,8 @@ import pytest
 
 import paddlejax as paddle
 from paddlejax import distributed as dist
-from paddlejax.io.formats.pickles import write_pickle
-from paddlejax.io.formats.placeholders import instance
+from paddlejax._formats.pickles import write_pickle
+from paddlejax._formats.placeholders import instance
 
 
 def test_on_eight_devices():

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import paddlejax as paddle
+from paddlejax._formats import pickles
 from paddlejax.errors import InvalidArgument, PaddleError
-from paddlejax.io.formats import pickles
 
 ONES = np.ones(2, "float32")
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from paddlejax import LoadedProgram
 from paddlejax._core.graph import Graph, TensorType, Value
-from paddlejax.io.formats.saved import SavedProgram
-from paddlejax.io.formats.scopes import Scope
+from paddlejax._formats.saved import SavedProgram
+from paddlejax._formats.scopes import Scope
 
 
 def randn(*shape, seed=0):

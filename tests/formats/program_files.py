@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 
-from paddlejax.io.formats import schema
+from paddlejax._formats import schema
 from paddlejax.static.attributes import Attribute, AttrType, encode
 
 CODES = {"bool": 0, "int32": 2, "int64": 3, "float32": 5, "float64": 6, "uint8": 20}

@@ -3,8 +3,8 @@
 import numpy as np
 
 from paddlejax._core.graph import Graph, TensorType, Value
-from paddlejax.io.formats.saved import SavedProgram
-from paddlejax.io.formats.scopes import Scope
+from paddlejax._formats.saved import SavedProgram
+from paddlejax._formats.scopes import Scope
 
 INPUTS = [np.arange(1, 7, dtype="float32").reshape(2, 3) / 4, -np.arange(1, 13, dtype="float32").reshape(4, 3)]
 FLOAT32, INT64 = np.dtype("float32"), np.dtype("int64")

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from program_files import DENSE, PARAMETERS, WEIGHTS, Legacy, Pir, X, legacy_dense, pir_dense, record, tensor, write
 
 from paddlejax import load_program
+from paddlejax._formats import limits, loading
 from paddlejax.errors import InvalidArgument, NotFound, PaddleError, Unimplemented
-from paddlejax.io.formats import limits, loading
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 4692937\n"
 EXAMPLES = int(os.environ.get("PADDLEJAX_FUZZ_EXAMPLES", "200"))

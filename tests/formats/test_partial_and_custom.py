@@ -9,8 +9,8 @@ import pytest
 from program_files import DENSE, PARAMETERS, WEIGHTS, Legacy, Pir, record, tensor, write
 
 import paddlejax as paddle
-from paddlejax.io.formats import custom_ops
-from paddlejax.io.formats.legacy_ops import LEGACY_OPS
+from paddlejax._formats import custom_ops
+from paddlejax._formats.legacy_ops import LEGACY_OPS
 from paddlejax.ops import OPS
 
 X = np.float32([[1, -2, 3], [0, 1, -4]])

@@ -22,8 +22,8 @@ from program_files import (
 )
 
 from paddlejax import load_program
+from paddlejax._formats import limits, loading, schema
 from paddlejax.errors import InvalidArgument, NotFound
-from paddlejax.io.formats import limits, loading, schema
 from paddlejax.static.attributes import Scalar
 
 LEGACY, PIR = legacy_dense(), pir_dense()

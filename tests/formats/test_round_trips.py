@@ -11,9 +11,9 @@ from sample_programs import FLOAT32, INPUTS, SAMPLES, program
 
 from paddlejax import load_program
 from paddlejax._core.graph import Graph, Node, TensorType, Value
+from paddlejax._formats import loading, saving, schema
+from paddlejax._formats.saved import SavedProgram
 from paddlejax.errors import Unimplemented
-from paddlejax.io.formats import loading, saving, schema
-from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.static._loaded import LoadedProgram, LoDArray
 
 both_formats = pytest.mark.parametrize("format", ["pdmodel", "json"])

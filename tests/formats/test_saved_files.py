@@ -10,9 +10,9 @@ from sample_programs import network, program
 
 from paddlejax import load_program
 from paddlejax._cli import main
+from paddlejax._formats import loading, saving
+from paddlejax._formats.saved import ParameterInfo
 from paddlejax.errors import InvalidArgument
-from paddlejax.io.formats import loading, saving
-from paddlejax.io.formats.saved import ParameterInfo
 
 both_formats = pytest.mark.parametrize("format", ["pdmodel", "json"])
 INFO = {"w": ParameterInfo("fc.weight", trainable=False), "b": ParameterInfo("offset", False, False)}

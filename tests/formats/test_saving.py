@@ -9,10 +9,10 @@ from program_files import DENSE_OF_X, PARAMETERS, X, pir_dense
 
 from paddlejax import load_program
 from paddlejax._core.graph import Graph, TensorType, Value
+from paddlejax._formats import loading, saving, schema
+from paddlejax._formats.saved import SavedProgram
+from paddlejax._formats.scopes import Scope
 from paddlejax.errors import Unimplemented
-from paddlejax.io.formats import loading, saving, schema
-from paddlejax.io.formats.saved import SavedProgram
-from paddlejax.io.formats.scopes import Scope
 
 both_formats = pytest.mark.parametrize("format", ["pdmodel", "json"])
 INT64 = np.dtype("int64")

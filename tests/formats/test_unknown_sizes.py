@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from unknown_sizes import LINES, Line, inputs
 
 import paddlejax as paddle
-from paddlejax.io.formats import loading
+from paddlejax._formats import loading
 from paddlejax.static import InputSpec
 
 SPECS = [

@@ -17,10 +17,10 @@ import paddlejax as paddle
 from paddlejax import nn
 from paddlejax._cli import main
 from paddlejax._core.graph import Graph, Node, TensorType, Value
+from paddlejax._formats.saved import SavedProgram
 from paddlejax.interop import _export, export
 from paddlejax.interop._export.plan import Plan
 from paddlejax.interop._export.writing import model_source
-from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.static import InputSpec
 
 DIGITS = Path(paddle.__file__).parent / "_cli" / "demo" / "digits.pdmodel"

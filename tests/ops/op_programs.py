@@ -9,8 +9,8 @@ from op_notation import Legacy, Sequences, Variable
 
 import paddlejax
 from paddlejax._core.dtypes import SPELLING_OF
-from paddlejax.io.formats import schema
-from paddlejax.io.formats.attributes import Attribute, AttrType, encode
+from paddlejax._formats import schema
+from paddlejax._formats.attributes import Attribute, AttrType, encode
 
 ANSWERS = {
     name: answer

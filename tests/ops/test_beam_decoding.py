@@ -6,8 +6,8 @@ from op_notation import Legacy, Sequences, f32, i32, i64
 from op_programs import Builder, run
 
 import paddlejax
+from paddlejax._formats import schema
 from paddlejax.errors import InvalidArgument
-from paddlejax.io.formats import schema
 
 
 class Steps(Builder):

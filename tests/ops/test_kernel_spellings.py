@@ -8,10 +8,10 @@ from op_notation import f32, flags, i32, i64, positive, real, restart, whole
 import paddlejax
 from paddlejax._core.graph import Graph, TensorType, Value, values_in
 from paddlejax._engine.host.interpreter import run_node
+from paddlejax._formats import saving
+from paddlejax._formats.saved import SavedProgram
+from paddlejax._formats.scopes import Scope
 from paddlejax.errors import PaddleError
-from paddlejax.io.formats import saving
-from paddlejax.io.formats.saved import SavedProgram
-from paddlejax.io.formats.scopes import Scope
 
 F32, I32, NAN = np.dtype("float32"), np.dtype("int32"), np.nan
 KEY = {"key0": np.array(1, "uint32"), "key1": np.array(2, "uint32")}

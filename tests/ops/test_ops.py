@@ -11,9 +11,9 @@ from op_table import CASES
 
 import paddlejax
 from paddlejax import LoDArray
+from paddlejax._formats import loading
+from paddlejax._formats.legacy_ops import LEGACY_OPS
 from paddlejax.errors import PaddleError
-from paddlejax.io.formats import loading
-from paddlejax.io.formats.legacy_ops import LEGACY_OPS
 
 
 def with_lods(results):

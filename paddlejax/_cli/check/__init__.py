@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from paddlejax._cli.check import _api, _sources, _uses
 from paddlejax._core.errors import PaddleError, printable
-from paddlejax.io.formats import loading, locate
+from paddlejax._formats import loading, locate
 
 _IGNORE = "# paddlejax: ignore"
 

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from paddlejax._core import settings
 from paddlejax._core.errors import Unavailable
-from paddlejax._engine.host import linalg
+from paddlejax._engine.host import linalg, windows
 from paddlejax._engine.jax_compat import bind, scan_counts
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, flatten
 
@@ -87,8 +87,7 @@ def _select(which: Array, *cases: Array, **_: Any) -> Array:
         return np.choose(which, cases, mode="clip")
     no, yes = cases
     if yes.size > 4096 and yes.dtype.kind == "f" and not any(no.strides) and not any(no.flat[0].tobytes()):
-        # As in relu's gradient. `where` mispredicts a branch for every other element.
-        return (yes.view(f"u{yes.itemsize}") * which.astype(bool, copy=False)).view(yes.dtype)
+        return windows.masked(yes, which.astype(bool, copy=False))  # As in relu's gradient.
     return np.where(which, yes, no)
 
 
@@ -96,14 +95,6 @@ def _broadcast(x: Array, *, shape: Any, broadcast_dimensions: Any, **_: Any) -> 
     sizes = dict(zip(broadcast_dimensions, x.shape))
     x = x.reshape([sizes.get(axis, 1) for axis in range(len(shape))])
     return x if x.shape == shape else np.broadcast_to(x, shape)
-
-
-def _pad(x: Array, value: Any, *, padding_config: Any, **_: Any) -> Array:
-    spread = [n + max(n - 1, 0) * gap for n, (_, _, gap) in zip(x.shape, padding_config)]
-    before = [max(low, 0) for low, _, _ in padding_config]
-    out = np.full([a + n + max(high, 0) for a, n, (_, high, _) in zip(before, spread, padding_config)], value, x.dtype)
-    out[tuple(slice(a, a + n, gap + 1) for a, n, (_, _, gap) in zip(before, spread, padding_config))] = x
-    return out[tuple(slice(max(-low, 0), n + min(high, 0)) for n, (low, high, _) in zip(out.shape, padding_config))]
 
 
 def _window_at(shape: Any, starts: Any, sizes: Any) -> tuple[slice, ...]:
@@ -135,57 +126,6 @@ def _dot(x: Array, y: Array, *, dimension_numbers: Any, **_: Any) -> Array:
 
     product = stacked(x, x_batch, x_free, x_summed) @ stacked(y, y_batch, y_summed, y_free)
     return product.reshape([x.shape[axis] for axis in (*x_batch, *x_free)] + [y.shape[axis] for axis in y_free])
-
-
-def _windows(x: Array, fill: Any, window: Any, strides: Any, padding: Any, spread: Any, dilation: Any) -> Array:
-    """A view of the windows of `x`: its axes for their position, then as many for the place within one."""
-    config = [(low, high, gap - 1) for (low, high), gap in zip(padding, spread)]
-    x = _pad(x, fill, padding_config=config) if any(map(any, config)) else x
-    view = sliding_window_view(x, [(k - 1) * gap + 1 for k, gap in zip(window, dilation)])
-    return view[tuple(slice(None, None, step) for step in (*strides, *dilation))]
-
-
-def _convolve(x: Array, w: Array, *, dimension_numbers: Any, feature_group_count: int, **p: Any) -> Any:
-    if p["batch_group_count"] != 1 or not x.size:
-        return NotImplemented
-    if x.dtype.itemsize == 2:  # NumPy's half-precision products are slow, or missing.
-        p |= {"dimension_numbers": dimension_numbers, "feature_group_count": feature_group_count}
-        return _convolve(x.astype(np.float32), w.astype(np.float32), **p).astype(x.dtype)
-    (batch, feature, *spatial), (w_out, w_in, *w_spatial), out_axes = dimension_numbers
-    x, w = x.transpose(batch, *spatial, feature), w.transpose(*w_spatial, w_in, w_out)
-    rank, groups, taps = len(spatial), feature_group_count, w.shape[:-2]
-    around = [(1, *each, 1) for each in (taps, p["window_strides"], p["lhs_dilation"], p["rhs_dilation"])]
-    view = _windows(x, 0, around[0], around[1], [(0, 0), *p["padding"], (0, 0)], around[2], around[3])
-    view = np.moveaxis(view.squeeze((rank + 2, -1)), rank + 1, -1)  # Batch, position, place in the window, channel.
-    positions, places = view.shape[: rank + 1], "ijklmn"[:rank]
-    if w.shape[-2:] == (1, groups):
-        out = np.einsum(f"...{places}c,{places}c->...c", view, w.reshape(*taps, groups))
-    else:
-        parts = zip(np.split(view, groups, -1), np.split(w, groups, -1))
-        products = [a.reshape(math.prod(positions), -1) @ b.reshape(-1, b.shape[-1]) for a, b in parts]
-        out = (products[0] if groups == 1 else np.concatenate(products, -1)).reshape(*positions, -1)
-    return out.transpose(np.argsort([out_axes[0], *out_axes[2:], out_axes[1]]))
-
-
-def _reduce_window(combine: Any, fill: float) -> Callable[..., Any]:
-    def rule(x: Array, *, window_dimensions: Any, window_strides: Any, padding: Any, **p: Any) -> Any:
-        if x.dtype.kind != "f" or not x.size:
-            return NotImplemented
-        view = _windows(x, fill, window_dimensions, window_strides, padding, p["base_dilation"], p["window_dilation"])
-        return functools.reduce(combine, (view[(..., *at)] for at in itertools.product(*map(range, window_dimensions))))
-
-    return rule
-
-
-def _scatter_to_maxima(source: Array, x: Array, *, select_prim: Any, window_dimensions: Any, **p: Any) -> Any:
-    """The gradient of max pooling: each of `source` goes to the first maximum of its window."""
-    if select_prim is not lax.ge_p or x.dtype.kind != "f" or not x.size:
-        return NotImplemented
-    geometry = window_dimensions, p["window_strides"], p["padding"], [1] * x.ndim, [1] * x.ndim
-    values = _windows(x, -np.inf, *geometry).reshape(source.size, -1)
-    places = _windows(np.arange(x.size).reshape(x.shape), x.size, *geometry).reshape(source.size, -1)
-    chosen = places[np.arange(source.size), values.argmax(1)]
-    return np.bincount(chosen, source.ravel(), x.size + 1)[:-1].astype(x.dtype).reshape(x.shape)
 
 
 def _addresses(shape: Any, indices: Array, sizes: Any, mapped: Any, batching: Any, paired: Any) -> tuple[Any, Array]:
@@ -377,17 +317,17 @@ _RULES: dict[str, Callable[..., Any]] = {
     ],
     "dynamic_slice": lambda x, *starts, slice_sizes: x[_window_at(x.shape, starts, slice_sizes)],
     "dynamic_update_slice": _update_slice,
-    "pad": _pad,
+    "pad": windows.pad,
     "gather": _gather,
     "scatter": _scatter(None),
     "scatter-add": _scatter(np.add),
     "scatter-max": _scatter(np.maximum),
     "scatter-min": _scatter(np.minimum),
     "dot_general": _dot,
-    "conv_general_dilated": _convolve,
-    "reduce_window_sum": _reduce_window(np.add, 0),
-    "select_and_scatter_add": _scatter_to_maxima,
-    "reduce_window_max": _reduce_window(np.maximum, -np.inf),
+    "conv_general_dilated": windows.convolve,
+    "reduce_window_sum": windows.pooling(np.add, 0),
+    "select_and_scatter_add": windows.scatter_to_maxima,
+    "reduce_window_max": windows.pooling(np.maximum, -np.inf),
     "scan": _scan,
     "while": _while,
     "cond": lambda index, *operands, branches, **_: evaluate(_flat(branches[index]), operands),

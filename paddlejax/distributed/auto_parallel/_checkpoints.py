@@ -13,12 +13,12 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
 from paddlejax._core.files import write_together
 from paddlejax._eager.tensor import Tensor
+from paddlejax._formats.opening import opened
+from paddlejax._formats.pickles import read_pickle, write_pickle
+from paddlejax._formats.placeholders import instance
 from paddlejax.distributed._collectives import barrier
 from paddlejax.distributed._groups import get_rank
 from paddlejax.io._checkpoints import load, writer
-from paddlejax.io.formats.opening import opened
-from paddlejax.io.formats.pickles import read_pickle, write_pickle
-from paddlejax.io.formats.placeholders import instance
 from paddlejax.tensor._operands import new_tensor
 
 Folder = str | os.PathLike[str]

@@ -22,11 +22,11 @@ from paddlejax._eager.modes import no_grad
 from paddlejax._eager.tensor import Tensor
 from paddlejax._engine import pure
 from paddlejax._engine.jax_compat import narrowed, paddle_semantics, unseen
+from paddlejax._formats import loading
+from paddlejax._formats.saved import SavedProgram
 from paddlejax.interop._export import trial
 from paddlejax.interop._export.plan import Plan, exportable
 from paddlejax.interop._export.writing import model_source
-from paddlejax.io.formats import loading
-from paddlejax.io.formats.saved import SavedProgram
 from paddlejax.jit._layers import evaluating
 from paddlejax.jit._saving import _traced
 from paddlejax.static._loaded import LoadedProgram

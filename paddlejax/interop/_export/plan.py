@@ -11,7 +11,7 @@ from paddlejax._core.graph import Graph, Node, Value, substitute, values_in
 from paddlejax._engine.analysis import SHAPE_OPS, gives_known, is_small, must_be_known
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.passes.simplify import fold, prune
-from paddlejax.io.formats.saved import SavedProgram
+from paddlejax._formats.saved import SavedProgram
 from paddlejax.ops import OPS
 
 

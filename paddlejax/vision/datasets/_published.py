@@ -14,9 +14,9 @@ from PIL import Image
 
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dtypes import get_default_dtype
+from paddlejax._formats.pickles import read_pickle
 from paddlejax.io._datasets import Dataset
 from paddlejax.io._sources import choice, members
-from paddlejax.io.formats.pickles import read_pickle
 from paddlejax.utils.download import _dataset_file
 from paddlejax.vision.image import _chosen
 

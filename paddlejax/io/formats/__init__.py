@@ -1,1 +1,0 @@
-"""Private: readers and writers of Paddle's file formats."""
