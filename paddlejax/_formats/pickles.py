@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import pickle
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from paddlejax._core.dtypes import SPELLING_OF
 from paddlejax._core.errors import InvalidArgument, PaddleError
 from paddlejax._formats.limits import MAX_RANK
 from paddlejax._formats.placeholders import Pickled, Placeholder
@@ -57,11 +59,19 @@ def write_pickle(file: BinaryIO, saved: Any, protocol: int, convert: Callable[[A
     _Pickler(file, protocol, convert).dump(saved)
 
 
+@dataclass
+class _Elements:
+    """Pickles as the array's bytes. NumPy would make a copy, which the memo keeps until the whole file is written."""
+
+    array: np.ndarray
+
+
 class _Pickler(pickle._Pickler):
     """Python's own pickler, since the fast one names only classes that it can import."""
 
     write: Callable[[bytes], object]
     get: Callable[[int], bytes]
+    save_bytes: Callable[[memoryview], None]
     memoize: Callable[[object], None]
     memo: dict[int, tuple[int, object]]
 
@@ -69,7 +79,17 @@ class _Pickler(pickle._Pickler):
         super().__init__(file, protocol)
         self._convert = convert
 
+    def reducer_override(self, item: object) -> Any:
+        if type(item) is not np.ndarray or item.nbytes < 1024 or item.dtype not in SPELLING_OF or item.flags.fnc:
+            return NotImplemented
+        return *np.empty(0).__reduce__()[:2], (1, item.shape, item.dtype, False, _Elements(item))
+
     def save(self, item: object, save_persistent_id: bool = True) -> None:
+        if type(item) is _Elements:
+            self.fast = True  # No memo.
+            self.save_bytes(item.array.ravel().view(np.uint8).data)
+            self.fast = False
+            return
         converted = item if type(item) in (str, int, float) or id(item) in self.memo else self._convert(item)
         if not isinstance(converted, Placeholder) or id(item) in self.memo:
             return super().save(converted)  # type: ignore[misc]

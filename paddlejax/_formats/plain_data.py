@@ -27,6 +27,7 @@ import numpy as np
 
 from paddlejax._core import dtypes
 from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.memory import aligned, aligned_copy
 from paddlejax._formats.placeholders import Placeholder
 
 Builder = Callable[..., object]
@@ -85,10 +86,12 @@ def _array(data: Any, dtype: object, shape: object, order: str = "C") -> np.ndar
             flat = np.fromiter(list.copy(data), object, len(data))
         else:
             raw = data.encode("latin1") if isinstance(data, str) else data
-            flat = np.frombuffer(raw if type(raw) in (bytes, bytearray) else b"", dtype)
+            flat = np.frombuffer(raw if type(raw) in (bytes, bytearray, memoryview) else b"", dtype)
         shaped = flat.reshape(shape, order="F" if order == "F" else "C")
     except (TypeError, ValueError) as error:
         raise InvalidArgument(f"it is damaged: an array's data do not fit its type: {error}") from None
+    if dtype.isnative and dtype in dtypes.SPELLING_OF:  # A memoryview was read for this array alone.
+        return aligned(shaped) if type(data) is memoryview else aligned_copy(shaped)
     return shaped.astype(dtype if dtype.isnative else dtype.newbyteorder("="), order="C")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _compat_pickle
 import collections
+import contextlib
 import dataclasses
 import io
 import itertools
@@ -18,11 +19,14 @@ import numpy as np
 
 from paddlejax._core import dtypes
 from paddlejax._core.errors import InvalidArgument, PaddleError, printable
+from paddlejax._core.memory import aligned_empty
 from paddlejax._formats import placeholders, plain_data
 from paddlejax._formats.placeholders import Pickled, Placeholder, placeholder
 from paddlejax._formats.plain_data import name_of
 
 _GROWTH = 64  # How much may be built for each byte of the file, which can use one argument many times.
+_BULK = 1024  # So many bytes or characters are taken for an array's elements, which a file uses once.
+_CHUNK = 1 << 20
 _NAMES_IN_3 = "- bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float32 float64 complex64 complex128 - float16"
 _NAMES_IN_3 += " bfloat16 float8_e4m3fn float8_e5m2"
 _NUMBERINGS = (  # Of `paddle.dtype`, in Paddle 2 and 3.
@@ -41,12 +45,21 @@ def unpickle(file: BinaryIO, constants: Mapping[str, object], builders: Mapping[
     start = file.tell()
     size = file.seek(0, io.SEEK_END) - start
     hindsight = _Hindsight()
-    for _ in range(2):
+
+    def read() -> tuple[_Unpickler, object]:
         file.seek(start)
         reader = _Unpickler(file, size, hindsight, constants, builders)
-        result = reader.load()
-        if not reader.could_do_better():
-            break
+        with contextlib.suppress(_Forgotten):
+            return reader, reader.load()
+        reader.forget()
+        hindsight.reuses_bulk = True
+        return read()
+
+    reader, result = read()
+    if reader.could_do_better():
+        del result
+        reader, result = read()
+    reader.forget()
     if reader.attack:
         cause = f"it asks to call {reader.attack}; loading never runs code from a file"
         if not reader.has_arrays:
@@ -61,23 +74,44 @@ class _Hindsight:
 
     kinds: dict[int, type[Placeholder]] = dataclasses.field(default_factory=dict)  # The dicts and lists, by number.
     numberings: Sequence[dict[int, str]] = _NUMBERINGS
+    reuses_bulk: bool = False
+
+
+class _Forgotten(Exception):
+    """The file refers back to something that the memo did not keep."""
 
 
 class _Memo(dict[int, object]):
-    """Knows where each object is, so that a finished one can take the place of its placeholder."""
+    """Knows where each object is, so that a finished one can take the place of its placeholder.
 
-    def __init__(self) -> None:
+    Bulk data, and the tuples that hand it to an array, would stay until the end and double the memory that is needed.
+    """
+
+    def __init__(self, keeps_bulk: bool) -> None:
         self.places: dict[int, int] = {}
+        self._keeps_bulk = keeps_bulk
 
     def __setitem__(self, place: int, item: object) -> None:
+        if not self._keeps_bulk and any(map(_is_bulk, item[:5] if type(item) is tuple else [item])):
+            item = _Forgotten
         self.places[id(item)] = place
         super().__setitem__(place, item)
+
+    def __getitem__(self, place: int) -> object:
+        if (item := super().__getitem__(place)) is _Forgotten:
+            raise _Forgotten
+        return item
+
+
+def _is_bulk(item: object) -> bool:
+    return isinstance(item, (str, bytes, bytearray, memoryview)) and len(item) >= _BULK
 
 
 class _Unpickler(pickle._Unpickler):
     """Python's own, with every opcode replaced that would call something."""
 
     stack: list[Any]
+    metastack: list[list[Any]]
     proto: int
     pop_mark: Callable[[], list[Any]]
     read: Callable[[int], bytes]
@@ -92,16 +126,23 @@ class _Unpickler(pickle._Unpickler):
     ) -> None:
         super().__init__(file, encoding="latin1")
         self._file_read = lambda count: file.read(min(count, size))
-        self.memo, self.attack, self.has_arrays = _Memo(), "", False
+        self.memo, self.attack, self.has_arrays = _Memo(hindsight.reuses_bulk), "", False
+        self._size = size
         self._constants, self._builders = {**plain_data.CONSTANTS, **constants}, {**plain_data.BUILDERS, **builders}
         self._finishers = plain_data.FINISHERS | {"paddle.dtype": self._paddle_dtype}
         self._hindsight, self._budget, self._was_unsure = hindsight, _GROWTH * size + (1 << 20), False
         self._counter, self._numbers = itertools.count(), weakref.WeakKeyDictionary[Pickled, int]()
         self._replaced: list[weakref.ref[Placeholder]] = []
 
+    def forget(self) -> None:
+        """Let go of what was read. The reader is in a cycle, so it would hold that until the next collection."""
+        self.memo = _Memo(False)
+        for each in (self.stack, self.metastack):
+            each.clear()
+
     def could_do_better(self) -> bool:
         """Whether a dtype's number is clear by now, or something holds a container from before it was known for one."""
-        self.memo = _Memo()
+        self.forget()
         is_clear = self._was_unsure and len(self._hindsight.numberings) == 1
         return is_clear or any(each() is not None for each in self._replaced)
 
@@ -122,7 +163,7 @@ class _Unpickler(pickle._Unpickler):
     def _spend(self, *items: object) -> None:
         """Count what copying these would take."""
         for item in items:
-            if isinstance(item, (str, bytes, bytearray, tuple, list, dict)):
+            if isinstance(item, (str, bytes, bytearray, memoryview, tuple, list, dict)):
                 self._budget -= len(item) * (8 if isinstance(item, (tuple, list, dict)) else 1)
             elif isinstance(item, int):
                 self._budget -= item.bit_length() // 8
@@ -204,6 +245,23 @@ class _Unpickler(pickle._Unpickler):
     def _add(self, items: list[object]) -> None:
         set.update(self.stack[-1], items)
 
+    def _load_bytes(self, width: int) -> None:
+        """An array's elements go straight to the memory that it keeps."""
+        count = int.from_bytes(self.read(width), "little")
+        if not _BULK <= count <= self._size or self._hindsight.reuses_bulk or not self._awaits_elements():
+            return self.stack.append(self.read(count))
+        elements = aligned_empty([count], np.dtype(np.uint8)).data
+        for start in range(0, count, _CHUNK):
+            elements[start : start + _CHUNK] = self.read(min(_CHUNK, count - start))
+        self.stack.append(elements)
+
+    def _awaits_elements(self) -> bool:
+        """Whether all of an array's state is there but its last part: a version, the shape, the dtype and the order."""
+        match self.metastack[-1][-1:] if self.metastack else (), self.stack:
+            case [Placeholder() as array], [1, tuple(), np.dtype(), bool()]:
+                return name_of(array) == "numpy.core.multiarray._reconstruct" and array.pickled.args[0] is np.ndarray
+        return False
+
     def _refuse(self) -> None:
         raise pickle.UnpicklingError("it refers to an extension code")
 
@@ -217,6 +275,8 @@ class _Unpickler(pickle._Unpickler):
         pickle.SETITEM[0]: lambda self: self._update(self._take(2)),
         pickle.SETITEMS[0]: lambda self: self._update(self.pop_mark()),
         pickle.ADDITEMS[0]: lambda self: self._add(self.pop_mark()),
+        pickle.BINBYTES[0]: lambda self: self._load_bytes(4),
+        pickle.BINBYTES8[0]: lambda self: self._load_bytes(8),
         pickle.BYTEARRAY8[0]: lambda self: self.append(bytearray(self.read(int.from_bytes(self.read(8), "little")))),
         **dict.fromkeys([pickle.EXT1[0], pickle.EXT2[0], pickle.EXT4[0]], _refuse),
     }

@@ -69,7 +69,7 @@ def load(path: File, **configs: Any) -> Any:
     if any(file_names):
         raise InvalidArgument("model_filename and params_filename are for the folder of an inference model")
     start = path.tell() if isinstance(path, io.BytesIO) else 0
-    with opened(path.read() if isinstance(path, io.BytesIO) else path, "checkpoint") as file:
+    with opened(path.getvalue()[start:] if isinstance(path, io.BytesIO) else path, "checkpoint") as file:
         file.seek(0)
         is_record = TENSOR_RECORD.match(file.read(32))
         file.seek(0)
@@ -94,7 +94,10 @@ def _inference_state(path: Path, model: str | None, params: str | None) -> dict[
         raise InvalidArgument(error.cause if path.is_dir() else f"{path}: the file does not exist") from None
     saved = loading.load_with_info(found, params and found.parent / params)
     keys = {name: info.structured_name for name, info in saved.info.items()}
-    return {keys.get(name) or name: np.array(saved.graph.constants[value]) for name, value in saved.parameters.items()}
+    arrays = {keys.get(name) or name: saved.graph.constants[value] for name, value in saved.parameters.items()}
+    for array in arrays.values():
+        array.flags.writeable = True  # The program is dropped.
+    return arrays
 
 
 def _refuse_others(function: str, configs: dict[str, Any]) -> None:
@@ -110,10 +113,10 @@ def _record_writer(tensor: Tensor) -> Callable[[BinaryIO], None]:
 
 def writer(obj: Any, protocol: int = 4) -> Callable[[BinaryIO], None]:
     """What writes `obj` as `save` does. The tensors in its containers are read now."""
-    arrays = {id(each): (each, _array_of(each)) for each in _tensors_in(obj)}
+    arrays = {id(each): (each, stored_array(each)) for each in _tensors_in(obj)}
 
     def array(tensor: Tensor) -> np.ndarray:
-        return arrays[id(tensor)][1] if id(tensor) in arrays else _array_of(tensor)
+        return arrays[id(tensor)][1] if id(tensor) in arrays else stored_array(tensor)
 
     def convert(item: Any) -> object:
         if isinstance(item, Tensor):
@@ -154,10 +157,16 @@ def _tensors_in(obj: object) -> Iterator[Tensor]:
                 waiting += dict.values(item) if isinstance(item, dict) else item
 
 
-def _array_of(tensor: Tensor) -> np.ndarray:
+def stored_array(tensor: Tensor) -> np.ndarray:
+    """The elements as a checkpoint has them, if possible without a copy. They must not be changed."""
     with building(None):
-        array = tensor._value().numpy()
-        return tensor.numpy() if array.dtype.kind == "V" or not array.flags.c_contiguous else array
+        array = np.asarray(tensor._value().numpy(), order="C")
+    return array.view(np.uint16) if array.dtype == jnp.bfloat16 else array
+
+
+def taken_over(array: np.ndarray) -> Tensor:
+    """A tensor in the memory of an array from a checkpoint, which nobody may change from now on."""
+    return from_array(array.view(jnp.bfloat16) if array.dtype == np.uint16 else array)
 
 
 class _Loader:
@@ -169,7 +178,7 @@ class _Loader:
     def _tensor(self, array: np.ndarray, name: str | None = None) -> Tensor | np.ndarray:
         if self._as_arrays or array.dtype not in dtypes.DTYPES:
             return array
-        result = from_array(array.view(jnp.bfloat16) if array.dtype == np.uint16 else array)
+        result = taken_over(array)
         result._name = name
         return result
 

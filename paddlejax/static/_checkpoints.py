@@ -12,6 +12,8 @@ import numpy as np
 
 from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound
 from paddlejax._core.files import write_together
+from paddlejax._eager.dtypes import DTYPES
+from paddlejax._eager.graph_mode import building
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor
 from paddlejax._formats import pickles
@@ -35,7 +37,7 @@ def save(program: Program, model_path: str | os.PathLike[str], protocol: int = 4
         raise InvalidArgument(f"save takes only a protocol of 2, 3 or 4, got {configs or protocol!r}")
     prefix, program, files = _prefix(model_path), getattr(program, "_program", program), {}
     for mode, suffix in _SUFFIXES.items():
-        state = {name: np.asarray(value) for name, value in program.state_dict(mode).items()}
+        state = {name: _checkpoints.stored_array(value._held()) for name, value in program.state_dict(mode).items()}
         files[Path(prefix + suffix)] = functools.partial(pickles.write_pickle, saved=state, protocol=protocol)
     write_together(files)
 
@@ -71,4 +73,10 @@ def load(
     wanted = program._block.persistables().values() if var_list is None else var_list
     if missing := [each.name for each in wanted if isinstance(each, Parameter) and each.name not in state]:
         raise AssertionError(f"{_prefix(model_path)}.pdparams has no {', '.join(missing)}")
-    program.set_state_dict(state)
+    with building(None):
+        tensors = {name: _checkpoints.taken_over(each) for name, each in state.items() if _fits_a_tensor(each)}
+    program.set_state_dict(state | tensors)
+
+
+def _fits_a_tensor(item: object) -> bool:
+    return type(item) is np.ndarray and item.dtype in DTYPES

@@ -208,7 +208,10 @@ class Program:
         """Give the persistable variables that it names new values in the scope."""
         state, holders = self._block.persistables(), {}
         for name in state.keys() & state_dict.keys():
-            holders[name] = checked_value(state[name], state_dict[name])
+            # An array that fits is copied only as the old value goes, so that there are never two whole states.
+            given = state_dict[name]
+            fits = type(given) is np.ndarray and (given.shape, given.dtype) == state[name]._lazy.type
+            holders[name] = given if fits else checked_value(state[name], given)
         for name, holder in holders.items():
             (scope or global_scope())._holder(name).set(holder)
 

@@ -21,7 +21,7 @@ from paddlejax.device._moving import move
 from paddlejax.device._place import CUDAPlace, current_place
 from paddlejax.nn._param_attr import new_parameter
 from paddlejax.nn.layer._members import HookRemoveHelper, Members
-from paddlejax.tensor._operands import new_tensor
+from paddlejax.tensor._operands import as_tensor, new_tensor
 from paddlejax.utils import unique_name
 
 if TYPE_CHECKING:
@@ -404,10 +404,13 @@ class Layer:
         self, state_dict: Mapping[str, Any], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
         """Copy values in. Returns the keys that were missing or of the wrong shape, and those that were not used."""
-        missing, writes = [], {}
+        missing, writes = [], dict[str, tuple[Tensor, Tensor | np.ndarray]]()
         for path, tensor in Layer.state_dict(self, use_hook=False).items():
             key = path if use_structured_name else tensor.name
-            value = None if state_dict.get(key) is None else new_tensor(state_dict[key])
+            if type(given := state_dict.get(key)) is np.ndarray and (given.shape, given.dtype) == tensor._lazy.type:
+                writes[key] = tensor, given  # It is copied as the old value goes, so there are never two whole states.
+                continue
+            value = None if given is None else new_tensor(given)
             if value is None or value._shape != tensor._shape:
                 why = (
                     "it is not found in the provided dict"  # Libraries filter the warning by these words.
@@ -420,8 +423,8 @@ class Layer:
                 raise AssertionError(f"{key} has dtype {value._dtype}, but the layer's is {tensor._dtype}")
             else:
                 writes[key] = tensor, value
-        for tensor, value in writes.values():
-            tensor._store(value._value())
+        for tensor, source in writes.values():
+            tensor._store(as_tensor(source)._value())
         return missing, [key for key in state_dict if key not in writes]
 
     def load_state_dict(
