@@ -25,7 +25,6 @@ from paddlejax._compat import install_as_paddle
 from paddlejax._compat.paths import add_paths as _add_paths
 from paddlejax._core.dtypes import BY_NAME as _BY_NAME
 from paddlejax._core.flags import get_flags, set_flags
-from paddlejax._core.memory import keep_free_memory as _keep_free_memory
 from paddlejax._eager.dtypes import DTYPES as _DTYPES
 from paddlejax._eager.dtypes import dtype, get_default_dtype, set_default_dtype
 from paddlejax._eager.dtypes import paddle_dtype as _paddle_dtype
@@ -87,7 +86,6 @@ _HOMES |= dict.fromkeys(["autocast", "is_autocast_enabled"], "amp")
 _HOMES |= dict.fromkeys(["get_autocast_dtype", "get_autocast_cpu_dtype", "get_autocast_gpu_dtype"], "amp")
 __all__ += [*_HOMES, "disable_signal_handler"]
 _add_paths(__name__)
-_keep_free_memory()
 
 
 def __getattr__(name: str) -> object:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from paddlejax._cli import check, convert, demo, doctor, export, infer, inspect, run
 from paddlejax._core.errors import PaddleError, printable
+from paddlejax._core.memory import keep_free_memory
 from paddlejax._release import PADDLE_RELEASE, RELEASE
 
 COMMANDS = {
@@ -35,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, module in COMMANDS.items():
         module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     args = parser.parse_args(argv)
+    keep_free_memory()
     try:
         status = COMMANDS[args.subcommand].execute(args)
         sys.stdout.flush()

@@ -11,6 +11,7 @@ import sys
 
 from paddlejax._compat import install_as_paddle
 from paddlejax._core.errors import NotFound
+from paddlejax._core.memory import malloc_variables
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,7 @@ def execute(args: argparse.Namespace) -> None:
         hint = f"; run a script with `python -m paddlejax {name}`" if name.endswith(".py") else ""
         raise NotFound(f"there is no command {name!r}{hint}")
     install_as_paddle()
+    os.environ.update(malloc_variables())
     if os.name == "nt":  # There `exec` does not wait.
         sys.exit(subprocess.call([program, *rest]))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that.

@@ -6,27 +6,38 @@ import ctypes
 import math
 import os
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from paddlejax._core import processor
 
 _ALIGNMENT = 64
-_MALLOC_OPTIONS = {-1: 1 << 30, -3: 512 << 20, -8: 1}  # glibc's M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX.
+# Each of glibc's variables, with its number for `mallopt` and its value.
+_MALLOC_OPTIONS = {
+    "MALLOC_TRIM_THRESHOLD_": (-1, 1 << 30),
+    "MALLOC_MMAP_THRESHOLD_": (-3, 512 << 20),
+    "MALLOC_ARENA_MAX": (-8, 1),
+}
 _MOST_CORES_FOR_ONE_ARENA = 8  # Threads queue for its lock.
 
 
-def keep_free_memory() -> None:
-    """Have glibc reuse large blocks, unless the user has tuned it. This must come before XLA starts its threads.
+def malloc_variables() -> dict[str, str]:
+    """The environment in which glibc reuses large blocks. It is empty if the user has tuned glibc.
 
     XLA allocates its scratch space anew for each call. On fresh pages, a training step is up to half page faults.
     """
     is_tuned = any(name.startswith("MALLOC_") or name == "GLIBC_TUNABLES" for name in os.environ)
-    if (mallopt := _from_libc("mallopt")) and not is_tuned and processor.cores() <= _MOST_CORES_FOR_ONE_ARENA:
-        for option, value in _MALLOC_OPTIONS.items():
-            mallopt(option, value)
+    if is_tuned or processor.cores() > _MOST_CORES_FOR_ONE_ARENA or not _from_libc("mallopt"):
+        return {}
+    return {name: str(value) for name, (_, value) in _MALLOC_OPTIONS.items()}
+
+
+def keep_free_memory() -> None:
+    """Put `malloc_variables` into effect, before XLA starts its threads. Only a process of our own may be so tuned."""
+    if mallopt := _from_libc("mallopt"):
+        for name in malloc_variables():
+            mallopt(*_MALLOC_OPTIONS[name])
 
 
 def release_free_memory() -> None:
@@ -35,7 +46,7 @@ def release_free_memory() -> None:
         trim(0)
 
 
-def _from_libc(name: str) -> Any:
+def _from_libc(name: str) -> Callable[..., int] | None:
     return getattr(ctypes.CDLL(None), name, None) if sys.platform == "linux" else None
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from paddlejax._compat import install_as_paddle
 from paddlejax._core.errors import InvalidArgument, PaddleError, Unimplemented
+from paddlejax._core.memory import malloc_variables
 from paddlejax.distributed import _cluster, _workers
 
 __all__ = ["launch"]
@@ -121,6 +122,7 @@ def _run(args: argparse.Namespace) -> int:
     if command[0].endswith(".py"):
         command = [sys.executable, "-u", "-c", _WORKER, str(os.getpid()), *command]
     install_as_paddle()
+    shared = os.environ | malloc_variables() | {"PADDLE_LOG_DIR": str(args.log_dir.resolve())}
     args.log_dir.mkdir(parents=True, exist_ok=True)
     logs = [args.log_dir / f"workerlog.{index}" for index in range(count)]
     watch, starts = _workers.Watch(), []
@@ -128,7 +130,7 @@ def _run(args: argparse.Namespace) -> int:
         for path, variables in zip(logs, environments):
             with path.open("wb" if args.log_overwrite else "ab") as log:
                 starts.append(log.tell())
-                variables = os.environ | variables | {"PADDLE_LOG_DIR": str(args.log_dir.resolve())}
+                variables = shared | variables
                 worker = subprocess.Popen(command, stdout=log, stderr=log, env=variables, start_new_session=True)
             watch.add(worker.pid, worker.wait)
         with logs[0].open("rb") as first:
