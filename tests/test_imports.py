@@ -15,7 +15,7 @@ FOUNDATION = {
     "_core": set(),
     "ops": {"_core"},
     "_engine": {"_core", "ops"},
-    "_formats": {"_core", "ops"},
+    "_formats": {"_core", "ops", "_engine"},
     "_eager": {"_core", "ops", "_engine", "utils.unique_name"},
 }
 

@@ -7,6 +7,7 @@ pinned to the sizes that the op was given.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import re
@@ -23,15 +24,16 @@ from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax.ops import Op
 
 Trial = Sequence[int | None]  # A number for each unknown: sizes first, then elements. None is the stand-in.
+Types = tuple[TensorType | list[TensorType] | None, ...]  # For each output of an op.
 
-_STAND_INS = (720, 1680, 48, 120, 20160, 40320)  # With many factors, and two each for ops that need small or large.
+STAND_INS = (720, 1680, 48, 120, 20160, 40320)  # With many factors, and two each for ops that need small or large.
 _HOST_STAND_INS = (4, 12)
 _MAX_TRIALS = 400
-_known: Lru[str, Any] = Lru(4096)
+_known: Lru[str, Types] = Lru(4096)
 
 
-def result_types(op: Op, args: Mapping[str, Any]) -> tuple[Any, ...]:
-    """For each output a TensorType, a list of them, or None. In `args`, a TensorType stands for each tensor."""
+def result_types(op: Op, args: Mapping[str, object]) -> Types:
+    """The types of the outputs. In `args`, a TensorType stands for each tensor."""
     key = repr((op.name, args))
     if (types := _known.get(key)) is None:
         try:
@@ -39,9 +41,14 @@ def result_types(op: Op, args: Mapping[str, Any]) -> tuple[Any, ...]:
         except KERNEL_ERRORS as error:
             given = [each for each in jax.tree.leaves([args[p.name] for p in op.operands]) if type(each) is TensorType]
             explained = as_paddle_error(error)
-            explained.args = (re.sub(rf"\b{_STAND_INS[0]}\b", "-1", explained.cause),)
+            explained.args = (re.sub(rf"\b{STAND_INS[0]}\b", "-1", explained.cause),)
             raise explained.within(f"{op.name} on {', '.join(map(str, given[:8]))}" if given else op.name) from None
     return types
+
+
+def common_type(a: TensorType, b: TensorType) -> TensorType:
+    """The type that covers two of one dtype and rank."""
+    return TensorType(a.dtype, tuple(m if m == n else -1 for m, n in zip(a.shape, b.shape)))
 
 
 class _Search:
@@ -57,7 +64,7 @@ class _Search:
     def _tensors(self, names: Sequence[str]) -> list[TensorType]:
         return [each for each in jax.tree.leaves([self.args[name] for name in names]) if type(each) is TensorType]
 
-    def result(self) -> tuple[Any, ...]:
+    def result(self) -> Types:
         if self.op.name == "reshape" and (self.sizes or self.elements):
             return (self._reshaped(),)
         free: list[int | None] = [None] * (self.sizes + self.elements)
@@ -85,27 +92,26 @@ class _Search:
             for values in itertools.product(choices, repeat=count):
                 yield [*map(dict(zip(places, values)).get, unknowns)]
 
-    def _samples(self, trial: Trial) -> list[Any]:
+    def _samples(self, trial: Trial) -> list[Types]:
         """The results for two stand-ins, and for 1, which shows a slice's bounds to be no promise; or else none."""
         if self.op.host:
-            runs = [self._attempt(trial, size, fill) for size in _HOST_STAND_INS for fill in range(3)]
-            return [each for each in runs if each is not None]
+            return [*filter(None, (self._attempt(trial, size, fill) for size in _HOST_STAND_INS for fill in range(3)))]
         if None not in trial:
-            return [each for each in [self._attempt(trial, 0)] if each is not None]
-        stand_ins = _STAND_INS if set(trial) == {None} else _STAND_INS[:2]
+            return [*filter(None, [self._attempt(trial, 0)])]
+        stand_ins = STAND_INS if set(trial) == {None} else STAND_INS[:2]
         found = [*itertools.islice(filter(None, (self._attempt(trial, size) for size in stand_ins)), 2)]
         if len(found) < 2:
             return []
         if len(jax.tree.leaves(found[0])) != len(jax.tree.leaves(found[1])):
             raise Unreadable("the number of its results depends on a size that is not known")
-        return found + [each for each in [self._attempt(trial, 1)] if each is not None]
+        return [*found, *filter(None, [self._attempt(trial, 1)])]
 
     @paddle_semantics
-    def _attempt(self, trial: Trial, stand_in: int, fill: int = 0) -> Any:
+    def _attempt(self, trial: Trial, stand_in: int, fill: int = 0) -> Types | None:
         numbers = [stand_in if each is None else each for each in trial]
         sizes, elements = iter(numbers[: self.sizes]), iter(numbers[self.sizes :])
 
-        def instance(each: Any, is_read: bool) -> Any:
+        def instance(each: object, is_read: bool) -> object:
             if type(each) is not TensorType:
                 return each
             shape = [next(sizes) if size < 0 else size for size in each.shape]
@@ -122,31 +128,30 @@ class _Search:
                 args[name] = op.normalise(name, args[name]) if name in self.read else args[name]
             if op.check:
                 op.check(**args)
-            traced = {} if op.host else {name: args.pop(name) for name in self.args if self._varies(name)}
+            varying = [name for name in args if name not in self.read and self._tensors([name])]
+            traced = {} if op.host else {name: args.pop(name) for name in varying}
             with np.errstate(all="ignore"):
                 result = op.function(**args) if op.host else jax.eval_shape(lambda t: op.function(**args, **t), traced)
         except KERNEL_ERRORS as error:
             self.error = error if type(self.error) is Exception else self.error
             return None
         outputs = [result] if len(op.outputs) == 1 else result
-        return [list(each) if isinstance(each, tuple) else each for each in outputs]
+        listed = tuple(list(each) if isinstance(each, tuple) else each for each in outputs)
+        return jax.tree.map(lambda each: TensorType(np.dtype(each.dtype), tuple(each.shape)), listed)
 
-    def _varies(self, name: str) -> bool:
-        return name not in self.read and bool(self._tensors([name]))
+    def _merged(self, found: list[Types]) -> Types:
+        def ranks(sample: Types) -> list[int]:
+            return [len(each.shape) for each in jax.tree.leaves(sample)]
 
-    def _merged(self, found: list[Any]) -> tuple[Any, ...]:
-        def ranks(sample: Any) -> list[int]:
-            return [np.ndim(each) for each in jax.tree.leaves(sample)]
-
-        def merge(first: Any, *others: Any) -> TensorType:
-            shape = [n if all(each.shape[axis] == n for each in others) else -1 for axis, n in enumerate(first.shape)]
+        def merge(*samples: TensorType) -> TensorType:
+            shape = list(functools.reduce(common_type, samples).shape)
             if (self.sizes or self.elements) and not any(0 in each.shape for each in self.operands):
                 shape = [size or -1 for size in shape]  # A slice that starts past every stand-in.
             if self.op.host and shape and all(each.shape[:1] != (shape[0],) for each in self.operands):
                 shape[0] = -1  # The samples may agree by chance.
-            return TensorType(np.dtype(first.dtype), tuple(shape))
+            return TensorType(samples[0].dtype, tuple(shape))
 
-        return tuple(jax.tree.map(merge, *[each for each in found if ranks(each) == ranks(found[0])]))
+        return jax.tree.map(merge, *[each for each in found if ranks(each) == ranks(found[0])])
 
     def _reshaped(self) -> TensorType:
         """No stand-in divides by everything, so this one op has a rule."""

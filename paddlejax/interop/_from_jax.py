@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
+from jax.extend import core
 
 from paddlejax._core.errors import InvalidType
 from paddlejax._core.graph import TensorType
@@ -24,9 +24,8 @@ from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.typed import TypedOp
 from paddlejax._engine.arrays import Array, ArrayType
 from paddlejax._engine.bound import BoundOp, Outputs
+from paddlejax._engine.shapes import STAND_INS, common_type
 from paddlejax.tensor._operands import new_tensor
-
-_STAND_INS = 10_007, 20_011  # For an unknown size, while a graph is built.
 
 
 def as_paddle_function(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,12 +64,10 @@ def as_paddle_function(function: Callable[..., Any]) -> Callable[..., Any]:
             return jax.tree.unflatten(typed_for([each._lazy.type for each in tensors]).op.structure, apply(*tensors))
         first, second = (
             typed_for([(tuple([size if type(n) is Dim else n for n in x._shape]), x._dtype) for x in tensors])
-            for size in _STAND_INS
+            for size in STAND_INS[:2]
         )
-        types = [
-            TensorType(dtype, tuple([a if a == b else -1 for a, b in zip(shape, other)]))
-            for (shape, dtype), (other, _) in zip(first.outputs, second.outputs)
-        ]
+        samples = ([TensorType(dtype, shape) for shape, dtype in each.outputs] for each in (first, second))
+        types = list(map(common_type, *samples))
         return jax.tree.unflatten(first.op.structure, modes.builder.python(apply, tensors, types, False))
 
     return wrapped
@@ -88,7 +85,7 @@ class _JaxFunction(BoundOp):
             if each.dtype not in DTYPES:
                 raise InvalidType(f"{name} returns a {each.dtype}, which no Tensor can hold")
         self.outputs: Sequence[ArrayType] = [(each.shape, each.dtype) for each in types]
-        self._function = jaxpr_as_fun(jaxpr)
+        self._function = core.jaxpr_as_fun(jaxpr)
         self._jitted = jax.jit(self._function)
 
     def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
