@@ -76,7 +76,8 @@ def _attach(name: str, op: str) -> None:
 
 def _attach_comparison(name: str) -> None:
     def compare(self: Dim, other: Any) -> Any:  # A size counts as positive.
-        is_settled = self.is_size and type(other) is not Dim and other <= (name in ("lt", "ge"))
+        bound = 1 if name in ("lt", "ge") else 0  # With a number up to this, all positive sizes compare alike.
+        is_settled = self.is_size and type(other) is not Dim and other <= bound
         return getattr(operator, name)(1 if is_settled else operator.index(self), other)
 
     setattr(Dim, f"__{name}__", compare)

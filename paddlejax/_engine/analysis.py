@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
-from typing import Any
+
+import jax
+import numpy as np
 
 from paddlejax._core.graph import Graph, Node, Value, values_in
 from paddlejax._core.subnormals import has_subnormals, is_subnormal
+from paddlejax._engine.arrays import Array
 from paddlejax.ops import OPS
 
 SHAPE_OPS = frozenset({"shape", "shape64", "numel", "array_length"})  # They read no elements.
 
 
-def is_small(constant: Any) -> bool:
+def is_small(constant: Array | jax.ShapeDtypeStruct) -> bool:
     """Whether a constant becomes part of the compiled code. Larger ones are weights, and passed as arguments."""
-    return bool(constant.size <= (64 if constant.dtype.kind in "iub" else 4))
+    return constant.size <= (64 if constant.dtype.kind in "iub" else 4)
 
 
-def has_subnormal(node: Node, constants: Mapping[Value, Any]) -> bool:
+def has_subnormal(node: Node, constants: Mapping[Value, np.ndarray]) -> bool:
     """Whether a number that compiled code may take for zero is among the node's attributes or small constants."""
     arrays = [constants[value] for value in node.inputs if value in constants and is_small(constants[value])]
     inner = (has_subnormal(each, region.constants) for region in node.regions for each in region.nodes)

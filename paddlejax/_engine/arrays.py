@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 Array: TypeAlias = np.ndarray | jax.Array
 Nest: TypeAlias = "Array | tuple[Nest, ...] | None"  # A tensor, a tensor array or a LoD, or what was never written.
 Shape = tuple[int, ...]
+Size: TypeAlias = Any  # An int, or one of JAX's symbolic sizes, whose class is private.
 ArrayType = tuple[Shape, np.dtype]
 
 

@@ -10,28 +10,26 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
+import jax.extend
 import numpy as np
-from jax.extend.backend import backends
 
 from paddlejax._core import settings
 from paddlejax._core.errors import External, InvalidArgument, Unavailable
+from paddlejax._engine.arrays import Array, ArrayType
 
 Result = TypeVar("Result")
 
-_GPUS = ("cuda", "rocm")
+_GPUS, _DOUBLES = ("cuda", "rocm"), (np.float64, np.complex128)
 _ADVICE = {"gpu": "for an NVIDIA GPU, install paddlejax[cuda]", "tpu": "on a TPU host, install paddlejax[tpu]"}
-
-if not {"XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"} & os.environ.keys():
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX would take three quarters of each GPU.
 
 
 class _Choice(threading.local):
     """`device` is the process's choice on the class, and a thread's passing one on the instance."""
 
-    device: Any = None
+    device: jax.Device | None = None
 
 
 _choice = _Choice()
@@ -44,18 +42,30 @@ def parse(name: str) -> tuple[str, int | None]:
     return "gpu" if found[1] in _GPUS else found[1], int(found[2]) if found[2] else None
 
 
-def by_kind() -> dict[str, list[Any]]:
+def forgo_preallocation() -> None:
+    """Call it before JAX may start its backends, which would take three quarters of each GPU."""
+    if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ and "XLA_CLIENT_MEM_FRACTION" not in os.environ:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def by_backend() -> dict[str, list[jax.Device]]:
+    """This process's devices, under JAX's names for their backends."""
+    forgo_preallocation()
+    return {name: client.local_devices() for name, client in jax.extend.backend.backends().items()}
+
+
+def by_kind() -> dict[str, list[jax.Device]]:
     """This process's devices. A plug-in's kind is the name of its backend, whatever platform its devices report."""
-    return {"gpu" if name in _GPUS else name.lower(): client.local_devices() for name, client in backends().items()}
+    return {"gpu" if name in _GPUS else name.lower(): found for name, found in by_backend().items()}
 
 
 @functools.lru_cache(1024)
-def locate(device: Any) -> tuple[str, int]:
+def locate(device: jax.Device) -> tuple[str, int]:
     """A device's kind, and its number among this process's devices of that kind."""
     return next((kind, found.index(device)) for kind, found in by_kind().items() if device in found)
 
 
-def name_of(device: Any) -> str:
+def name_of(device: jax.Device) -> str:
     """`cpu`, `gpu:0` or `tpu:0`."""
     kind, index = locate(device)
     return "cpu" if kind == "cpu" else f"{kind}:{index}"
@@ -66,7 +76,7 @@ def is_custom(kind: str) -> bool:
     return kind not in ("cpu", "gpu")
 
 
-def find(kind: str, index: int = 0) -> Any:
+def find(kind: str, index: int = 0) -> jax.Device:
     """The device that serves a request, which `PADDLEJAX_DEVICE` may redirect, or an error that says what there is."""
     asker = ""
     if not is_custom(kind) and (redirect := settings.device()):
@@ -79,29 +89,31 @@ def find(kind: str, index: int = 0) -> Any:
     raise Unavailable(f"there is no {kind}:{index}{asker}: JAX has {present}{advice}")
 
 
-def current() -> Any:
+def current() -> jax.Device:
     """Where work runs: the device that was chosen, or else that of `PADDLEJAX_DEVICE`, or else JAX's default."""
     return _choice.device or _default(jax.config.jax_default_device)  # type: ignore[attr-defined]
 
 
 @functools.cache
-def _default(jax_default: Any) -> Any:
+def _default(jax_default: jax.Device | str | None) -> jax.Device:
+    forgo_preallocation()
     if settings.device():
         return find("cpu")
     return jax.local_devices(backend=jax_default)[0] if isinstance(jax_default, str | None) else jax_default
 
 
-def flushes_subnormals(device: Any = None) -> bool:
+def flushes_subnormals(device: jax.Device | None = None) -> bool:
     """Whether compiled code on the device, by default the current one, takes them for zero."""
     return settings.engine() != "host" and locate(device or current())[0] != "gpu"
 
 
-def choose(device: Any) -> None:
+def choose(device: jax.Device) -> None:
     """Make it the current device: of the process or, inside `choose_for_thread`, of the thread."""
-    setattr(_choice if "device" in vars(_choice) else _Choice, "device", device)  # noqa: B010
+    owner = _choice if "device" in vars(_choice) else _Choice
+    owner.device = device
 
 
-def choose_for_thread(device: Any) -> Any:
+def choose_for_thread(device: jax.Device | None) -> jax.Device | None:
     """Override the current device in this thread, or with None stop that. Returns the earlier override."""
     outer = vars(_choice).pop("device", None)
     if device is not None:
@@ -109,13 +121,13 @@ def choose_for_thread(device: Any) -> Any:
     return outer
 
 
-def holder(array: Any) -> Any:
+def holder(array: object) -> jax.Device | None:
     """The one device that has an array. None for a NumPy array or a sharded one."""
     found = array.devices() if isinstance(array, jax.Array) else ()
     return next(iter(found)) if len(found) == 1 else None
 
 
-def checked(device: Any, function: Callable[..., Result], /, *args: Any) -> Result:
+def checked(device: jax.Device | None, function: Callable[..., Result], /, *args: object) -> Result:
     """Call something that transfers to, compiles for, runs on or waits for `device`; None is the current one."""
     try:
         return function(*args)
@@ -125,35 +137,30 @@ def checked(device: Any, function: Callable[..., Result], /, *args: Any) -> Resu
         raise External(f"CustomDevice error, the error code is : {int(error.error_code)}. {error}") from error
 
 
-def to_host(array: Any) -> np.ndarray:
+def to_host(array: object) -> np.ndarray:
     """The elements, which must not be changed. Work that failed after it was started raises here."""
     if type(array) is not np.ndarray and isinstance(array, jax.Array):
-        return checked(holder(array), _read, array)
+        # Without the wait, NumPy hangs on a CPU array whose work fails.
+        return checked(holder(array), lambda: np.asarray(array.block_until_ready()))
     return np.asarray(array)
 
 
-def _read(array: Any) -> np.ndarray:
-    # Without the wait, NumPy hangs on a CPU array whose work fails.
-    return np.asarray(array.block_until_ready())
-
-
-def to_device(array: Any, device: Any) -> Any:
+def to_device(array: Array, device: jax.Device) -> jax.Array:
     """An array on `device`, which may share memory with the given one. Call it inside `paddle_semantics`."""
     source = holder(array)
-    if source is device:
+    if source is device and isinstance(array, jax.Array):
         return array
     require_dtypes(device, [(array.shape, array.dtype)])
     direct = source is not None and source.client is device.client
     return checked(device, jax.device_put, array if direct else to_host(array).view(), device)
 
 
-def wait(device: Any) -> None:
+def wait(device: jax.Device) -> None:
     """Return once the device has finished all that was started on it."""
     checked(device, jax.block_until_ready, [each for each in device.client.live_arrays() if device in each.devices()])
 
 
-def require_dtypes(device: Any, types: Iterable[tuple[Any, Any]]) -> None:
+def require_dtypes(device: jax.Device, types: Iterable[ArrayType]) -> None:
     """Refuse the shapes and dtypes that the device lacks. Python's numbers travel as 0-D float64, so those pass."""
-    for shape, dtype in types if locate(device)[0] == "tpu" else ():
-        if shape and dtype in (np.float64, np.complex128):
-            raise Unavailable(f"a TPU has no {dtype}; cast to float32 or complex64, or use paddle.set_device('cpu')")
+    if locate(device)[0] == "tpu" and (wide := [dtype for shape, dtype in types if shape and dtype in _DOUBLES]):
+        raise Unavailable(f"a TPU has no {wide[0]}; cast to float32 or complex64, or use paddle.set_device('cpu')")

@@ -1,42 +1,44 @@
-"""Everything that differs between JAX releases or is private to JAX."""
+"""Everything that differs between JAX releases or is private to JAX. Nothing of it is touched at import."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import jax
+import jax.extend
 import numpy as np
-from jax._src import core, lib, xla_bridge
 
 from paddlejax._core import settings
 from paddlejax._engine import devices
+from paddlejax._engine.arrays import Array, Size
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from jax._src.config import State
+    from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive
 
-CALL_PRIMITIVES = {
-    "jit": "jaxpr",
-    "closed_call": "call_jaxpr",
-    "custom_jvp_call": "call_jaxpr",
-    "custom_vjp_call": "call_jaxpr",
-}
+Function = TypeVar("Function", bound=Callable[..., object])
+Item = TypeVar("Item")
+Params = Mapping[str, Any]  # Of a primitive, which alone knows their types.
+
+CALL_PRIMITIVES = {"jit": "jaxpr", **dict.fromkeys(["closed_call", "custom_jvp_call", "custom_vjp_call"], "call_jaxpr")}
 OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
-def _parsed(option: Any, value: Any) -> tuple[Any, Any]:
-    with option(value):
-        return option, option.get_local()
-
-
-_SEMANTICS = (
-    _parsed(jax.enable_x64, True),
-    _parsed(jax.default_matmul_precision, "highest"),
-    _parsed(jax.numpy_rank_promotion, "allow"),
-    _parsed(jax.numpy_dtype_promotion, "standard"),
-)
+@functools.cache
+def _semantics() -> tuple[list[State], list[object], Callable[[object], object], object]:
+    """The options, our values for them, what gives the current trace, and what that gives outside any."""
+    devices.forgo_preallocation()  # Even tracing may start the backends.
+    options: list[State]
+    options = [jax.enable_x64, jax.default_matmul_precision, jax.numpy_rank_promotion, jax.numpy_dtype_promotion]
+    with contextlib.ExitStack() as stack, jax.core.eval_context():
+        for option, value in zip(options, [True, "highest", "allow", "standard"]):
+            stack.enter_context(option(value))
+        current_trace = jax.extend.core.find_top_trace
+        return options, [option.get_local() for option in options], current_trace, current_trace(())
 
 
 def paddle_semantics(function: Function) -> Function:
@@ -47,25 +49,27 @@ def paddle_semantics(function: Function) -> Function:
     """
 
     @functools.wraps(function)
-    def scoped(*args: Any, **kwargs: Any) -> Any:
-        if core.trace_ctx.trace is not core.eval_trace:
-            with core.eval_context():
+    def scoped(*args: object, **kwargs: object) -> object:
+        options, ours, current_trace, no_trace = _semantics()
+        if current_trace(()) is not no_trace:
+            with jax.core.eval_context():
                 return scoped(*args, **kwargs)
-        outer = [(option, option.get_local()) for option, _ in _SEMANTICS]
+        if (outer := [option.get_local() for option in options]) == ours:
+            return function(*args, **kwargs)
         try:
-            _set_local(_SEMANTICS)
+            _set_local(options, ours)
             result = function(*args, **kwargs)
-            _set_local(outer)
+            _set_local(options, outer)
         except BaseException:
-            _set_local(outer)
+            _set_local(options, outer)
             raise
         return result
 
-    return scoped  # type: ignore[return-value]
+    return cast(Function, scoped)
 
 
-def _set_local(settings: Iterable[tuple[Any, Any]]) -> None:
-    for option, value in settings:
+def _set_local(options: Sequence[State], values: Sequence[object]) -> None:
+    for option, value in zip(options, values):
         option.set_local(value)
 
 
@@ -77,13 +81,13 @@ def users_semantics() -> Iterator[None]:
         yield
 
 
-def narrowed(array: Any) -> Any:
+def narrowed(array: Array) -> Array:
     """The array in the dtype that the JAX settings in force give it."""
     dtype = jax.dtypes.canonicalize_dtype(array.dtype)
     return unseen(array) if dtype == array.dtype else np.asarray(array).astype(dtype)
 
 
-def unseen(array: Any) -> Any:
+def unseen(array: Item) -> Item:
     """A NumPy array as a new object. JAX remembers each one's dtype by identity, even after x64 is switched."""
     return array.view() if isinstance(array, np.ndarray) else array
 
@@ -93,25 +97,27 @@ default_device = devices.current
 
 def cudnn_version() -> int | None:
     """That of the cuDNN that JAX has loaded, if any."""
+    from jax._src import lib
+
     return lib.cuda_versions.cudnn_get_version() if lib.cuda_versions else None
 
 
-def jax_setting(name: str) -> Any:
+def jax_setting(name: str) -> object:
     """The value in force of a JAX option, such as `jax_default_device`."""
     return getattr(jax.config, name)
 
 
-def open_jaxpr(closed: Any) -> tuple[Any, list[Any]]:
+def open_jaxpr(closed: ClosedJaxpr | Jaxpr) -> tuple[Jaxpr, list[Array]]:
     """A traced function's equations and constants. From JAX 0.12 on, one object holds both."""
-    return getattr(closed, "jaxpr", closed), list(getattr(closed, "consts", ()))
+    return cast("Jaxpr", getattr(closed, "jaxpr", closed)), list(getattr(closed, "consts", ()))
 
 
-def bind(primitive: Any, params: Mapping[str, Any], *args: Any) -> Any:
+def bind(primitive: Primitive, params: Params, *args: Array) -> jax.Array | Sequence[jax.Array]:
     """Apply a primitive to JAX values."""
     return primitive.bind(*args, **primitive.get_bind_params(dict(params)))
 
 
-def scan_counts(params: Mapping[str, Any]) -> tuple[int, int]:
+def scan_counts(params: Params) -> tuple[int, int]:
     """How many of a scan's operands are constants, and how many are carried."""
     if "num_consts" in params:
         return params["num_consts"], params["num_carry"]
@@ -119,31 +125,33 @@ def scan_counts(params: Mapping[str, Any]) -> tuple[int, int]:
     return len(constants), len(carried)
 
 
-def size_at(size: Any, symbols: Any) -> int:
+def size_at(size: Size, symbols: dict[str, Size]) -> int:
     """A size that may be symbolic, for these values of the symbols."""
     return int(size._evaluate(symbols)) if jax.export.is_symbolic_dim(size) else size
 
 
-def symbols_in(size: Any) -> set[str]:
+def symbols_in(size: Size) -> set[str]:
     """The names of the symbols in a size."""
     return set(size._get_vars()) if jax.export.is_symbolic_dim(size) else set()
 
 
 def has_backends() -> bool:
     """Whether JAX has started its backends."""
+    from jax._src import xla_bridge
+
     return bool(xla_bridge._backends)
 
 
 def prepare_for_cluster(address: str) -> None:
     """Forget any backends, and have Gloo listen on `address`. Left alone, it takes the host name's."""
+    from jax._src import xla_bridge
     from jax._src.lib import _jax
-    from jax.extend import backend
 
     def cpu_client() -> Any:
         return xla_bridge.make_cpu_client(_jax.make_gloo_tcp_collectives(coordinator(), hostname=address))
 
-    backend.clear_backends()
-    backend.register_backend_factory("cpu", cpu_client, priority=0, fail_quietly=False)
+    jax.extend.backend.clear_backends()
+    jax.extend.backend.register_backend_factory("cpu", cpu_client, priority=0, fail_quietly=False)
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
 
 
@@ -154,11 +162,6 @@ def coordinator() -> Any:
     return distributed.global_state.client
 
 
-def _after_fork() -> None:
-    # A backend's threads do not survive a fork. A child whose parent had none may start its own.
-    if xla_bridge._backends:
-        settings.keep_to_the_host()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    # A backend's threads do not survive a fork. A child whose parent had none may start its own.
+    os.register_at_fork(after_in_child=lambda: settings.keep_to_the_host() if has_backends() else None)

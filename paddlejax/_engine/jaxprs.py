@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
-from jax.extend.core import Literal
+from jax.extend import core
 
+from paddlejax._engine.arrays import Array
 from paddlejax._engine.jax_compat import CALL_PRIMITIVES, open_jaxpr
 
 ELEMENTWISE = frozenset(
@@ -20,8 +21,7 @@ ELEMENTWISE = frozenset(
     | {"round", "rsqrt", "select_n", "sign", "sin", "sinh", "sqrt", "square", "stop_gradient", "sub", "tan"}
     | {"tanh", "xor", "one_minus_square", "polynomial"}
 )
-
-
+Item = TypeVar("Item")
 Results = jax.Array | Sequence[jax.Array]  # Of a primitive.
 is_symbolic = cast(Callable[[object], bool], jax.export.is_symbolic_dim)
 
@@ -29,7 +29,7 @@ is_symbolic = cast(Callable[[object], bool], jax.export.is_symbolic_dim)
 class Equation(NamedTuple):
     """One primitive. Operands and results are numbers of slots."""
 
-    primitive: Any
+    primitive: core.Primitive
     params: dict[str, Any]
     operands: tuple[int, ...]
     results: tuple[int, ...]
@@ -39,16 +39,16 @@ class Equation(NamedTuple):
 class FlatJaxpr:
     """Equations without calls and without dead code. `types` has the shape and dtype of each slot."""
 
-    types: list[Any] = field(default_factory=list)
-    literals: dict[int, Any] = field(default_factory=dict)
+    types: list[jax.core.ShapedArray] = field(default_factory=list)
+    literals: dict[int, Array] = field(default_factory=dict)
     inputs: list[int] = field(default_factory=list)
     equations: list[Equation] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
-    structure: Any = None  # How the function nested its outputs.
+    structure: jax.tree_util.PyTreeDef = field(default_factory=lambda: jax.tree.structure(None))  # Of the outputs.
 
-    def run(self, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
+    def run(self, inputs: Sequence[Item], apply: Callable[..., Any]) -> list[Item]:
         """Evaluate each equation as `apply(equation, *operands)`."""
-        slots = self.literals | dict(zip(self.inputs, inputs))
+        slots: dict[int, Any] = self.literals | dict(zip(self.inputs, inputs))
         for equation, spent in zip(self.equations, self._spent):
             result = apply(equation, *map(slots.__getitem__, equation.operands))
             if equation.primitive.multiple_results:
@@ -60,7 +60,7 @@ class FlatJaxpr:
         return [slots[output] for output in self.outputs]
 
     @property
-    def output_types(self) -> list[Any]:
+    def output_types(self) -> list[jax.core.ShapedArray]:
         return [self.types[slot] for slot in self.outputs]
 
     @functools.cached_property
@@ -82,42 +82,40 @@ class FlatJaxpr:
         return live[::-1]
 
 
-def symbolic_sizes(shapes: Sequence[Sequence[object]]) -> list[object]:
-    return [size for shape in shapes for size in shape if is_symbolic(size)]
-
-
-def has_symbols(item: Any) -> bool:
+def has_symbols(item: object) -> bool:
     """Whether a size, or any in a nest of sizes, parameters and the bodies of loops and branches, is symbolic."""
     if isinstance(item, (list, tuple, dict)):
         return any(map(has_symbols, item.values() if isinstance(item, dict) else item))
-    if hasattr(item, "eqns"):
-        variables = [*open_jaxpr(item)[0].invars, *(result for each in item.eqns for result in each.outvars)]
-        return has_symbols([[each.aval.shape for each in variables], [each.params for each in item.eqns]])
+    if isinstance(item, (core.Jaxpr, core.ClosedJaxpr)):
+        flat = flatten(item)
+        return has_symbols([[each.shape for each in flat.types], [each.params for each in flat.equations]])
     return is_symbolic(item)
 
 
-def trace_flat(function: Callable[..., Any], *types: Any) -> FlatJaxpr:
+def trace_flat(function: Callable[..., object], *types: object) -> FlatJaxpr:
     """`function` for arguments of these types."""
     jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*types)
     return replace(flatten(jaxpr), structure=jax.tree.structure(results))
 
 
-def flatten(closed: Any) -> FlatJaxpr:
+def flatten(closed: core.ClosedJaxpr | core.Jaxpr) -> FlatJaxpr:
     """The result of `jax.make_jaxpr`, flat."""
     flat = FlatJaxpr()
 
-    def new_slot(variable: Any, *value: Any) -> int:
-        flat.types.append(variable.aval)
-        flat.literals.update(zip([len(flat.types) - 1], value))
-        return len(flat.types) - 1
+    def new_slot(variable: core.Var | core.Literal, value: Array | None = None) -> int:
+        slot = len(flat.types)
+        flat.types.append(cast(jax.core.ShapedArray, variable.aval))
+        if value is not None:
+            flat.literals[slot] = value
+        return slot
 
-    def inline(closed: Any, inputs: Sequence[int]) -> list[int]:
+    def inline(closed: core.ClosedJaxpr | core.Jaxpr, inputs: Sequence[int]) -> list[int]:
         jaxpr, constants = open_jaxpr(closed)
         slots = {each: new_slot(each, value) for each, value in zip(jaxpr.constvars, constants)}
         slots.update(zip(jaxpr.invars, inputs))
 
-        def slots_of(atoms: Sequence[Any]) -> list[int]:
-            return [new_slot(each, each.val) if isinstance(each, Literal) else slots[each] for each in atoms]
+        def slots_of(atoms: Sequence[core.Var | core.Literal]) -> list[int]:
+            return [new_slot(each, each.val) if isinstance(each, core.Literal) else slots[each] for each in atoms]
 
         for equation in jaxpr.eqns:
             operands = slots_of(equation.invars)

@@ -124,12 +124,12 @@ class _Driver(Host):
 def _stretches(graph: Graph, driven: Collection[Node]) -> list[Node | list[Node]]:
     """The nodes in order, with each run of traceable ones gathered in a list."""
     stretches: list[Node | list[Node]] = []
-    embedded = {value for value, array in graph.constants.items() if is_small(array)}
+    known = {value for value, array in graph.constants.items() if is_small(array)}
     derived: set[Value] = set()  # What the current stretch works out from shapes.
-    known = _Either(embedded, derived)
     for node in graph.nodes:
         last = stretches[-1] if stretches else None
         if not isinstance(last, list) or len(last) == _MAX_SEGMENT_NODES:
+            known -= derived
             derived.clear()
             last = None
         if node in driven or not is_traceable(node, known):
@@ -140,14 +140,5 @@ def _stretches(graph: Graph, driven: Collection[Node]) -> list[Node | list[Node]
         last.append(node)
         if gives_known(node, known):
             derived.update(node.results)
+            known.update(node.results)
     return stretches
-
-
-class _Either:
-    """The union of two sets, without copying them."""
-
-    def __init__(self, first: set[Value], second: set[Value]) -> None:
-        self.first, self.second = first, second
-
-    def __contains__(self, value: object) -> bool:
-        return value in self.first or value in self.second

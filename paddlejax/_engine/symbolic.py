@@ -13,7 +13,7 @@ import numpy as np
 from paddlejax._core.lru import Lru
 from paddlejax._engine.arrays import Shape
 from paddlejax._engine.jax_compat import size_at
-from paddlejax._engine.jaxprs import FlatJaxpr, is_symbolic, symbolic_sizes, trace_flat
+from paddlejax._engine.jaxprs import FlatJaxpr, is_symbolic, trace_flat
 
 Shapes = tuple[Shape, ...]  # One for each input.
 Sizes = tuple[int, ...]  # One for each symbol.
@@ -62,7 +62,7 @@ class SymbolicTrace:
         shapes = [[a if isinstance(a, int) else a[0] * self.symbols[a[1]] for a in axes] for axes in pattern.axes]
         self.inputs = list(map(jax.ShapeDtypeStruct, shapes, dtypes))
         self.flat = trace_flat(function, *self.inputs)
-        self.axis_sizes = list(dict.fromkeys(symbolic_sizes([each.shape for each in self.flat.types])))
+        self.axis_sizes = list({size: None for each in self.flat.types for size in each.shape if is_symbolic(size)})
         self._evaluated: Lru[Sizes, _Evaluation] = Lru(512)
 
     def values(self, sizes: Sizes) -> Mapping[object, int]:

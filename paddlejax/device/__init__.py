@@ -5,8 +5,6 @@ from __future__ import annotations
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
-from jax.extend.backend import backends as _backends
-
 from paddlejax._eager import random as _random
 from paddlejax._eager.random import get_rng_state
 from paddlejax._eager.random import seed as manual_seed
@@ -108,7 +106,7 @@ def get_cudnn_version() -> int | None:
     """As 90100 for cuDNN 9.1, or None without an NVIDIA GPU."""
     from paddlejax._engine.jax_compat import cudnn_version
 
-    return cudnn_version() if "cuda" in _backends() else None
+    return cudnn_version() if "cuda" in _devices.by_backend() else None
 
 
 def is_compiled_with_cuda() -> bool:
@@ -118,7 +116,7 @@ def is_compiled_with_cuda() -> bool:
 
 def is_compiled_with_rocm() -> bool:
     """Whether JAX has an AMD GPU."""
-    return "rocm" in _backends()
+    return "rocm" in _devices.by_backend()
 
 
 def is_compiled_with_custom_device(device_type: str) -> bool:

@@ -61,7 +61,7 @@ def join() -> None:
         shutdown_timeout_seconds=_WEEK,  # One rank may work on long after the rest have finished.
     )
     atexit.register(lambda: hasattr(sys, "last_value") and not hasattr(sys, "ps1") and abandon(1))
-    jax.local_devices()  # The backends of all ranks must start together.
+    devices.by_kind()  # The backends of all ranks must start together.
     if chosen:
         devices.choose(devices.find(*chosen))
 

@@ -12,6 +12,7 @@ import numpy as np
 from paddlejax._core.errors import InvalidType
 from paddlejax._eager import foreign, views
 from paddlejax._eager.tensor import Tensor
+from paddlejax._engine import devices
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax.device._moving import moved
 
@@ -48,7 +49,7 @@ def _export(
     if self._dtype.kind == "V":  # NumPy does not export bfloat16.
         if copy is False:
             raise BufferError(f"a Tensor of {self._dtype} is exported only as a copy")
-        return jax.device_put(np.array(self._value().numpy()), jax.devices("cpu")[0]).__dlpack__(**options)
+        return jax.device_put(np.array(self._value().numpy()), devices.by_kind()["cpu"][0]).__dlpack__(**options)
     return (np.array(self._value().numpy(), order="C") if copy else foreign.lend(self)).__dlpack__(**options)
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import platform
 from importlib.metadata import version
-from typing import Any
 
+import jax
 import numpy as np
 
 from paddlejax._core import settings
@@ -13,7 +13,7 @@ from paddlejax._core.errors import Unavailable, printable
 from paddlejax._eager.modes import grad_mode, modes
 from paddlejax._eager.tensor import from_array
 from paddlejax._engine import devices
-from paddlejax._release import PADDLE_RELEASE, RELEASE
+from paddlejax._release import NEWEST_TESTED_JAX, PADDLE_RELEASE, RELEASE
 from paddlejax.device._current import running_on
 
 
@@ -21,6 +21,8 @@ def run_check() -> None:
     """Print the versions and the devices, and train a compiled step on each. Raises if any device fails."""
     print(f"paddlejax {RELEASE} (follows Paddle {PADDLE_RELEASE}), Python {platform.python_version()}")
     print(", ".join(f"{name} {version(name)}" for name in ("jax", "jaxlib", "numpy")))
+    if jax.__version_info__ > tuple(map(int, NEWEST_TESTED_JAX.split("."))):
+        print(f"this JAX is newer than {NEWEST_TESTED_JAX}, the newest that paddlejax was tested with")
     print(f"current device: {devices.name_of(devices.current())}")
     failed = []
     for kind, found in devices.by_kind().items():
@@ -36,7 +38,7 @@ def run_check() -> None:
     print("paddlejax is installed successfully.")
 
 
-def _train(device: Any) -> tuple[float, float]:
+def _train(device: jax.Device) -> tuple[float, float]:
     builder, modes.builder = modes.builder, None
     try:
         with running_on(device), settings.compiling_everything(), grad_mode(True):

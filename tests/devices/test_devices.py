@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -52,9 +53,13 @@ def test_events_run_the_work_before_them():
     assert x._lazy.data is not None and start.elapsed_time(end) >= 0 and paddle.device.current_stream() is not stream
 
 
-def test_doctor(capsys):
+@pytest.mark.parametrize(("release", "is_untested"), [((0, 10, 2), False), ((0, 99, 0), True)])
+def test_doctor(capsys, monkeypatch, release, is_untested):
+    monkeypatch.setattr(jax, "__version_info__", release)
     assert main(["doctor"]) == 0
-    assert "cpu:0 (cpu): a step took the loss from 1 to 0.25" in capsys.readouterr().out
+    report = capsys.readouterr().out
+    assert "cpu:0 (cpu): a step took the loss from 1 to 0.25" in report
+    assert ("this JAX is newer than" in report) == is_untested
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float16", 5e-3), ("bfloat16", 4e-2)])

@@ -52,7 +52,8 @@ def tensors():
     ids=["tensors", "protocol 3", "protocol 2", "arrays", "nested", "one tensor", "bfloat16"],
 )
 def test_saving_and_loading(tmp_path, peak, make, protocol):
-    assert peak(paddle.save, make(), path := tmp_path / "m.pdparams", protocol) < 0.25
+    path = tmp_path / "m.pdparams"
+    assert peak(paddle.save, make(), path, protocol) < 0.25
     assert 1 < peak(paddle.load, path) < 1.25
     assert peak(paddle.load, path, return_numpy=True) < 1.25
     (buffer := io.BytesIO()).write(path.read_bytes())

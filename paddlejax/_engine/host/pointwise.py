@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from paddlejax._core import settings
 from paddlejax._core.lru import Lru
 from paddlejax._engine import devices
+from paddlejax._engine.arrays import ArrayType, Nest
 from paddlejax._engine.host import primitives
 from paddlejax._engine.jaxprs import ELEMENTWISE, Equation, trace_flat
 from paddlejax._engine.xla import lowering, report
@@ -25,9 +25,9 @@ _known: Lru[Hashable, Pointwise] = Lru(1024)
 class Pointwise:
     """Traced on single numbers, so that NumPy's broadcasting does the rest. Use it inside `paddle_semantics`."""
 
-    def __init__(self, name: str, function: Callable[..., Any], types: Sequence[Any]) -> None:
+    def __init__(self, name: str, function: Callable[..., object], types: Sequence[ArrayType]) -> None:
         self._name, self._function, self._work = name, function, 0
-        self._code: Any = None
+        self._code: jax.stages.Compiled | None = None
         self._flat = trace_flat(function, *[jax.ShapeDtypeStruct((), dtype) for _, dtype in types])
         self.is_possible = all(self._is_elementwise(step) for step in self._flat.equations)
 
@@ -36,7 +36,7 @@ class Pointwise:
             return not self._flat.types[step.results[0]].shape
         return step.primitive.name in ELEMENTWISE
 
-    def __call__(self, arrays: Sequence[np.ndarray]) -> Any:
+    def __call__(self, arrays: Sequence[np.ndarray]) -> Sequence[Nest]:
         """Each array has one common shape, or is 0-D."""
         return jax.tree.unflatten(self._flat.structure, self._outputs(arrays))
 
@@ -60,10 +60,9 @@ class Pointwise:
                 result[part] = devices.to_host(piece)
         return results
 
-    def _compile(self, arrays: Sequence[np.ndarray]) -> Any:
+    def _compile(self, arrays: Sequence[np.ndarray]) -> jax.stages.Compiled:
         device = devices.current()
         types = [jax.ShapeDtypeStruct((CHUNK,) if each.ndim else (), each.dtype) for each in arrays]
-
         flat = trace_flat(self._function, *types)
 
         def compile() -> Compiled:
@@ -72,7 +71,7 @@ class Pointwise:
         return report.build(None, device, compile, f"{self._name} for any shape", "it met many elements").code
 
 
-def find(name: str, function: Callable[..., Any], family: Hashable, types: Sequence[Any]) -> Pointwise | None:
+def find(name: str, function: Callable[..., object], family: Hashable, types: Sequence[ArrayType]) -> Pointwise | None:
     """The one for `function`, which `family` identifies, unless it is not purely elementwise."""
     key = family, tuple([(bool(shape), dtype) for shape, dtype in types])
     found = _known.get(key) or _known.put(key, Pointwise(name, function, types))

@@ -13,7 +13,6 @@ from typing import Protocol
 
 import jax
 import numpy as np
-from jax.extend.core import InconclusiveDimensionOperation
 
 from paddlejax._core.errors import KERNEL_ERRORS
 from paddlejax._core.lru import Lru
@@ -118,7 +117,7 @@ def _shared(op: Traceable, types: Types) -> tuple[SymbolicTrace, Sizes] | None:
 def _symbolic(op: Traceable, pattern: Pattern, types: Types) -> SymbolicTrace | None:
     try:
         trace = SymbolicTrace(_spread(op), pattern, [dtype for _, dtype in types], _LEAST_SYMBOL)
-    except (InconclusiveDimensionOperation, *KERNEL_ERRORS):
+    except (jax.errors.InconclusiveDimensionOperation, *KERNEL_ERRORS):
         return None
     bodies = [x for each in trace.flat.equations for x in jax.tree.leaves(each.params) if hasattr(x, "eqns")]
     return None if has_symbols(bodies) else trace

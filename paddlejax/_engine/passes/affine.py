@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -38,29 +37,25 @@ def fold_affine(graph: Graph) -> Graph:
             nodes.append(node)
             continue
         filter, offset, product = Value(), Value(), Value()
-        constants[filter] = np.multiply(
-            weights, scale.astype(weights.dtype), aligned_empty(weights.shape, weights.dtype)
-        )
+        constants[filter] = aligned_empty(weights.shape, weights.dtype)
+        np.multiply(weights, scale.astype(weights.dtype), out=constants[filter])
         constants[offset] = bias.astype(weights.dtype)
         nodes.append(replace(node, args=node.args | {"filter": filter}, outputs=(product,)))
         nodes.append(Node("add", {"x": product, "y": offset}, (end,), origin=node.origin))
     return Graph(graph.inputs, tuple(nodes), graph.outputs, constants)
 
 
-def _as_affine(node: Node, x: Value, constants: Mapping[Value, Any], weights: np.ndarray) -> Affine | None:
+def _as_affine(node: Node, x: Value, constants: Mapping[Value, np.ndarray], weights: np.ndarray) -> Affine | None:
     args, others = node.args, [value for value in node.inputs if value is not x]
     if node.regions or not all(value in constants and _is_per_channel(constants[value], weights) for value in others):
         return None
     numbers = {value: constants[value].reshape(-1).astype(np.float64) for value in others}
     if node.op in ("add", "multiply") or (node.op in ("subtract", "divide") and args["x"] is x):
-        (number,), one, zero = numbers.values(), np.ones(1), np.zeros(1)
+        (number,) = numbers.values()
+        if node.op in ("add", "subtract"):
+            return np.ones(1), number if node.op == "add" else -number
         with np.errstate(divide="ignore"):
-            return {
-                "add": (one, number),
-                "subtract": (one, -number),
-                "multiply": (number, zero),
-                "divide": (1 / number, zero),
-            }[node.op]
+            return number if node.op == "multiply" else 1 / number, np.zeros(1)
     if node.op == "scale" and not values_in([args["scale"]]):
         return np.array([args["scale"]]), np.array([args["bias"] * (1 if args["bias_after_scale"] else args["scale"])])
     if node.op == "batch_norm" and args["x"] is x and args["data_format"] == "NHWC" and _is_frozen(args):
@@ -75,5 +70,5 @@ def _is_per_channel(array: np.ndarray, weights: np.ndarray) -> bool:
     return along_channels and array.ndim <= 4 and array.dtype == weights.dtype
 
 
-def _is_frozen(args: Mapping[str, Any]) -> bool:
+def _is_frozen(args: Mapping[str, object]) -> bool:
     return bool(args["use_global_stats"] or (args["is_test"] and not args["trainable_statistics"]))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from paddlejax._core.graph import Graph, Node, Value, values_in
+from paddlejax._core.graph import Graph, Node, Value, substitute, values_in
 from paddlejax._engine.passes import fused  # noqa: F401
 from paddlejax.ops import OPS
 
@@ -53,7 +52,8 @@ class _Rewriter:
         if node.op in CONVOLUTIONS:
             return self._convolution(node)
         operands = {each.name: args[each.name] for each in op.operands if args.get(each.name) is not None}
-        if not any(value in self.twins for value in values_in(operands.values())):
+        values = values_in(operands.values())
+        if not any(value in self.twins for value in values):
             return None
         if node.op in _EITHER_FORMAT:
             name = op.operands[0].name
@@ -68,21 +68,17 @@ class _Rewriter:
             args = args | {"axis": moved if type(args["axis"]) is tuple else moved[0]}
         elif not op.elementwise:
             return None
-        if not all(self._rank(value) <= 4 for value in values_in(operands.values())):
+        if not all(self._rank(value) <= 4 for value in values):
             return None
-        return replace(
-            node, args=args | {name: self._twin(arg, node, op.elementwise) for name, arg in operands.items()}
-        )
+        twins = {value: self._twin(value, node, op.elementwise) for value in dict.fromkeys(values)}
+        return replace(node, args=args | {name: substitute(arg, twins) for name, arg in operands.items()})
 
     def _convolution(self, node: Node) -> Node | None:
         args = node.args
         weights = self.constants.get(args["filter"])
         if weights is None or weights.ndim != 4 or len(args["strides"]) != 2 or args["data_format"] == "NHWC":
             return None
-        operands = {
-            "input": self._twin(args["input"], node, False),
-            "filter": self._hold(weights.transpose(2, 3, 1, 0)),
-        }
+        operands = dict(input=self._twin(args["input"], node, False), filter=self._hold(weights.transpose(2, 3, 1, 0)))
         return replace(node, op="_conv_channels_last", args=operands | {name: args[name] for name in _CONV_ATTRIBUTES})
 
     def _rank(self, value: Value) -> float:
@@ -94,18 +90,11 @@ class _Rewriter:
         self.constants[value := Value()] = array
         return value
 
-    def _twin(self, arg: Any, reader: Node, broadcast: bool) -> Any:
-        if type(arg) is tuple:
-            return tuple(self._twin(each, reader, broadcast) for each in arg)
+    def _twin(self, arg: Value, reader: Node, broadcast: bool) -> Value:
         if arg in self.twins:
             return self.twins[arg]
         if broadcast and (array := self.constants.get(arg)) is not None:
-            # A 0-D operand stays one, since it promotes differently.
-            return (
-                self._hold(array.reshape((1,) * (4 - array.ndim) + array.shape).transpose(0, 2, 3, 1))
-                if array.ndim
-                else arg
-            )
+            return self._hold(OPS["_to_channels_last"].function(array, broadcast=True))
         twin = Value(arg.name)
         self.nodes.append(Node("_to_channels_last", {"x": arg, "broadcast": broadcast}, (twin,), origin=reader.origin))
         if not broadcast:

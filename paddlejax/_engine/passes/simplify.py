@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 from paddlejax._core.errors import PaddleError
 from paddlejax._core.graph import Graph, Node, Value, substitute, values_in
+from paddlejax._engine.arrays import Nest
 from paddlejax._engine.host.interpreter import run_node
 from paddlejax._engine.interpreter import pair_results
 from paddlejax.ops import OPS
@@ -16,6 +17,7 @@ from paddlejax.ops import OPS
 # They may turn a few bytes of a file into gigabytes, which is better done when they are needed, if ever.
 _GROWING_OPS = frozenset({"full", "full_with_tensor", "expand", "tile", "eye", "arange", "one_hot"})
 _MAX_FILLED = 4096
+Item = TypeVar("Item")
 
 
 def prune(graph: Graph) -> Graph:
@@ -29,11 +31,7 @@ def prune(graph: Graph) -> Graph:
     return Graph(graph.inputs, tuple(reversed(nodes)), graph.outputs, constants)
 
 
-def _read_by(graph: Graph) -> set[Value | None]:
-    return {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
-
-
-def _where(items: Sequence[Any], flags: Sequence[bool]) -> tuple[Any, ...]:
+def _where(items: Sequence[Item], flags: Sequence[bool]) -> tuple[Item, ...]:
     return tuple(itertools.compress(items, flags))
 
 
@@ -43,7 +41,8 @@ def _prune_regions(node: Node, needed: Container[Value | None]) -> Node:
         regions = []
         for side, region in zip(("true", "false"), node.regions):
             region = prune(replace(region, outputs=_where(region.outputs, kept)))
-            used = list(map(_read_by(region).__contains__, region.inputs))
+            read = {*region.outputs, *(value for each in region.nodes for value in each.inputs)}
+            used = [value in read for value in region.inputs]
             args[side] = _where(args[side], used)
             regions.append(replace(region, inputs=_where(region.inputs, used)))
         return Node("if", args, _where(node.outputs, kept), tuple(regions), node.origin)
@@ -70,7 +69,7 @@ def _live_inputs(body: Graph, kept: list[bool]) -> list[bool]:
 
 def fold(graph: Graph, keeps_gradients: bool = False) -> Graph:
     """Evaluate what depends on constants alone, write constant attributes into their nodes, and drop identities."""
-    constants, same, nodes = dict(graph.constants), dict[Value, Any](), []
+    constants, same, nodes = dict(graph.constants), dict[Value, Value](), []
     for node in graph.nodes:
         node = node.reading(same)
         if not node.regions:
@@ -85,7 +84,7 @@ def fold(graph: Graph, keeps_gradients: bool = False) -> Graph:
     return Graph(graph.inputs, tuple(nodes), substitute(graph.outputs, same), constants)
 
 
-def _inline_attributes(node: Node, constants: dict[Value, Any]) -> Node:
+def _inline_attributes(node: Node, constants: dict[Value, Nest]) -> Node:
     op, inlined = OPS[node.op], {}
     for attribute in op.attributes:
         arg = node.args.get(attribute.name)
@@ -106,7 +105,7 @@ def _is_identity(node: Node) -> bool:
     return node.op in ("assign", "assign_out", "share_data")
 
 
-def _evaluate(node: Node, constants: dict[Value, Any]) -> dict[Value, Any] | None:
+def _evaluate(node: Node, constants: dict[Value, Nest]) -> dict[Value, Nest] | None:
     if {"TensorArray", "Lod"} & {*OPS[node.op].outputs} or (node.op in _GROWING_OPS and not _is_small_fill(node)):
         return None
     try:

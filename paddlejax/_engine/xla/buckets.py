@@ -109,7 +109,7 @@ class Buckets:
             true_size = {rule.size: sizes[self._mixed_sizes.index(rule.size)] for rule in rules}
             if equation.primitive.name == "dim_as_value":
                 return [jnp.asarray(true_size[rules[0].size] if rules else equation.params["dim"], int)]
-            return masked(operands, rules, true_size.__getitem__)
+            return masked(operands, rules, true_size)
 
         def shape_of(slot: int) -> Shape:
             return _shape_at(self._trace.flat.types[slot].shape, padded)

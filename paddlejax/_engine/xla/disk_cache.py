@@ -9,13 +9,12 @@ import logging
 import os
 import pickle
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jaxlib
-from jax.experimental import serialize_executable
 
 from paddlejax._core import flags, processor, settings
 from paddlejax._core.files import replacing
@@ -25,8 +24,6 @@ from paddlejax._engine import devices
 MAX_BYTES = 2 << 30
 _SUFFIX = ".executable"
 _log = logging.getLogger("paddlejax")
-
-
 Prepared = tuple[int, str]  # The number of a weight, and a name in `cpu_rewrites.PREPARED_REWRITES`.
 
 
@@ -37,22 +34,17 @@ class Compiled(NamedTuple):
     prepared: tuple[Prepared, ...] = ()
 
 
-def platform_key(device: Any) -> str:
-    """What decides the code for any computation."""
-    hardware = devices.locate(device)[0], device.device_kind, device.id, device.client.platform_version
-    return f"{_installation()} {hardware} {os.environ.get('XLA_FLAGS')}"
-
-
-def fingerprint(graph: Graph, device: Any) -> str:
+def fingerprint(graph: Graph, device: jax.Device) -> str:
     """Everything but the input types that decides a graph's code."""
-    digest = hashlib.sha256(platform_key(device).encode())
+    hardware = devices.locate(device)[0], device.device_kind, device.id, device.client.platform_version
+    digest = hashlib.sha256(f"{_installation()} {hardware} {os.environ.get('XLA_FLAGS')}".encode())
     for line in _describe(graph, {}):
         digest.update(repr(line).encode())
     return digest.hexdigest()
 
 
-def _describe(graph: Graph, numbers: dict[Value, Any]) -> Iterator[Any]:
-    def numbered(values: Any) -> Any:
+def _describe(graph: Graph, numbers: dict[Value, list[int]]) -> Iterator[object]:
+    def numbered(values: Iterable[Value]) -> list[list[int]]:
         return [numbers.setdefault(value, [len(numbers)]) for value in values]  # No attribute is a list.
 
     yield numbered(graph.inputs)
@@ -72,10 +64,8 @@ def _installation() -> str:
     """Our source, JAX's release and the processor, whose features and number of cores are compiled in."""
     digest = hashlib.sha256()
     package = Path(__file__).parents[2]
-    for path in sorted(
-        path for folder in ("_core", "ops", "_engine", "_eager") for path in (package / folder).rglob("*.py")
-    ):
-        digest.update(path.read_bytes())
+    for folder in ("_core", "ops", "_engine", "_eager"):
+        digest.update(b"".join(map(Path.read_bytes, sorted((package / folder).rglob("*.py")))))
     machine = platform.machine(), processor.features(), processor.cores()
     return f"{digest.hexdigest()} {jax.__version__} {jaxlib.__version__} {machine}"
 
@@ -89,9 +79,11 @@ def _checksum(key: str, payload: bytes) -> bytes:
     return hashlib.sha256(key.encode() + payload).digest()
 
 
-def load(key: str, device: Any) -> Compiled | None:
+def load(key: str, device: jax.Device) -> Compiled | None:
     """The executable stored under `key`, or None."""
     try:
+        from jax.experimental import serialize_executable
+
         if not (path := _path(key)) or not path.is_file():
             return None
         with path.open("rb") as file:
@@ -115,6 +107,8 @@ def load(key: str, device: Any) -> Compiled | None:
 def store(key: str, executable: Compiled) -> None:
     """Keep `executable` for later processes, and drop the oldest ones past `MAX_BYTES`."""
     try:
+        from jax.experimental import serialize_executable
+
         if not (path := _path(key)):
             return
         path.parent.mkdir(0o700, parents=True, exist_ok=True)

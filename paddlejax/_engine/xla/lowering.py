@@ -8,8 +8,7 @@ from typing import cast
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr
-from jax.sharding import make_single_device_sharding
+from jax.extend import core
 
 from paddlejax._core import flags
 from paddlejax._engine import devices
@@ -53,7 +52,7 @@ def _as_promised(device: jax.Device, equation: Equation, *operands: Array) -> Re
     return bind(equation.primitive, params, *operands)
 
 
-def _body_as_promised(device: jax.Device, body: ClosedJaxpr) -> ClosedJaxpr:
+def _body_as_promised(device: jax.Device, body: core.ClosedJaxpr) -> core.ClosedJaxpr:
     return jax.make_jaxpr(lambda *inputs: run_unchanged(device, flatten(body), inputs))(*body.in_avals)
 
 
@@ -70,7 +69,7 @@ def compile_for(
         options = {"xla_gpu_deterministic_ops": True}
     elif device.platform == "cpu":
         options = {**cpu_rewrites.COMPILER_OPTIONS, **(cpu_options or {})}
-    here = make_single_device_sharding(device)
+    here = jax.sharding.make_single_device_sharding(device)
     placed = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding or here), types)
     with jax.default_device(device):
         return jax.jit(function, donate_argnums=donate).lower(*placed).compile(cast(dict[str, bool | str], options))

@@ -7,7 +7,9 @@ import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import jax
 
 from paddlejax._core.memory import release_free_memory
 from paddlejax._engine import background
@@ -28,7 +30,8 @@ class Compilation(NamedTuple):
 
 
 _history: deque[Compilation] = deque(maxlen=1000)
-watcher: Callable[[str], Any] = contextlib.nullcontext  # A context around each wait, told what is compiled.
+# A context around each wait, told what is compiled.
+watcher: Callable[[str], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
 
 def compile_report() -> list[Compilation]:
@@ -43,14 +46,15 @@ def compile_report() -> list[Compilation]:
 def summary(ops: Iterable[str]) -> str:
     """`3 ops (2 add, 1 relu)`."""
     counts = Counter(ops)
-    commonest = ", ".join(f"{count} {name}" for name, count in counts.most_common(4))
-    return f"{counts.total()} op{'s' * (counts.total() != 1)} ({commonest}{', ...' if len(counts) > 4 else ''})"
+    commonest = [f"{count} {name}" for name, count in counts.most_common(4)] + (["..."] if len(counts) > 4 else [])
+    return f"{counts.total()} {'op' if counts.total() == 1 else 'ops'} ({', '.join(commonest)})"
 
 
-def build(key: str | None, device: Any, compile: Callable[[], Compiled], what: str, why: str) -> Compiled:
+def build(key: str | None, device: jax.Device, compile: Callable[[], Compiled], what: str, why: str) -> Compiled:
     """The executable under `key` on disk, or else a new one, which is stored there unless `key` is None."""
     start = time.perf_counter()
-    if not (executable := (stored := disk_cache.load(key, device) if key else None)):
+    executable = stored = disk_cache.load(key, device) if key else None
+    if not executable:
         executable = compile()
         if key:
             disk_cache.store(key, executable)

@@ -6,13 +6,15 @@ import functools
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import InconclusiveDimensionOperation, jaxpr_as_fun
+from jax.dtypes import canonicalize_dtype
+from jax.errors import InconclusiveDimensionOperation
+from jax.extend import core
 
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
 from paddlejax._core.graph import Graph, Node, Value, substitute
@@ -24,6 +26,9 @@ from paddlejax._engine.interpreter import Env, Interpreter, arguments, bind, exp
 from paddlejax._engine.jax_compat import unseen
 from paddlejax._engine.xla import exactness
 from paddlejax.ops import OPS
+
+NestType: TypeAlias = "jax.ShapeDtypeStruct | tuple[NestType, ...] | None"
+Body = Callable[[Sequence[Nest]], list[Any]]  # From a region's inputs to its outputs and its index flag.
 
 # The ops that give the right answer on arrays of symbolic sizes. `equal` would not: it takes `w == 1` to be false.
 _SIZE_ARITHMETIC = frozenset(
@@ -51,7 +56,7 @@ class Tracer(Interpreter):
     """Follows the JAX settings in force, so that it also serves under the user's own transforms."""
 
     def __init__(self, for_cpu: bool = False) -> None:
-        self.known: dict[Value, Callable[[], Any]] = {}  # Lazy, since few of the values that could be folded must be.
+        self.known: dict[Value, Callable[[], Nest]] = {}  # Lazy, since few of the values that could be folded must be.
         self.in_range: jax.Array | None = None
         self._for_cpu = for_cpu
         # A node and its gradient share one `jax.vjp`. XLA merges plain ops that repeat, but would run a scan twice.
@@ -76,7 +81,7 @@ class Tracer(Interpreter):
             raise Untraceable(node, "the shape of its result depends on the data")
         try:
             op, arrays = bind(node, ChainMap({value: self.known[value]() for value in needed}, env))
-            arrays = [_as_jax(each) if isinstance(each, np.ndarray) else each for each in arrays]
+            arrays = [jnp.asarray(unseen(each)) if isinstance(each, np.ndarray) else each for each in arrays]
             if not node.is_checked and isinstance(op, TableOp):
                 op.validate(arrays)
                 if allowed := op.index_range(arrays):
@@ -103,17 +108,17 @@ class Tracer(Interpreter):
                 outputs = op.trace(arrays, for_cpu)
         return exactness.rounded(op.name, outputs)
 
-    def _require(self, flag: Any) -> None:
+    def _require(self, flag: jax.Array | None) -> None:
         if flag is not None:
             self.in_range = flag if self.in_range is None else self.in_range & flag
 
-    def _remember(self, node: Node, env: Env, outputs: Sequence[Any]) -> None:
+    def _remember(self, node: Node, env: Env, outputs: Outputs) -> None:
         traced = dict(pair_results(node, outputs))
         shaped = {value: env[value] for value in node.inputs if node.op in SHAPE_OPS}
         sources = {value: self.known[value] for value in node.inputs if node.op not in SHAPE_OPS}
 
         @functools.cache
-        def fold() -> dict[Value, Any]:
+        def fold() -> dict[Value, Nest]:
             if node.op in SHAPE_OPS:
                 return {node.results[0]: np.asarray(OPS[node.op].function(**arguments(node, shaped), xp=np))}
             inputs = {value: source() for value, source in sources.items()}
@@ -127,10 +132,10 @@ class Tracer(Interpreter):
     def _inherit(self, inner: Sequence[Value | None], outer: Sequence[Value | None]) -> None:
         self.known.update({own: self.known[value] for own, value in zip(inner, outer) if own and value in self.known})
 
-    def _closed(self, node: Node, region: Graph, varying: Sequence[Any], fixed: Sequence[Any]) -> tuple[Any, list[Any]]:
+    def _closed(self, node: Node, region: Graph, varying: Outputs, fixed: Outputs) -> tuple[Body, list[NestType]]:
         """A region traced once: a function from `varying` to its outputs and index flag, and the types of those."""
 
-        def function(varying: Sequence[Any]) -> list[Any]:
+        def function(varying: Outputs) -> list[Nest]:
             inner = type(self)(self._for_cpu)  # No tracer may outlive its region.
             inner.known = self.known.copy()
             return [*inner.run(region, [*varying, *fixed]), inner.in_range]
@@ -140,9 +145,9 @@ class Tracer(Interpreter):
         except PaddleError as error:  # It may never be reached with these shapes.
             raise Untraceable(node, f"a region of it fails to trace: {error.cause}") from None
         structure = jax.tree.structure(types)
-        return lambda given: jax.tree.unflatten(structure, jaxpr_as_fun(jaxpr)(*jax.tree.leaves(given))), types
+        return lambda given: jax.tree.unflatten(structure, core.jaxpr_as_fun(jaxpr)(*jax.tree.leaves(given))), types
 
-    def _if(self, node: Node, cond: Any, true: Sequence[Any], false: Sequence[Any]) -> Sequence[Any]:
+    def _if(self, node: Node, cond: Array, true: Sequence[Nest], false: Sequence[Nest]) -> Outputs:
         for region, outer in zip(node.regions, node.region_arguments()):
             self._inherit(region.inputs, outer)
         if node.args["cond"] in self.known:
@@ -150,65 +155,57 @@ class Tracer(Interpreter):
             outputs = self.run(node.regions[side], (true, false)[side])
             self._inherit(node.outputs, node.regions[side].outputs)
             return outputs
-        branches, types = zip(
-            *[self._closed(node, region, (), fixed) for region, fixed in zip(node.regions, (true, false))]
-        )
+        closed = [self._closed(node, region, (), fixed) for region, fixed in zip(node.regions, (true, false))]
+        branches, types = zip(*closed)
         merged = [_common_type(node, *pair) for pair in zip(*types)]
         *outputs, flag = lax.cond(_flag(cond), *[lambda run=run: _filled(run(()), merged) for run in branches])
         self._require(flag)
         return outputs
 
-    def loop(self, node: Node, cond: Any, carried: Sequence[Any], captured: Sequence[Any]) -> Sequence[Any]:
+    def loop(self, node: Node, cond: Array, carried: Sequence[Nest], captured: Sequence[Nest]) -> Outputs:
         self._inherit(node.regions[0].inputs[len(carried) :], node.args["captured"])
         body, (_, *types) = self._closed(node, node.regions[0], carried, captured)
         merged = [_common_type(node, *pair) for pair in zip([*carried, None], types)]
 
-        def iterate(state: tuple[Any, list[Any]]) -> tuple[Any, list[Any]]:
-            *values, flag = state[1]
+        def iterate(state: list[Any]) -> list[Nest]:
+            _, *values, flag = state
             cond, *values, fresh = body([None if first is None else each for each, first in zip(values, carried)])
-            return _flag(cond), _filled([*values, None if flag is None else flag & fresh], merged)
+            return [_flag(cond), *_filled([*values, None if flag is None else flag & fresh], merged)]
 
-        *outputs, flag = lax.while_loop(
-            lambda state: state[0], iterate, (_flag(cond), _filled([*carried, None], merged))
-        )[1]
+        start: list[Any] = [_flag(cond), *_filled([*carried, None], merged)]
+        _, *outputs, flag = lax.while_loop(lambda state: state[0], iterate, start)
         self._require(flag)
         return outputs
 
 
-def _as_jax(array: Any) -> Any:
-    return jnp.asarray(unseen(array))
-
-
-def _fit(dtype: Any) -> Any:
-    return None if dtype is None else jax.dtypes.canonicalize_dtype(dtype)
-
-
-def _flag(cond: Any) -> Any:
+def _flag(cond: Array) -> jax.Array:
     return jnp.reshape(cond, ()).astype(bool)
 
 
-def _is_symbolic(array: Any) -> bool:
+def _is_symbolic(array: Nest) -> TypeGuard[np.ndarray]:
     return isinstance(array, np.ndarray) and array.dtype.kind == "O"
 
 
-def _settle(array: Any, traced: Any) -> Any:
+def _settle(array: Nest, traced: Nest) -> Nest:
     """An array that could have held symbolic sizes gets its real dtype back if it holds none."""
-    if _is_symbolic(array) and all(isinstance(each, (int, np.integer)) for each in array.flat):
-        return array.astype(traced.dtype)
-    if _is_symbolic(array) and traced.dtype.kind != "i":
-        raise InconclusiveDimensionOperation("a symbolic size became a float")
+    if _is_symbolic(array):
+        dtype = jax.tree.leaves(traced)[0].dtype
+        if all(isinstance(each, (int, np.integer)) for each in array.flat):
+            return array.astype(dtype)
+        if dtype.kind != "i":
+            raise InconclusiveDimensionOperation("a symbolic size became a float")
     return array
 
 
-def _common_type(node: Node, first: Any, second: Any) -> Any:
+def _common_type(node: Node, first: Nest | NestType, second: NestType) -> NestType:
     """The type that two paths give to one value. A path that never writes it takes the other's."""
-    first, second = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, _fit(each.dtype)), (first, second))
-    if first is not None and second is not None and first != second:
-        raise Untraceable(node, f"a value's shape or dtype depends on the path taken: {first} or {second}")
-    return second if first is None else first
+    a, b = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, canonicalize_dtype(x.dtype)), (first, second))
+    if a is not None and b is not None and a != b:
+        raise Untraceable(node, f"a value's shape or dtype depends on the path taken: {a} or {b}")
+    return b if a is None else a
 
 
-def _filled(values: Sequence[Any], types: Sequence[Any]) -> list[Any]:
+def _filled(values: Sequence[Nest], types: Sequence[NestType]) -> list[Nest]:
     """Ones stand in for what was never written: an index flag needs true, and nothing reads the others."""
     return [
         jax.tree.map(lambda each: jnp.ones(each.shape, each.dtype), kind) if value is None else value

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
+from paddlejax._engine.arrays import Array
 from paddlejax._engine.jaxprs import ELEMENTWISE, Equation, FlatJaxpr
 
 _REDUCTIONS = frozenset({"reduce_sum", "reduce_max", "reduce_min"})
@@ -16,17 +17,17 @@ _REDUCTIONS = frozenset({"reduce_sum", "reduce_max", "reduce_min"})
 class _Pending(NamedTuple):
     """Stands for `array.transpose(order)`."""
 
-    array: Any
+    array: Array
     order: tuple[int, ...]
 
 
-def run(flat: FlatJaxpr, inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
+def run(flat: FlatJaxpr, inputs: Sequence[Array], apply: Callable[..., Any]) -> list[Array]:
     """Like `flat.run`. Elementwise steps and reductions work on their operands as those lie in memory."""
 
-    def lazily(step: Equation, *operands: Any) -> Any:
+    def lazily(step: Equation, *operands: Array | _Pending) -> object:
         name, pending = step.primitive.name, [each for each in operands if isinstance(each, _Pending)]
         if name == "transpose":
-            array, order = operands[0] if pending else (operands[0], range(operands[0].ndim))
+            array, order = x if isinstance(x := operands[0], _Pending) else (x, range(x.ndim))
             return _transposed(array, [order[axis] for axis in step.params["permutation"]])
         if pending and name in ELEMENTWISE:
             order = max(pending, key=lambda each: each.array.size).order
@@ -41,18 +42,18 @@ def run(flat: FlatJaxpr, inputs: Sequence[Any], apply: Callable[..., Any]) -> li
     return list(map(_done, flat.run(inputs, lazily)))
 
 
-def _transposed(array: Any, order: Sequence[int]) -> Any:
+def _transposed(array: Array, order: Sequence[int]) -> Array | _Pending:
     if list(order) == sorted(order):
         return array
     # A matrix product takes either order for free, and a weight's update should follow the weight.
     return _Pending(array, tuple(order)) if array.ndim == 4 else lax.transpose(array, order)
 
 
-def _done(value: Any) -> Any:
+def _done(value: Array | _Pending) -> Array:
     return lax.transpose(*value) if isinstance(value, _Pending) else value
 
 
-def _stored_as(value: Any, order: tuple[int, ...]) -> Any:
+def _stored_as(value: Array | _Pending, order: tuple[int, ...]) -> Array:
     if isinstance(value, _Pending) and value.order == order:
         return value.array
     return lax.transpose(value, np.argsort(order).tolist()) if np.ndim(value := _done(value)) else value
