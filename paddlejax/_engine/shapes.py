@@ -32,12 +32,12 @@ _MAX_TRIALS = 400
 _known: Lru[str, Types] = Lru(4096)
 
 
-def result_types(op: Op, args: Mapping[str, object]) -> Types:
+def result_types(op: Op, args: Mapping[str, object], validate: bool = True) -> Types:
     """The types of the outputs. In `args`, a TensorType stands for each tensor."""
-    key = repr((op.name, args))
+    key = repr((op.name, args, validate))
     if (types := _known.get(key)) is None:
         try:
-            types = _known.put(key, _Search(op, args).result())
+            types = _known.put(key, _Search(op, args, validate).result())
         except KERNEL_ERRORS as error:
             given = [each for each in jax.tree.leaves([args[p.name] for p in op.operands]) if type(each) is TensorType]
             explained = as_paddle_error(error)
@@ -52,8 +52,8 @@ def common_type(a: TensorType, b: TensorType) -> TensorType:
 
 
 class _Search:
-    def __init__(self, op: Op, args: Mapping[str, Any]) -> None:
-        self.op, self.args, self.error = op, args, Exception()
+    def __init__(self, op: Op, args: Mapping[str, Any], validate: bool) -> None:
+        self.op, self.args, self.validate, self.error = op, args, validate, Exception()
         self.read = op.must_be_known(args)
         self.operands = self._tensors([name for name in args if name not in self.read])
         if any(-1 in each.shape for each in self._tensors([p.name for p in op.attributes if p.name in self.read])):
@@ -69,7 +69,7 @@ class _Search:
             return (self._reshaped(),)
         free: list[int | None] = [None] * (self.sizes + self.elements)
         found = self._samples(free)
-        for start, step in ((1, 1), (2, 3), (0, 0), (1, 0)) if self.elements else ():
+        for start, step in ((1, 1), (2, 3), (0, 0), (1, 0), (0, 1), (0, 2), (3, 1)) if self.elements else ():
             found += self._samples(free[: self.sizes] + [start + step * n for n in range(self.elements)])
         budget = _MAX_TRIALS
         for count in range(1, len(free) + 1) if len(found) < 2 else ():
@@ -121,17 +121,19 @@ class _Search:
                 return np.fromiter(elements, np.int64, math.prod(shape)).astype(each.dtype).reshape(shape)
             return _sample_data(shape, each.dtype, fill) if self.op.host else jax.ShapeDtypeStruct(shape, each.dtype)
 
+        def call(traced: Mapping[str, object]) -> object:
+            return op.function(**args | {name: op.normalise(name, each) for name, each in traced.items()})
+
         op, args = self.op, dict(self.args)
         try:
             for name in args:
                 args[name] = jax.tree.map(lambda each: instance(each, name in self.read), args[name])  # noqa: B023
                 args[name] = op.normalise(name, args[name]) if name in self.read else args[name]
-            if op.check:
+            if op.check and self.validate:
                 op.check(**args)
-            varying = [name for name in args if name not in self.read and self._tensors([name])]
-            traced = {} if op.host else {name: args.pop(name) for name in varying}
+            varying = {name: args[name] for name in args if name not in self.read and self._tensors([name])}
             with np.errstate(all="ignore"):
-                result = op.function(**args) if op.host else jax.eval_shape(lambda t: op.function(**args, **t), traced)
+                result = op.function(**args) if op.host else jax.eval_shape(call, varying)
         except KERNEL_ERRORS as error:
             self.error = error if type(self.error) is Exception else self.error
             return None

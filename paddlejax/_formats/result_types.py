@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from paddlejax._core.errors import PaddleError
 from paddlejax._core.graph import Node, TensorType, substitute
 from paddlejax._engine import shapes
+from paddlejax._engine.analysis import must_be_known
 from paddlejax.ops.registry import OPS
 
 
@@ -39,7 +41,16 @@ def derived_types(node: Node) -> list[TensorType | None]:
 
 def _inferred(node: Node, length: int) -> list[TensorType]:
     """The results' types, if each tensor array has so many elements."""
-    op, types = OPS[node.op], {value: value.type for value in node.inputs}
+    op = OPS[node.op]
+    types = {value: _with_sizes(value.type, lambda size: max(size, -1)) for value in node.inputs if value.type}
     args = {name: substitute(arg, types) for name, arg in node.args.items()}
     args |= {each.name: (args[each.name],) * length for each in op.operands if each.kind == "TensorArray"}
-    return jax.tree.leaves([each for each, output in zip(shapes.result_types(op, args), node.outputs) if output])
+    outputs = shapes.result_types(op, args, validate=False)  # A file may hold what only Paddle runs.
+    found = jax.tree.leaves([each for each, output in zip(outputs, node.outputs) if output])
+    if node.op != "reshape" and must_be_known(node):  # Samples of its run-time attributes prove no size.
+        return [_with_sizes(each, lambda size: -1) for each in found]
+    return found
+
+
+def _with_sizes(kind: TensorType, change: Callable[[int], int]) -> TensorType:
+    return TensorType(kind.dtype, tuple(map(change, kind.shape)))
