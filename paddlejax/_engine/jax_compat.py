@@ -17,7 +17,6 @@ from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, Size
 
 if TYPE_CHECKING:
-    from jax._src.config import State
     from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive
 
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -28,17 +27,30 @@ CALL_PRIMITIVES = {"jit": "jaxpr", **dict.fromkeys(["closed_call", "custom_jvp_c
 OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
-@functools.cache
-def _semantics() -> tuple[list[State], list[object], Callable[[object], object], object]:
-    """The options, our values for them, what gives the current trace, and what that gives outside any."""
-    devices.forgo_preallocation()  # Even tracing may start the backends.
-    options: list[State]
-    options = [jax.enable_x64, jax.default_matmul_precision, jax.numpy_rank_promotion, jax.numpy_dtype_promotion]
-    with contextlib.ExitStack() as stack, jax.core.eval_context():
-        for option, value in zip(options, [True, "highest", "allow", "standard"]):
-            stack.enter_context(option(value))
-        current_trace = jax.extend.core.find_top_trace
-        return options, [option.get_local() for option in options], current_trace, current_trace(())
+class _Semantics:
+    """Our values for four of JAX's options. A loop over them would slow every call."""
+
+    def __init__(self) -> None:
+        devices.forgo_preallocation()  # Even tracing may start the backends.
+        self.x64, self.precision = jax.enable_x64, jax.default_matmul_precision
+        self.ranks, self.dtypes = jax.numpy_rank_promotion, jax.numpy_dtype_promotion
+        self.current_trace = jax.extend.core.find_top_trace
+        with self.x64(True), self.precision("highest"), self.ranks("allow"), self.dtypes("standard"):
+            self.ours = self.get()
+        with jax.core.eval_context():
+            self.no_trace = self.current_trace(())
+
+    def get(self) -> tuple[object, ...]:
+        return self.x64.get_local(), self.precision.get_local(), self.ranks.get_local(), self.dtypes.get_local()
+
+    def set(self, values: tuple[object, ...]) -> None:
+        self.x64.set_local(values[0])
+        self.precision.set_local(values[1])
+        self.ranks.set_local(values[2])
+        self.dtypes.set_local(values[3])
+
+
+_semantics = functools.cache(_Semantics)
 
 
 def paddle_semantics(function: Function) -> Function:
@@ -50,27 +62,21 @@ def paddle_semantics(function: Function) -> Function:
 
     @functools.wraps(function)
     def scoped(*args: object, **kwargs: object) -> object:
-        options, ours, current_trace, no_trace = _semantics()
-        if current_trace(()) is not no_trace:
+        semantics = _semantics()
+        if semantics.current_trace(()) is not semantics.no_trace:
             with jax.core.eval_context():
                 return scoped(*args, **kwargs)
-        if (outer := [option.get_local() for option in options]) == ours:
-            return function(*args, **kwargs)
+        outer = semantics.get()
         try:
-            _set_local(options, ours)
+            semantics.set(semantics.ours)
             result = function(*args, **kwargs)
-            _set_local(options, outer)
+            semantics.set(outer)
         except BaseException:
-            _set_local(options, outer)
+            semantics.set(outer)
             raise
         return result
 
     return cast(Function, scoped)
-
-
-def _set_local(options: Sequence[State], values: Sequence[object]) -> None:
-    for option, value in zip(options, values):
-        option.set_local(value)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 
 import jax
@@ -66,7 +67,8 @@ class Pointwise:
         flat = trace_flat(self._function, *types)
 
         def compile() -> Compiled:
-            return Compiled(lowering.compile_for(device, lambda *arrays: lowering.run(device, flat, arrays), types))
+            lower = functools.partial(lowering.lower, device)
+            return Compiled(lowering.compile_for(device, lambda *arrays: flat.run(arrays, lower), types))
 
         return report.build(None, device, compile, f"{self._name} for any shape", "it met many elements").code
 

@@ -15,7 +15,7 @@ from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array
 from paddlejax._engine.jax_compat import bind
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results, flatten
-from paddlejax._engine.xla import cpu_rewrites, exactness, transposes
+from paddlejax._engine.xla import cpu_rewrites, exactness
 
 _BODIES = {"scan": ["jaxpr"], "while": ["cond_jaxpr", "body_jaxpr"], "cond": ["branches"]}
 _TF32_FLAGS = {"dot_general": "cublas_allow_tf32", "conv_general_dilated": "cudnn_allow_tf32"}
@@ -25,11 +25,6 @@ def lower(device: jax.Device, equation: Equation, *operands: Array) -> Results:
     """Apply a primitive, in its fastest form for the device."""
     result = cpu_rewrites.rewritten(equation, operands) if device.platform == "cpu" else NotImplemented
     return _as_promised(device, equation, *operands) if result is NotImplemented else result
-
-
-def run(device: jax.Device, flat: FlatJaxpr, inputs: Sequence[Array]) -> list[Array]:
-    """`lower` of each primitive, with the transposes put off."""
-    return transposes.run(flat, inputs, functools.partial(lower, device))
 
 
 def run_unchanged(device: jax.Device, flat: FlatJaxpr, inputs: Sequence[Array]) -> list[Array]:
