@@ -6,6 +6,7 @@ from math import e, inf, nan, pi
 from pkgutil import iter_modules as _iter_modules
 
 from paddlejax import (
+    _jupyter,
     autograd,
     device,
     errors,
@@ -50,6 +51,7 @@ from paddlejax.device import (
     set_device,
 )
 from paddlejax.device._place import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, TPUPlace, XPUPlace
+from paddlejax.inference._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 from paddlejax.io._checkpoints import load, save
 from paddlejax.linalg import cdist, cholesky, dist, eigvalsh, inverse, matrix_transpose, norm
 from paddlejax.nn._param_attr import ParamAttr, create_parameter
@@ -57,9 +59,9 @@ from paddlejax.nn.functional import adaptive_avg_pool1d, conv1d, conv2d, conv3d,
 from paddlejax.nn.functional.loss import pdist
 from paddlejax.nn.initializer import LazyGuard
 from paddlejax.reader import batch
-from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 from paddlejax.static._program import disable_static, enable_static
 from paddlejax.tensor import *
+from paddlejax.tensor._exports import LazyMethod as _LazyMethod
 from paddlejax.tensor._exports import call_as as _call_as
 from paddlejax.tensor.creation import as_tensor as _as_tensor
 from paddlejax.utils.dlpack import from_dlpack, to_dlpack
@@ -79,6 +81,10 @@ short, int, long = int16, int32, int64
 # As in Paddle, these two modules can be called.
 _call_as(device, device.Device)
 _call_as(_import_module(f"{__name__}.tensor"), _as_tensor)
+
+# These methods are functions of packages that build on Tensor.
+for _home, _name in (f"{__name__}.signal", "stft"), (f"{__name__}.signal", "istft"), (__name__, "create_parameter"):
+    setattr(Tensor, _name, _LazyMethod(_home, _name))
 
 __all__ = [name for name in globals() if not name.startswith("_") and name not in ("ops", "PADDLE_RELEASE")]
 # Names whose modules are imported on first use.

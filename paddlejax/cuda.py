@@ -3,7 +3,6 @@
 from paddlejax.device import (
     Stream,
     StreamContext,
-    __getattr__,  # noqa: F401
     current_device,
     current_stream,
     device,
@@ -30,8 +29,10 @@ from paddlejax.device import (
 )
 from paddlejax.device._properties import mem_get_info
 from paddlejax.device.cuda import Event
+from paddlejax.tensor import _pytorch
 
 is_initialized = is_available  # JAX starts its devices as it finds them.
+globals().update({name: getattr(_pytorch, name) for name in _pytorch.TYPED})
 
 __all__ = [
     "Event", "Stream", "StreamContext", "current_device", "current_stream", "device", "device_count", "empty_cache",

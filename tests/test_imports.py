@@ -1,43 +1,87 @@
-"""Imports point one way. One inside a function is a deliberate exception, and is not counted."""
+"""Imports point one way, wherever in a file they stand."""
 
 import ast
 import graphlib
 import subprocess
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 import paddlejax
 
 ROOT = Path(paddlejax.__file__).parent
-APART = ("utils.unique_name", "_compat.paths", "_compat.table")  # They lie below their own packages.
-FOUNDATION = {
-    "_core": set(),
-    "ops": {"_core"},
-    "_engine": {"_core", "ops"},
-    "_formats": {"_core", "ops"},
-    "_eager": {"_core", "ops", "_engine", "utils.unique_name"},
-}
+# A package may import those of earlier rows. `__init__` gathers the API, and the last rows are written against that.
+LAYERS = """
+    _core _release reader
+    ops errors version
+    _engine _formats
+    _eager inference
+    device random regularizer
+    tensor profiler utils
+    _builder cuda fft io linalg special
+    autograd hub
+    nn
+    compat distribution geometric quantization signal text vision
+    audio functional sparse static
+    _jupyter jit metric optimizer
+    amp distributed incubate interop
+    _compat callbacks
+    hapi
+    __init__
+    _cli fluid
+    __main__
+"""
 
 
-def part_of(path):
-    return next((each for each in APART if f"{path}.".startswith(f"{each}.")), path.partition(".")[0])
+def module_name(file):
+    return ".".join(file.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
 
 
-def imports():
-    graph = defaultdict(set)
-    for file in ROOT.rglob("*.py"):
-        own = part_of(".".join(file.relative_to(ROOT).with_suffix("").parts))
-        for node in ast.parse(file.read_text(encoding="utf-8")).body:
-            if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "paddlejax":
-                graph[own] |= {part_of(f"{node.module}.{each.name}".partition(".")[2]) for each in node.names} - {own}
-    return graph
+MODULES = {module_name(file): ast.parse(file.read_text(encoding="utf-8")) for file in ROOT.rglob("*.py")}
 
 
-def test_no_folders_import_each_other():
-    graph = imports()
-    assert list(graphlib.TopologicalSorter(graph).static_order())
-    assert {name: graph[name] for name in FOUNDATION} == FOUNDATION
+def imported(nodes):
+    """The modules of ours that these nodes import."""
+    names = []
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            names += [each.name for each in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level
+            names += [path if (path := f"{node.module}.{each.name}") in MODULES else node.module for each in node.names]
+    return MODULES.keys() & names
+
+
+def package_of(module):
+    return [*module.split("."), "__init__"][1]
+
+
+def test_every_import_points_down():
+    height = {name: row for row, names in enumerate(LAYERS.splitlines()) for name in names.split()}
+    assert height.keys() == set(map(package_of, MODULES))
+    pairs = [(module, other) for module, tree in MODULES.items() for other in imported(ast.walk(tree))]
+    across = [pair for pair in pairs if package_of(pair[0]) != package_of(pair[1])]
+    assert [
+        (module, other) for module, other in across if height[package_of(module)] <= height[package_of(other)]
+    ] == []
+
+
+def test_no_modules_need_each_other_to_run():
+    """Within a package, two classes may still name each other in annotations."""
+
+    def running(node):
+        if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            yield node
+            for child in ast.iter_child_nodes(node):
+                yield from running(child)
+
+    graph = {module: imported(running(tree)) for module, tree in MODULES.items()}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == MODULES.keys()
+
+
+def test_jit_takes_only_public_names_from_static():
+    trees = [tree for module, tree in MODULES.items() if package_of(module) == "jit"]
+    used = {other for tree in trees for other in imported(ast.walk(tree)) if package_of(other) == "static"}
+    assert used == {"paddlejax.static"}
 
 
 def test_heavy_libraries_wait_until_they_are_needed():

@@ -38,7 +38,7 @@ from paddlejax import jit
 from paddlejax._core.errors import PaddleError, Unimplemented
 from paddlejax._formats import loading, saving
 from paddlejax._formats.saved import SavedProgram
-from paddlejax.static._loaded import LoadedProgram, LoDArray
+from paddlejax.inference._loaded import LoadedProgram, LoDArray
 
 ROOT = Path(__file__).resolve().parents[1]
 LOADERS = ("predictor", "optimised", "jit", "static")

@@ -16,7 +16,7 @@ from paddlejax._core.graph import Graph, TensorType, Value
 from paddlejax._formats.saved import SavedProgram
 from paddlejax._formats.saving import save
 from paddlejax._formats.scopes import Scope
-from paddlejax.static._loaded import LoadedProgram
+from paddlejax.inference._loaded import LoadedProgram
 
 SHAPES = {
     "conv1.w": (8, 1, 3, 3),

@@ -8,7 +8,7 @@ from pathlib import Path
 from paddlejax._cli.infer import _from_files
 from paddlejax._core.errors import printable
 from paddlejax._formats import loading
-from paddlejax.static._loaded import LoadedProgram
+from paddlejax.inference._loaded import LoadedProgram
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

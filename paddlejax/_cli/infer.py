@@ -16,7 +16,7 @@ from paddlejax._cli import arrays
 from paddlejax._core import settings
 from paddlejax._core.errors import InvalidArgument
 from paddlejax.device import get_device
-from paddlejax.static._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
+from paddlejax.inference._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 
 _RUNS = 10
 

@@ -11,9 +11,10 @@ from types import ModuleType
 from typing import Any
 
 from paddlejax._compat.table import PATHS, REFUSED
+from paddlejax._core import imports
 from paddlejax._core.errors import Unimplemented
 
-_IMPORTED_LATER = ("amp", "distributed", "distribution", "incubate")  # These call `add_paths` themselves.
+_IMPORTED_LATER = ("amp", "distributed", "distribution", "incubate")  # These announce themselves.
 
 
 class Refused:
@@ -66,3 +67,6 @@ def _find(path: str, name: str) -> Any:
 @functools.cache
 def _refused(name: str, advice: str) -> type:
     return type(name, (Refused,), {"_advice": f"{name}: {advice}", "__doc__": f"Raises: {advice}."})
+
+
+imports.listeners.append(add_paths)

@@ -7,7 +7,7 @@ A row for a module that exists adds to it. Paths and sources are below `paddleja
 from __future__ import annotations
 
 _HELPERS = "_compat.internals"
-_CORE = f"{_HELPERS} fluid.core DenseTensor=static._scope:DenseTensor DataType=.:dtype Place=device._place:Place ."
+_CORE = f"{_HELPERS} fluid.core DenseTensor=tensor._dense:DenseTensor DataType=.:dtype Place=device._place:Place ."
 _LAYER_HELPER = "LayerHelper=fluid.layer_helper:LayerHelper"
 _BLOCK = "Block=static._program:ProgramBlock"
 _FRAMEWORK = f"{_HELPERS} {_BLOCK} core=base:core {_LAYER_HELPER} static fluid.framework ."

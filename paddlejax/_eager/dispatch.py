@@ -28,6 +28,7 @@ from paddlejax._engine.passes import CONVOLUTIONS
 from paddlejax.ops import OPS
 from paddlejax.ops.registry import REQUIRED
 
+Edge = Tensor | tuple["TapeNode", int] | None  # A leaf tensor, a node's output, or nowhere.
 Signature = tuple[Any, ...]  # The op's name, each operand's type, and each attribute's name and value.
 
 _RUN_TIME_NUMBERS = {
@@ -36,18 +37,20 @@ _RUN_TIME_NUMBERS = {
 _NO_GRAD = {
     name: {n for n, p in enumerate(op.operands) if p.name in op.no_grad} for name, op in OPS.items() if op.no_grad
 }
-_NUMBER_TYPES = {kind: ((), np.dtype(kind)) for kind in (bool, int, float, complex)}
+_NUMBER_TYPES: dict[type, ArrayType] = {kind: ((), np.dtype(kind)) for kind in (bool, int, float, complex)}
 _SLICES = ("slice", "strided_slice")
 _TENSOR = itertools.repeat(Tensor)
 _GENERATION = 4096
-_typed_ops: list[dict[Any, TypedTableOp]] = [{}, {}]  # The young and the old. One that is used becomes young again.
+# The young and the old. One that is used becomes young again.
+_typed_ops: list[dict[Signature, TypedTableOp]] = [{}, {}]
 _filters: Lru[Hashable, bool] = Lru(_GENERATION)
 _order = itertools.count()
-watchers: dict[str, Any] = {}  # While debugging, each is called with every op's name and results.
+# While debugging, each is called with every op's name and results.
+watchers: dict[str, Callable[[str, list[Tensor]], None]] = {}
 
 
 class TapeNode:
-    """An op on the tape. Each edge leads to where an input came from: a leaf tensor, a node's output, or nowhere."""
+    """An op on the tape. Each edge leads to where an input came from."""
 
     __slots__ = ("edges", "hooks", "inputs", "order", "typed")
 
@@ -115,7 +118,7 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
 
 
 def taped(
-    typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[Any] | None, results: Sequence[LazyArray]
+    typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[Edge] | None, results: Sequence[LazyArray]
 ) -> list[Tensor]:
     """Tensors for an op's results, on the tape if there are `edges`."""
     outputs = list(map(wrap, results))
@@ -141,7 +144,7 @@ def _constant(operand: Any) -> Any:
     return wrap(operand._value()) if isinstance(operand, Tensor) and not operand.stop_gradient else operand
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """An attribute as something hashable."""
     if isinstance(value, (list, tuple, range)):
         return tuple([each if type(each) in _PLAIN else _plain(each) for each in value])
@@ -150,7 +153,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _as_number(value: Any, op: str, attribute: str) -> Tensor:
+def _as_number(value: object, op: str, attribute: str) -> Tensor:
     if isinstance(value, Tensor):
         if np.prod(value._shape) != 1:
             raise InvalidArgument(f"{op}: {attribute} must be one number, got a tensor of shape {list(value._shape)}")
@@ -223,7 +226,7 @@ def _bound(name: str, operands: Counts, *named: object) -> TableOp:
 
 
 @functools.cache
-def _defaults(name: str) -> dict[str, Any]:
+def _defaults(name: str) -> dict[str, object]:
     return {each.name: each.default for each in OPS[name].parameters.values() if each.default is not REQUIRED}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,11 @@ class dtype:
     def __repr__(self) -> str:
         return f"paddle.{self._numpy.name}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[str], dtype], tuple[str]]:
         return paddle_dtype, (self._numpy.name,)
 
 
+DTypeLike = dtype | np.dtype | type | str
 DTYPES = {numpy: dtype(numpy) for numpy in BY_NAME.values()}
 _SPELLINGS: dict[Any, np.dtype] = {
     **BY_NAME,
@@ -38,7 +40,7 @@ _SPELLINGS: dict[Any, np.dtype] = {
 _default = [BY_NAME["float32"]]
 
 
-def numpy_dtype(spelling: Any) -> np.dtype:
+def numpy_dtype(spelling: object) -> np.dtype:
     """NumPy's dtype for any spelling that Paddle accepts."""
     try:
         return _SPELLINGS[spelling]
@@ -46,12 +48,12 @@ def numpy_dtype(spelling: Any) -> np.dtype:
         raise InvalidType(f"{spelling!r} is not a dtype") from None
 
 
-def paddle_dtype(spelling: Any) -> dtype:
+def paddle_dtype(spelling: object) -> dtype:
     """The dtype object for any spelling."""
     return DTYPES[numpy_dtype(spelling)]
 
 
-def float_dtype(spelling: Any = None) -> np.dtype:
+def float_dtype(spelling: object = None) -> np.dtype:
     """NumPy's dtype for `spelling`, or the default one for None."""
     return _default[0] if spelling is None else numpy_dtype(spelling)
 
@@ -61,7 +63,7 @@ def get_default_dtype() -> str:
     return _default[0].name
 
 
-def set_default_dtype(d: Any) -> None:
+def set_default_dtype(d: DTypeLike) -> None:
     """Choose the dtype that Python floats and new parameters get: float16, bfloat16, float32 or float64."""
     if numpy_dtype(d).name not in ("float16", "bfloat16", "float32", "float64"):
         raise InvalidType(f"the default dtype must be float16, bfloat16, float32 or float64, got {d!r}")

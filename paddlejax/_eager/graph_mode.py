@@ -1,13 +1,13 @@
-"""Whether this thread's ops run or go into a graph. `static/_block.py` has the builder."""
+"""Whether this thread's ops run or go into a graph. `_builder/block.py` has the builder."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from paddlejax._core.errors import Unreadable
 from paddlejax._eager.modes import modes
+from paddlejax._eager.protocols import Builder, Initialiser
 from paddlejax._eager.tensor import Tensor
 
 
@@ -16,7 +16,7 @@ def in_dynamic_mode() -> bool:
     return modes.builder is None
 
 
-def is_symbolic(x: Any) -> bool:
+def is_symbolic(x: object) -> bool:
     """Whether `x` is a Tensor that stands for a value of the graph being built."""
     return modes.builder is not None and isinstance(x, Tensor)
 
@@ -26,8 +26,8 @@ def in_static_mode() -> bool:
     return modes.builder is not None and not modes.builder.is_tracing
 
 
-def persist(tensor: Tensor, initialiser: Callable[[Callable[[Tensor], Tensor]], Tensor]) -> None:
-    """In static mode, make `tensor` state of the program. `initialiser` is given a way to read other state."""
+def persist(tensor: Tensor, initialiser: Initialiser) -> None:
+    """In static mode, make `tensor` state of the program."""
     if modes.builder is not None:
         modes.builder.top.declare(tensor, initialiser)
 
@@ -39,7 +39,7 @@ def require_dynamic(what: str) -> None:
 
 
 @contextlib.contextmanager
-def building(builder: Any) -> Iterator[None]:
+def building(builder: Builder | None) -> Iterator[None]:
     """Ops inside go to `builder`, or run if it is None."""
     outer = modes.builder
     try:

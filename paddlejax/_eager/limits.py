@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import jax.numpy as jnp
 
-from paddlejax._eager.dtypes import numpy_dtype
+from paddlejax._eager.dtypes import DTypeLike, numpy_dtype
 
 
 class finfo:
     """The limits of a float dtype, or of the parts of a complex one."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: DTypeLike) -> None:
         info = jnp.finfo(numpy_dtype(dtype))
         self.min, self.max, self.eps = float(info.min), float(info.max), float(info.eps)
         self.tiny = self.smallest_normal = float(info.tiny)
@@ -25,7 +23,7 @@ class finfo:
 class iinfo:
     """The limits of an integer dtype."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: DTypeLike) -> None:
         info = jnp.iinfo(numpy_dtype(dtype))
         self.min, self.max, self.bits, self.dtype = int(info.min), int(info.max), info.bits, info.dtype.name
 

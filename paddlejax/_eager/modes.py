@@ -5,24 +5,29 @@ from __future__ import annotations
 import functools
 import inspect
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Generator
+from typing import Any, ClassVar, ParamSpec, TypeVar, cast
+
+from paddlejax._eager.protocols import Builder, Casts, Key, Recorder, SavingHooks
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class _Modes(threading.local):
     grad_enabled = True
-    builder: Any = None  # While a graph is built, the block that takes the ops.
-    capture: Any = None  # While a macro is made, what takes the place of the recording.
-    casts: Any = None  # Under `auto_cast`, what converts an op's operands.
-    saving: Any = None  # The `saved_tensors_hooks` in force.
-    draw: Any = None  # While Paddle code runs as a pure function, what gives its random keys.
+    builder: Builder | None = None  # While a graph is built, the block that takes the ops.
+    capture: Recorder | None = None
+    casts: Casts | None = None
+    saving: SavingHooks | None = None
+    draw: Callable[[], Key] | None = None  # While Paddle code runs as a pure function, what gives its random keys.
     seed = 0  # Unless it is 0, every draw is the first of this seed.
-    static: Any = None  # On the class: the block that static mode last chose in any thread, with which new ones start.
+    static: ClassVar[Builder | None] = None  # What static mode last chose in any thread. New threads start with it.
 
     def __init__(self) -> None:
         self.builder = self.static
 
-    def choose_static(self, block: Any) -> None:
+    def choose_static(self, block: Builder | None) -> None:
         """Put this thread in static mode, or with None in dynamic mode."""
         self.builder = _Modes.static = block
 
@@ -33,7 +38,7 @@ modes = _Modes()
 class casting:
     """Inside, `casts` converts the operands of ops. With None they stay as they are."""
 
-    def __init__(self, casts: Any) -> None:
+    def __init__(self, casts: Casts | None) -> None:
         self._casts = casts
 
     def __enter__(self) -> None:
@@ -60,22 +65,23 @@ class _GradMode:
     def __exit__(self, *exception: object) -> None:
         modes.grad_enabled = self.__dict__["_outer"].pop()
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def inside(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        def plain(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
             with grad_mode(self._mode):
-                return call(*args, **kwargs)
+                return function(*args, **kwargs)
 
-        def generator(*args: Any, **kwargs: Any) -> Any:
-            steps, sent = function(*args, **kwargs), None
+        def generator(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Generator[object, object, object]:
+            steps, sent = cast("Generator[object, object, object]", function(*args, **kwargs)), None
             try:
                 while True:
-                    sent = yield inside(steps.send, sent)
+                    with grad_mode(self._mode):
+                        item = steps.send(sent)
+                    sent = yield item
             except StopIteration as end:
                 return end.value
 
-        if inspect.isgeneratorfunction(function):
-            return functools.wraps(function)(generator)
-        return functools.wraps(function)(lambda *args, **kwargs: inside(function, *args, **kwargs))
+        wrapper = generator if inspect.isgeneratorfunction(function) else plain
+        return functools.wraps(function)(cast("Callable[Arguments, Result]", wrapper))
 
 
 def grad_mode(mode: bool) -> _GradMode:
@@ -90,7 +96,7 @@ class no_grad(_GradMode):
 
     _mode = False
 
-    def __new__(cls, func: Callable[..., Any] | None = None) -> Any:
+    def __new__(cls, func: Callable[..., object] | None = None) -> Any:
         return super().__new__(cls) if func is None else cls()(func)
 
 
@@ -110,6 +116,6 @@ class set_grad_enabled(_GradMode):
     def __enter__(self) -> None:
         pass
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         self.__exit__()
         return super().__call__(function)

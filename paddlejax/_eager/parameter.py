@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core import unique_name
 from paddlejax._core.errors import InvalidType
 from paddlejax._eager.dtypes import float_dtype
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.views import start_as
-from paddlejax.utils import unique_name
 
 
 class Parameter(Tensor):

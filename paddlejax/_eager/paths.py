@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from paddlejax.ops import OPS
 
 ViewOp = tuple[str, tuple[tuple[str, Any], ...], int | None]  # An op, its attributes, and which of a list it took.
 Path = tuple[ViewOp, ...]
+Ints = Sequence[int]
 
 RETYPING = frozenset({"_reinterpret", "as_complex", "as_real", "real", "imag"})
 BY_STRIDES = frozenset({"as_strided", "diagonal", "tensor_unfold"})  # No op undoes these.
@@ -81,7 +82,7 @@ def _undo(source: Tensor, step: ViewOp, values: Tensor) -> Tensor:
     return call("_write_strided", source, values, strides=place.strides, offset=place.offset)
 
 
-def _set(x: Tensor, values: Tensor, axes: Any, starts: Any, ends: Any, steps: Any, dropped: Any) -> Tensor:
+def _set(x: Tensor, values: Tensor, axes: Ints, starts: Ints, ends: Ints, steps: Ints, dropped: Ints | None) -> Tensor:
     position = {"axes": axes, "starts": starts, "ends": ends, "steps": steps, "decrease_axes": dropped or ()}
     return call("set_value_with_tensor", x, values, **position)
 

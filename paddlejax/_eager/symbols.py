@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -46,13 +46,13 @@ class Dim:
     def __bool__(self) -> bool:
         return self.is_size or bool(self.__index__())
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Dim | Tensor | int:
         return _arithmetic("subtract", 0, self)
 
-    def __truediv__(self, other: Any) -> Tensor:
+    def __truediv__(self, other: float | Tensor) -> Tensor:
         return self.tensor() / other
 
-    def __rtruediv__(self, other: Any) -> Tensor:
+    def __rtruediv__(self, other: float | Tensor) -> Tensor:
         return other / self.tensor()
 
 
@@ -75,8 +75,10 @@ def _attach(name: str, op: str) -> None:
 
 
 def _attach_comparison(name: str) -> None:
-    def compare(self: Dim, other: Any) -> Any:  # A size counts as positive.
-        is_settled = self.is_size and type(other) is not Dim and other <= (name in ("lt", "ge"))
+    settled_up_to = 1 if name in ("lt", "ge") else 0  # Every size compares with such a number as 1 does.
+
+    def compare(self: Dim, other: int | Dim) -> bool:
+        is_settled = self.is_size and not isinstance(other, Dim) and other <= settled_up_to
         return getattr(operator, name)(1 if is_settled else operator.index(self), other)
 
     setattr(Dim, f"__{name}__", compare)
@@ -89,9 +91,9 @@ for _name in ("lt", "le", "gt", "ge"):
     _attach_comparison(_name)
 
 
-def as_index(number: Any) -> Tensor:
+def as_index(number: int | Dim) -> Tensor:
     """An int or a Dim as a 0-D int64 tensor."""
-    return number.tensor() if type(number) is Dim else from_number(number, _INT64)
+    return number.tensor() if isinstance(number, Dim) else from_number(number, _INT64)
 
 
 def element(x: Tensor, position: int, is_size: bool = False) -> Dim:
@@ -129,14 +131,14 @@ class Symbol(LazyArray):
         return self.value.name
 
     @property
-    def recording(self) -> Any:  # type: ignore[override]
+    def recording(self) -> NoReturn:  # type: ignore[override]
         """Asked for when elements are needed."""
         raise Unreadable(
             f"{self.name} ({self.value.type}) is a variable of a graph, and has no elements until that runs. "
             "For control flow use paddle.static.nn.cond or while_loop; to see it, fetch it"
         )
 
-    def sizes(self) -> Any:
+    def sizes(self) -> list[int | Tensor]:
         as_tensors = modes.builder is not None and modes.builder.is_tracing
         return [size if type(size) is not Dim else size.tensor() if as_tensors else -1 for size in self.type[0]]
 
@@ -153,7 +155,7 @@ class ArraySymbol(Symbol):
     __slots__ = ()
 
 
-def is_open(*numbers: Any) -> bool:
+def is_open(*numbers: object) -> bool:
     """Whether any of these numbers, tensors or lists of them is known only when the graph runs."""
     return modes.builder is not None and any(
         is_open(*x)
@@ -165,7 +167,7 @@ def is_open(*numbers: Any) -> bool:
     )
 
 
-def sizes_differ(first: Sequence[Any], second: Sequence[Any]) -> bool:
+def sizes_differ(first: Sequence[int | Dim], second: Sequence[int | Dim]) -> bool:
     """Whether two shapes are known to differ."""
     return len(first) != len(second) or any(a != b and Dim not in (type(a), type(b)) for a, b in zip(first, second))
 

@@ -13,6 +13,11 @@ from paddlejax._eager import dtypes
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
 from paddlejax._eager.recording import overwrite
+from paddlejax._engine.arrays import Array
+
+if TYPE_CHECKING:
+    from paddlejax._eager.meshes import Layout
+    from paddlejax._eager.views import View
 
 _serial = itertools.count()
 
@@ -39,14 +44,14 @@ class Tensor:
     persistable = is_parameter = False
     inplace_version = 0  # How many in-place ops have written to it.
     _lazy: LazyArray  # Read it through `_value()`, which brings a view up to date.
-    _view: Any = None  # Set once it shares its storage; see `views.py`.
+    _view: View | None = None  # Set once it shares its storage; see `views.py`.
     _origin: Any = None  # The tape node that made it and which output it is, or the leaf that it is a copy of.
     _grad: Tensor | None = None
     _grad_dtype: np.dtype | None = None  # Where that is not its own.
     _rows: Tensor | None = None  # If it is a sparse gradient, a column that marks the rows that were looked up.
     _hooks: dict[int, Callable[..., Any]] | None = None
     _name: str | None = None
-    _layout: Any = None  # If it was sharded, what lays out each new value that it is given.
+    _layout: Layout | None = None  # If it was sharded, what lays out each new value that it is given.
 
     def _value(self) -> LazyArray:
         if modes.builder is not None:
@@ -114,11 +119,6 @@ class Tensor:
             array = array[None]
         return array.view(np.uint16) if array.dtype.kind == "V" and array.dtype.name == "bfloat16" else array
 
-    def _repr_html_(self) -> str | None:
-        from paddlejax._jupyter.tensors import tensor_html
-
-        return tensor_html(self)
-
     if TYPE_CHECKING:  # The rest is attached at import.
 
         def __getattr__(self, name: str) -> Any: ...
@@ -145,7 +145,7 @@ def wrap(lazy: LazyArray) -> Tensor:
     return tensor
 
 
-def from_array(array: Any, subnormal: bool | None = False) -> Tensor:
+def from_array(array: Array, subnormal: bool | None = False) -> Tensor:
     """A tensor that takes over a NumPy or JAX array, which nobody may change from now on."""
     return wrap(LazyArray.of(array, subnormal) if modes.builder is None else modes.builder.constant(array))
 

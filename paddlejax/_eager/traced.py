@@ -21,7 +21,7 @@ from paddlejax._eager import sharding
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.typed import TypedOp
-from paddlejax._engine.arrays import is_differentiable
+from paddlejax._engine.arrays import Array, is_differentiable
 from paddlejax._engine.jax_compat import narrowed, users_semantics
 
 
@@ -33,7 +33,7 @@ class TracedArray(LazyArray):
         self.tracer, self.leaf = tracer, id(leaf)  # JAX's gradients go on from that leaf alone.
         self.recording = None  # type: ignore[assignment]
 
-    def array(self) -> Any:
+    def array(self) -> np.ndarray:
         if (value := self.tracer.to_concrete_value()) is None:
             raise Unreadable(
                 f"the elements of a {self.type[1]}{list(self.type[0])} tensor are needed, but JAX is tracing it. "
@@ -42,7 +42,7 @@ class TracedArray(LazyArray):
         return np.asarray(value, self.type[1])
 
     @staticmethod
-    def apply(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[Any] | None) -> list[LazyArray]:
+    def apply(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[object] | None) -> list[LazyArray]:
         """What `record` does when an input is traced."""
         arrays = list(map(array_of, inputs, edges or [None] * len(inputs)))
         with users_semantics():
@@ -50,12 +50,12 @@ class TracedArray(LazyArray):
         return [lazy_array_of(result, dtype) for result, (_, dtype) in zip(results, typed.outputs)]
 
 
-def is_traced(x: Any) -> bool:
+def is_traced(x: object) -> bool:
     """Whether `x` is a Tensor that holds a tracer."""
     return isinstance(x, Tensor) and type(x._lazy) is TracedArray
 
 
-def lazy_array_of(array: Any, dtype: np.dtype, leaf: Tensor | None = None) -> LazyArray:
+def lazy_array_of(array: Array, dtype: np.dtype, leaf: Tensor | None = None) -> LazyArray:
     """A lazy array of Paddle's `dtype` for an array or a tracer of the user's."""
     if isinstance(array, jax.core.Tracer):
         return TracedArray(array, dtype, leaf)
@@ -63,7 +63,7 @@ def lazy_array_of(array: Any, dtype: np.dtype, leaf: Tensor | None = None) -> La
     return LazyArray.of(array if array.dtype == dtype else np.asarray(array, dtype))
 
 
-def array_of(lazy: LazyArray, edge: Any) -> Any:
+def array_of(lazy: LazyArray, edge: object) -> jax.Array:
     """The value for the user's JAX code. `edge` is where the tape would send its gradient."""
     if type(lazy) is not TracedArray:
         return jnp.asarray(narrowed(lazy.array()))
@@ -71,7 +71,7 @@ def array_of(lazy: LazyArray, edge: Any) -> Any:
     return lazy.tracer if passes else lax.stop_gradient(lazy.tracer)
 
 
-def entering(array: Any, dtype: np.dtype) -> Tensor:
+def entering(array: Array, dtype: np.dtype) -> Tensor:
     """A tensor for an array or a tracer. The latter passes gradients on and, being no leaf, may be changed in place."""
     leaf = object.__new__(Tensor)
     leaf._lazy, leaf.stop_gradient = lazy_array_of(array, dtype, leaf), False
@@ -87,7 +87,7 @@ def wrap_with_grad(lazy: LazyArray) -> Tensor:
 
 
 @contextlib.contextmanager
-def standing_in(tensors: Sequence[Tensor], arrays: Sequence[Any]) -> Iterator[None]:
+def standing_in(tensors: Sequence[Tensor], arrays: Sequence[Array]) -> Iterator[None]:
     """Inside, the tensors are leaves that hold these arrays or tracers. Afterwards they are as they were."""
     before = [vars(tensor).copy() for tensor in tensors]
     try:

@@ -1,6 +1,6 @@
 """Tensors that share storage. Values are immutable, so a view is its storage plus the ops that led to it.
 
-While a graph is built, its block keeps track of views instead; see `static/_views.py`.
+While a graph is built, its block keeps track of views instead; see `_builder/views.py`.
 """
 
 from __future__ import annotations
@@ -83,8 +83,8 @@ def reshaped(op: str, x: Tensor, /, **attributes: Any) -> Tensor:
     if modes.builder is not None:
         is_view = modes.builder.views.can_reshape(x, result)
     else:
-        path = x._view.path if x._view else ()
-        is_view = not path or paths.keeps_order(path) or x._view.layout().can_become(result._shape)
+        own = x._view
+        is_view = not own or not own.path or paths.keeps_order(own.path) or own.layout().can_become(result._shape)
     return _sharing(result, op, x, attributes) if is_view else result
 
 

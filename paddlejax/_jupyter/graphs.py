@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from paddlejax._core.graph import Node, Value, values_in
 from paddlejax._jupyter.markup import BLUE, GREEN, ORANGE, card, counted, faint, text
-from paddlejax.static._loaded import LoadedProgram
+from paddlejax.inference._loaded import LoadedProgram
 from paddlejax.static._program import Program
 
 _MAX_ROWS = 200

@@ -1,6 +1,6 @@
 """Mixed precision. On a CPU it does nothing, as in Paddle, unless `PADDLEJAX_CPU_AMP=1`."""
 
-from paddlejax._compat.paths import add_paths as _add_paths
+from paddlejax._core.imports import announce as _announce
 from paddlejax.amp import debugging
 from paddlejax.amp._casting import (
     auto_cast,
@@ -22,4 +22,4 @@ __all__ = [
     "GradScaler", "auto_cast", "autocast", "black_list", "decorate", "get_autocast_cpu_dtype", "get_autocast_dtype",
     "get_autocast_gpu_dtype", "is_autocast_enabled", "is_bfloat16_supported", "is_float16_supported", "white_list",
 ]  # fmt: skip
-_add_paths(__name__)
+_announce(__name__)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._builder.block import active_block
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager import views
 from paddlejax._eager.dispatch import TapeNode, call, edge_of
@@ -75,7 +76,7 @@ class PyLayer:
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and put `backward` on the tape."""
         context, inputs = PyLayerContext(), _tensors_in([*args, *kwargs.values()])
-        if modes.builder is not None and modes.builder.top.is_for_a_file:
+        if modes.builder is not None and active_block().top.is_for_a_file:
             return cls.forward(context, *args, **kwargs)
         if modes.builder is not None and modes.grad_enabled and not all(each.stop_gradient for each in inputs):
             return _as_node(cls, args, kwargs, inputs)
@@ -141,7 +142,7 @@ def _as_node(layer: type[PyLayer], args: Any, kwargs: Any, inputs: list[Tensor])
         result = layer.apply(*_replaced(args, given), **{k: _replaced(v, given) for k, v in kwargs.items()})
         return _tensors_in([result]) + [given[key] for key in changed]
 
-    outputs = modes.builder.python(apply, operands, [x._value().value.type for x in (*made, *changed.values())], False)
+    outputs = active_block().python(apply, operands, [x._value().value.type for x in (*made, *changed.values())], False)
     for target, output in zip(changed.values(), outputs[len(made) :]):
         if target.is_leaf and not (target.stop_gradient and _is_among(target, made)):
             target._store(output._value())

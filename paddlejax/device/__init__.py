@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib import import_module as _import_module
 from typing import Any as _Any
 
 from jax.extend.backend import backends as _backends
@@ -40,13 +39,6 @@ __all__ = [
 
 device, manual_seed_all = Device, manual_seed
 stream = StreamContext = stream_guard
-
-
-def __getattr__(name: str) -> _Any:
-    """`FloatTensor` and its kin, from the package that builds on this one."""
-    if not name.endswith("Tensor"):
-        raise AttributeError(f"there is no {name!r} among the device functions")
-    return getattr(_import_module("paddlejax.tensor._pytorch"), name)
 
 
 def set_rng_state(new_state: _Any, device: _Any = None) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 from paddlejax._eager.tensor import Tensor
 from paddlejax.autograd import PyLayer
 from paddlejax.distributed._collectives import all_gather, reduce_scatter
-from paddlejax.distributed._groups import get_rank
+from paddlejax.distributed._groups import get_rank, is_initialized
+from paddlejax.nn import SyncBatchNorm
 from paddlejax.tensor import concat, full, stack
 
 
@@ -28,8 +29,10 @@ class _Gathered(PyLayer):
         return own
 
 
-def synchronised_batch_norm(layer: Any, x: Tensor, channel_axis: int) -> Tensor:
+def synchronised_batch_norm(layer: Any, x: Tensor, channel_axis: int) -> Tensor | None:
     """What a `SyncBatchNorm` gives in training. It takes one collective, and one more for its gradient."""
+    if not is_initialized():
+        return None
     axes = [axis for axis in range(x.ndim) if axis != channel_axis]
     shape = [-1 if axis == channel_axis else 1 for axis in range(x.ndim)]
     count = math.prod(x._shape[axis] for axis in axes)
@@ -46,3 +49,6 @@ def synchronised_batch_norm(layer: Any, x: Tensor, channel_axis: int) -> Tensor:
     y = (wide - mean.reshape(shape)) * (variance + layer._epsilon).rsqrt().reshape(shape)
     y = y if layer.weight is None else y * layer.weight.reshape(shape)
     return (y if layer.bias is None else y + layer.bias.reshape(shape)).astype(x.dtype)
+
+
+SyncBatchNorm._across_processes = synchronised_batch_norm

@@ -18,11 +18,11 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from paddlejax._core.errors import InvalidArgument, PreconditionNotMet, Unimplemented
+from paddlejax._core.job import ParallelEnv
 from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax._engine import devices, jax_compat
 from paddlejax._engine.xla.report import compile_report
-from paddlejax.distributed._env import ParallelEnv
 
 Ranks = tuple[int, ...]
 Collective = Callable[..., jax.Array]

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._core.job import ParallelEnv
 from paddlejax._engine import devices
 from paddlejax.distributed import _cluster
-from paddlejax.distributed._env import ParallelEnv
 
 __all__ = [
     "Group", "destroy_process_group", "get_backend", "get_group", "get_rank", "get_world_size", "init_parallel_env",

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core.job import ParallelEnv
 from paddlejax._eager import tape
 from paddlejax._eager.graph_mode import require_dynamic
 from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.distributed import _cluster
 from paddlejax.distributed._collectives import fill, packed
-from paddlejax.distributed._env import ParallelEnv
 from paddlejax.distributed._groups import Group, get_rank, get_world_size, init_parallel_env, is_initialized
 from paddlejax.nn.layer.layers import Layer
 

@@ -1,6 +1,6 @@
 """Probability distributions. They are written in tensor ops, so they have gradients and work in every mode."""
 
-from paddlejax._compat.paths import add_paths as _add_paths
+from paddlejax._core.imports import announce as _announce
 from paddlejax.distribution import _bounded, _derived, _discrete, _multivariate, _real, kl, transform
 from paddlejax.distribution._base import Distribution, ExponentialFamily
 from paddlejax.distribution._bounded import *
@@ -15,4 +15,4 @@ __all__ = ["Distribution", "ExponentialFamily"]
 __all__ += [
     name for each in (_bounded, _derived, _discrete, _multivariate, _real, kl, transform) for name in each.__all__
 ]
-_add_paths(__name__)
+_announce(__name__)

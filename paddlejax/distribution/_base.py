@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -18,6 +18,8 @@ from paddlejax.tensor._operands import as_float, as_tensor, cast, new_tensor
 
 Shape = Sequence[int]
 Parameter = Tensor | float | Sequence[float] | np.ndarray
+
+KL_RULES: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}  # `kl.py` fills it.
 
 
 def tensors(*parameters: Any) -> list[Tensor]:
@@ -100,8 +102,6 @@ class Distribution:
 
     def kl_divergence(self, other: Distribution) -> Tensor:
         """The Kullback-Leibler divergence of `other` from this distribution."""
-        from paddlejax.distribution.kl import kl_divergence  # Its table names every subclass.
-
         return kl_divergence(self, other)
 
     def _lacks(self, name: str) -> NotImplementedError:
@@ -142,3 +142,11 @@ class ExponentialFamily(Distribution):
             ]
             normaliser = self._log_normalizer(*points)
             return normaliser, list(zip(points, grad(normaliser.sum(), points, create_graph=True)))
+
+
+def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
+    """The expected value, under `p`, of `p.log_prob - q.log_prob`."""
+    for pair in ((first, second) for first in type(p).__mro__ for second in type(q).__mro__):
+        if pair in KL_RULES:
+            return KL_RULES[pair](p, q)
+    raise NotImplementedError(f"the divergence of a {type(q).__name__} from a {type(p).__name__}; see register_kl")

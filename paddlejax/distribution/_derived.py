@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.tensor import Tensor
 from paddlejax.distribution._base import Distribution, Parameter, Shape, summed
 from paddlejax.distribution._real import Normal
-from paddlejax.distribution.transform import ChainTransform, ExpTransform, IndependentTransform, Transform
+from paddlejax.distribution.transform import ExpTransform, TransformedDistribution
 
 __all__ = ["Independent", "LogNormal", "TransformedDistribution"]
 
@@ -42,38 +40,6 @@ class Independent(Distribution):
     def entropy(self) -> Tensor:
         """The sum of the parts' entropies."""
         return summed(self._base.entropy(), self._rank)
-
-
-class TransformedDistribution(Distribution):
-    """Draws from `base`, put through each of `transforms` in turn."""
-
-    def __init__(self, base: Distribution, transforms: Sequence[Transform]) -> None:
-        if not isinstance(base, Distribution):
-            raise InvalidType(f"base must be a Distribution, got {type(base).__name__}")
-        self._base, self._chain = base, ChainTransform(transforms)
-        given, taken = self._chain._ranks
-        if len(base.batch_shape + base.event_shape) < given:
-            raise InvalidArgument(
-                f"the transforms need {given} axes, and base has {base.batch_shape + base.event_shape}"
-            )
-        self._rank = max(given, len(base.event_shape))
-        shape = self._chain.forward_shape(base.batch_shape + base.event_shape)
-        split = len(shape) - (taken + self._rank - given)
-        super().__init__(shape[:split], shape[split:])
-
-    def sample(self, shape: Shape = ()) -> Tensor:
-        """Draws, with gradients only for the transforms' parameters."""
-        return self._chain.forward(self._base.sample(shape))
-
-    def rsample(self, shape: Shape = ()) -> Tensor:
-        """Draws that have gradients with respect to the parameters."""
-        return self._chain.forward(self._base.rsample(shape))
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        """The log of the density at `value`."""
-        x, extra = self._chain.inverse(value), self._rank - self._chain._ranks[0]
-        stretch = (IndependentTransform(self._chain, extra) if extra else self._chain).forward_log_det_jacobian(x)
-        return summed(self._base.log_prob(x), self._rank - len(self._base.event_shape)) - stretch
 
 
 class LogNormal(TransformedDistribution):

@@ -9,7 +9,7 @@ from typing import Any
 from paddlejax import tensor as T
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.tensor import Tensor
-from paddlejax.distribution._base import Distribution, ExponentialFamily, summed, xlogy
+from paddlejax.distribution._base import KL_RULES, Distribution, ExponentialFamily, kl_divergence, summed, xlogy
 from paddlejax.distribution._bounded import Beta, ContinuousBernoulli, Gamma, Uniform
 from paddlejax.distribution._derived import Independent, LogNormal
 from paddlejax.distribution._discrete import Bernoulli, Binomial, Categorical, Geometric, Poisson
@@ -21,21 +21,13 @@ from paddlejax.tensor._checks import seen_anywhere
 __all__ = ["kl_divergence", "register_kl"]
 
 
-def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
-    """The expected value, under `p`, of `p.log_prob - q.log_prob`."""
-    for pair in ((first, second) for first in type(p).__mro__ for second in type(q).__mro__):
-        if pair in _RULES:
-            return _RULES[pair](p, q)
-    raise NotImplementedError(f"the divergence of a {type(q).__name__} from a {type(p).__name__}; see register_kl")
-
-
 def register_kl(cls_p: type, cls_q: type) -> Callable[[Any], Any]:
     """A decorator that makes a function `kl_divergence` for these classes and their subclasses."""
     if not issubclass(cls_p, Distribution) or not issubclass(cls_q, Distribution):
         raise InvalidType("cls_p and cls_q must be subclasses of Distribution")
 
     def register(rule: Any) -> Any:
-        _RULES[cls_p, cls_q] = rule
+        KL_RULES[cls_p, cls_q] = rule
         return rule
 
     return register
@@ -116,4 +108,4 @@ _WITHIN_A_CLASS: dict[type, Callable[[Any, Any], Tensor]] = {
     Poisson: lambda p, q: xlogy(p.rate, p.rate) - xlogy(p.rate, q.rate) + q.rate - p.rate,
     Uniform: lambda p, q: T.where((q.low <= p.low) & (p.high <= q.high), q.entropy() - p.entropy(), math.inf),
 }
-_RULES = {(kind, kind): rule for kind, rule in _WITHIN_A_CLASS.items()}
+KL_RULES.update({(kind, kind): rule for kind, rule in _WITHIN_A_CLASS.items()})

@@ -29,8 +29,6 @@ class Transform:
 
     def __call__(self, input: Any) -> Any:
         """`forward` of a tensor, or this transform after a distribution or another transform."""
-        from paddlejax.distribution._derived import TransformedDistribution  # That module needs this one.
-
         if isinstance(input, Distribution):
             return TransformedDistribution(input, [self])
         return ChainTransform([self, input]) if isinstance(input, Transform) else self.forward(input)
@@ -273,3 +271,35 @@ class StackTransform(Transform):
     _forward = functools.partialmethod(_each, "forward")
     _inverse = functools.partialmethod(_each, "inverse")
     _forward_log_det_jacobian = functools.partialmethod(_each, "forward_log_det_jacobian")
+
+
+class TransformedDistribution(Distribution):
+    """Draws from `base`, put through each of `transforms` in turn."""
+
+    def __init__(self, base: Distribution, transforms: Sequence[Transform]) -> None:
+        if not isinstance(base, Distribution):
+            raise InvalidType(f"base must be a Distribution, got {type(base).__name__}")
+        self._base, self._chain = base, ChainTransform(transforms)
+        given, taken = self._chain._ranks
+        if len(base.batch_shape + base.event_shape) < given:
+            raise InvalidArgument(
+                f"the transforms need {given} axes, and base has {base.batch_shape + base.event_shape}"
+            )
+        self._rank = max(given, len(base.event_shape))
+        shape = self._chain.forward_shape(base.batch_shape + base.event_shape)
+        split = len(shape) - (taken + self._rank - given)
+        super().__init__(shape[:split], shape[split:])
+
+    def sample(self, shape: Shape = ()) -> Tensor:
+        """Draws, with gradients only for the transforms' parameters."""
+        return self._chain.forward(self._base.sample(shape))
+
+    def rsample(self, shape: Shape = ()) -> Tensor:
+        """Draws that have gradients with respect to the parameters."""
+        return self._chain.forward(self._base.rsample(shape))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """The log of the density at `value`."""
+        x, extra = self._chain.inverse(value), self._rank - self._chain._ranks[0]
+        stretch = (IndependentTransform(self._chain, extra) if extra else self._chain).forward_log_det_jacobian(x)
+        return summed(self._base.log_prob(x), self._rank - len(self._base.event_shape)) - stretch

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import paddlejax as paddle
 from paddlejax.fluid._adapting import advice
-from paddlejax.static._scope import DenseTensor
+from paddlejax.tensor._dense import DenseTensor
 from paddlejax.tensor.storage import VarType
 
 __getattr__ = advice(__name__)

@@ -1,6 +1,6 @@
 """The parts of Paddle's incubator that model libraries use."""
 
-from paddlejax._compat.paths import add_paths as _add_paths
+from paddlejax._core.imports import announce as _announce
 from paddlejax.geometric import segment_max, segment_mean, segment_min, segment_sum
 from paddlejax.incubate import _operators, asp, autograd, autotune, nn, optimizer
 from paddlejax.incubate._operators import *
@@ -8,4 +8,4 @@ from paddlejax.incubate.optimizer import LookAhead, ModelAverage
 
 __all__ = ["LookAhead", "ModelAverage", "segment_max", "segment_mean", "segment_min", "segment_sum"]
 __all__ += _operators.__all__
-_add_paths(__name__)
+_announce(__name__)

@@ -12,8 +12,8 @@ from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound, Unimp
 from paddlejax._engine import devices, passes
 from paddlejax._formats import loading, locate
 from paddlejax.inference._enums import PrecisionType
+from paddlejax.inference._loaded import LoadedProgram
 from paddlejax.inference._options import EngineOptions
-from paddlejax.static._loaded import LoadedProgram
 
 _Path: TypeAlias = "str | os.PathLike[str]"
 _HALVES = {PrecisionType.Half: "float16", PrecisionType.Bfloat16: "bfloat16"}

@@ -13,7 +13,7 @@ from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNot
 from paddlejax._core.memory import aligned_copy
 from paddlejax._engine.devices import to_host
 from paddlejax.inference._enums import DataType
-from paddlejax.static._loaded import LoDArray, TensorSpec
+from paddlejax.inference._loaded import LoDArray, TensorSpec
 
 
 class Tensor:

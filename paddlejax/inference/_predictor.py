@@ -14,7 +14,7 @@ from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound
 from paddlejax._engine.devices import to_host
 from paddlejax.inference._config import Config
 from paddlejax.inference._handle import Tensor
-from paddlejax.static._loaded import LoadedProgram
+from paddlejax.inference._loaded import LoadedProgram
 
 
 class Predictor:

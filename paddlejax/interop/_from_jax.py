@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
+from paddlejax._builder.block import active_block
 from paddlejax._core.errors import InvalidType
 from paddlejax._core.graph import TensorType
 from paddlejax._core.lru import Lru
@@ -71,7 +72,7 @@ def as_paddle_function(function: Callable[..., Any]) -> Callable[..., Any]:
             TensorType(dtype, tuple([a if a == b else -1 for a, b in zip(shape, other)]))
             for (shape, dtype), (other, _) in zip(first.outputs, second.outputs)
         ]
-        return jax.tree.unflatten(first.op.structure, modes.builder.python(apply, tensors, types, False))
+        return jax.tree.unflatten(first.op.structure, active_block().python(apply, tensors, types, False))
 
     return wrapped
 

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from paddlejax._core import unique_name
 from paddlejax._core.errors import InvalidType
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._arrays import from_jax, to_jax
 from paddlejax.interop._from_jax import as_paddle_function
 from paddlejax.nn.layer.layers import Layer
-from paddlejax.utils import unique_name
 
 
 def from_nnx(module: nnx.Module) -> NnxLayer:

@@ -45,16 +45,17 @@ def as_jax_function(function: Callable[..., Any]) -> Callable[..., Any]:
     return pure
 
 
-def _drawing_from(rng: Any) -> Callable[[], list[Tensor]]:
+def _drawing_from(rng: Any) -> Callable[[], tuple[Tensor, Tensor]]:
     """`rng` is a key, or a function that is asked for one at the first draw."""
     words = functools.cache(lambda: jax.random.bits(rng() if callable(rng) else rng, (2,), np.uint32))
     counts = itertools.count(1)
 
-    def draw() -> list[Tensor]:
+    def draw() -> tuple[Tensor, Tensor]:
         if rng is None:
             raise PreconditionNotMet("this code draws random numbers, as dropout does in training: pass a key as `rng`")
         key = words() + np.array(divmod(scramble(next(counts)), 1 << 32), np.uint32)
-        return [entering(word, word.dtype) for word in key]
+        high, low = (entering(word, word.dtype) for word in key)
+        return high, low
 
     return draw
 

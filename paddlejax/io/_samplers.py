@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.job import ParallelEnv
 from paddlejax.io._datasets import IterableDataset
 from paddlejax.tensor.random import randperm
 
@@ -158,8 +159,6 @@ class DistributedBatchSampler(BatchSampler):
         shuffle: bool = False,
         drop_last: bool = False,
     ) -> None:
-        from paddlejax.distributed import ParallelEnv  # That package builds on this one.
-
         check_batch_size(batch_size)
         self.dataset, self.batch_size, self.shuffle, self.drop_last = dataset, batch_size, shuffle, drop_last
         self.nranks = ParallelEnv().nranks if num_replicas is None else num_replicas

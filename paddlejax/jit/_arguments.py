@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from paddlejax._builder.spec import InputSpec
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dtypes import dtype, get_default_dtype
 from paddlejax._eager.modes import modes
@@ -16,7 +17,6 @@ from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _nests
 from paddlejax.jit._snapshot import CONSTANTS
 from paddlejax.nn.layer.layers import Layer
-from paddlejax.static._spec import InputSpec
 from paddlejax.tensor import to_tensor
 
 _BY_VALUE = (*CONSTANTS, dtype, Layer, FunctionType, type)  # The last three hash by identity; a trace watches them.

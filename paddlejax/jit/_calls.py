@@ -5,13 +5,13 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
-import sys
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from paddlejax._builder.arrays import array_write
 from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _builtins, _lists
 from paddlejax.jit._options import options
@@ -19,7 +19,6 @@ from paddlejax.jit._session import impure, session
 from paddlejax.jit._snapshot import CONSTANTS, is_library
 from paddlejax.jit._source import rewritten
 from paddlejax.nn.layer.layers import Layer
-from paddlejax.static._arrays import array_write
 
 _TAKE_CALLBACKS = (map, filter, sorted, min, max, functools.reduce)
 _CONTAINERS = (list, tuple, dict, set, frozenset, slice, collections.OrderedDict, collections.defaultdict)
@@ -45,7 +44,9 @@ _OUR_PURE_MODULES = tuple(
 )
 _OUR_PURE_NAMES = {"Size", "Size.numel", "detach", "no_grad", "enable_grad", "is_grad_enabled", "in_dynamic_mode"}
 _OUR_PURE_NAMES |= {"get_default_dtype", "finfo", "iinfo", "Layer.__call__"}
-_OUR_IMPURE_MODULES = ("paddlejax.tensor._gradients", "paddlejax.tensor.printing", "paddlejax.nn.layer.layers")
+_OUR_IMPURE_MODULES = tuple(
+    f"paddlejax.{name}" for name in ("tensor._dense", "tensor._gradients", "tensor.printing", "nn.layer.layers")
+)
 _LAYER_READERS = ("children", "named_children", "parameters", "named_parameters", "sublayers")
 
 
@@ -86,7 +87,7 @@ def _user_function(function: FunctionType, module: str) -> Callable[..., Any]:
     ignored = any(f"{module}.".startswith(f"{name}.") for name in options.ignored_modules)
     twin = None
     if not (ignored or getattr(function, "_not_to_static", False)):
-        twin = rewritten(function, sys.modules["paddlejax.jit._runtime"])  # That module imports this one.
+        twin = rewritten(function)
     if twin is None or "grad" in function.__code__.co_names:
         impure(f"a call of {function.__qualname__}, which {'reads gradients' if twin else 'is not rewritten'}")
     if session.snapshot:

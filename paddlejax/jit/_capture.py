@@ -7,18 +7,19 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from paddlejax._builder.block import active_block
+from paddlejax._builder.tracing import Trace
 from paddlejax._core.errors import InvalidType, PaddleError
 from paddlejax._eager.modes import grad_mode, modes
 from paddlejax._eager.symbols import Symbol
 from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _layers, _lists, _nests, _runtime
 from paddlejax.jit._arguments import Arguments
-from paddlejax.jit._merging import ValueTree, common_form
+from paddlejax.jit._merging import ValueTree, common_tree
 from paddlejax.jit._presence import NONE
 from paddlejax.jit._session import GiveUp, session
 from paddlejax.jit._snapshot import CONSTANTS, UNBOUND, Check, Location, Snapshot, is_library
 from paddlejax.nn.layer.layers import Layer
-from paddlejax.static._tracing import Trace
 
 _CHECKS_PER_OP = 150  # Comparing this many objects takes about as long as calling an op.
 
@@ -52,17 +53,17 @@ class Capture:
         snapshot.watch(function)
 
         def run(*tensors: Tensor) -> list[Tensor]:
-            modes.builder.is_for_a_file = saving
+            active_block().is_for_a_file = saving
             given, taping = arguments.replacing(self.specs, tensors), modes.grad_enabled
             # The containers among the arguments are copies, so a whole graph's changes to them go nowhere.
             snapshot.watch(given if exact else tuple(x for x in _nests.leaves(given) if not isinstance(x, Tensor)))
             result = inline(function, *given)
             if exact:
                 _require_exact(result, snapshot, taping)
-            self._form = _form_of(result)
+            self._tree = _form_of(result)
             if saving:
-                _drop_flags(self._form)
-            return self._form.flatten(result) + ([] if exact else self._new_state(snapshot, saving))
+                _drop_flags(self._tree)
+            return self._tree.flatten(result) + ([] if exact else self._new_state(snapshot, saving))
 
         state = _setting(session, snapshot=snapshot, exact=exact, saving=saving, dropped={}, presences={}, negations={})
         with state, grad_mode(saving or modes.grad_enabled), _pointing_at_the_line(), _cleaning(snapshot, exact):
@@ -73,9 +74,9 @@ class Capture:
         for value, place in self._fed.items():
             self.trace.outer[value] = place.get()
         results = iter(self.trace(*tensors))
-        result = self._form.fill(results)
-        for place, form in self._writes.items():
-            place.set(form.fill(results))
+        result = self._tree.fill(results)
+        for place, tree in self._writes.items():
+            place.set(tree.fill(results))
         return result
 
     def _new_state(self, snapshot: Snapshot, saving: bool) -> list[Tensor]:
@@ -85,9 +86,9 @@ class Capture:
             if not _is_traced(value):
                 continue
             if not saving:
-                self._writes[place] = common_form([value, UNBOUND])
+                self._writes[place] = common_tree([value, UNBOUND])
                 tensors += self._writes[place].flatten(value)
-            elif _is_like(old := snapshot.before(place), value) and id(old) in modes.builder.captures:
+            elif _is_like(old := snapshot.before(place), value) and id(old) in active_block().captures:
                 old._store(value._value())
         return tensors
 
@@ -135,8 +136,8 @@ def _is_traced(value: Any) -> bool:
 
 
 def _form_of(result: Any) -> ValueTree:
-    form, others = common_form([result, UNBOUND]), Snapshot()
-    for part in form.walk():
+    tree, others = common_tree([result, UNBOUND]), Snapshot()
+    for part in tree.walk():
         if part.slot is None and part.parts is None:
             others.watch(part.value)
             if _is_traced([each[0] for each in others.tensors]):
@@ -144,12 +145,12 @@ def _form_of(result: Any) -> ValueTree:
                     f"the result has tensors inside a {type(part.value).__name__}; "
                     "a graph can return them in lists, tuples, dicts and dataclasses"
                 )
-    return form
+    return tree
 
 
-def _drop_flags(form: ValueTree) -> None:
+def _drop_flags(tree: ValueTree) -> None:
     """A saved graph gives only tensors, and checks nothing."""
-    for part in form.walk():
+    for part in tree.walk():
         if part.otherwise == NONE:
             raise InvalidType("a saved model cannot return a value that is None on some paths; give it a tensor there")
         part.otherwise = None

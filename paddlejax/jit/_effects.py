@@ -5,14 +5,13 @@ from __future__ import annotations
 import linecache
 from typing import Any
 
+from paddlejax._builder.block import active_block, user_line
+from paddlejax._builder.control import cond
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.graph_mode import is_symbolic
-from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _nests
 from paddlejax.jit._session import session
-from paddlejax.static._block import user_line
-from paddlejax.static._control import cond
 
 
 def print_(*values: Any, **options: Any) -> None:
@@ -26,7 +25,7 @@ def print_(*values: Any, **options: Any) -> None:
     if not tensors:
         print(*values, **options)
     elif not session.saving:
-        modes.builder.python(run, tensors, [], has_effect=True)
+        active_block().python(run, tensors, [], has_effect=True)
 
 
 def require(test: Tensor, complaint: str = "") -> None:
@@ -38,4 +37,4 @@ def require(test: Tensor, complaint: str = "") -> None:
         raise InvalidArgument(f"{what}: {linecache.getline(path, int(line)).strip()}")
 
     if not session.saving:  # In a branch, a check of sizes is settled once for each shape and then costs nothing.
-        cond(test, list, lambda: modes.builder.python(fail, [], [], has_effect=True))
+        cond(test, list, lambda: active_block().python(fail, [], [], has_effect=True))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any
 
+from paddlejax._builder.tracing import Overlap
 from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet
 from paddlejax._core.lru import Lru
 from paddlejax._eager.modes import modes
@@ -21,7 +22,6 @@ from paddlejax.jit._options import log, options
 from paddlejax.jit._session import GiveUp
 from paddlejax.jit._source import rewritten_text
 from paddlejax.nn.layer.layers import Layer
-from paddlejax.static._tracing import Overlap
 
 _MOST_KEYS = 32
 _MOST_STATES = 4  # Graphs for one key, such as one for training and one for evaluation.

@@ -9,16 +9,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from paddlejax._builder import arrays
+from paddlejax._builder.block import active_block, is_array
+from paddlejax._builder.control import while_loop
 from paddlejax._core.errors import Unimplemented, Unreadable
 from paddlejax._core.graph import TensorType
 from paddlejax._eager.graph_mode import is_symbolic
-from paddlejax._eager.modes import modes
 from paddlejax._eager.symbols import ArraySymbol
 from paddlejax._eager.tensor import Tensor
 from paddlejax.jit._slots import Slot, as_tensor, common_slot, fitted
-from paddlejax.static import _arrays
-from paddlejax.static._block import is_array
-from paddlejax.static._control import while_loop
 
 _NEED_NO_POSITIONS = ("append", "extend", "copy", "clear")
 
@@ -53,7 +52,7 @@ def packed(items: Sequence[Any], slot: Slot | None = None) -> Tensor:
         array, items = items[0].array, items[1:]
     else:
         kind = TensorType(slot.dtype, slot.shape)
-        (array,) = _arrays._append("create_array", {"dtype": slot.dtype}, kind, kind=ArraySymbol)
+        (array,) = arrays._append("create_array", {"dtype": slot.dtype}, kind, kind=ArraySymbol)
     for item in items:
         if type(item) is Items:
             array = _extended(array, item.array, 0, length(item.array), 1)
@@ -68,21 +67,21 @@ def as_operand(value: Any) -> Any:
 
 
 def stacked(value: Any) -> Any:
-    return _arrays.tensor_array_to_tensor(array, 0, True)[0] if is_array(array := as_operand(value)) else value
+    return arrays.tensor_array_to_tensor(array, 0, True)[0] if is_array(array := as_operand(value)) else value
 
 
 def length(array: Tensor) -> Tensor:
-    return _arrays.array_length(array).reshape([])
+    return arrays.array_length(array).reshape([])
 
 
 def _written(array: Tensor, position: Any, x: Tensor) -> Tensor:
-    twin = modes.builder.tensor(modes.builder.read(array), not array.stop_gradient)
-    return _arrays.array_write(x, position, twin)
+    twin = active_block().tensor(active_block().read(array), not array.stop_gradient)
+    return arrays.array_write(x, position, twin)
 
 
 def _extended(array: Tensor, source: Tensor, start: Any, stop: Any, step: int) -> Tensor:
     def copy_one(i: Tensor, array: Tensor) -> tuple[Tensor, Tensor]:
-        return i + step, _written(array, length(array), _arrays.array_read(source, i).astype(array.dtype))
+        return i + step, _written(array, length(array), arrays.array_read(source, i).astype(array.dtype))
 
     return while_loop(lambda i, _: i < stop if step > 0 else i > stop, copy_one, [as_tensor(start), array])[1]
 
@@ -121,7 +120,7 @@ class _Subscripts:
         if self._is_plain(index):
             return self._items[index]
         array = packed(self._items)
-        return _slice(array, index) if isinstance(index, slice) else _arrays.array_read(array, _position(array, index))
+        return _slice(array, index) if isinstance(index, slice) else arrays.array_read(array, _position(array, index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if self._is_plain(index):
@@ -161,7 +160,7 @@ class _ArrayAsList:
         return _Subscripts([Items(self._array)])[index]
 
     def __setitem__(self, index: Any, value: Tensor) -> None:
-        _arrays.array_write(value, _position(self._array, index), self._array)
+        arrays.array_write(value, _position(self._array, index), self._array)
 
     def append(self, value: Tensor) -> None:
         self[length(self._array)] = value
@@ -174,7 +173,7 @@ def appended(value: Any) -> Any:
 def array_write(x: Tensor, i: Any, array: Any = None) -> Any:
     """`paddle.tensor.array_write`, to which dygraph code gives a list."""
     if not isinstance(array, list):
-        return _arrays.array_write(x, i, array)
+        return arrays.array_write(x, i, array)
     array[:] = [Items(_written(packed(array, slot_for([*array, x])), i, x))]
     return array
 

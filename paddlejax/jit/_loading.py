@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._builder.importing import Imported, locate
+from paddlejax._builder.spec import InputSpec
+from paddlejax._builder.tracing import Trace
+from paddlejax._core import unique_name
 from paddlejax._core.errors import InvalidArgument, PaddleError
 from paddlejax._eager.modes import grad_mode, modes
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import from_array
 from paddlejax._formats import loading
+from paddlejax.inference._feeds import check_feed
 from paddlejax.nn.layer.layers import Layer
-from paddlejax.static._feeds import check_feed
-from paddlejax.static._importing import Imported
-from paddlejax.static._inference_model import _as_program, locate
-from paddlejax.static._spec import InputSpec
-from paddlejax.static._tracing import Trace
+from paddlejax.static import Program
 from paddlejax.tensor._operands import as_tensor
-from paddlejax.utils import unique_name
 
 
 def load(
@@ -109,7 +109,7 @@ class TranslatedLayer(Layer):
 
     def program(self, method_name: str = "forward") -> Any:
         """A saved method, as a static Program."""
-        return _as_program(self._programs[method_name])[0]
+        return Program._of(self._programs[method_name])[0]
 
     def _statistics(self) -> list[Any]:
         """Batch norm's running means and variances."""

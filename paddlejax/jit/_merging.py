@@ -1,6 +1,6 @@
-"""Finds the one form that values from different paths through a graph can share, and brings each into it.
+"""Finds the one structure that values from different paths through a graph can share, and brings each into it.
 
-A form is a nest like the values, with a `Slot` wherever a tensor must carry the difference.
+A ValueTree is a nest like the values, with a `Slot` wherever a tensor must carry the difference.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from paddlejax._builder.block import is_array
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax._eager.tensor import Tensor
@@ -16,7 +17,6 @@ from paddlejax.jit import _lists, _nests
 from paddlejax.jit._presence import NONE, UNSET, Presence, mark, presence_of, unchecked
 from paddlejax.jit._slots import NUMERIC, Conflict, Slot, as_tensor, common_slot, fitted
 from paddlejax.jit._snapshot import CONSTANTS, UNBOUND
-from paddlejax.static._block import is_array
 
 
 @dataclasses.dataclass
@@ -87,14 +87,14 @@ class ValueTree:
         return _nests.with_parts(self.value, [(key, part.fill(tensors)) for key, part in self.parts.items()])
 
 
-def common_form(values: Sequence[Any]) -> ValueTree:
-    form = _bare_form(values)
-    if form.slot or form.parts:
-        form.otherwise = next((presence.otherwise for each in values if (presence := presence_of(each))), None)
-    return form
+def common_tree(values: Sequence[Any]) -> ValueTree:
+    tree = _bare_tree(values)
+    if tree.slot or tree.parts:
+        tree.otherwise = next((presence.otherwise for each in values if (presence := presence_of(each))), None)
+    return tree
 
 
-def _bare_form(values: Sequence[Any]) -> ValueTree:
+def _bare_tree(values: Sequence[Any]) -> ValueTree:
     bound = [each for each in values if each is not UNBOUND] or [UNBOUND]
     first, all_bound = bound[0], len(bound) == len(values)
     if all(_is_same(first, each) for each in bound) and (all_bound or not _holds_tensors(first)):
@@ -113,7 +113,7 @@ def _bare_form(values: Sequence[Any]) -> ValueTree:
             other = next((x for x in bound if not _is_same(x, first)), None) if each is first else each
             raise Conflict(f"it is {_describe(first)} on one path and {_describe(other)} on another")
     absent = [UNBOUND] * (len(values) - len(present))
-    parts = {key: common_form([inside[key] for inside in insides] + absent) for key in insides[0]}
+    parts = {key: common_tree([inside[key] for inside in insides] + absent) for key in insides[0]}
     return ValueTree(first, parts=parts, was_none=was_none)
 
 

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from paddlejax._eager.modes import modes
+from paddlejax._builder.block import active_block
 from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _effects, _nests
 from paddlejax.jit._session import session
@@ -28,7 +28,7 @@ def _tensors(value: Any, depth: int = 0) -> Iterator[tuple[Tensor, int]]:
 
 def mark(value: Any, presence: Presence) -> None:
     """From now on, a run that uses a tensor of `value` without having one fails."""
-    guards = modes.builder.guards
+    guards = active_block().guards
     for tensor, depth in _tensors(value):  # Containers get copied, so the marks go on what is inside them.
         session.presences[id(tensor), depth] = tensor, presence
         guards[id(tensor)] = functools.partial(_require, presence, guards.get(id(tensor)))
@@ -42,7 +42,7 @@ def _require(presence: Presence, inner: Callable[[], None] | None) -> None:
 
 
 def _holds(flag: Tensor) -> bool:
-    return any(each is flag for each in modes.builder.truths)
+    return any(each is flag for each in active_block().truths)
 
 
 def presence_of(value: Any) -> Presence | None:
@@ -57,14 +57,14 @@ def twin_of(x: Any) -> Any:
     """Another tensor for the same storage and gradient, which has no marks."""
     if not isinstance(x, Tensor):
         return x
-    twin = modes.builder.tensor(modes.builder.current(x), not x.stop_gradient)
-    modes.builder.views.add(twin, x)
+    twin = active_block().tensor(active_block().current(x), not x.stop_gradient)
+    active_block().views.add(twin, x)
     return twin
 
 
 def unchecked(x: Any) -> Any:
     """What holds `x`'s place, for a branch or loop to pass on."""
-    return twin_of(x) if modes.builder.guards.get(id(x)) else x
+    return twin_of(x) if active_block().guards.get(id(x)) else x
 
 
 def narrowed(value: Any) -> Any:

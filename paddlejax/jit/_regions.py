@@ -7,17 +7,16 @@ from collections.abc import Callable, Iterator
 from types import CellType
 from typing import Any
 
+from paddlejax._builder import control
+from paddlejax._builder.block import Block, active_block, user_line
 from paddlejax._eager.graph_mode import building
-from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _nests
-from paddlejax.jit._merging import ValueTree, common_form
+from paddlejax.jit._merging import ValueTree, common_tree
 from paddlejax.jit._presence import NONE, UNSET, Presence, mark, narrowed, presence_of, twin_of
 from paddlejax.jit._session import session
 from paddlejax.jit._slots import Conflict, as_tensor
 from paddlejax.jit._snapshot import UNBOUND, Location, Snapshot
-from paddlejax.static import _control
-from paddlejax.static._block import Block, user_line
 
 Dead = Any  # None, or a function whose closure holds the variables that nothing reads afterwards.
 RESULT = "the result"  # The key under which a function's or an expression's value waits.
@@ -56,13 +55,13 @@ def _live_changes(snapshot: Snapshot, dead: Dead) -> dict[Location, Any]:
     return {place: value for place, value in snapshot.changes().items() if id(place.holder) not in cells}
 
 
-def _form(place: Location, values: list[Any]) -> ValueTree:
+def _tree(place: Location, values: list[Any]) -> ValueTree:
     """A variable that cannot be merged is unbound, so that it is an error only if it is read."""
     try:
-        form = common_form(values)
-        if place.key == RESULT and form.hides_none():
+        tree = common_tree(values)
+        if place.key == RESULT and tree.hides_none():
             raise Conflict("it is None on one path and not on another")
-        return form
+        return tree
     except Conflict as conflict:
         reason = f"{place} cannot come out of the branch or loop at {user_line()}: {conflict.cause}"
         if type(place.holder) is not CellType:
@@ -71,14 +70,14 @@ def _form(place: Location, values: list[Any]) -> ValueTree:
         return ValueTree(UNBOUND)
 
 
-def _flag(form: ValueTree, place: Location, values: list[Any], changes: list[dict[Location, Any]]) -> None:
+def _flag(tree: ValueTree, place: Location, values: list[Any], changes: list[dict[Location, Any]]) -> None:
     is_variable = type(place.holder) is CellType
     if is_variable and any(_jumps(side, "returning") for side in changes):
         return  # Only the other side's value is read.
     is_unset = any(value is UNBOUND and not _jumps(side, "skipping") for value, side in zip(values, changes))
-    if is_variable and is_unset and (form.slot or form.parts):
-        form.otherwise = form.otherwise or UNSET
-    form.flag_nones()
+    if is_variable and is_unset and (tree.slot or tree.parts):
+        tree.otherwise = tree.otherwise or UNSET
+    tree.flag_nones()
 
 
 def _jumps(changes: dict[Location, Any], how: str) -> bool:
@@ -86,14 +85,14 @@ def _jumps(changes: dict[Location, Any], how: str) -> bool:
     return any(place.key == how and value is True for place, value in changes.items())
 
 
-def _flatten(forms: dict[Location, ValueTree], value_at: Callable[[Location], Any]) -> list[Tensor]:
-    return [tensor for place, form in forms.items() for tensor in form.flatten(value_at(place))]
+def _flatten(trees: dict[Location, ValueTree], value_at: Callable[[Location], Any]) -> list[Tensor]:
+    return [tensor for place, tree in trees.items() for tensor in tree.flatten(value_at(place))]
 
 
-def _assign(forms: dict[Location, ValueTree], tensors: Any) -> None:
+def _assign(trees: dict[Location, ValueTree], tensors: Any) -> None:
     rest = iter(tensors)
-    for place, form in forms.items():
-        place.set(form.fill(rest))
+    for place, tree in trees.items():
+        place.set(tree.fill(rest))
 
 
 def branch(
@@ -103,7 +102,7 @@ def branch(
 
     With `flags`, a variable that is None or unbound on one side stays so. Otherwise it is zeros there.
     """
-    snapshot, sides = snapshot_of(if_body, else_body), [Block(modes.builder), Block(modes.builder)]
+    snapshot, sides = snapshot_of(if_body, else_body), [Block(active_block()), Block(active_block())]
     result, changes, copies = Location({}, RESULT), [], []
     truths = test, session.negations.get(id(test), (None, None))[1]
     for side, body, truth in zip(sides, (if_body, else_body), truths):
@@ -111,21 +110,21 @@ def branch(
         with building(side), _undoing(snapshot):
             changes.append({result: body()} | _live_changes(snapshot, dead))
             copies.append(_frozen(changes[-1]))  # The lists in it are about to be restored.
-    forms = {}
+    trees = {}
     for place in changes[0] | changes[1]:
         first, second = (each.get(place, snapshot.before(place)) for each in changes)
         for side, each in zip(sides, copies):
             with building(side):
                 each[place] = narrowed(each.get(place, snapshot.before(place)))
         values = [each[place] for each in copies]
-        forms[place] = ValueTree(first) if first is second else _form(place, values)
+        trees[place] = ValueTree(first) if first is second else _tree(place, values)
         if flags:
-            _flag(forms[place], place, values, changes)
+            _flag(trees[place], place, values, changes)
     returned = []
     for side, values_by_place in zip(sides, copies):
         with building(side):
-            returned.append(_flatten(forms, values_by_place.__getitem__))
-    _assign(forms, _control.join_branches(test, sides, returned))
+            returned.append(_flatten(trees, values_by_place.__getitem__))
+    _assign(trees, control.join_branches(test, sides, returned))
     return result.get()
 
 
@@ -135,27 +134,27 @@ class _Unsettled(BaseException):
 
 def loop(going: Any, step: Callable[[], Any], dead: Dead, may_peel: bool = True) -> None:
     """`step` runs the body once and gives the next condition. It is traced again until the variables are known."""
-    snapshot, history, forms = snapshot_of(step), dict[Location, list[Any]](), dict[Location, ValueTree]()
+    snapshot, history, trees = snapshot_of(step), dict[Location, list[Any]](), dict[Location, ValueTree]()
 
     def body(_: Tensor, *carried: Tensor) -> list[Tensor]:
         with _undoing(snapshot):
-            _assign(forms, carried)
+            _assign(trees, carried)
             going = as_tensor(step())
-            ends = {place: _frozen(place.get()) for place in forms | _live_changes(snapshot, dead)}
-        old = {place: form.outline() for place, form in forms.items()}
+            ends = {place: _frozen(place.get()) for place in trees | _live_changes(snapshot, dead)}
+        old = {place: tree.outline() for place, tree in trees.items()}
         for place, value in ends.items():
             history.setdefault(place, [_frozen(place.get())]).append(value)
-            forms[place] = _form(place, history[place])
-        if old != {place: form.outline() for place, form in forms.items()}:
+            trees[place] = _tree(place, history[place])
+        if old != {place: tree.outline() for place, tree in trees.items()}:
             raise _Unsettled
-        return [going, *_flatten(forms, ends.__getitem__)]
+        return [going, *_flatten(trees, ends.__getitem__)]
 
     for _ in range(_MOST_PASSES):
-        if may_peel and any(form.hides_none() for form in forms.values()):
-            return _peeled(as_tensor(going), step, dead, [place for place in forms if place.get() is None])
+        if may_peel and any(tree.hides_none() for tree in trees.values()):
+            return _peeled(as_tensor(going), step, dead, [place for place in trees if place.get() is None])
         with contextlib.suppress(_Unsettled):
-            _, *results = _control.while_loop(lambda going, *_: going, body, [going, *_flatten(forms, Location.get)])
-            return _assign(forms, results)
+            _, *results = control.while_loop(lambda going, *_: going, body, [going, *_flatten(trees, Location.get)])
+            return _assign(trees, results)
     raise Conflict(f"the variables of the loop at {user_line()} change their form on every pass")
 
 

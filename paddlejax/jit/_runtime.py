@@ -9,7 +9,7 @@ from typing import Any
 
 from paddlejax._core.errors import Unreadable
 from paddlejax._eager.graph_mode import is_symbolic
-from paddlejax.jit import _effects, _regions
+from paddlejax.jit import _effects, _regions, _source
 from paddlejax.jit._calls import convert
 from paddlejax.jit._flow import Flow, branch, for_, while_
 from paddlejax.jit._lists import appended, subscripted
@@ -22,6 +22,7 @@ __all__ = ["Flow", "appended", "branch", "choose", "convert", "for_", "impure", 
 
 Deferred = Callable[[], Any]
 choose = branch
+_source.runtime.cell_contents = sys.modules[__name__]
 
 
 def _logical(stop_at: bool, first: Any, *rest: Deferred) -> Any:

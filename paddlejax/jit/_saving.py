@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from paddlejax._builder.exporting import chosen_format, exported, files_of
 from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
 from paddlejax._core.files import write_together
 from paddlejax._core.graph import values_in
@@ -19,8 +20,6 @@ from paddlejax.jit._function import StaticFunction, capture_whole
 from paddlejax.jit._layers import evaluating
 from paddlejax.jit._loading import TranslatedLayer
 from paddlejax.nn.layer.layers import Layer
-from paddlejax.static._exporting import chosen_format, exported
-from paddlejax.static._inference_model import files_of
 
 _HINTS = ("clip_extra", "combine_params", "skip_prune_program", "with_hook")
 
@@ -85,7 +84,7 @@ def _traced(target: Any, input_spec: Any, names: dict[int, str], format: str, ke
         stored[value] = x.name, x._value().numpy(), info
     # As in Paddle, a dict's values come in the order of its keys.
     results = trace.graph.outputs[: trace.count]
-    ordered = values_in(jax.tree.leaves(capture._form.fill(iter(results))))
+    ordered = values_in(jax.tree.leaves(capture._tree.fill(iter(results))))
     if not (ordered := ordered if len(ordered) == len(results) else values_in(results)):
         raise InvalidArgument("there is nothing to save: the function returns no tensor")
     feeds = [each for each in trace.feeds if kept is None or each.name in kept]

@@ -7,14 +7,14 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from paddlejax._builder.arrays import array_read
+from paddlejax._builder.block import is_array
 from paddlejax._core.errors import InvalidArgument, Unreadable
 from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _lists
 from paddlejax.jit._presence import NONE, presence_of, unchecked
 from paddlejax.jit._session import session
-from paddlejax.static._arrays import array_read
-from paddlejax.static._block import is_array
 
 
 @dataclasses.dataclass(eq=False)

@@ -9,22 +9,25 @@ import functools
 import itertools
 import linecache
 from collections.abc import Iterator
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from paddlejax.jit import _options, _syntax
-from paddlejax.jit._nodes import RUNTIME, define
-from paddlejax.jit._rewriting import rewrite
+from paddlejax._builder.rewriting import syntax
+from paddlejax._builder.rewriting.nodes import RUNTIME, define
+from paddlejax._builder.rewriting.statements import rewrite
+from paddlejax.jit import _options
+
+runtime = CellType()  # What rewritten code calls. `_runtime.py` puts itself here.
 
 
-def rewritten(function: FunctionType, runtime: ModuleType) -> FunctionType | None:
+def rewritten(function: FunctionType) -> FunctionType | None:
     """A twin that shares the function's globals, closure and defaults. None if the source cannot be had, or used."""
     original = function.__code__
     if RUNTIME in original.co_freevars:
         return function
     if (code := _rewritten_code(original, original.co_filename, original.co_qualname)) is None:
         return None
-    cells = dict(zip(original.co_freevars, function.__closure__ or ())) | {RUNTIME: CellType(runtime)}
+    cells = dict(zip(original.co_freevars, function.__closure__ or ())) | {RUNTIME: runtime}
     closure = tuple([cells.get(name, CellType()) for name in code.co_freevars])
     twin = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
     twin.__kwdefaults__ = function.__kwdefaults__
@@ -47,7 +50,7 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
 @functools.lru_cache(4096)
 def _rewritten_code(code: CodeType, filename: str, qualified_name: str) -> CodeType | None:
     """The names are arguments because code objects compare equal without them."""
-    if (definition := _definition(code)) is None or _syntax.inspects_scope(definition.body):
+    if (definition := _definition(code)) is None or syntax.inspects_scope(definition.body):
         return None
     if not _vocabulary(_compiled(definition, code)) <= _vocabulary(code):
         _options.log(f"{filename} has changed since {qualified_name} was defined")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core import unique_name
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.dtypes import float_dtype
 from paddlejax._eager.graph_mode import in_dynamic_mode, persist
@@ -16,7 +17,6 @@ from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.nn import initializer as initializers
 from paddlejax.regularizer import WeightDecayRegularizer
-from paddlejax.utils import unique_name
 
 
 class ParamAttr:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from paddlejax._builder.block import active_block
 from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet, Unimplemented
 from paddlejax._core.graph import TensorType
 from paddlejax._eager import recording, tape
@@ -21,6 +22,7 @@ from paddlejax.optimizer._operands import Operands
 from paddlejax.optimizer._state import Stateful
 from paddlejax.optimizer.lr import LRScheduler
 from paddlejax.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
+from paddlejax.static._program import current_block, default_main_program
 
 Rate = float | LRScheduler
 Parameters = Iterable[Tensor] | Iterable[dict[str, Any]] | None
@@ -145,7 +147,7 @@ class Optimizer(Stateful):
             if startup_program is not None:
                 raise InvalidArgument("minimize takes a startup_program only in static mode")
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
-        program = modes.builder.top.home(loss).guard(startup_program) if is_static else contextlib.nullcontext()
+        program = current_block("minimize").home(loss).guard(startup_program) if is_static else contextlib.nullcontext()
         with program, self._updating():
             for each in self._by_group(pairs):
                 self._apply_optimize(loss, startup_program=startup_program, params_grads=each)
@@ -159,7 +161,7 @@ class Optimizer(Stateful):
         if not in_static_mode():
             skipped = {getattr(each, "name", each) for each in no_grad_set or ()}
             return _with_gradients(each for each in parameters if each.name not in skipped)
-        with (block := modes.builder.top.home(loss)).guard(startup_program):
+        with (block := current_block("backward").home(loss)).guard(startup_program):
             return block.backward(loss, parameters, no_grad_set)
 
     def apply_gradients(self, params_grads: Pairs) -> None:
@@ -337,7 +339,7 @@ class Optimizer(Stateful):
         if isinstance(self._learning_rate, Tensor):
             return call("cast", call("reshape", self._learning_rate * factor, shape=()), dtype=dtype)
         if in_static_mode():  # Each run asks again.
-            return modes.builder.source(lambda: [self._rate(factor, dtype)], TensorType(dtype, ()))[0]
+            return active_block().source(lambda: [self._rate(factor, dtype)], TensorType(dtype, ()))[0]
         return from_number(self.get_lr() * factor, dtype)
 
     # Checkpoints
@@ -379,6 +381,4 @@ def _numbered(index: int) -> dict[str, int]:
 
 def _block() -> object:
     """What Paddle hands to each stage. Nothing here needs it."""
-    from paddlejax.static import default_main_program  # That package builds on this one.
-
     return default_main_program().global_block()

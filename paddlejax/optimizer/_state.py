@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core import unique_name
 from paddlejax._core.errors import InvalidArgument, NotFound
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.dtypes import numpy_dtype
 from paddlejax._eager.graph_mode import persist
 from paddlejax._eager.tensor import Tensor, from_array, wrap
-from paddlejax.utils import unique_name
 
 # What an accumulator starts as: a number for each element of the parameter, or a number, a shape and perhaps a dtype.
 Start = float | tuple[float, Sequence[int]] | tuple[float, Sequence[int], str]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from paddlejax._eager.dtypes import numpy_dtype
 from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._arguments import axis_of, integers
 from paddlejax.tensor._exports import export, named
-from paddlejax.tensor._sparse import SparseTensor, added_at, picked, sparse, summed
+from paddlejax.tensor._sparse import SparseTensor, picked, sparse, summed
 
 
 def _on_values(name: str) -> Callable[..., Tensor]:
@@ -58,52 +57,29 @@ def mask_as(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
     return mask._with(picked(x, mask._places))
 
 
-def _aligned(x: Tensor, y: Tensor) -> list[SparseTensor]:
-    """Both tensors, with a value at each place that either has."""
-    if (sparse(x)._shape, x.sparse_dim()) != (sparse(y, x._is_csr)._shape, y.sparse_dim()):
-        raise InvalidArgument(f"the sparse tensors differ in shape: {list(x._shape)} and {list(y._shape)}")
-    places, owners = np.unique(np.hstack([x._places, y._places]), axis=1, return_inverse=True)
-    parts = zip((x, y), np.split(owners.ravel(), [x.nnz()]))
-    return [SparseTensor(places, added_at(rows, z.values(), places.shape[1]), x._shape, x._is_csr) for z, rows in parts]
-
-
-def _combined(function: Any, x: Tensor, y: Any) -> Tensor:
-    if not isinstance(y, SparseTensor):
-        return sparse(x)._with(function(x.values(), y))
-    x, y = _aligned(x, y)
-    return x._with(function(x.values(), y.values()))
-
-
 def add(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The sum of two sparse tensors. A dense `y` is added to the stored values, as a bias is."""
-    return _combined(operator.add, x, y)
+    return sparse(x) + y
 
 
 def subtract(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The difference of two sparse tensors."""
-    return _combined(operator.sub, x, sparse(y))
+    return sparse(x) - y
 
 
 def multiply(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
     """The elementwise product with a sparse tensor or a number."""
-    return _combined(operator.mul, x, y)
+    return sparse(x) * y
 
 
 def divide(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
     """The elementwise quotient. That of two sparse tensors stores every element, with NaN where both are zero."""
-    if not isinstance(y, SparseTensor):
-        return _combined(operator.truediv, x, y)
-    everywhere = np.indices(sparse(x)._shape).reshape(x.ndim, -1)
-    return SparseTensor(everywhere, (x.to_dense() / y.to_dense()).flatten(), x._shape, x._is_csr)
+    return sparse(x) / y
 
 
 def matmul(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The product of a sparse matrix, or a batch, with a dense one, which is dense, or with a sparse one."""
-    if sparse(x).dense_dim() or not 2 <= x.ndim == y.ndim or (*x._shape[:-2], x._shape[-1]) != y._shape[:-1]:
-        raise InvalidArgument(f"cannot multiply sparse {list(x._shape)} by {list(y._shape)}")
-    terms = x.values().unsqueeze(1) * picked(y.to_dense(), np.delete(x._places, -2, 0))
-    product = SparseTensor(x._places[:-1], terms, [*x._shape[:-1], y._shape[-1]]).to_dense()
-    return product if y.is_dense() else product.to_sparse_csr() if x._is_csr else product.to_sparse_coo(x.ndim)
+    return sparse(x) @ y
 
 
 def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:

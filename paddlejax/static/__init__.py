@@ -1,8 +1,10 @@
 """Paddle's `paddle.static`: programs as graphs."""
 
 from paddlejax import tensor as _tensor
+from paddlejax._builder import arrays as _arrays
+from paddlejax._builder.spec import InputSpec
 from paddlejax.nn._param_attr import create_parameter
-from paddlejax.static import _arrays, attributes, nn
+from paddlejax.static import attributes, nn
 from paddlejax.static._callbacks import Print, py_func
 from paddlejax.static._checkpoints import load, load_program_state, save, set_program_state
 from paddlejax.static._executor import BuildStrategy, CompiledProgram, ExecutionStrategy, Executor
@@ -30,7 +32,6 @@ from paddlejax.static._program import (
     program_guard,
 )
 from paddlejax.static._scope import Scope, global_scope, scope_guard
-from paddlejax.static._spec import InputSpec
 from paddlejax.static._variable import Variable, create_global_var
 from paddlejax.static._weights import ExponentialMovingAverage, WeightNormParamAttr
 

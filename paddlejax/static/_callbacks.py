@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._builder.block import active_block
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._core.graph import TensorType
 from paddlejax._eager.dispatch import call
@@ -33,7 +34,7 @@ def _append(function: Any, inputs: Sequence[Tensor], like: Sequence[Tensor], has
     if modes.builder is None:
         return function(*inputs)
     types = [TensorType(x._dtype, tuple([size if type(size) is int else -1 for size in x._shape])) for x in like]
-    return modes.builder.python(function, inputs, types, has_effect)
+    return active_block().python(function, inputs, types, has_effect)
 
 
 def py_func(

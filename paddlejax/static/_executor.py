@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from paddlejax._builder.replay import GraphFunction
 from paddlejax._core.errors import InvalidArgument, InvalidType
-from paddlejax._core.graph import Graph, Value
+from paddlejax._core.graph import Value
 from paddlejax._eager import recording
 from paddlejax._eager.modes import modes
 from paddlejax._eager.random import seed
 from paddlejax._eager.tensor import Tensor, wrap
+from paddlejax._engine.passes.simplify import free_values, prune
 from paddlejax.device._current import running_on
 from paddlejax.device._place import as_place, device_of, place_of
-from paddlejax.static._block import needed
-from paddlejax.static._feeds import check_feed
+from paddlejax.inference._feeds import check_feed
 from paddlejax.static._program import Program, ProgramBlock, default_main_program
-from paddlejax.static._replay import GraphFunction
-from paddlejax.static._scope import DenseTensor, Scope, global_scope
+from paddlejax.static._scope import Scope, global_scope
+from paddlejax.tensor._dense import DenseTensor
 from paddlejax.tensor._operands import new_tensor
 
 
@@ -102,7 +104,7 @@ def _fetches(program: Program, fetch_list: Any) -> list[Any]:
     return [each for item in fetch_list for each in (item if isinstance(item, (list, tuple)) else [item])]
 
 
-def _run(program: Program, feed: Mapping[str, Any], fetches: list[Any], scope: Scope, prune: bool) -> list[Any]:
+def _run(program: Program, feed: Mapping[str, Any], fetches: list[Any], scope: Scope, use_prune: bool) -> list[Any]:
     block = program._block
     if block.initialisers:
         if program.random_seed:
@@ -110,23 +112,26 @@ def _run(program: Program, feed: Mapping[str, Any], fetches: list[Any], scope: S
         for name, initialise in block.initialisers.items():
             scope._holder(name)._tensor = wrap(initialise(lambda variable: scope._read(variable.name))._value())
     # A name is kept in the key, since looking it up takes as long as the program is.
-    key = len(block.nodes), prune, *[getattr(each, "_lazy", each) for each in fetches], *map(id, block.finals())
-    plan = program._plans.get(key) or program._plans.put(key, _Pruned(block, list(map(block.resolve, fetches)), prune))
-    if program._loaded and (results := program._loaded(block, plan.fetched, feed, scope)) is not None:
+    key = len(block.nodes), use_prune, *[getattr(each, "_lazy", each) for each in fetches], *map(id, block.finals())
+    pruned = program._pruned.get(key) or program._pruned.put(
+        key, _Pruned(block, list(map(block.resolve, fetches)), use_prune)
+    )
+    if program._loaded and (results := program._loaded(block, pruned.fetched, feed, scope)) is not None:
         return results
-    return plan.run(feed, scope)
+    return pruned.run(feed, scope)
 
 
 class _Pruned:
     """What a list of fetches needs of a program."""
 
-    def __init__(self, block: ProgramBlock, fetches: Sequence[Tensor], prune: bool) -> None:
+    def __init__(self, block: ProgramBlock, fetches: Sequence[Tensor], use_prune: bool) -> None:
         self._finals = block.finals()  # They are in the key by identity.
-        self._written = [] if prune else [str(name) for name in block.written]
+        self._written = [] if use_prune else [str(name) for name in block.written]
         self.fetched = [block.exported(each) for each in fetches]
         block.views.require_no_lost_write()
         outputs = [*self.fetched, *[block.exported(block.written[name]) for name in self._written]]
-        nodes, read = needed(block.nodes, outputs)
+        graph = prune(block.graph((), outputs), keeps_effects=True)
+        read = free_values(graph)
         self._feeds = [value for each in block.feeds.values() if (value := each._lazy.value) in read]
         state = [value for _, value in block.captures.values() if value in read]
         # In the order of the outputs, so that each donated buffer goes to its own successor.
@@ -134,10 +139,9 @@ class _Pruned:
         self._state = sorted(state, key=lambda value: order.get(value.name, len(order)))
         self._sources = {values: give for values, give in block.sources.items() if not read.isdisjoint(values)}
         inputs = (*self._state, *self._feeds, *[value for values in self._sources for value in values])
-        constants = {value: array for value, array in block.constants.items() if value in read}
-        for value in read.difference(inputs, constants):
+        for value in read.difference(inputs, graph.constants):
             raise InvalidArgument(f"nothing in this program computes {value.name}; is it another program's variable?")
-        self._function = GraphFunction(Graph(inputs, tuple(nodes), tuple(outputs), constants))
+        self._function = GraphFunction(replace(graph, inputs=inputs))
 
     def run(self, feed: Mapping[str, Any], scope: Scope) -> list[Any]:
         inputs = [scope._read(value.name) for value in self._state]

@@ -10,22 +10,23 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._builder.exporting import chosen_format, exported, files_of
+from paddlejax._builder.importing import Imported, locate
 from paddlejax._core.errors import InvalidArgument, InvalidType
-from paddlejax._core.files import Files, replacing, write_together
+from paddlejax._core.files import replacing, write_together
 from paddlejax._core.graph import Value
 from paddlejax._eager.graph_mode import building
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor, from_array, wrap
+from paddlejax._engine.passes.simplify import free_values, prune
 from paddlejax._formats import loading, saving
 from paddlejax._formats.opening import opened
 from paddlejax._formats.saved import ParameterInfo, SavedProgram
 from paddlejax._formats.tensor_stream import read_tensors
-from paddlejax.static._block import needed
-from paddlejax.static._exporting import chosen_format, exported
-from paddlejax.static._importing import Imported
-from paddlejax.static._loaded import LoDArray
+from paddlejax.inference._loaded import LoDArray
 from paddlejax.static._program import Program, default_main_program
-from paddlejax.static._scope import DenseTensor, Scope, global_scope
+from paddlejax.static._scope import Scope, global_scope
+from paddlejax.tensor._dense import DenseTensor
 
 _HINTS = ("clip_extra", "legacy_format", "skip_prune_program")  # They change how a file is spelt, not what it computes.
 
@@ -50,7 +51,7 @@ def saved_program(feed_vars: Any, fetch_vars: Any, program: Any, format: str, sc
     program = default_main_program()._block.home(fetches[0]).program if program is None else program
     block = getattr(program, "_program", program).clone(for_test=True)._block
     graph = block.graph(*([block.exported(each) for each in group] for group in (feeds, fetches)))
-    read, stored = needed(graph.nodes, graph.outputs, with_effects=False)[1], {}
+    read, stored = free_values(prune(graph)), {}
     with building(None):
         for variable, value in [each for each in block.captures.values() if each[1] in read]:
             array = scope._read(value.name)._value().numpy() if scope else np.zeros(*variable._lazy.type)
@@ -76,14 +77,6 @@ def save_inference_model(
     write_together(files_of(saved, path_prefix, format, separate_parameters))
 
 
-def files_of(saved: SavedProgram, prefix: Any, format: str, separate_parameters: bool) -> Files:
-    if not isinstance(prefix, (str, os.PathLike)) or not os.path.basename(prefix):
-        raise InvalidArgument(f"the path must be a prefix such as 'folder/model', got {prefix!r}")
-    if separate_parameters:
-        return saving.folder_files(saved, Path(prefix).parent, format)
-    return saving.prefixed_files(saved, prefix, format)
-
-
 def serialize_program(
     feed_vars: Any, fetch_vars: Any, *, program: Program | None = None, format: str | None = None, **hints: Any
 ) -> bytes:
@@ -107,7 +100,8 @@ def normalize_program(program: Program, feed_vars: Any, fetch_vars: Any, **hints
     _refuse_others(hints)
     _variables(feed_vars, "feed_vars")
     block = program.clone(for_test=True)._block
-    block.nodes = needed(block.nodes, [block.exported(each) for each in _variables(fetch_vars, "fetch_vars")])[0]
+    outputs = [block.exported(each) for each in _variables(fetch_vars, "fetch_vars")]
+    block.nodes = list(prune(block.graph((), outputs), keeps_effects=True).nodes)
     block.written.clear()
     return block.program
 
@@ -125,38 +119,11 @@ def load_inference_model(
     """
     model, params = locate(path_prefix, model_filename, params_filename)
     saved = loading.load(model, params)
-    program, outputs = _as_program(imported := Imported(saved, "program" if path_prefix is None else str(path_prefix)))
+    program, outputs = Program._of(imported := Imported(saved, "program" if path_prefix is None else str(path_prefix)))
     for name, lazy in imported.lazy_arrays.items():
         global_scope()._holder(name)._tensor = wrap(lazy)
     program._loaded = _Unchanged(imported, [each._lazy.value for each in outputs], len(program._block.nodes))
     return [program, [feed.name for feed in saved.feeds], outputs]
-
-
-def locate(prefix: Any, model: Any, params: Any) -> tuple[Any, Any]:
-    """The program and the parameters, as `loading.load` takes them."""
-    if prefix is None:
-        if not isinstance(model, bytes):
-            raise InvalidArgument("without a path, model_filename and params_filename must be the files' bytes")
-        return model, params
-    folder = Path(prefix) if Path(prefix).is_dir() else Path(prefix).parent
-    found = Path(prefix) if model is None else folder / model
-    if params is not None or not found.exists():
-        try:
-            found = loading.locate.find_model(found)
-        except RuntimeError as error:
-            raise InvalidArgument(getattr(error, "cause", error)) from None
-    return found, params and folder / params
-
-
-def _as_program(imported: Imported) -> tuple[Program, list[Tensor]]:
-    block = Program()._block
-    state = {name: imported.new_tensor(name) for name in imported.lazy_arrays}
-    for tensor in state.values():
-        block.declare(tensor, None)
-    for feed in imported.saved.feeds:
-        block.feeds[feed.name] = block.tensor(block.symbol(feed.name, feed.type))
-    with building(block):
-        return block.program, imported.inline(list(block.feeds.values()), state)
 
 
 class _Unchanged:
@@ -190,7 +157,7 @@ def deserialize_program(data: bytes) -> Program:
     if saved.unsupported:
         raise NotImplementedError(f"unsupported ops: {', '.join(sorted(saved.unsupported))}")
     zeros = {v: np.broadcast_to(np.zeros((), v.type.dtype), v.type.shape) for v in saved.parameters.values() if v.type}
-    return _as_program(Imported(replace(saved, graph=replace(saved.graph, constants=zeros)), "program"))[0]
+    return Program._of(Imported(replace(saved, graph=replace(saved.graph, constants=zeros)), "program"))[0]
 
 
 def deserialize_persistables(program: Program, data: bytes, executor: Any) -> Program:

@@ -3,35 +3,38 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from paddlejax._builder.block import Block, active_block
+from paddlejax._builder.importing import Imported
+from paddlejax._builder.spec import declared_shape
+from paddlejax._builder.views import Copies
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._core.graph import Node, TensorType, Value
 from paddlejax._core.lru import Lru
 from paddlejax._eager.dtypes import float_dtype
-from paddlejax._eager.graph_mode import in_static_mode
+from paddlejax._eager.graph_mode import building, in_static_mode
 from paddlejax._eager.modes import modes
 from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.protocols import Builder, Initialiser
 from paddlejax._eager.symbols import StateSymbol
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax.device import set_device
 from paddlejax.ops import OPS
 from paddlejax.static import _listing
-from paddlejax.static._block import Block
-from paddlejax.static._scope import DenseTensor, Scope, global_scope
-from paddlejax.static._spec import declared_shape
-
-Initialiser = Callable[[Callable[[Tensor], Tensor]], Tensor]  # It is given a way to read other state.
+from paddlejax.static._scope import Scope, global_scope
+from paddlejax.tensor._dense import DenseTensor
 
 
 class ProgramBlock(Block):
     """A Program's global block."""
 
     idx = 0
+    views: Copies
 
     def __init__(self, program: Program) -> None:
         super().__init__()
@@ -61,7 +64,7 @@ class ProgramBlock(Block):
 
     def guard(self, startup: Program | None = None) -> Any:
         """A context in which ops go to this block's program, unless they do already."""
-        if modes.builder.top is self and startup is None:
+        if active_block().top is self and startup is None:
             return contextlib.nullcontext()
         return program_guard(self.program, startup)
 
@@ -138,7 +141,7 @@ class Program:
     def __init__(self) -> None:
         self.random_seed = 0
         self._block = ProgramBlock(self)
-        self._plans: Lru[Any, Any] = Lru(16)
+        self._pruned: Lru[Any, Any] = Lru(16)
         self._loaded: Any = None  # If it came from a file, the tuned way to run it.
 
     def __str__(self) -> str:
@@ -147,10 +150,17 @@ class Program:
 
     __repr__ = __str__
 
-    def _repr_html_(self) -> str:
-        from paddlejax._jupyter.graphs import program_html
-
-        return program_html(self)
+    @classmethod
+    def _of(cls, imported: Imported) -> tuple[Program, list[Tensor]]:
+        """A file's program, and its outputs."""
+        block = cls()._block
+        state = {name: imported.new_tensor(name) for name in imported.lazy_arrays}
+        for tensor in state.values():
+            block.declare(tensor, None)
+        for feed in imported.saved.feeds:
+            block.feeds[feed.name] = block.tensor(block.symbol(feed.name, feed.type))
+        with building(block):
+            return block.program, imported.inline(list(block.feeds.values()), state)
 
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
         """The listing that `print` shows. It is always complete, so the arguments change nothing."""
@@ -277,7 +287,7 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
         _switch(outer, block if block and not block.is_tracing else outer[0]._block)
 
 
-def _switch(programs: Sequence[Program], block: Block) -> None:
+def _switch(programs: Sequence[Program], block: Builder) -> None:
     _programs[:] = programs
     if in_static_mode():
         modes.choose_static(block)
@@ -300,7 +310,7 @@ def current_block(what: str) -> ProgramBlock:
     """The global block of the program that is being built."""
     if not in_static_mode():
         raise AssertionError(f"{what} works only in static mode; call paddle.enable_static() first")
-    return modes.builder.top
+    return cast(ProgramBlock, active_block().top)
 
 
 def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: int = 0) -> Tensor:
@@ -327,10 +337,10 @@ def append_backward(
     """Each trainable parameter that `loss` depends on, with its gradient. `checkpoints` is a hint, and unused."""
     if distop_context is not None:
         raise NotImplementedError("append_backward with a distop_context")
-    current_block("append_backward")
+    top = current_block("append_backward")
     if callbacks:
         raise NotImplementedError("append_backward with callbacks: a backward pass is one op here")
-    with (block := modes.builder.top.home(loss)).guard():
+    with (block := top.home(loss)).guard():
         return block.backward(loss, parameter_list, no_grad_set)
 
 
@@ -342,6 +352,6 @@ def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_s
     seeds = [None] * len(ends) if target_gradients is None else seeds
     if len(seeds) != len(ends):
         raise InvalidArgument(f"there are {len(ends)} targets, but {len(seeds)} target_gradients")
-    top = modes.builder.top if modes.builder else current_block("static.gradients")
-    blocked = [each if isinstance(each, Tensor) else top.resolve(each) for each in no_grad_set or ()]
-    return modes.builder.gradients(ends, starts, seeds, True, blocked)
+    block = modes.builder or current_block("static.gradients")
+    blocked = [x if isinstance(x, Tensor) else current_block("naming a variable").resolve(x) for x in no_grad_set or ()]
+    return block.gradients(ends, starts, seeds, True, blocked)

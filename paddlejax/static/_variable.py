@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core import unique_name
 from paddlejax._core.errors import InvalidType
 from paddlejax._eager.graph_mode import in_static_mode
 from paddlejax._eager.modes import modes
 from paddlejax._eager.symbols import StateSymbol, Symbol
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.static._program import checked_value, current_block, default_main_program
-from paddlejax.static._scope import DenseTensor, Scope, global_scope
+from paddlejax.static._scope import Scope, global_scope
+from paddlejax.tensor._dense import DenseTensor
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import new_tensor
-from paddlejax.utils import unique_name
 
 
 class _HoldsSymbol(type):
@@ -58,7 +59,7 @@ def block(self: Tensor) -> Any:
     """The global block of a variable's program, or None for a tensor of dynamic mode."""
     if not isinstance(self._lazy, Symbol):
         return None
-    return (modes.builder.top if in_static_mode() else default_main_program()._block).home(self)
+    return (current_block("block") if in_static_mode() else default_main_program()._block).home(self)
 
 
 def create_global_var(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax import tensor as T
+from paddlejax._core import unique_name
 from paddlejax._eager.graph_mode import building
 from paddlejax._eager.modes import no_grad
 from paddlejax._eager.tensor import Tensor, from_array
@@ -19,7 +20,6 @@ from paddlejax.nn.utils import _WeightNorm
 from paddlejax.static._program import current_block
 from paddlejax.static._scope import global_scope
 from paddlejax.static._variable import create_global_var
-from paddlejax.utils import unique_name
 
 
 class ExponentialMovingAverage:

@@ -5,11 +5,11 @@ A function whose first parameter is a Tensor becomes a method too.
 
 import inspect
 import sys
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from paddlejax import device as _device
 from paddlejax._eager.tensor import Tensor
-from paddlejax.tensor import _gradients, _indexing, _operators, _sparse
+from paddlejax.tensor import _gradients, _indexing, _operators, _pytorch, _sparse
 from paddlejax.tensor._bytes import *
 from paddlejax.tensor._conversion import *
 from paddlejax.tensor._exports import with_aliases
@@ -47,18 +47,8 @@ for _name in (
     setattr(Tensor, _name, globals()[_name])
 
 
-class _Borrowed:
-    """A method whose module is imported on first use."""
-
-    def __init__(self, module: str, name: str) -> None:
-        self._module, self._name = module, name
-
-    def __get__(self, tensor: Tensor | None, owner: type) -> object:
-        return getattr(import_module(self._module), self._name).__get__(tensor, owner)
-
-
-for _home, _name in ("paddlejax.signal", "stft"), ("paddlejax.signal", "istft"), ("paddlejax", "create_parameter"):
-    setattr(Tensor, _name, _Borrowed(_home, _name))
+# And it has `FloatTensor` and its kin among the device functions too.
+vars(_device).update({name: globals()[name] for name in _pytorch.TYPED})
 
 if TYPE_CHECKING:  # Many of the functions come from tables.
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core import unique_name
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager import foreign, sharding, views
 from paddlejax._eager.dispatch import call
@@ -23,7 +24,6 @@ from paddlejax.device._place import CUDAPlace, Place, current_place
 from paddlejax.tensor import _operands
 from paddlejax.tensor._exports import in_place, method
 from paddlejax.tensor._operands import as_tensor, new_tensor
-from paddlejax.utils import unique_name
 
 __all__ = [
     "cast", "cast_", "is_complex", "is_empty", "is_floating_point", "is_integer", "is_tensor", "numel", "rank",
@@ -309,7 +309,7 @@ for _name in ("process_mesh", "placements"):
 def _layout_of(x: Tensor) -> Any:
     if x._layout is not None or not sharding.in_use or is_symbolic(x):
         return x._layout
-    from paddlejax.distributed.auto_parallel._mesh import Layout  # Only a program with a mesh pays for it.
+    from paddlejax._eager.meshes import Layout  # Only a program with a mesh pays for it.
 
     return Layout.of(sharding.sharding_of(x._value().array()))
 

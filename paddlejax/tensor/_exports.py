@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -123,3 +124,13 @@ def method(function: Any) -> Any:
 def call_as(module: Any, function: Callable[..., Any]) -> None:
     """Let a module be called, as `function`."""
     module.__class__ = type("module", (type(module),), {"__call__": staticmethod(function)})
+
+
+class LazyMethod:
+    """A method whose module is imported on first use."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self._module, self._name = module, name
+
+    def __get__(self, tensor: Tensor | None, owner: type) -> object:
+        return getattr(importlib.import_module(self._module), self._name).__get__(tensor, owner)

@@ -64,6 +64,6 @@ def _typed(name: str, dtype: str) -> Callable[..., Tensor]:
 
 _KINDS = {"Half": "float16", "BFloat16": "bfloat16", "Float": "float32", "Double": "float64", "Bool": "bool"}
 _KINDS |= {"Byte": "uint8", "Char": "int8", "Short": "int16", "Int": "int32", "Long": "int64"}
-_TYPED = {f"{kind}Tensor": _typed(f"{kind}Tensor", dtype) for kind, dtype in _KINDS.items()}
-globals().update(_TYPED)
-__all__ += _TYPED
+TYPED = {f"{kind}Tensor": _typed(f"{kind}Tensor", dtype) for kind, dtype in _KINDS.items()}
+globals().update(TYPED)
+__all__ += TYPED

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -66,12 +66,52 @@ class SparseTensor(Tensor):
 
     __str__ = __repr__
 
-    def _operator(name: str) -> Any:  # type: ignore[misc]
-        # `paddlejax.sparse` is built on this module, and loads on first use.
-        return lambda *operands: getattr(importlib.import_module("paddlejax.sparse"), name)(*operands)
+    def __add__(self, y: Any) -> Tensor:
+        return _combined(operator.add, self, y)
 
-    __add__, __sub__, __truediv__, __matmul__, __neg__ = map(_operator, ("add", "subtract", "divide", "matmul", "neg"))
-    __mul__ = __rmul__ = _operator("multiply")
+    def __sub__(self, y: Any) -> Tensor:
+        return _combined(operator.sub, self, sparse(y))
+
+    def __mul__(self, y: Any) -> Tensor:
+        return _combined(operator.mul, self, y)
+
+    def __rmul__(self, y: Any) -> Tensor:
+        return self * y
+
+    def __neg__(self) -> Tensor:
+        return self._with(self.values().neg())
+
+    def __truediv__(self, y: Any) -> Tensor:
+        if not isinstance(y, SparseTensor):
+            return _combined(operator.truediv, self, y)
+        everywhere = np.indices(self._shape).reshape(self.ndim, -1)
+        return SparseTensor(everywhere, (self.to_dense() / y.to_dense()).flatten(), self._shape, self._is_csr)
+
+    def __matmul__(self, y: Any) -> Tensor:
+        shape, places = self._shape, self._places
+        if self.dense_dim() or not 2 <= self.ndim == y.ndim or (*shape[:-2], shape[-1]) != y._shape[:-1]:
+            raise InvalidArgument(f"cannot multiply sparse {list(shape)} by {list(y._shape)}")
+        terms = self.values().unsqueeze(1) * picked(y.to_dense(), np.delete(places, -2, 0))
+        product = SparseTensor(places[:-1], terms, [*shape[:-1], y._shape[-1]]).to_dense()
+        if y.is_dense():
+            return product
+        return product.to_sparse_csr() if self._is_csr else product.to_sparse_coo(self.ndim)
+
+
+def _aligned(x: Tensor, y: Tensor) -> list[SparseTensor]:
+    """Both tensors, with a value at each place that either has."""
+    if (sparse(x)._shape, x.sparse_dim()) != (sparse(y, x._is_csr)._shape, y.sparse_dim()):
+        raise InvalidArgument(f"the sparse tensors differ in shape: {list(x._shape)} and {list(y._shape)}")
+    places, owners = np.unique(np.hstack([x._places, y._places]), axis=1, return_inverse=True)
+    parts = zip((x, y), np.split(owners.ravel(), [x.nnz()]))
+    return [SparseTensor(places, added_at(rows, z.values(), places.shape[1]), x._shape, x._is_csr) for z, rows in parts]
+
+
+def _combined(function: Any, x: Tensor, y: Any) -> Tensor:
+    if not isinstance(y, SparseTensor):
+        return sparse(x)._with(function(x.values(), y))
+    x, y = _aligned(x, y)
+    return x._with(function(x.values(), y.values()))
 
 
 def summed(places: np.ndarray, values: Tensor, shape: Sequence[int], is_csr: bool = False) -> SparseTensor:

@@ -16,6 +16,7 @@ from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.paths import row_major
 from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._arguments import spread
+from paddlejax.tensor._dense import StorageOf
 from paddlejax.tensor._exports import method
 
 __all__ = ["as_strided", "unfold", "view", "view_as"]
@@ -125,10 +126,8 @@ def resize_(x: Tensor, shape: Sequence[int], fill_zero: bool = False, name: str 
 
 
 @method
-def get_tensor(self: Tensor) -> Any:
+def get_tensor(self: Tensor) -> StorageOf:
     """The storage, as a DenseTensor through which it can be read and replaced."""
-    from paddlejax.static._scope import StorageOf  # That package builds on this one.
-
     return StorageOf(self)
 
 

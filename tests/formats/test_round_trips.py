@@ -14,7 +14,7 @@ from paddlejax._core.graph import Graph, Node, TensorType, Value
 from paddlejax._formats import loading, saving, schema
 from paddlejax._formats.saved import SavedProgram
 from paddlejax.errors import Unimplemented
-from paddlejax.static._loaded import LoadedProgram, LoDArray
+from paddlejax.inference._loaded import LoadedProgram, LoDArray
 
 both_formats = pytest.mark.parametrize("format", ["pdmodel", "json"])
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from paddlejax._cli.demo.strokes import SIZE, draw
 from paddlejax._core.errors import InvalidArgument
-from paddlejax.static._loaded import load_program
+from paddlejax.inference._loaded import load_program
 
 MODEL = Path(__file__).with_name("digits.pdmodel")
 _PER_ROW, _SCORED = 4, 500

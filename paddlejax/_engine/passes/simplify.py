@@ -18,15 +18,28 @@ _GROWING_OPS = frozenset({"full", "full_with_tensor", "expand", "tile", "eye", "
 _MAX_FILLED = 4096
 
 
-def prune(graph: Graph) -> Graph:
-    """Drop the nodes, constants, captures and loop values that no output needs."""
+def prune(graph: Graph, keeps_effects: bool = False) -> Graph:
+    """Drop the nodes, constants, captures and loop values that no output needs, nor any effect that is kept."""
     needed, nodes = set(graph.outputs), []
     for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.results):
+        if keeps_effects and _has_effect(node):
+            nodes.append(node)
+            needed.update(node.inputs)
+        elif not needed.isdisjoint(node.results):
             nodes.append(_prune_regions(node, needed) if node.regions else node)
             needed.update(nodes[-1].inputs)
     constants = {value: array for value, array in graph.constants.items() if value in needed}
     return Graph(graph.inputs, tuple(reversed(nodes)), graph.outputs, constants)
+
+
+def free_values(graph: Graph) -> set[Value]:
+    """What the nodes and outputs read that no node gives: the inputs and constants that are in use."""
+    return set(values_in(list(_read_by(graph)))).difference(*(node.results for node in graph.nodes))
+
+
+def _has_effect(node: Node) -> bool:
+    inside = [each for region in node.regions for each in region.walk()]
+    return any(each.args.get("has_effect") for each in (node, *inside))
 
 
 def _read_by(graph: Graph) -> set[Value | None]:

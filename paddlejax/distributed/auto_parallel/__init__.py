@@ -1,7 +1,6 @@
 """Tensors, layers and optimizers that are sharded over this process's devices, with `jax.sharding`."""
 
-from paddlejax.distributed.auto_parallel._checkpoints import load_state_dict, save_state_dict
-from paddlejax.distributed.auto_parallel._mesh import (
+from paddlejax._eager.meshes import (
     Partial,
     Placement,
     ProcessMesh,
@@ -11,6 +10,7 @@ from paddlejax.distributed.auto_parallel._mesh import (
     get_mesh,
     set_mesh,
 )
+from paddlejax.distributed.auto_parallel._checkpoints import load_state_dict, save_state_dict
 from paddlejax.distributed.auto_parallel._plans import (
     ColWiseParallel,
     PrepareLayerInput,

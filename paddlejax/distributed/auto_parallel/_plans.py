@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.meshes import Layout, Placement, ProcessMesh, Replicate, Shard, get_mesh
 from paddlejax._eager.tensor import Tensor
-from paddlejax.distributed.auto_parallel._mesh import Layout, Placement, ProcessMesh, Replicate, Shard, get_mesh
 from paddlejax.distributed.auto_parallel._tensors import lay_out, reshard
 from paddlejax.distributed.auto_parallel._training import (
     ShardingStage1,

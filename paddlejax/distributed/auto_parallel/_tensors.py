@@ -11,11 +11,11 @@ from paddlejax._eager import sharding
 from paddlejax._eager.dispatch import edge_of, taped
 from paddlejax._eager.graph_mode import require_dynamic
 from paddlejax._eager.lazy import LazyArray
+from paddlejax._eager.meshes import Layout, Placement, ProcessMesh
 from paddlejax._eager.modes import modes
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.recording import record
 from paddlejax._eager.tensor import Tensor, wrap
-from paddlejax.distributed.auto_parallel._mesh import Layout, Placement, ProcessMesh
 from paddlejax.tensor.creation import to_tensor
 
 

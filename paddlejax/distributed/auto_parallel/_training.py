@@ -8,8 +8,8 @@ from typing import Any
 import jax
 
 from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax._eager.meshes import Layout, ProcessMesh, Replicate, Shard, get_mesh
 from paddlejax._eager.tensor import Tensor
-from paddlejax.distributed.auto_parallel._mesh import Layout, ProcessMesh, Replicate, Shard, get_mesh
 from paddlejax.distributed.auto_parallel._tensors import lay_out, shard_tensor
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.optimizer import Optimizer

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from paddlejax._core.errors import Unimplemented
+from paddlejax._core.job import ParallelEnv
 from paddlejax._eager.modes import modes
 from paddlejax.distributed._collectives import barrier as barrier_worker
-from paddlejax.distributed._env import ParallelEnv
 from paddlejax.distributed._groups import get_rank as worker_index
 from paddlejax.distributed._groups import get_world_size as worker_num
 from paddlejax.distributed._groups import init_parallel_env

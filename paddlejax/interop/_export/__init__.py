@@ -15,6 +15,7 @@ from urllib.parse import quote
 import jax
 import numpy as np
 
+from paddlejax._builder.spec import InputSpec
 from paddlejax._core.errors import KERNEL_ERRORS, InvalidArgument, InvalidType, PaddleError, Unavailable, Unimplemented
 from paddlejax._core.files import write_together
 from paddlejax._eager.graph_mode import building
@@ -24,13 +25,12 @@ from paddlejax._engine import pure
 from paddlejax._engine.jax_compat import narrowed, paddle_semantics, unseen
 from paddlejax._formats import loading
 from paddlejax._formats.saved import SavedProgram
+from paddlejax.inference._loaded import LoadedProgram
 from paddlejax.interop._export import trial
 from paddlejax.interop._export.plan import Plan, exportable
 from paddlejax.interop._export.writing import model_source
 from paddlejax.jit._layers import evaluating
 from paddlejax.jit._saving import _traced
-from paddlejax.static._loaded import LoadedProgram
-from paddlejax.static._spec import InputSpec
 from paddlejax.tensor import to_tensor
 
 TARGETS = ("jax", "stablehlo")

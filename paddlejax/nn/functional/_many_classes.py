@@ -7,6 +7,7 @@ from typing import Any
 
 from paddlejax import tensor as T
 from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._core.job import ParallelEnv
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.tensor import Tensor
 from paddlejax._engine.jax_compat import default_device
@@ -31,9 +32,7 @@ def _check_labels(label: Tensor, classes: int) -> None:
 
 
 def _check_alone(group: Any) -> None:
-    from paddlejax.distributed import get_world_size  # That package builds on this one.
-
-    if group is not False and get_world_size(group) > 1:
+    if group is not False and (group or ParallelEnv()).nranks > 1:
         raise Unimplemented("classes that are split over processes; pass group=False")
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from paddlejax._core import unique_name
 from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet
 from paddlejax._eager import tape
 from paddlejax._eager.dtypes import _SPELLINGS, float_dtype, get_default_dtype, numpy_dtype
@@ -22,7 +23,6 @@ from paddlejax.device._place import CUDAPlace, current_place
 from paddlejax.nn._param_attr import new_parameter
 from paddlejax.nn.layer._members import HookRemoveHelper, Members
 from paddlejax.tensor._operands import new_tensor
-from paddlejax.utils import unique_name
 
 if TYPE_CHECKING:
     from typing import Self
@@ -512,11 +512,6 @@ class Layer:
         if lines:
             inside += "".join(f"\n{line}" for line in lines).replace("\n", "\n  ") + "\n"
         return f"{type(self).__name__}({inside})"
-
-    def _repr_html_(self) -> str:
-        from paddlejax._jupyter.layers import layer_html
-
-        return layer_html(self)
 
     def _describe(self, *leading: Any, name: str | None = None, **settings: Any) -> str:
         """The usual form of `extra_repr`."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -117,6 +117,9 @@ class BatchNorm3D(_BatchNormBase):
 class SyncBatchNorm(_BatchNormBase):
     """Batch norm that trains on the batches of all processes, once `init_parallel_env` has joined them."""
 
+    # `paddle.distributed` sets it. It is given the channel axis, and gives None while this process is alone.
+    _across_processes: ClassVar[Callable[[SyncBatchNorm, Tensor, int], Tensor | None] | None] = None
+
     def __init__(
         self,
         num_features: int,
@@ -130,12 +133,11 @@ class SyncBatchNorm(_BatchNormBase):
         super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name)
 
     def _normalise(self, x: Tensor, data_format: str, use_global_stats: bool | None) -> Tensor:
-        from paddlejax.distributed import _batch_norm, is_initialized  # That package builds on this one.
-
-        if not (self.training and is_initialized()) or use_global_stats:
-            return super()._normalise(x, data_format, use_global_stats)
-        with casting(None):
-            return _batch_norm.synchronised_batch_norm(self, x, 1 if _layout(data_format) == "NCHW" else x.ndim - 1)
+        if self.training and not use_global_stats and (synchronised := SyncBatchNorm._across_processes):
+            with casting(None):
+                if (y := synchronised(self, x, 1 if _layout(data_format) == "NCHW" else x.ndim - 1)) is not None:
+                    return y
+        return super()._normalise(x, data_format, use_global_stats)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:

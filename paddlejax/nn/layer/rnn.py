@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from paddlejax import tensor as T
+from paddlejax._builder.scan import scan
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.dtypes import get_default_dtype
-from paddlejax._eager.modes import modes
 from paddlejax._eager.symbols import as_index, is_open
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
@@ -211,7 +211,7 @@ def _unroll(
     count, outputs = _first_tensor(inputs)._shape[axis], []
     if is_open(count):
         last = as_index(count) - 1
-        stacked, states = modes.builder.scan(turn, last + 1, states, axis)
+        stacked, states = scan(turn, last + 1, states, axis)
         return _map_nested(lambda x: x.flip(axis), stacked) if reverse else stacked, states
     steps = _map_nested(lambda x: deque(call("unstack", x, axis=axis)), inputs)
     for step in reversed(range(count)) if reverse else range(count):

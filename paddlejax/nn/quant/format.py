@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core import unique_name
 from paddlejax._core.errors import Unimplemented
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.initializer import Assign
 from paddlejax.nn.layer.layers import Layer
-from paddlejax.utils import unique_name
 
 __all__ = ["LinearDequanter", "LinearQuanter", "LinearQuanterDequanter"]
 

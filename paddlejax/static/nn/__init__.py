@@ -1,7 +1,7 @@
 """Control flow, and layers as functions that make their own parameters."""
 
+from paddlejax._builder.control import case, cond, switch_case, while_loop
 from paddlejax.static._callbacks import py_func, static_pylayer
-from paddlejax.static._control import case, cond, switch_case, while_loop
 from paddlejax.static.nn._layers import (
     batch_norm,
     bilinear_tensor_product,

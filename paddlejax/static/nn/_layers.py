@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax import tensor as T
+from paddlejax._core import unique_name
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.symbols import Dim
@@ -18,7 +19,6 @@ from paddlejax.nn._param_attr import ParamAttr, new_parameter
 from paddlejax.nn.functional._arguments import check_format, padding_of, per_axis
 from paddlejax.nn.initializer import Constant, Normal
 from paddlejax.nn.layer.norm import spectrally_normalised
-from paddlejax.utils import unique_name
 from paddlejax.vision import _convolutions
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager import paths
@@ -17,7 +17,7 @@ from paddlejax._eager.symbols import Symbol, is_open, sizes_differ
 from paddlejax._eager.tensor import Tensor, wrap
 
 if TYPE_CHECKING:
-    from paddlejax.static._block import Block
+    from paddlejax._builder.block import Block
 
 
 class Copies:
@@ -44,7 +44,8 @@ class Copies:
         return x, ()
 
     def rebind(self, x: Tensor, source: Tensor) -> None:
-        modes.builder.bind(x, source._value())
+        block = cast("Block", modes.builder)
+        block.bind(x, block.read(source))
 
     def unshare(self, x: Tensor) -> Tensor:
         return x
@@ -55,7 +56,7 @@ class Copies:
             self._missed.update(key for key in self._unread if self._roots[key][1] is x)
 
     def write(self, x: Tensor, symbol: Symbol, place: str) -> None:
-        modes.builder.bind(x, symbol)
+        cast("Block", modes.builder).bind(x, symbol)
         if id(x) in self._roots:
             self._unread[id(x)] = place
             self._missed.discard(id(x))
@@ -70,7 +71,7 @@ class Copies:
     def merge(self, result: Tensor, sources: Iterable[Any]) -> None:
         """Results of control flow are copies too."""
 
-    def absorb(self, region: Any) -> None:
+    def absorb(self, region: Copies | Views) -> None:
         """A region has no notes of its own."""
 
     def carry(self, entry: Tensor, sources: Iterable[Any]) -> None:
@@ -243,7 +244,8 @@ class Views:
         """`result` is one of these, and only a run shows which."""
         self._link(result).storage.may_be += [self._link(x).storage for x in sources if isinstance(x, Tensor)]
 
-    def absorb(self, region: Views) -> None:
+    def absorb(self, region: Copies | Views) -> None:
+        assert isinstance(region, Views)
         self._lost.update(region._lost.maps[0])
         self.has_rebound |= region.has_rebound
 

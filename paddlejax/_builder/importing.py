@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from paddlejax._core.errors import Unimplemented
+from paddlejax._builder.block import active_block
+from paddlejax._core.errors import InvalidArgument, Unimplemented
 from paddlejax._core.graph import Node, TensorType, Value, substitute
 from paddlejax._eager.lazy import LazyArray
-from paddlejax._eager.modes import modes
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.symbols import Symbol
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._engine import passes
+from paddlejax._formats import loading
 from paddlejax._formats.result_types import derived_types
 from paddlejax._formats.saved import SavedProgram
-from paddlejax.static._loaded import LoadedProgram
+from paddlejax.inference._loaded import LoadedProgram
 
 _STATISTICS = ("mean", "variance")
 
@@ -47,7 +49,7 @@ class Imported:
 
     def inline(self, feeds: Sequence[Tensor], state: Mapping[str, Tensor], training: bool = False) -> list[Tensor]:
         """Append the ops to the current block. With `training`, dropout draws and batch norm follows the batch."""
-        block, graph = modes.builder, passes.prune(self.saved.graph)
+        block, graph = active_block(), passes.prune(self.saved.graph)
         tensors = dict(zip(self.saved.feeds, feeds)) | {v: state[name] for name, v in self.saved.parameters.items()}
         symbols = {value: block.operand(tensor) for value, tensor in tensors.items()}
         table = {value: symbol.value for value, symbol in symbols.items()}
@@ -76,7 +78,7 @@ class Imported:
 
 
 def _for_training(node: Node, saved: Node, tensors: Mapping[Value, Tensor]) -> Node:
-    block = modes.builder
+    block = active_block()
     if node.op == "dropout":
         high, low = (block.operand(each).value for each in block.draw())
         mode = "upscale_in_train" if node.args["mode"] == "upscale_in_train" else "downscale_in_infer"
@@ -90,3 +92,19 @@ def _for_training(node: Node, saved: Node, tensors: Mapping[Value, Tensor]) -> N
         tensor._store(updated[-1])
     outputs = (node.outputs[0], *[each.value for each in updated], *node.outputs[3:])
     return replace(node, args=node.args | {"is_test": False, "use_global_stats": False}, outputs=outputs)
+
+
+def locate(prefix: Any, model: Any, params: Any) -> tuple[Any, Any]:
+    """The program and the parameters, as `loading.load` takes them."""
+    if prefix is None:
+        if not isinstance(model, bytes):
+            raise InvalidArgument("without a path, model_filename and params_filename must be the files' bytes")
+        return model, params
+    folder = Path(prefix) if Path(prefix).is_dir() else Path(prefix).parent
+    found = Path(prefix) if model is None else folder / model
+    if params is not None or not found.exists():
+        try:
+            found = loading.locate.find_model(found)
+        except RuntimeError as error:
+            raise InvalidArgument(getattr(error, "cause", error)) from None
+    return found, params and folder / params

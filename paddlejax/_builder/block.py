@@ -13,20 +13,21 @@ from typing import Any
 import jax
 import numpy as np
 
+from paddlejax._builder import arguments, folding
+from paddlejax._builder.views import Copies, Views
 from paddlejax._core.errors import InvalidArgument, InvalidType, Unreadable
-from paddlejax._core.graph import Graph, Node, TensorType, Value, values_in
+from paddlejax._core.graph import Graph, Node, TensorType, Value
 from paddlejax._eager.dispatch import _regrouped, call
 from paddlejax._eager.graph_mode import building
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
+from paddlejax._eager.protocols import Initialiser
 from paddlejax._eager.random import next_key
 from paddlejax._eager.symbols import ArraySymbol, Dim, StateSymbol, Symbol, is_open
 from paddlejax._eager.tensor import Tensor, from_number, wrap
 from paddlejax._engine.arrays import is_differentiable
 from paddlejax._engine.shapes import result_types
 from paddlejax.ops import OPS
-from paddlejax.static import _arguments, _folding
-from paddlejax.static._views import Copies, Views
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _WORD = TensorType(np.dtype("uint32"), ())
@@ -63,7 +64,7 @@ class Block:
         self._bound: dict[Hashable, Symbol] = {}
         self._marks = [self]  # The owners of its symbols: a copy shares those of the original.
         self.arguments: list[Tensor] = []  # Of a traced function.
-        self.views: Any = parent.views.inside(self) if parent else Views(self) if is_tracing else Copies()
+        self.views: Views | Copies = parent.views.inside(self) if parent else Views(self) if is_tracing else Copies()
         # By id, the tensors that have no value on some paths, and what checks that a run has not taken one.
         self.guards: ChainMap[int, Callable[[], None] | None] = parent.guards.new_child() if parent else ChainMap()
         self.truths: list[Tensor] = parent.truths.copy() if parent else []  # Conditions that hold wherever it runs.
@@ -110,7 +111,7 @@ class Block:
         self.top.sources[tuple(each.value for each in symbols)] = give
         return list(map(wrap, symbols))
 
-    def declare(self, tensor: Tensor, initialiser: Any) -> None:
+    def declare(self, tensor: Tensor, initialiser: Initialiser) -> None:
         """Make `tensor` a persistable variable, whose first value the startup program gets from `initialiser`."""
         raise Unreadable(f"{tensor.name} would be made anew by each call; make parameters outside the traced function")
 
@@ -214,11 +215,11 @@ class Block:
         if name == "full" and is_open(attributes["shape"], attributes["value"]):
             return self._full(**attributes)
         op = OPS[name]
-        args, hints = _arguments.bind(op, operands, attributes, self.operand)
+        args, hints = arguments.bind(op, operands, attributes, self.operand)
         symbols = [each for each in jax.tree.leaves(args) if isinstance(each, Symbol)]
         types = result_types(op, hints)
         needs_gradient = any(each.carries_gradient for each in symbols)
-        known = [] if needs_gradient else _folding.known_results(op, args, types)
+        known = [] if needs_gradient else folding.known_results(op, args, types)
         results = [
             self.fresh(name, each, data=array if array is not None and array.dtype != object else None)
             for each, array in itertools.zip_longest(jax.tree.leaves(types), known)
@@ -227,7 +228,7 @@ class Block:
             symbol.partly = array if symbol.data is None else None
         if any(each.data is None for each in results):
             outputs = jax.tree.unflatten(jax.tree.structure(types), [each.value for each in results])
-            values = {key: _arguments.substituted(arg, lambda each: each.value) for key, arg in args.items()}
+            values = {key: arguments.substituted(arg, lambda each: each.value) for key, arg in args.items()}
             self.append(name, values, [tuple(each) if type(each) is list else each for each in outputs])
         counts = [None if each is None else len(each) if type(each) is list else -1 for each in types]
         return _regrouped([self.tensor(each, needs_gradient) for each in results], counts)
@@ -237,12 +238,6 @@ class Block:
         value = value.tensor() if type(value) is Dim else value
         value = value if isinstance(value, Tensor) else call("full", shape=[1], value=value, dtype=dtype)
         return call("full_with_tensor", value, shape=shape, dtype=dtype)
-
-    def scan(self, *args: Any) -> Any:
-        """`_scan.scan`, for layers, which reach control flow only through the builder."""
-        from paddlejax.static._scan import scan
-
-        return scan(*args)
 
     def python(self, function: Any, inputs: Sequence[Tensor], types: Sequence[Any], has_effect: bool) -> list[Tensor]:
         """Results of `types` that `function` computes from real Tensors when the graph runs."""
@@ -284,23 +279,15 @@ class Block:
         return self.value(self.current(tensor))
 
 
-def is_array(x: Any) -> bool:
+def active_block() -> Block:
+    """The innermost block that is being built, for code that runs only while there is one."""
+    assert isinstance(modes.builder, Block)
+    return modes.builder
+
+
+def is_array(x: object) -> bool:
     """Whether `x` is a tensor array of a graph. In dynamic mode one is a list."""
     return isinstance(x, Tensor) and type(x._lazy) is ArraySymbol
-
-
-def needed(
-    nodes: Sequence[Node], outputs: Sequence[Value | None], with_effects: bool = True
-) -> tuple[list[Node], set[Value]]:
-    """The nodes that lead to `outputs` or have an effect, and the values that they need from elsewhere."""
-    wanted, kept = set(values_in(outputs)), []
-    for node in reversed(nodes):
-        inside = [node, *(each for region in node.regions for each in region.walk())] if with_effects else []
-        if not wanted.isdisjoint(node.results) or any(each.args.get("has_effect") for each in inside):
-            wanted.difference_update(node.results)
-            wanted.update(node.inputs)
-            kept.append(node)
-    return kept[::-1], wanted
 
 
 def _may_have_gradient(value: Value) -> bool:

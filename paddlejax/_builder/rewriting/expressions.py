@@ -6,8 +6,8 @@ import ast
 import itertools
 from typing import Any
 
-from paddlejax.jit import _syntax as syntax
-from paddlejax.jit._nodes import RUNTIME, at, call, deferred, load
+from paddlejax._builder.rewriting import syntax
+from paddlejax._builder.rewriting.nodes import RUNTIME, at, call, deferred, load
 
 _TIED_TO_SCOPE = (ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr)
 

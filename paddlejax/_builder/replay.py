@@ -212,7 +212,7 @@ class _Operands:
         self.varying = [n for n, each in enumerate(self._tensors) if modes.grad_enabled and not each.stop_gradient]
 
     def capture(self, region: Any) -> CapturedGraph:
-        fixed = [None if n in self._passed else each._value().numpy() for n, each in enumerate(self._leaves)]
+        fixed: list[Any] = [None if n in self._passed else each._value().numpy() for n, each in enumerate(self._leaves)]
 
         passed, structure = self._passed, self._structure  # The graph must not keep the tensors alive.
 

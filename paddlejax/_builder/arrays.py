@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._builder.block import active_block, is_array
+from paddlejax._builder.merging import common_type
 from paddlejax._core.errors import InvalidArgument, InvalidType, OutOfRange
 from paddlejax._core.graph import TensorType
 from paddlejax._eager.dispatch import call
@@ -16,8 +18,6 @@ from paddlejax._eager.modes import modes
 from paddlejax._eager.symbols import ArraySymbol, Symbol
 from paddlejax._eager.tensor import Tensor
 from paddlejax.ops.axes import resolve_axis
-from paddlejax.static._block import is_array
-from paddlejax.static._merging import common_type
 from paddlejax.tensor._operands import as_tensor, cast, new_tensor
 
 __all__ = ["array_length", "array_read", "array_write", "create_array", "tensor_array_to_tensor"]
@@ -26,7 +26,7 @@ _INT64 = np.dtype("int64")
 
 
 def _append(op: str, args: dict[str, Any], *types: TensorType | None, kind: type[Symbol] = Symbol) -> list[Tensor]:
-    block = modes.builder
+    block = active_block()
     read = {name: block.operand(each) for name, each in args.items() if isinstance(each, Tensor)}
     results = [block.fresh(op, each, kind) for each in types]
     block.append(op, args | {name: each.value for name, each in read.items()}, [each.value for each in results])
@@ -41,7 +41,7 @@ def _position(i: Any) -> Tensor:
 
 
 def _element_type(array: Tensor) -> TensorType:
-    if (kind := modes.builder.read(array).value.type) is None:
+    if (kind := active_block().read(array).value.type) is None:
         raise InvalidArgument("nothing has been written to this tensor array")
     return kind
 

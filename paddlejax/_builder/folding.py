@@ -9,12 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from paddlejax._builder.arguments import substituted
 from paddlejax._core.graph import Node, Value
 from paddlejax._eager.symbols import Symbol
 from paddlejax._engine.host import interpreter as host
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax.ops import Op
-from paddlejax.static._arguments import substituted
 
 _MOST_ELEMENTS = 64
 # They only move elements, so they can carry unknown ones along.

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
 
+from paddlejax._builder.block import BUILT, Block
+from paddlejax._builder.replay import GraphFunction
+from paddlejax._builder.spec import InputSpec
+from paddlejax._builder.views import Views
 from paddlejax._core.errors import InvalidArgument, Unreadable
-from paddlejax._core.graph import Graph
 from paddlejax._eager.graph_mode import building
 from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.views import assign_in_place
-from paddlejax.static._block import BUILT, Block, needed
-from paddlejax.static._replay import GraphFunction
-from paddlejax.static._spec import InputSpec
+from paddlejax._engine.passes.simplify import free_values, prune
 
 _CALLER = "the caller"  # The `_origin` of an argument that needs a gradient.
 
@@ -49,7 +51,8 @@ class Trace:
         returned = [self._leaves[n] for n in self._places]
         if exact:
             _require_repeatable(block, returned, [*arguments, *outer, *self._written])
-        nodes, read = needed(block.nodes, outputs)
+        graph = prune(block.graph((), outputs), keeps_effects=True)
+        read = free_values(graph)
         self.feeds, self.count = [each.value for each in symbols], len(results)
         self.outer = {value: tensor for tensor, value in block.captures.values() if value in read}
         # A result that is an argument, an outer tensor or an earlier result is that very tensor in a call too.
@@ -58,8 +61,7 @@ class Trace:
         self._identities = [known.index(id(each)) for each in returned]
         self.sources = block.sources
         inputs = (*self.feeds, *self.outer, *[value for values in self.sources for value in values])
-        constants = {value: array for value, array in block.constants.items() if value in read}
-        self.graph = Graph(inputs, tuple(nodes), tuple(outputs), constants)
+        self.graph = replace(graph, inputs=inputs)
         self._function, self._exact = GraphFunction(self.graph), exact
         if self._written:
             self._require_apart([])
@@ -103,6 +105,7 @@ def _storage(x: Tensor) -> int:
 
 
 def _require_repeatable(block: Block, returned: Sequence[Tensor], reachable: Sequence[Tensor]) -> None:
+    assert isinstance(block.views, Views)
     if block.views.has_rebound or any(node.op == "as_strided" for node in block.nodes):
         raise Unreadable("it changes or reads how a tensor lies in its storage")
     sharers = Counter(id(block.views.root(each)) for each in {id(x): x for x in [*returned, *reachable]}.values())

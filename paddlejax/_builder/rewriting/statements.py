@@ -19,9 +19,9 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from paddlejax.jit import _syntax as syntax
-from paddlejax.jit._expressions import Expressions
-from paddlejax.jit._nodes import RUNTIME, at, call, deferred, define, load, parameters_named
+from paddlejax._builder.rewriting import syntax
+from paddlejax._builder.rewriting.expressions import Expressions
+from paddlejax._builder.rewriting.nodes import RUNTIME, at, call, deferred, define, load, parameters_named
 
 _FLOW, _ITEM = "_flow_", "_item_"
 

@@ -9,6 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from paddlejax._builder.block import Block, active_block, is_array
+from paddlejax._builder.merging import common_type
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._core.graph import Graph, TensorType, Value
 from paddlejax._eager.dispatch import call
@@ -16,8 +18,6 @@ from paddlejax._eager.graph_mode import building, is_symbolic
 from paddlejax._eager.modes import modes
 from paddlejax._eager.symbols import Symbol
 from paddlejax._eager.tensor import Tensor
-from paddlejax.static._block import Block, is_array
-from paddlejax.static._merging import common_type
 from paddlejax.tensor._operands import as_tensor, cast, common_dtype
 
 _NUMBERS = (bool, int, float, np.generic)
@@ -31,7 +31,7 @@ def _condition(pred: Any) -> Value:
     pred = as_tensor(pred)
     if any(type(size) is int and size != 1 for size in pred._shape):
         raise InvalidArgument(f"a condition must be one element, got shape {list(pred._shape)}")
-    return modes.builder.operand(cast(pred, np.dtype(bool))).value
+    return active_block().operand(cast(pred, np.dtype(bool))).value
 
 
 def _require_callable(**functions: Any) -> None:
@@ -70,7 +70,7 @@ def cond(
     _require_callable(true_fn=functions[0], false_fn=functions[1])
     if not is_symbolic(pred):
         return functions[0 if pred else 1]()
-    sides, returned = [Block(modes.builder), Block(modes.builder)], []
+    sides, returned = [Block(active_block()), Block(active_block())], []
     for side, function in zip(sides, functions):
         with building(side):
             returned.append(function())
@@ -79,7 +79,7 @@ def cond(
 
 def join_branches(pred: Tensor, sides: Sequence[Block], returned: Sequence[Any]) -> Any:
     """Appends the `if` whose regions have been built, and gives one nest for the two that they returned."""
-    block, flag = modes.builder, _condition(pred)
+    block, flag = active_block(), _condition(pred)
     (firsts, structure), (seconds, other) = map(_flatten, returned)
     if structure != other:
         raise InvalidArgument(f"the branches of cond must return the same nest, got {structure} and {other}")
@@ -157,7 +157,7 @@ def while_loop(
         while cond(*values):
             values = turn(values)
         return values
-    return _loop(modes.builder, cond, turn, values)
+    return _loop(active_block(), cond, turn, values)
 
 
 def _loop(block: Block, cond: Callable[..., Any], turn: Callable[..., Any], values: list[Any]) -> Any:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from paddlejax._core import flags
 from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.files import Files
 from paddlejax._core.graph import Graph, Value
+from paddlejax._engine.passes.simplify import free_values, prune
+from paddlejax._formats import saving
 from paddlejax._formats.saved import ParameterInfo, SavedProgram
-from paddlejax.static._block import needed
 
 Stored = tuple[str, np.ndarray, ParameterInfo]
 
@@ -30,8 +36,8 @@ def exported(graph: Graph, stored: Mapping[Value, Stored], drawn: Iterable[Value
     `drawn` are the random keys. A file has no use for them, since Paddle's ops draw from a generator of their own.
     """
     feeds = set(graph.inputs)
-    nodes = [node for node in graph.nodes if feeds.isdisjoint(node.results)]
-    nodes, read = needed(nodes, graph.outputs, with_effects=False)
+    graph = prune(replace(graph, nodes=tuple([node for node in graph.nodes if feeds.isdisjoint(node.results)])))
+    read = free_values(graph)
     constants = {value: np.zeros((), value.type.dtype) for value in drawn if value.type} | dict(graph.constants)
     constants |= {value: array for value, (_, array, _) in stored.items()}
     if missing := sorted(value.name for value in read.difference(feeds, constants)):
@@ -46,4 +52,12 @@ def exported(graph: Graph, stored: Mapping[Value, Stored], drawn: Iterable[Value
     label = "fetch_name_{}" if format == "json" else "save_infer_model/scale_{}.tmp_0"
     names = list(map(label.format, range(len(graph.outputs))))
     constants = {value: array for value, array in constants.items() if value in read}
-    return SavedProgram(Graph(graph.inputs, tuple(nodes), graph.outputs, constants), names, parameters, info=info)
+    return SavedProgram(replace(graph, constants=constants), names, parameters, info=info)
+
+
+def files_of(saved: SavedProgram, prefix: Any, format: str, separate_parameters: bool) -> Files:
+    if not isinstance(prefix, (str, os.PathLike)) or not os.path.basename(prefix):
+        raise InvalidArgument(f"the path must be a prefix such as 'folder/model', got {prefix!r}")
+    if separate_parameters:
+        return saving.folder_files(saved, Path(prefix).parent, format)
+    return saving.prefixed_files(saved, prefix, format)

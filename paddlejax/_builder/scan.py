@@ -8,9 +8,9 @@ from typing import Any
 import jax
 
 from paddlejax import tensor as T
+from paddlejax._builder.arrays import array_write, create_array, tensor_array_to_tensor
+from paddlejax._builder.control import while_loop
 from paddlejax._eager.tensor import Tensor
-from paddlejax.static._arrays import array_write, create_array, tensor_array_to_tensor
-from paddlejax.static._control import while_loop
 
 
 def scan(step: Callable[[Tensor, Any], tuple[Any, Any]], count: Tensor, states: Any, axis: int) -> tuple[Any, Any]:

@@ -19,7 +19,7 @@ from paddlejax._engine.jax_compat import unseen
 from paddlejax._engine.partition import PartitionedGraph
 from paddlejax._formats import loading
 from paddlejax._formats.saved import SavedProgram
-from paddlejax.static._feeds import check_feed, checked_lod
+from paddlejax.inference._feeds import check_feed, checked_lod
 
 
 class TensorSpec(NamedTuple):
@@ -70,11 +70,6 @@ class LoadedProgram:
     def __repr__(self) -> str:
         inputs = ", ".join(f"{feed.name!r}: {feed.type}" for feed in self._saved.feeds)
         return f"<LoadedProgram {self._title!r} ({inputs}) -> {self._saved.output_names}>"
-
-    def _repr_html_(self) -> str:
-        from paddlejax._jupyter.graphs import loaded_program_html
-
-        return loaded_program_html(self)
 
     @property
     def inputs(self) -> list[TensorSpec]:
