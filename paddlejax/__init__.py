@@ -22,7 +22,7 @@ from paddlejax import (
     utils,
     version,
 )
-from paddlejax._compat import install_as_paddle
+from paddlejax._alias import install_as_paddle
 from paddlejax._compat.paths import add_paths as _add_paths
 from paddlejax._core.dtypes import BY_NAME as _BY_NAME
 from paddlejax._core.flags import get_flags, set_flags

@@ -9,26 +9,14 @@ from pathlib import Path
 import paddlejax
 
 ROOT = Path(paddlejax.__file__).parent
-# A package may import those of earlier rows. `__init__` gathers the API, and the last rows are written against that.
-LAYERS = """
-    _core _release reader
-    ops errors version
-    _engine _formats
-    _eager inference
-    device random regularizer
-    tensor profiler utils
-    _builder cuda fft io linalg special
-    autograd hub
-    nn
-    compat distribution geometric quantization signal text vision
-    audio functional sparse static
-    _jupyter jit metric optimizer
-    amp distributed incubate interop
-    _compat callbacks
-    hapi
-    __init__
-    _cli fluid
-    __main__
+# A package may import only those before it. `__init__` gathers the API, and the last row is written against that.
+ORDER = """
+    _release _core _alias errors version reader ops _engine _formats inference
+    _eager device random regularizer profiler tensor utils cuda fft linalg special io hub
+    _builder autograd nn compat functional signal geometric sparse distribution quantization vision text audio
+    static jit metric optimizer amp distributed callbacks hapi incubate interop
+    _compat _jupyter __init__
+    fluid _cli __main__
 """
 
 
@@ -56,13 +44,11 @@ def package_of(module):
 
 
 def test_every_import_points_down():
-    height = {name: row for row, names in enumerate(LAYERS.splitlines()) for name in names.split()}
-    assert height.keys() == set(map(package_of, MODULES))
+    order = ORDER.split()
+    assert sorted(order) == sorted(set(map(package_of, MODULES)))
+    height = {module: order.index(package_of(module)) for module in MODULES}
     pairs = [(module, other) for module, tree in MODULES.items() for other in imported(ast.walk(tree))]
-    across = [pair for pair in pairs if package_of(pair[0]) != package_of(pair[1])]
-    assert [
-        (module, other) for module, other in across if height[package_of(module)] <= height[package_of(other)]
-    ] == []
+    assert [(module, other) for module, other in pairs if height[module] < height[other]] == []
 
 
 def test_no_modules_need_each_other_to_run():

@@ -13,8 +13,8 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
 
+from paddlejax._alias import install_as_paddle
 from paddlejax._cli import COMMANDS, main
-from paddlejax._compat import install_as_paddle
 
 _USAGE = "python -m paddlejax [script.py | -m module | -c code | -] [ARGS]"
 

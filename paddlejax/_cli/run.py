@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 
-from paddlejax._compat import install_as_paddle
+from paddlejax._alias import install_as_paddle
 from paddlejax._core.errors import NotFound
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import Any
 
-from paddlejax._compat import install_as_paddle
+from paddlejax._alias import install_as_paddle
 from paddlejax._engine.xla import report
 from paddlejax._jupyter.markup import faint, text
 

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from paddlejax._compat import install_as_paddle
+from paddlejax._alias import install_as_paddle
 from paddlejax._core.errors import InvalidArgument, PaddleError, Unimplemented
 from paddlejax.distributed import _cluster, _workers
 
