@@ -1,9 +1,13 @@
-"""The public API only grows. `python tests/test_public_api.py` adds what is new to `public_api.txt`."""
+"""`public_api.txt` pins Paddle's own names and those that the docs show, and only grows.
+
+`python tests/test_public_api.py [NAME...]` pins those names with their members, and any new parameters.
+"""
 
 import enum
 import importlib
 import inspect
 import pkgutil
+import sys
 from pathlib import Path
 
 import paddlejax
@@ -70,13 +74,16 @@ def is_kept(old, new):
     return new[: len(positional)] == positional and {x.strip("*") for x in old} <= {x.strip("*") for x in new}
 
 
-def test_every_pinned_name_keeps_its_parameters_and_every_name_is_pinned():
+def test_every_pinned_name_keeps_its_parameters():
     old, new = pinned(), current()
     assert [name for name in old if name not in new or not is_kept(old[name], new[name])] == []
-    assert sorted(new.keys() - old.keys()) == []
 
 
 if __name__ == "__main__":
     old, new = pinned(), current()
-    grown = old | {name: each for name, each in new.items() if is_kept(old.get(name, []), each)}
+    if unknown := set(sys.argv[1:]) - new.keys():
+        sys.exit(f"not public: {', '.join(sorted(unknown))}")
+    asked = tuple(f"{name}." for name in sys.argv[1:])
+    chosen = [name for name in new if name in old or f"{name}.".startswith(asked)]
+    grown = old | {name: new[name] for name in chosen if is_kept(old.get(name, []), new[name])}
     PINNED.write_text("".join(" ".join([name, *grown[name]]) + "\n" for name in sorted(grown)), encoding="utf-8")

@@ -74,7 +74,7 @@ class Block:
     def top(self) -> Block:
         return self.parent.top if self.parent else self
 
-    place = staticmethod(user_line)
+    line = staticmethod(user_line)
 
     def copy(self) -> Block:
         """A block that goes on from here. Nodes never change, so both hold the same ones."""

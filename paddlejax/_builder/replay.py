@@ -106,14 +106,14 @@ def replay(graph: Graph, inputs: Sequence[Any]) -> list[Any]:
     env.update({value: requiring_grad(env[value]) for value in starts.intersection(env)})
     for node, dead in zip(graph.nodes, graph.last_reads):
         with grad_mode(node in on_tape), casting(None):  # A graph holds its own casts.
-            for value, result in pair_results(node, _step(node, env)):
+            for value, result in pair_results(node, _run_node(node, env)):
                 env[value] = requiring_grad(result) if value in starts and result.stop_gradient else result
         for value in dead:
             env.pop(value, None)
     return [value and env[value] for value in graph.outputs]
 
 
-def _step(node: Node, env: dict[Value, Any]) -> Sequence[Any]:
+def _run_node(node: Node, env: dict[Value, Any]) -> Sequence[Any]:
     args = {name: substitute(arg, env) for name, arg in node.args.items()}
     if node.op in _SPECIAL:
         return _SPECIAL[node.op](node, **args)

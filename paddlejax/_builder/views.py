@@ -55,10 +55,10 @@ class Copies:
             self._unread.pop(id(x), None)
             self._missed.update(key for key in self._unread if self._roots[key][1] is x)
 
-    def write(self, x: Tensor, symbol: Symbol, place: str) -> None:
+    def write(self, x: Tensor, symbol: Symbol, line: str) -> None:
         cast("Block", modes.builder).bind(x, symbol)
         if id(x) in self._roots:
-            self._unread[id(x)] = place
+            self._unread[id(x)] = line
             self._missed.discard(id(x))
 
     def require_no_lost_write(self) -> None:
@@ -175,7 +175,7 @@ class Views:
             left.root = wrap(x._value())
             self._links[id(left.root)] = _Link(left.root, left, ())
         elif left.root is x:
-            self._lost[left] = self._block.place()
+            self._lost[left] = self._block.line()
         if self._block.owns(x):
             self.add(x, source)
         else:
@@ -187,9 +187,9 @@ class Views:
     def before_read(self, x: Tensor) -> None:
         if (link := self._links.get(id(x))) is None:
             return
-        if (place := self._lost.get(link.storage)) is not None:
+        if (line := self._lost.get(link.storage)) is not None:
             raise InvalidArgument(
-                f"the write at {place} may show in {x.name}, but only a run could tell whether the two share storage. "
+                f"the write at {line} may show in {x.name}, but only a run could tell whether the two share storage. "
                 "Write to a clone(), or to the tensor itself"
             )
         if self._is_outdated(link):
@@ -203,7 +203,7 @@ class Views:
             self._writes.get(id(link.tensor)) is not self._writes.get(link.storage)
         )
 
-    def write(self, x: Tensor, symbol: Symbol, place: str) -> None:
+    def write(self, x: Tensor, symbol: Symbol, line: str) -> None:
         if self._link(x).storage.has_views and not _same_kind(symbol, x._lazy):  # As after `cast_`, it stops sharing.
             self.rebind(x, wrap(symbol))
             return
@@ -217,14 +217,14 @@ class Views:
         self._writes[storage] = object()
         if not paths.may_overlap(path):
             self._writes[id(x)] = self._writes[storage]
-        self._lose(storage.may_be, place, storage)
+        self._lose(storage.may_be, line, storage)
 
-    def _lose(self, storages: Iterable[_Storage], place: str, written: _Storage) -> None:
+    def _lose(self, storages: Iterable[_Storage], line: str, written: _Storage) -> None:
         pending, reached = list(storages), {written}
         while pending:
             if (storage := pending.pop()) not in reached:
                 reached.add(storage)
-                self._lost[storage] = place
+                self._lost[storage] = line
                 pending += storage.may_be
 
     def _written(self, x: Tensor, symbol: Symbol) -> Symbol:
@@ -252,7 +252,7 @@ class Views:
     def carry(self, entry: Tensor, sources: Iterable[Any]) -> None:
         """In the body of a loop, which has been traced, `entry` was one of these."""
         if (storage := self._link(entry).storage) in self._writes or storage in self._lost:
-            self._lose([self._link(x).storage for x in sources], f"the loop at {self._block.place()}", storage)
+            self._lose([self._link(x).storage for x in sources], f"the loop at {self._block.line()}", storage)
 
     def outdate(self, roots: Iterable[Tensor]) -> None:
         """An earlier pass through the loop may have written these."""

@@ -27,7 +27,7 @@ from paddlejax._formats import loading
 from paddlejax._formats.saved import SavedProgram
 from paddlejax.inference._loaded import LoadedProgram
 from paddlejax.interop._export import trial
-from paddlejax.interop._export.plan import Plan, exportable
+from paddlejax.interop._export.plan import ExportPlan, exportable
 from paddlejax.interop._export.writing import model_source
 from paddlejax.jit._layers import evaluating
 from paddlejax.jit._saving import _traced
@@ -60,7 +60,7 @@ def export(
     if Path(out).exists() and not Path(out).is_dir():
         raise InvalidArgument(f"{out} is a file, and an export needs a folder")
     with _original(model, input_spec) as (saved, run):
-        plan = Plan(saved)
+        plan = ExportPlan(saved)
         given = None if example is None else [np.asarray(each) for each in example]
         inputs, expected = trial.sample(saved.feeds, run) if given is None else (given, run(*given))
     try:
@@ -98,7 +98,7 @@ def _original(model: Any, input_spec: Any) -> Iterator[tuple[SavedProgram, Calla
         yield saved, run if is_flat else LoadedProgram(saved, "the captured model")
 
 
-def _source(plan: Plan, inputs: Sequence[Any]) -> tuple[dict[str, bytes], Any]:
+def _source(plan: ExportPlan, inputs: Sequence[Any]) -> tuple[dict[str, bytes], Any]:
     """The files, and what their very bytes compute."""
     source = model_source(plan).encode()
     weights, module = _archive(plan.weights), dict[str, Any](__name__="model")

@@ -38,7 +38,7 @@ def _refusal(node: Node, reason: str) -> Unimplemented:
     return Unimplemented(f"{name} cannot be exported: {reason}")
 
 
-class Plan:
+class ExportPlan:
     """The graph to write, its constants and weights, and the values that are computed on NumPy."""
 
     def __init__(self, saved: SavedProgram) -> None:

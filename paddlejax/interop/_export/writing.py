@@ -1,4 +1,4 @@
-"""Writes a Plan as `model.py`.
+"""Writes an ExportPlan as `model.py`.
 
 Text from a model reaches the file in two ways only: `_fresh` makes an unused identifier of it, and `_spelt` a literal.
 """
@@ -20,7 +20,7 @@ from paddlejax._core.graph import Graph, Node, Value, values_in
 from paddlejax._engine import jax_compat
 from paddlejax._engine.analysis import SHAPE_OPS, is_small
 from paddlejax.interop._export import runtime
-from paddlejax.interop._export.plan import Plan
+from paddlejax.interop._export.plan import ExportPlan
 from paddlejax.ops import OPS, registry
 from paddlejax.ops.source import Module
 
@@ -28,13 +28,13 @@ _WIDTH = 112  # Inside `apply` and its `with`.
 _HEADER = '''"""A Paddle model in plain JAX: `apply(load_params(), *inputs)`. The ops that it uses follow it."""'''
 
 
-def model_source(plan: Plan) -> str:
+def model_source(plan: ExportPlan) -> str:
     """The text of `model.py`. Large constants are added to the plan's weights."""
     return _Writer(plan).text()
 
 
 class _Writer:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ExportPlan) -> None:
         self.plan, self.module = plan, Module(reserved=("apply", "params", "state", "_"))
         self.names: dict[Value, str] = {}
         self.counts: Counter[str] = Counter()
