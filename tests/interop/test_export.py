@@ -19,7 +19,7 @@ from paddlejax._cli import main
 from paddlejax._core.graph import Graph, Node, TensorType, Value
 from paddlejax._formats.saved import SavedProgram
 from paddlejax.interop import _export, export
-from paddlejax.interop._export.plan import Plan
+from paddlejax.interop._export.plan import ExportPlan
 from paddlejax.interop._export.writing import model_source
 from paddlejax.static import InputSpec
 
@@ -187,10 +187,10 @@ TEXT = st.sampled_from(NAMES) | st.lists(st.sampled_from(PIECES) | st.text(max_s
 @example(*["users_semantics"] * 4)
 def test_a_models_text_never_becomes_code(feed, weight, result, attribute):
     def structure(*texts):
-        return [type(node) for node in ast.walk(ast.parse(model_source(Plan(program_with(*texts)))))]
+        return [type(node) for node in ast.walk(ast.parse(model_source(ExportPlan(program_with(*texts)))))]
 
     assert structure(feed, weight, result, attribute) == structure("x", "w", "y", "mode")
-    files, outputs = _export._source(Plan(program_with(feed, weight, result, attribute)), [np.float32([[1, 1]])])
+    files, outputs = _export._source(ExportPlan(program_with(feed, weight, result, attribute)), [np.float32([[1, 1]])])
     assert outputs.tolist() == [[1, 2]] and files["model.py"].isascii()
 
 
