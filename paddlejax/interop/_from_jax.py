@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from paddlejax._builder.block import active_block
 from paddlejax._core.errors import InvalidType
 from paddlejax._core.graph import TensorType
 from paddlejax._core.lru import Lru
@@ -68,7 +69,7 @@ def as_paddle_function(function: Callable[..., Any]) -> Callable[..., Any]:
         )
         samples = ([TensorType(dtype, shape) for shape, dtype in each.outputs] for each in (first, second))
         types = list(map(common_type, *samples))
-        return jax.tree.unflatten(first.op.structure, modes.builder.python(apply, tensors, types, False))
+        return jax.tree.unflatten(first.op.structure, active_block().python(apply, tensors, types, False))
 
     return wrapped
 
