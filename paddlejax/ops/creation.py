@@ -87,7 +87,7 @@ def eye(*, num_rows: IntScalar, num_columns: IntScalar = -1, dtype: DType = np.f
 
 @kernel
 def arange(start: Known, end: Known, step: Known, *, dtype: DType = None, xp: Namespace = jnp) -> Array:
-    dtype = jnp.result_type(int if start.dtype.kind == "O" else start.dtype) if dtype is None else dtype
+    dtype = xp.result_type(int if start.dtype.kind == "O" else start.dtype) if dtype is None else dtype
     start, end, step = start.item(), end.item(), step.item()
     if step == 0:
         raise ValueError("step must not be 0")

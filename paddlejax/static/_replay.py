@@ -141,6 +141,8 @@ def _apply(node: Node, args: dict[str, Any]) -> Sequence[Any]:
         return [from_array(result) if node.op in SHAPE_OPS else result]
     if node.op == "share_data":
         return [wrap(args["x"]._value())]
+    if node.op == "arange" and args["dtype"] is None:  # Its bounds go on as plain numbers, which have no dtype.
+        args["dtype"] = args["start"]._dtype
     operands = [None if each.kind.startswith("Known") else args.pop(each.name) for each in op.operands]
     if op.indices and modes.capture is None:  # On the host they are checked at once, while the place is known.
         operands = jax.tree.map(
