@@ -36,6 +36,8 @@ class Emitter:
     def __call__(self, name: str, /, count: int = 0, **args: Any) -> Any:
         """`count` is the length of an output that is a list. Within its own decomposition, an op stands for itself."""
         op = OPS[name]
+        if "count" in op.parameters:  # An operand of binomial.
+            args["count"] = count
         outputs = tuple(
             tuple(Value() for _ in range(count)) if kind == "Arrays" else None if kind in ("None", "Lod") else Value()
             for kind in op.outputs
