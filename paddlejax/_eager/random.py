@@ -14,6 +14,7 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor, from_number
+from paddlejax.ops.draws import restart as restart_saved_draws
 
 _WORD = np.dtype(np.uint32)
 _MASK = (1 << 64) - 1
@@ -95,6 +96,7 @@ def fixed_seed(seed: int | None) -> Iterator[None]:
 
 def seed(seed: int) -> Generator:
     """Make the random numbers from now on repeatable. They are not the numbers that Paddle gives for that seed."""
+    restart_saved_draws(int(seed) & _MASK)
     return generator.manual_seed(int(seed))
 
 

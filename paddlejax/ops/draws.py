@@ -20,10 +20,17 @@ from paddlejax.ops.random import (
 )
 from paddlejax.ops.registry import OPS, kernel
 
+_keys = np.random.default_rng()
+
+
+def restart(seed: int) -> None:
+    """Make the draws from now on follow from `seed`."""
+    _keys.bit_generator.state = np.random.PCG64(seed).state
+
 
 def _key(seed: int = 0) -> Array:
     """A seed other than 0 gives the same key each time."""
-    return np.random.default_rng(seed % 2**32 or None).integers(2**32, size=2, dtype=np.uint32)
+    return (np.random.default_rng(seed % 2**32) if seed % 2**32 else _keys).integers(2**32, size=2, dtype=np.uint32)
 
 
 def _draw(keyed: Any, seed: int = 0, **args: Any) -> Array:
