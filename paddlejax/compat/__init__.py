@@ -9,7 +9,7 @@ import numpy as np
 from paddlejax import tensor as native
 from paddlejax._core.errors import InvalidArgument, InvalidType, Unavailable
 from paddlejax._eager.dispatch import call
-from paddlejax._eager.graph_mode import in_dynamic_mode
+from paddlejax._eager.graph_mode import in_dynamic_mode, is_symbolic
 from paddlejax._eager.tensor import Tensor
 from paddlejax.compat import nn
 from paddlejax.ops.axes import resolve_axis
@@ -87,9 +87,9 @@ def slogdet(x: Tensor, out: Any = None) -> Any:
     return _write_out(SlogdetResult(*call("_slogdet", x)), out)
 
 
-def equal(input: Tensor, other: Tensor) -> bool:
-    """Whether the shapes and all elements are equal."""
-    return bool(input.equal_all(other))
+def equal(input: Tensor, other: Tensor) -> bool | Tensor:
+    """Whether the shapes and all elements are equal. In a graph that is a tensor."""
+    return same if is_symbolic(same := input.equal_all(other)) else bool(same)
 
 
 def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:

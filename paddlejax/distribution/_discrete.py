@@ -21,7 +21,7 @@ class _WithProbs(Distribution):
 
 def _support(largest: Tensor) -> Tensor:
     """The counts from 0 on, along a new first axis."""
-    return T.arange(int(largest.max()) + 1, dtype=largest.dtype).reshape([-1, *[1] * largest.ndim])
+    return T.arange(largest.max().astype("int64") + 1, dtype=largest.dtype).reshape([-1, *[1] * largest.ndim])
 
 
 class Bernoulli(_WithProbs, ExponentialFamily):

@@ -273,14 +273,14 @@ def zero_(x: Tensor) -> Tensor:
 
 
 @method
-def apply(self: Tensor, func: Callable[[Any], Any]) -> Tensor:
-    """A tensor of `func` of each element, which Python computes."""
+def apply(self: Tensor, func: Callable[[Tensor], Tensor]) -> Tensor:
+    """`func` of the whole tensor, which must need no gradient."""
     if not self.stop_gradient:
         raise RuntimeError("apply cannot be used on a tensor that needs a gradient")
-    return new_tensor([func(each) for each in tolist(self.flatten())], self._dtype).reshape(self._shape)
+    return as_tensor(func(self))
 
 
-method(in_place(apply))
+method(in_place(apply, reshapes=True))
 
 
 def _set_data(self: Tensor, value: Tensor) -> None:

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from paddlejax import tensor as T
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.vision._convolutions import ConvNormActivation, DeformConv2D, deform_conv2d
 from paddlejax.vision._regions import (
@@ -58,22 +60,21 @@ def nms(
 ) -> Tensor:
     """The positions of the [x1, y1, x2, y2] boxes that no better box of their category overlaps, best first.
 
-    Without `scores`, an earlier box is better. It reads its inputs, and runs on the host.
+    Without `scores`, an earlier box is better. It runs on the host.
     """
-    corners = boxes.numpy()
-    if corners.ndim != 2 or corners.shape[1] != 4:
-        raise InvalidArgument(f"boxes must have shape [n, 4], got {list(corners.shape)}")
-    waiting = np.arange(len(corners)) if scores is None else np.argsort(-scores.numpy(), kind="stable")
-    kinds = np.zeros(len(corners)) if category_idxs is None else category_idxs.numpy()
-    if category_idxs is not None:
-        if categories is None:
-            raise AssertionError("category_idxs needs categories, the list of those to keep")
-        waiting = waiting[np.isin(kinds[waiting], np.asarray(categories))]
-    kept = np.zeros(len(corners), bool)
-    for kind in np.unique(kinds[waiting]):
-        group = waiting[kinds[waiting] == kind]
-        kept[group[call("nms", from_array(corners[group]), threshold=iou_threshold).numpy()]] = True
-    return from_array(waiting[kept[waiting]][:top_k].astype(np.int64))
+    if boxes._shape[1:] != (4,):
+        raise InvalidArgument(f"boxes must have shape [n, 4], got {list(boxes._shape)}")
+    if category_idxs is not None and categories is None:
+        raise AssertionError("category_idxs needs categories, the list of those to keep")
+    order = T.arange(boxes._shape[0]) if scores is None else (-scores).argsort(stable=True)
+    boxes = boxes.gather(order)
+    if category_idxs is None:
+        return order.gather(call("nms", boxes, threshold=iou_threshold)[:top_k])
+    kinds, wanted = category_idxs.gather(order), set(np.ravel(np.asarray(categories)).tolist())
+    present = wanted if is_symbolic(kinds) else wanted.intersection(kinds.tolist())
+    groups = [(kinds == kind).nonzero().flatten() for kind in present]
+    kept = [group.gather(call("nms", boxes.gather(group), threshold=iou_threshold)) for group in groups]
+    return order.gather(T.concat([order[:0], *kept]).sort()[:top_k])
 
 
 def matrix_nms(

@@ -112,7 +112,7 @@ def class_center_sample(label: Tensor, num_classes: int, num_samples: int, group
     _check_labels(label, num_classes)
     present, renumbered = label.unique(return_inverse=True)
     shuffled = T.randperm(num_classes, label.dtype)
-    others = shuffled[shuffled.isin(present, invert=True)][: max(num_samples - present.size, 0)]
+    others = shuffled[shuffled.isin(present, invert=True)][: (num_samples - present.numel()).clip(min=0)]
     return renumbered.astype(label.dtype), T.concat([present, others])
 
 
