@@ -13,6 +13,8 @@ from op_table import CASES
 import paddlejax
 from paddlejax._eager import dispatch
 from paddlejax._engine.bound import TableOp
+from paddlejax._engine.host import primitives
+from paddlejax._engine.jaxprs import flatten
 from paddlejax.ops import OPS
 
 # The forms that only passes make are declared in the engine, and tested with it.
@@ -37,10 +39,10 @@ NOT_IN_A_TABLE = {
 @functools.cache
 def calls():
     """By op, the arguments of the call that had the most floats."""
-    found, scores, on_host = {}, {}, TableOp.on_host
+    found, scores, run = {}, {}, TableOp.on_host
 
     def keep(op, arrays):
-        results, args = on_host(op, arrays), op.arguments(arrays)
+        results, args = run(op, arrays), op.arguments(arrays)
         if (score := _floats(args) * _is_finite([args, results])) > scores.get(op.name, -1):
             found[op.name], scores[op.name] = args, score
         return results
@@ -74,3 +76,9 @@ def as_function(name):
     op, args = OPS[name], calls()[name]
     operands = {key: args[key] for key in args if op.parameters[key].kind in ("Array", "Arrays", "TensorArray", "Lod")}
     return lambda given: op.function(**args | given), operands
+
+
+def on_host(function, *example):
+    """The function for arrays like these, giving a flat list. It is traced, but never compiled."""
+    flat = flatten(jax.make_jaxpr(function)(*example))
+    return lambda *arrays: primitives.evaluate(flat, arrays)

@@ -3,11 +3,10 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from op_calls import TRACEABLE, as_function
+import pytest
+from op_calls import TRACEABLE, as_function, on_host
 
-from paddlejax._engine.host import primitives
 from paddlejax._engine.jax_compat import paddle_semantics
-from paddlejax._engine.jaxprs import flatten
 
 STEP = 1e-6
 NOT_THE_SLOPE = {
@@ -22,11 +21,6 @@ SYMMETRIC, CONSTANT = ("cholesky", "eigh", "eigvalsh"), {"roi_align": "boxes"}
 
 def is_float(array):
     return jnp.issubdtype(array.dtype, jnp.inexact)
-
-
-def on_host(function, *example):
-    flat = flatten(jax.make_jaxpr(function)(*example))
-    return lambda *arrays: primitives.evaluate(flat, arrays)
 
 
 @paddle_semantics
@@ -53,6 +47,7 @@ def slopes(name):
     return sum((each * d).real.sum() for each, d in zip(gradients, direction)), (ahead - behind) / (2 * STEP)
 
 
+@pytest.mark.slow
 def test_gradients_are_the_slopes():
     wrong = {}
     with np.errstate(all="ignore"):
