@@ -17,6 +17,6 @@ for path in [HERE / "cases" / f"{topic}.txt" for topic in sys.argv[1:]] or sorte
     for line in dict.fromkeys(lines_of(path)):
         answer = outcome(paddle, line)
         if isinstance(answer, dict) and "raises" in answer:  # Shown, so that a typo is not kept as a case.
-            print(f"{line}\n    {answer['raises']}: {' '.join(answer.pop('message').split())[:120]}")
+            print(f"{line}\n    {answer['raises']}: {' '.join(str(answer.pop('error')).split())[:120]}")
         rows.append(f"{json.dumps(line)}: {json.dumps(answer, separators=(',', ':'))}")
     (HERE / "answers" / f"{path.stem}.json").write_text("{\n" + ",\n".join(rows) + "\n}\n", encoding="utf-8")

@@ -1,7 +1,7 @@
 """Installs paddlejax into a virtual environment inside the checkout, then runs its demo or its tests.
 
 python3 tools/start.py demo [ARGS]
-python3 tools/start.py test [PYTEST ARGS]
+python3 tools/start.py test [--quick] [PYTEST ARGS]
 """
 
 import os

@@ -56,19 +56,24 @@ class Inputs:
         return result, [each.grad.detach() for each in inputs]
 
 
-def outcome(paddle, line):
-    """The line's value as plain data, or the built-in class of its error."""
-    inputs = Inputs(paddle)
+def evaluate(paddle, line, inputs=None):
+    """The line's value."""
+    inputs = inputs or Inputs(paddle)
     scope = {"paddle": paddle, "nn": paddle.nn, "F": paddle.nn.functional, "np": np}
-    scope |= {name: getattr(inputs, name) for name in vars(Inputs) if not name.startswith("_")}
+    scope |= {name: getattr(inputs, name) for name in dir(type(inputs)) if not name.startswith("_")}
     *statements, last = ast.parse(line).body
+    with paddle.utils.unique_name.guard():
+        exec(compile(ast.Module(statements, []), "<case>", "exec"), scope)
+        return eval(compile(ast.Expression(last.value), "<case>", "eval"), scope)
+
+
+def outcome(paddle, line, evaluate=evaluate):
+    """The line's value as plain data, or the built-in class of its error."""
     try:
-        with paddle.utils.unique_name.guard():
-            exec(compile(ast.Module(statements, []), "<case>", "exec"), scope)
-            return _plain(eval(compile(ast.Expression(last.value), "<case>", "eval"), scope), paddle)
+        return _plain(evaluate(paddle, line), paddle)
     except Exception as error:
         kind = next(each for each in type(error).__mro__ if each.__module__ == "builtins")
-        return {"raises": kind.__name__, "message": str(error)}
+        return {"raises": kind.__name__, "error": error}
 
 
 def _plain(value, paddle):

@@ -28,9 +28,8 @@ t = paddle.to_tensor
     ],
     ids=lambda each: type(each).__name__,
 )
-def test_continuous_draws(ours, reference):
-    paddle.seed(0)
-    assert stats.kstest(ours.sample([4000]).numpy().ravel(), reference.cdf).pvalue > 1e-3
+def test_continuous_draws(run, ours, reference):
+    assert stats.kstest(run(lambda: ours.sample([4000])).numpy().ravel(), reference.cdf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(
@@ -45,9 +44,8 @@ def test_continuous_draws(ours, reference):
     ],
     ids=lambda each: type(each).__name__,
 )
-def test_draws_have_the_mean_and_the_variance(ours):
-    paddle.seed(0)
-    draws = ours.sample([20000]).numpy()
+def test_draws_have_the_mean_and_the_variance(run, ours):
+    draws = run(lambda: ours.sample([20000])).numpy()
     assert_allclose([draws.mean(0), draws.var(0)], [ours.mean.numpy(), ours.variance.numpy()], rtol=0.06)
 
 

@@ -18,7 +18,7 @@ def close(actual, expected):
 
 
 @pytest.mark.parametrize("before", [False, True])
-def test_the_fused_encoder_is_the_plain_one(before):
+def test_the_fused_encoder_is_the_plain_one(run, before):
     plain = nn.TransformerEncoderLayer(8, 2, 16, 0.0, normalize_before=before)
     layer = incubate.nn.FusedTransformerEncoderLayer(8, 2, 16, 0.0, normalize_before=before)
     attention, x, mask = plain.self_attn, paddle.randn([2, 3, 8]), paddle.ones([3, 3], "bool").tril()
@@ -27,25 +27,28 @@ def test_the_fused_encoder_is_the_plain_one(before):
     layer.fused_attn.linear_weight.set_value(attention.out_proj.weight)
     layer.ffn._linear1_weight.set_value(plain.linear1.weight)
     layer.ffn._linear2_weight.set_value(plain.linear2.weight)
-    close(layer(x, mask), plain(x, mask))
+    close(run(layer, x, mask), plain(x, mask))
     cache = layer(x[:, :2], cache=paddle.zeros([2, 2, 2, 0, 4]))[1]
-    close(layer(x[:, 2:], cache=cache)[0], plain(x)[:, 2:])
+    close(run(lambda x, cache: layer(x, cache=cache), x[:, 2:], cache)[0], plain(x)[:, 2:])
 
 
-def test_fused_functions_are_their_formulas():
-    x, residual, w, b = paddle.randn([2, 4]), paddle.randn([2, 4]), paddle.randn([4]), paddle.randn([4])
-    total = x + b + residual
-    close(fused.fused_rms_norm(x, w, b, 0.0, 1, b, residual)[0], total * total.square().mean(1, True).rsqrt() * w + b)
-    close(fused.fused_layer_norm(x, w, b, 1e-5, 1.0, 1, b, residual)[0], nn.functional.layer_norm(total, 4, w, b))
-    close(
-        fused.fused_linear_activation(x, residual, b[:2], trans_y=True, activation="relu"),
-        (x @ residual.T + b[:2]).clip(0),
-    )
-    close(fused.fused_bias_act(x, b, act_method="swiglu"), fused.swiglu(x + b))
-    close(incubate.softmax_mask_fuse(x, residual), nn.functional.softmax(x + residual))
-    q = paddle.randn([1, 1, 3, 4])
-    short = fused.variable_length_memory_efficient_attention(q, q, q, *[paddle.to_tensor([2])] * 2)[0, 0]
-    close(short, paddle.concat([nn.functional.softmax(q[0, 0, :2] @ q[0, 0, :2].T / 2) @ q[0, 0, :2], 0 * w[None]]))
+def test_fused_functions_are_their_formulas(run):
+    def pairs(x, residual, w, b, q, length):
+        total, rows = x + b + residual, q[0, 0, :2]
+        normal = total * total.square().mean(1, True).rsqrt()
+        linear = fused.fused_linear_activation(x, residual, b[:2], trans_y=True, activation="relu")
+        short = fused.variable_length_memory_efficient_attention(q, q, q, length, length)[0, 0]
+        return [
+            (fused.fused_rms_norm(x, w, b, 0.0, 1, b, residual)[0], normal * w + b),
+            (fused.fused_layer_norm(x, w, b, 1e-5, 1.0, 1, b, residual)[0], nn.functional.layer_norm(total, 4, w, b)),
+            (linear, (x @ residual.T + b[:2]).clip(0)),
+            (fused.fused_bias_act(x, b, act_method="swiglu"), fused.swiglu(x + b)),
+            (incubate.softmax_mask_fuse(x, residual), nn.functional.softmax(x + residual)),
+            (short, paddle.concat([nn.functional.softmax(rows @ rows.T / 2) @ rows, 0 * w[None]])),
+        ]
+
+    for pair in run(pairs, *map(paddle.randn, [[2, 4], [2, 4], [4], [4], [1, 1, 3, 4]]), [2]):
+        close(*pair)
 
 
 @pytest.mark.parametrize("minimize", ["minimize_bfgs", "minimize_lbfgs"])

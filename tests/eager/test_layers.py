@@ -31,33 +31,33 @@ def test_dropout_keeps_the_mean_and_its_gradient_has_the_same_mask(engine):
     np.testing.assert_array_equal(x.grad.numpy(), y.numpy())
 
 
-def test_dropout2d_drops_whole_channels():
-    y = F.dropout2d(paddle.ones([8, 8, 2, 2])).numpy()
+def test_dropout2d_drops_whole_channels(run):
+    y = run(F.dropout2d, paddle.ones([8, 8, 2, 2])).numpy()
     assert (y == y[..., :1, :1]).all()
     assert 0 < (y == 0).mean() < 1
 
 
-def test_alpha_dropout_keeps_the_mean_and_the_variance():
-    y = F.alpha_dropout(paddle.randn([50_000]), 0.3).numpy()
+def test_alpha_dropout_keeps_the_mean_and_the_variance(run):
+    y = run(lambda x: F.alpha_dropout(x, 0.3), paddle.randn([50_000])).numpy()
     assert (y.mean(), y.std()) == pytest.approx((0, 1), abs=0.05)
 
 
-def test_a_stack_run_layer_by_layer_for_dropout_agrees_with_one_sweep():
+def test_a_stack_run_layer_by_layer_for_dropout_agrees_with_one_sweep(run):
     lstm, x = nn.LSTM(2, 3, 2, "bidirect", dropout=1e-9), paddle.randn([2, 4, 2])
-    (y, (_, memory)), (want, (_, wanted_memory)) = lstm(x), lstm.eval()(x)
+    (y, (_, memory)), (want, (_, wanted_memory)) = run(lstm, x), lstm.eval()(x)
     np.testing.assert_allclose(y.numpy(), want.numpy(), atol=1e-6)
     np.testing.assert_allclose(memory.numpy(), wanted_memory.numpy(), atol=1e-6)
 
 
-def test_a_projected_lstm_agrees_with_its_cell():
+def test_a_projected_lstm_agrees_with_its_cell(run):
     lstm, x = nn.LSTM(2, 3, proj_size=1), paddle.randn([2, 2, 2])
     cell = lstm[0].cell
     want, _ = cell(x[:, 1], cell(x[:, 0])[1])
-    np.testing.assert_allclose(lstm(x)[0][:, 1].numpy(), want.numpy(), atol=1e-6)
+    np.testing.assert_allclose(run(lstm, x)[0][:, 1].numpy(), want.numpy(), atol=1e-6)
 
 
-def test_rms_norm_divides_by_the_root_mean_square():
-    y = F.rms_norm(paddle.to_tensor([[1.0, 7.0]]), [2], paddle.to_tensor([5.0, 10.0]))
+def test_rms_norm_divides_by_the_root_mean_square(run):
+    y = run(lambda x, weight: F.rms_norm(x, [2], weight), [[1.0, 7.0]], [5.0, 10.0])
     np.testing.assert_allclose(y.numpy(), [[1, 14]], rtol=1e-5)
 
 

@@ -1,6 +1,7 @@
 """What Paddle runs only on a GPU, or draws at random, against formulas."""
 
 import inspect
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,22 +19,27 @@ def assert_same(got, want):
     np.testing.assert_allclose(got.numpy(), np.asarray(want), rtol=1e-4, atol=1e-5)
 
 
-def test_packed_sequences_attend_as_each_does_alone():
-    qkv, starts = normal(6, 3, 2, 4), paddle.to_tensor([0, 2, 5], "int32")
-
+def test_packed_sequences_attend_as_each_does_alone(run):
     def alone(rows):
         return flash_attention(*qkv[None, rows].unbind(2), causal=True)[0][0]
 
+    def packed(qkv, starts):
+        return (
+            flash_attn_unpadded(*qkv[:5].unbind(1), starts, starts, 3, 3, 0.5, causal=True)[0],
+            F.flash_attention_v3_varlen(*qkv[:5].unbind(1), starts, starts, 3, 3, causal=True)[0],
+            F.flash_attn_varlen_qkvpacked(qkv, starts, starts, 3, 3, 0.5, causal=True)[0],
+        )
+
+    unpadded, third, padded = run(packed, qkv := normal(6, 3, 2, 4), np.int32([0, 2, 5]))
     want = paddle.concat([alone(slice(0, 2)), alone(slice(2, 5))])
-    assert_same(flash_attn_unpadded(*qkv[:5].unbind(1), starts, starts, 3, 3, 0.5, causal=True)[0], want)
-    assert_same(F.flash_attention_v3_varlen(*qkv[:5].unbind(1), starts, starts, 3, 3, causal=True)[0], want)
-    padded = F.flash_attn_varlen_qkvpacked(qkv, starts, starts, 3, 3, 0.5, causal=True)[0]
+    assert_same(unpadded, want)
+    assert_same(third, want)
     assert_same(padded, paddle.concat([want[:2], paddle.zeros([1, 2, 4]), alone(slice(3, 6))]))
 
 
-def test_the_last_query_goes_with_the_last_key():
-    query, key, value = normal(1, 1, 2, 4), *normal(2, 1, 3, 2, 4).unbind()
-    assert_same(flash_attention(query, key, value, causal=True)[0], F.scaled_dot_product_attention(query, key, value))
+def test_the_last_query_goes_with_the_last_key(run):
+    qkv = normal(1, 1, 2, 4), *normal(2, 1, 3, 2, 4).unbind()
+    assert_same(run(partial(flash_attention, causal=True), *qkv)[0], F.scaled_dot_product_attention(*qkv))
 
 
 @pytest.mark.parametrize(
@@ -45,39 +51,38 @@ def test_the_last_query_goes_with_the_last_key():
         ([[1, 2, 0, 0], [3, 3, 0, 1], [3, 3, 0, 0]], False, [[1, 0, 1], [0, 1, 1], [1, 1, 1]]),
     ],
 )
-def test_flashmask_hides_ranges_of_queries(bounds, causal, seen):
+def test_flashmask_hides_ranges_of_queries(run, bounds, causal, seen):
     qkv = normal(3, 1, 3, 2, 4).unbind()
-    got = F.flashmask_attention(*qkv, paddle.to_tensor([[bounds]], "int32"), causal=causal)
+    got = run(partial(F.flashmask_attention, causal=causal), *qkv, np.int32([[bounds]]))
     assert_same(got, F.scaled_dot_product_attention(*qkv, paddle.to_tensor(seen, "bool")))
 
 
-def test_sparse_attention_sees_only_its_entries():
+def test_sparse_attention_sees_only_its_entries(run):
     qkv = normal(3, 1, 1, 3, 4).unbind()
     offsets, columns = paddle.to_tensor([[[0, 2, 3, 4]]], "int32"), paddle.to_tensor([[[0, 2, 1, 0, 0]]], "int32")
     seen = paddle.to_tensor([[1, 0, 1], [0, 1, 0], [1, 0, 0]], "bool")
     want = paddle.compat.nn.functional.scaled_dot_product_attention(*qkv, seen)
-    assert_same(F.sparse_attention(*qkv, offsets, columns), want)
+    assert_same(run(F.sparse_attention, *qkv, offsets, columns), want)
 
 
-def test_a_shift_operator_takes_options_by_name():
-    assert paddle.to_tensor(-2, "int8").__rshift__(paddle.to_tensor(1, "int8"), is_arithmetic=False).item() == 127
+def test_a_shift_operator_takes_options_by_name(run):
+    assert run(lambda x, y: x.__rshift__(y, is_arithmetic=False), np.int8(-2), np.int8(1)).item() == 127
 
 
-def test_top_p_sampling_draws_from_the_likeliest_in_proportion():
-    paddle.seed(1)
-    chances, ids = paddle.top_p_sampling(paddle.to_tensor([[0.1, 0.6, 0.3]] * 4000), paddle.full([4000], 0.7))
+def test_top_p_sampling_draws_from_the_likeliest_in_proportion(run):
+    chances, ids = run(paddle.top_p_sampling, [[0.1, 0.6, 0.3]] * 4000, [0.7] * 4000)
     assert np.bincount(ids.numpy()[:, 0]) / 4000 == pytest.approx([0, 2 / 3, 1 / 3], abs=0.04)
     assert_same(chances, np.array([0.1, 0.6, 0.3])[ids.numpy()])
 
 
-def test_margin_cross_entropy_widens_the_angle_of_the_label():
-    got = F.margin_cross_entropy(paddle.to_tensor([[0.5, -0.2]]), paddle.to_tensor([0]), 2.0, 0.1, 0.3, 4.0)
+def test_margin_cross_entropy_widens_the_angle_of_the_label(run):
+    got = run(lambda x, label: F.margin_cross_entropy(x, label, 2.0, 0.1, 0.3, 4.0), [[0.5, -0.2]], [0])
     assert_same(got, np.log1p(np.exp(4 * (-0.2 - np.cos(2 * np.pi / 3 + 0.1) + 0.3))))
 
 
-def test_spectral_norm_has_the_true_gradient():
+def test_spectral_norm_has_the_true_gradient(run):
     weight, outer = normal(2, 3).requires_grad_(), normal(3, 2).T + 1
-    (paddle.nn.SpectralNorm([2, 3], power_iters=50)(weight) * outer).sum().backward()
+    (run(paddle.nn.SpectralNorm([2, 3], power_iters=50), weight) * outer).sum().backward()
     assert_same(weight.grad, paddle.grad((weight / paddle.linalg.svdvals(weight)[0] * outer).sum(), weight)[0])
 
 

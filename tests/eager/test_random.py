@@ -25,17 +25,15 @@ MEANS = {
 
 
 @pytest.mark.parametrize("name", DRAWS)
-def test_draws_follow_their_distribution(name):
-    paddle.seed(0)
+def test_draws_follow_their_distribution(run, name):
     draw, distribution = DRAWS[name]
-    assert stats.kstest(draw().numpy(), distribution.cdf).pvalue > 1e-3
+    assert stats.kstest(run(draw).numpy(), distribution.cdf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("name", MEANS)
-def test_counts_have_their_mean(name):
-    paddle.seed(0)
+def test_counts_have_their_mean(run, name):
     draw, mean = MEANS[name]
-    assert draw().numpy().mean() == pytest.approx(mean, rel=0.04)
+    assert run(draw).numpy().mean() == pytest.approx(mean, rel=0.04)
 
 
 def test_neighbouring_elements_draws_and_seeds_are_unrelated():
@@ -57,3 +55,11 @@ def test_a_state_repeats_the_numbers_under_any_engine(engine, monkeypatch):
     monkeypatch.setenv("PADDLEJAX_ENGINE", "host")
     paddle.set_rng_state(state)
     assert draw() == first
+
+
+def test_a_seed_decides_the_draws(run):
+    def draw(seed):
+        paddle.seed(seed)
+        return run(lambda: paddle.rand([4])).tolist()
+
+    assert draw(1) == draw(1) != draw(2)

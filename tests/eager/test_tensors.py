@@ -11,17 +11,19 @@ import paddlejax as paddle
 @pytest.mark.parametrize(
     "index", [np.s_[None, :, [0], 1:3], np.s_[None, [0], 1:], np.s_[:, [1], 0], np.s_[None, 1, 1:]]
 )
-def test_new_axes_and_arrays_together_follow_numpy(engine, index):
+def test_new_axes_and_arrays_together_follow_numpy(run, index):
+    def negated(x):
+        x[index] = -x[index]
+        return x
+
     array = np.arange(24.0).reshape(2, 3, 4)
-    x = paddle.to_tensor(array)
-    np.testing.assert_array_equal(x[index].numpy(), array[index], strict=True)
-    x[index] = array[index] = -array[index]
-    np.testing.assert_array_equal(x.numpy(), array)
+    np.testing.assert_array_equal(run(lambda x: x[index], array).numpy(), array[index], strict=True)
+    np.testing.assert_array_equal(run(negated, array).numpy(), negated(array))
 
 
-def test_an_index_tensor_out_of_range_raises(engine):
+def test_an_index_tensor_out_of_range_raises(run):
     with pytest.raises(IndexError, match="index"):
-        paddle.ones([3])[paddle.arange(2) + 2].numpy()
+        run(lambda x, index: x[index + 2], [1.0] * 3, [0, 1]).numpy()
 
 
 def test_a_pickled_parameter_is_still_one():

@@ -191,3 +191,30 @@ def test_parameters_of_one_name_keep_their_own_state():
         optimizer.step()
         optimizer.clear_grad()
     assert (first.item(), second.item()) == (-2.5, -5)
+
+
+RULES = "SGD Momentum Adam AdamW Adamax Adagrad Adadelta RMSProp Lamb NAdam RAdam ASGD Rprop"
+
+
+@pytest.mark.parametrize("name", RULES.split())
+def test_each_rule_trains_a_program_as_it_does_in_dygraph(name):
+    def loss_and_rule():
+        weight = paddle.create_parameter([3], "float32", default_initializer=nn.initializer.Assign([1, -2, 3]))
+        return lambda: (weight**4).sum(), getattr(paddle.optimizer, name)(0.01, parameters=[weight])
+
+    (loss, rule), expected = loss_and_rule(), []
+    for _ in range(7):
+        expected.append(loss())
+        expected[-1].backward()
+        rule.step()
+        rule.clear_grad()
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(main := paddle.static.Program(), startup := paddle.static.Program()):
+            loss, rule = loss_and_rule()
+            rule.minimize(fetched := loss())
+        (executor := paddle.static.Executor()).run(startup, scope=(scope := paddle.static.Scope()))
+        got = [executor.run(main, fetch_list=[fetched], scope=scope)[0] for _ in expected]
+    finally:
+        paddle.disable_static()
+    np.testing.assert_allclose(got, list(map(float, expected)), rtol=1e-6)

@@ -15,6 +15,7 @@ TOPICS = [path for path in sorted(snippets.HERE.glob("cases/*.txt")) if "d(" in 
 
 
 @pytest.mark.parametrize("path", TOPICS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_what_the_tape_differentiates_jax_traces(path, monkeypatch):
     def traced(self, function, *inputs):
         def total(arrays):

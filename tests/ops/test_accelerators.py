@@ -21,12 +21,14 @@ def lowered(function, *arguments, platforms=("tpu", "cuda")):
     return jax.export.export(jax.jit(function), platforms=platforms)(*arguments).mlir_module()
 
 
+@pytest.mark.slow
 def test_every_op_that_is_not_for_the_host_lowers():
     for name in TRACEABLE:
         function, operands = as_function(name)
         assert "func.func" in lowered(function, operands), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind, platform", [("tpu", "tpu"), ("gpu", "cuda")])
 def test_a_training_step_lowers_without_the_forms_that_suit_a_cpu(monkeypatch, kind, platform):
     modules, compile_trace, trace = [], runner.compile_trace, tracing.trace

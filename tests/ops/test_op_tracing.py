@@ -46,6 +46,7 @@ def test_one_executable_serves_every_lod_of_a_shape():
         np.testing.assert_allclose(whole, np.concatenate(parts), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_host_path_never_waits_for_the_compiler(monkeypatch):
     fallbacks, bind = set(), primitives.bind
     monkeypatch.setenv("PADDLEJAX_ENGINE", "host")

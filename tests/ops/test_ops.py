@@ -5,8 +5,10 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
+from modes import ENGINES
 from op_calls import DECLARED, calls
-from op_programs import answers, program_and_feeds
+from op_notation import Legacy
+from op_programs import ANSWERS, answers, build, program_and_feeds
 from op_table import CASES
 
 import paddlejax
@@ -15,21 +17,43 @@ from paddlejax._formats import loading
 from paddlejax._formats.legacy_ops import LEGACY_OPS
 from paddlejax.errors import PaddleError
 
+WITHOUT_LODS = [
+    case
+    for case in CASES
+    if not any(isinstance(each, LoDArray) for each in (build(case)[1] if isinstance(case, Legacy) else ()))
+    if not any(each["lod"] for each in ANSWERS.get(case.name, {}).get("outputs", ()))
+]
+
 
 def with_lods(results):
     results = results if type(results) is tuple else [results]
     return [each if isinstance(each, LoDArray) else LoDArray(each, []) for each in results]
 
 
+def assert_same(result, answer):
+    if answer.dtype.kind == "f":
+        np.testing.assert_allclose(result, answer, rtol=2e-5, atol=5e-6, strict=True)
+    else:
+        np.testing.assert_array_equal(result, answer, strict=True)
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
 @pytest.mark.parametrize("case", CASES, ids=repr)
 def test_op_gives_paddles_answer(case, engine):
     data, feeds = program_and_feeds(case)
     for result, answer in zip(with_lods(paddlejax.load_program(data)(*feeds)), answers(case, feeds), strict=True):
-        if answer.array.dtype.kind == "f":
-            np.testing.assert_allclose(result.array, answer.array, rtol=2e-5, atol=5e-6, strict=True)
-        else:
-            np.testing.assert_array_equal(result.array, answer.array, strict=True)
+        assert_same(result.array, answer.array)
         assert result.lod == answer.lod
+
+
+@pytest.mark.parametrize("run", ["default", "static", "to_static"], indirect=True)
+@pytest.mark.parametrize("case", WITHOUT_LODS, ids=repr)
+def test_op_gives_the_same_inside_a_model(case, run, tmp_path):
+    data, feeds = program_and_feeds(case)
+    (file := tmp_path / ("op.pdmodel" if isinstance(case, Legacy) else "op.json")).write_bytes(data)
+    results = jax.tree.leaves(run(paddlejax.jit.load(file), *feeds))
+    for result, answer in zip(results, answers(case, feeds), strict=True):
+        assert_same(result.numpy(), answer.array)
 
 
 @pytest.mark.filterwarnings("error")
@@ -45,6 +69,7 @@ def test_op_traces_with_64_bit_types_off_or_says_why_not(case):
         assert [(each.shape, each.dtype) for each, _ in with_lods(results)] == expected
 
 
+@pytest.mark.slow
 def test_every_op_and_row_has_a_case():
     assert sorted(set(DECLARED) - calls().keys()) == []
     programs = [loading.load(program_and_feeds(case)[0], None) for case in CASES]
