@@ -17,7 +17,7 @@ from paddlejax._eager.dispatch import TapeNode, call, edge_of, taped
 from paddlejax._eager.graph_mode import require_dynamic
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import casting, grad_mode, modes
-from paddlejax._eager.recording import record, updating
+from paddlejax._eager.recording import flush, record, updating
 from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax._eager.traced import TracedArray, array_of, is_traced, lazy_array_of, with_gradient
 from paddlejax._eager.typed import TypedOp
@@ -62,12 +62,14 @@ def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain: 
     reached = vars(_running).setdefault("reached", set())
     try:
         with updating():
-            _Pass(retain, create, reached).run(outputs, seeds)
+            (walk := _Pass(retain, create, reached)).run(outputs, seeds)
     finally:
         if outermost:
             del _running.reached
     for callback in list(after_backward.values()) if outermost else ():
         callback(reached)
+    if outermost and walk.is_micro_batch and not retain:
+        flush()  # In one executable, all micro-batches would hold their activations at once.
 
 
 def gradients(
@@ -96,7 +98,7 @@ def accumulate(tensor: Tensor, gradient: Tensor, create: bool = False) -> None:
         tensor._grad = wrap(_cleared(gradient._lazy.type) if tensor._grad is None else tensor._grad._lazy)
         tensor._grad.stop_gradient = False
     else:
-        gradient = _sum(tensor._grad, gradient)
+        gradient, tensor._accumulates = _sum(tensor._grad, gradient), True
     tensor._grad._store(gradient._value())
     tensor._grad._origin, tensor._grad._rows = gradient._origin if create else None, gradient._rows
 
@@ -206,6 +208,8 @@ def _fitted(gradient: Any, type: Any, what: str) -> Tensor:
 class _Pass:
     """One walk in Paddle's order: breadth first, with a leaf served the moment that its gradient is complete."""
 
+    is_micro_batch = False
+
     def __init__(self, retain: bool, create: bool, reached: set[int]) -> None:
         self.retain, self.create, self.reached = retain, create, reached
         self.hook_mode = grad_mode(modes.grad_enabled or create)
@@ -219,6 +223,7 @@ class _Pass:
             gradient = functools.reduce(self._hooked, list(leaf._hooks.values()), gradient)
         accumulate(leaf, gradient, self.create)
         self.reached.add(id(leaf))
+        self.is_micro_batch |= leaf._accumulates
 
     def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor | None]) -> None:
         with grad_mode(self.create), casting(None):

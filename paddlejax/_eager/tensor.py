@@ -47,6 +47,7 @@ class Tensor:
     _view: View | None = None  # Set once it shares its storage; see `views.py`.
     _origin: Any = None  # The tape node that made it and which output it is, or the leaf that it is a copy of.
     _grad: Tensor | None = None
+    _accumulates = False  # A backward pass has added to the gradient of an earlier one.
     _grad_dtype: np.dtype | None = None  # Where that is not its own.
     _rows: Tensor | None = None  # If it is a sparse gradient, a column that marks the rows that were looked up.
     _hooks: dict[int, Callable[..., Any]] | None = None

@@ -30,6 +30,11 @@ def host_time(steps: int, written: float) -> float:
     return 25 * steps + written / 170
 
 
+def _compile_time(op: str) -> int:
+    has_window = "conv" in op or "pool" in op
+    return (200_000 if has_window else 25_000) if op.endswith("_grad") else 10_000
+
+
 def cannot_wait(platform: str, elements: int) -> bool:
     """Whether work on so many elements is compiled at once, since the host is no match for the device."""
     return platform != "cpu" and elements >= _LARGE_WORK
@@ -39,8 +44,8 @@ class CompilePolicy:
     """The accounts of one graph."""
 
     def __init__(self, graph: Graph) -> None:
-        ops = tuple([node.op for node in graph.walk()])
-        self._kind, self._compile_time = hash(ops), 50_000 + 10_000 * len(ops)
+        ops = tuple([getattr(node.bound, "name", node.op) for node in graph.walk()])
+        self._kind, self._compile_time = hash(ops), 50_000 + sum(map(_compile_time, ops))
         self._accounts: Lru[Hashable, tuple[int, float]] = Lru(4096)
         self.now = 0.0  # How long the host would have taken over all calls so far.
 

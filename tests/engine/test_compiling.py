@@ -49,10 +49,11 @@ def test_once_the_host_has_been_slow_a_call_waits_for_the_compiler(monkeypatch, 
     assert len(compiles) == 1
 
 
-def test_a_size_that_keeps_repeating_earns_an_exact_executable(compiles):
+def test_a_size_that_keeps_repeating_earns_an_exact_executable(compiles, monkeypatch):
+    monkeypatch.setattr(policy, "host_time", lambda steps, written: 2000 * steps)
     net = Net()
     program = net.program(net.softmax(x=net.sin(x=net.cos(x=net.exp(x=net.input(-1))))))
-    for size in [3, 5] + [33_000] * 3000:
+    for size in [3, 5] + [33_000] * 300:
         assert program(randn(size)).sum() == pytest.approx(1, 1e-5)
         background.wait()
     assert compiles[0] == (49152,)

@@ -1,6 +1,7 @@
 """The NumPy rules and the CPU forms, against XLA's own primitives."""
 
 import itertools
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -103,6 +104,35 @@ def test_every_form_of_a_convolution_agrees(window, channels, strides, padding, 
     want, got = jax.jit(lambda x, w: (convolve(x, w), *flat.run([x, w], tuned)))(x, w)
     np.testing.assert_allclose(got, want, atol=1e-4)
     np.testing.assert_allclose(primitives.evaluate(flat, [x, w])[0], want, atol=1e-4)
+
+
+@settings(max_examples=15)
+@given(
+    layout=st.sampled_from([("NCHW", "OIHW", "NCHW"), ("NHWC", "HWIO", "NHWC")]),
+    window=st.sampled_from([(1, 1), (3, 3), (2, 7)]),
+    channels=st.sampled_from([(1, 5, 1), (4, 4, 4), (4, 8, 4), (6, 4, 2), (5, 1, 1)]),
+    strides=pairs(1, 3),
+    padding=st.tuples(pairs(0, 2), pairs(0, 2)),
+    dilations=st.sampled_from([((1, 1), (1, 1)), ((2, 3), (1, 1)), ((1, 1), (2, 1))]),
+    order=st.permutations(range(4)),
+)
+def test_the_host_convolves_and_pools_arrays_in_any_order(layout, window, channels, strides, padding, dilations, order):
+    (cin, cout, groups), sizes = channels, dict(zip("NHW", (2, 8, 7)))
+    x = randn(*[{**sizes, "C": cin}[axis] for axis in layout[0]]).round(1)
+    w = randn(*[dict(zip("OIHW", (cout, cin // groups, *window)))[axis] for axis in layout[1]])
+    x, w = (each.transpose(order).copy().transpose(np.argsort(order)) for each in (x, w))
+
+    def with_gradients(x, w):
+        y, pull = jax.vjp(
+            lambda x, w: lax.conv_general_dilated(x, w, strides, padding, *dilations, layout, groups), x, w
+        )
+        z, unpool = jax.vjp(lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, 1, 3, 2), (1, 1, *strides), "SAME"), x)
+        return y, *pull(jnp.sin(y)), z, *unpool(z + 1)
+
+    with mock.patch.object(primitives, "bind", None):
+        got = primitives.evaluate(flatten(jax.make_jaxpr(with_gradients)(x, w)), [x, w])
+    for a, b in zip(got, jax.jit(with_gradients)(x, w), strict=True):
+        np.testing.assert_allclose(a, np.asarray(b), 1e-4, 2e-4, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -235,3 +235,9 @@ def test_numpys_error_settings_do_not_reach_tensors(engine):
 def test_integer_results_are_exact_at_the_limits(engine):
     assert paddle.to_tensor([2**24 + 1] * 3, "int32").mean().item() == 2**24 + 1
     assert paddle.gcd(paddle.to_tensor([-(2**31), 6], "int32"), paddle.to_tensor([6, 0], "int32")).tolist() == [2, 6]
+
+
+def test_a_convolution_padded_beyond_its_kernel_has_the_right_gradient(engine):
+    x = paddle.ones([2, 16, 8, 7]).requires_grad_()
+    F.conv2d(x, paddle.ones([5, 16, 3, 3]), padding=[3, 1, 2, 2]).sum().backward()
+    assert x.grad.numpy()[1, 9, :, 0].tolist() == [45] * 7 + [30]

@@ -7,12 +7,15 @@ but none of those rewrites sees through it. A barrier would do too, at the price
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from paddlejax._engine.arrays import Nest
+from paddlejax._engine.xla.cpu_convolution import Params
 
 _ARITHMETIC = frozenset(
     {"add", "subtract", "multiply", "divide", "scale", "square", "pow", "elementwise_pow", "reciprocal"}
@@ -32,3 +35,15 @@ def divisor(x: Array, y: Array) -> Array:
     # `x` may be a broadcast too, so the condition must seem to vary along every axis.
     positions = sum(lax.broadcasted_iota("int32", x.shape, axis) for axis, size in enumerate(x.shape) if size > 1)
     return jnp.where((x != x) | (positions == -1), jnp.nan, y)
+
+
+def cropped_first(x: Array, w: Array, params: Mapping[str, object]) -> tuple[tuple[Array, Array], Mapping[str, object]]:
+    """A convolution without negative padding at a start, with which the CPU's reads out of bounds in JAX 0.10."""
+    p = cast(Params, params)
+    if all(low >= 0 for low, _ in p["padding"]):
+        return (x, w), params
+    config = [(0, 0, 0)] * x.ndim
+    for axis, edges, gap in zip(p["dimension_numbers"].lhs_spec[2:], p["padding"], p["lhs_dilation"]):
+        config[axis] = (*edges, gap - 1)
+    x, rank = lax.optimization_barrier(lax.pad(x, np.zeros((), x.dtype), config)), x.ndim - 2
+    return (x, w), {**params, "padding": ((0, 0),) * rank, "lhs_dilation": (1,) * rank}
