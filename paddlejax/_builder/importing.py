@@ -29,7 +29,8 @@ class Imported:
     def __init__(self, saved: SavedProgram, title: str) -> None:
         self.saved, self.title, self.tuned = saved, title, LoadedProgram(saved, title, repeatable=True)
         self.lazy_arrays = {
-            name: LazyArray.of(saved.graph.constants[value]) for name, value in sorted(saved.parameters.items())
+            name: LazyArray.of(saved.graph.constants[value]).as_weight()
+            for name, value in sorted(saved.parameters.items())
         }
         read = {node.args[name] for node in saved.graph.walk() if node.op == "batch_norm" for name in _STATISTICS}
         self.statistics = {name for name, value in saved.parameters.items() if value in read}

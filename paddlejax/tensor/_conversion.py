@@ -216,6 +216,8 @@ def _rebuild(kind: type[Tensor], lazy: LazyArray | np.ndarray, state: dict[str, 
     """Users' pickles name this function and the two classes, so none of them may move."""
     tensor = object.__new__(kind)
     vars(tensor).update(state, _lazy=lazy if isinstance(lazy, LazyArray) else new_tensor(lazy)._lazy)
+    if tensor.persistable:
+        tensor._lazy.as_weight()
     return tensor
 
 

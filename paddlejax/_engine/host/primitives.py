@@ -6,25 +6,31 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import NotImplementedType
+from typing import cast
 
 import numpy as np
 from jax import lax
+from jax.extend.core import ClosedJaxpr
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from paddlejax._core import settings
 from paddlejax._core.errors import Unavailable
 from paddlejax._engine.host import linalg, windows
+from paddlejax._engine.host.windows import Ints, Result
 from paddlejax._engine.jax_compat import bind, scan_counts
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, flatten
 
-Array = Any
+Array = np.ndarray
+Results = list[Array] | NotImplementedType
+Rule = Callable[..., ArrayLike]  # Of a primitive's operands and parameters. It may give NotImplemented.
 
 
-def evaluate(flat: FlatJaxpr, inputs: Sequence[Any]) -> list[Any]:
+def evaluate(flat: FlatJaxpr, inputs: Sequence[Array]) -> list[Array]:
     """Run a traced function on NumPy arrays."""
 
-    def apply(step: Equation, *operands: Any) -> Any:
+    def apply(step: Equation, *operands: Array) -> Array | list[Array]:
         rule = _RULES.get(step.primitive.name)
         result = rule(*map(np.asarray, operands), **step.params) if rule else NotImplemented
         if result is NotImplemented:
@@ -32,19 +38,19 @@ def evaluate(flat: FlatJaxpr, inputs: Sequence[Any]) -> list[Any]:
                 raise Unavailable(f"{step.primitive} needs XLA for these inputs, and XLA cannot run after a fork")
             result = bind(step.primitive, step.params, *operands)
         if step.primitive.multiple_results:
-            return [np.asarray(each, flat.types[slot].dtype) for each, slot in zip(result, step.results)]
+            return [np.asarray(each, flat.types[slot].dtype) for each, slot in zip(cast(Results, result), step.results)]
         return np.asarray(result, flat.types[step.results[0]].dtype)
 
     return flat.run(inputs, apply)
 
 
 @functools.lru_cache(maxsize=256)
-def _flat(closed: Any) -> FlatJaxpr:
+def _flat(closed: ClosedJaxpr) -> FlatJaxpr:
     return flatten(closed)
 
 
-def _special(name: str) -> Callable[..., Any]:
-    def rule(*operands: Array, **_: Any) -> Array:
+def _special(name: str) -> Rule:
+    def rule(*operands: Array, **_: object) -> Array:
         from scipy import special
 
         return getattr(special, name)(*[x if x.itemsize >= 4 else x.astype(np.float32) for x in operands])
@@ -59,7 +65,7 @@ _ERF = 5.689228e-9, 2.216277e-8, -4.7546783e-6, 8.4461996e-5, -6.1462535e-4, -1.
 def _erf(x: Array) -> Array:
     """SciPy takes up to a second to import, and goes element by element."""
     if x.itemsize > 4:
-        return _special("erf")(x)
+        return np.asarray(_special("erf")(x))
     x = x.astype(np.float32, copy=False).clip(-4, 4)
     square = x * x
     total = square * _ERF[0]
@@ -78,11 +84,11 @@ def _polynomial(*operands: Array) -> Array:
     return functools.reduce(lambda total, each: total * x + each, coefficients[::-1])
 
 
-def _divide(x: Array, y: Array, **_: Any) -> Array:
+def _divide(x: Array, y: Array, **_: object) -> Array:
     return (x - np.fmod(x, y)) // y if x.dtype.kind in "iu" else x / y
 
 
-def _select(which: Array, *cases: Array, **_: Any) -> Array:
+def _select(which: Array, *cases: Array, **_: object) -> Array:
     if len(cases) != 2:
         return np.choose(which, cases, mode="clip")
     no, yes = cases
@@ -91,36 +97,36 @@ def _select(which: Array, *cases: Array, **_: Any) -> Array:
     return np.where(which, yes, no)
 
 
-def _broadcast(x: Array, *, shape: Any, broadcast_dimensions: Any, **_: Any) -> Array:
+def _broadcast(x: Array, *, shape: Ints, broadcast_dimensions: Ints, **_: object) -> Array:
     sizes = dict(zip(broadcast_dimensions, x.shape))
     x = x.reshape([sizes.get(axis, 1) for axis in range(len(shape))])
     return x if x.shape == shape else np.broadcast_to(x, shape)
 
 
-def _window_at(shape: Any, starts: Any, sizes: Any) -> tuple[slice, ...]:
+def _window_at(shape: Ints, starts: Sequence[Array], sizes: Ints) -> tuple[slice, ...]:
     firsts = [min(max(int(start), 0), n - size) for n, start, size in zip(shape, starts, sizes)]
     return tuple(slice(first, first + size) for first, size in zip(firsts, sizes))
 
 
-def _split(x: Array, *, sizes: Any, axis: int) -> list[Array]:
+def _split(x: Array, *, sizes: Ints, axis: int) -> list[Array]:
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     return [x[(slice(None),) * axis + (slice(*each),)] for each in bounds]
 
 
-def _update_slice(x: Array, update: Array, *starts: Array, **_: Any) -> Array:
+def _update_slice(x: Array, update: Array, *starts: Array, **_: object) -> Array:
     x = x.copy()
     x[_window_at(x.shape, starts, update.shape)] = update
     return x
 
 
-def _dot(x: Array, y: Array, *, dimension_numbers: Any, **_: Any) -> Array:
+def _dot(x: Array, y: Array, *, dimension_numbers: lax.DotDimensionNumbers, **_: object) -> Array:
     (x_summed, y_summed), (x_batch, y_batch) = dimension_numbers
     if x.ndim == y.ndim == 2 and len(x_summed) == 1 and not x_batch:
         return (x if x_summed[0] else x.T) @ (y.T if y_summed[0] else y)
     x_free = [axis for axis in range(x.ndim) if axis not in (*x_summed, *x_batch)]
     y_free = [axis for axis in range(y.ndim) if axis not in (*y_summed, *y_batch)]
 
-    def stacked(a: Array, *groups: Any) -> Array:
+    def stacked(a: Array, *groups: Ints) -> Array:
         sizes = [math.prod(a.shape[axis] for axis in group) for group in groups]
         return a.transpose([axis for group in groups for axis in group]).reshape(sizes)
 
@@ -128,7 +134,9 @@ def _dot(x: Array, y: Array, *, dimension_numbers: Any, **_: Any) -> Array:
     return product.reshape([x.shape[axis] for axis in (*x_batch, *x_free)] + [y.shape[axis] for axis in y_free])
 
 
-def _addresses(shape: Any, indices: Array, sizes: Any, mapped: Any, batching: Any, paired: Any) -> tuple[Any, Array]:
+def _addresses(
+    shape: Ints, indices: Array, sizes: Ints, mapped: Ints, batching: Ints, paired: Ints
+) -> tuple[dict[int, Array], Array]:
     """For a gather or scatter: the clamped start of each window along every indexed axis, and which were in range."""
     starts, inside = {}, np.ones(indices.shape[:-1], bool)
     for column, axis in enumerate(mapped):
@@ -139,7 +147,15 @@ def _addresses(shape: Any, indices: Array, sizes: Any, mapped: Any, batching: An
     return {axis: np.broadcast_to(start, inside.shape) for axis, start in sorted(starts.items())}, inside
 
 
-def _gather(x: Array, indices: Array, *, dimension_numbers: Any, slice_sizes: Any, mode: Any, **p: Any) -> Any:
+def _gather(
+    x: Array,
+    indices: Array,
+    *,
+    dimension_numbers: lax.GatherDimensionNumbers,
+    slice_sizes: Ints,
+    mode: lax.GatherScatterMode,
+    **p: object,
+) -> Result:
     n = dimension_numbers
     starts, inside = _addresses(
         x.shape, indices, slice_sizes, n.start_index_map, n.operand_batching_dims, n.start_indices_batching_dims
@@ -147,13 +163,21 @@ def _gather(x: Array, indices: Array, *, dimension_numbers: Any, slice_sizes: An
     if not starts or not x.size or (mode == lax.GatherScatterMode.FILL_OR_DROP and not inside.all()):
         return NotImplemented
     view = np.moveaxis(sliding_window_view(x, slice_sizes), list(starts), range(len(starts)))
-    out = view[(*starts.values(), *[0] * (x.ndim - len(starts)), ...)]
+    out = view[(*starts.values(), *[np.zeros((), int)] * (x.ndim - len(starts)))]
     out = out.squeeze(tuple(inside.ndim + axis for axis in (*n.collapsed_slice_dims, *n.operand_batching_dims)))
     return np.moveaxis(out, range(inside.ndim, out.ndim), n.offset_dims)
 
 
-def _scatter(combine: Any) -> Callable[..., Any]:
-    def rule(x: Array, indices: Array, updates: Array, *, dimension_numbers: Any, mode: Any, **_: Any) -> Any:
+def _scatter(combine: np.ufunc | None) -> Rule:
+    def rule(
+        x: Array,
+        indices: Array,
+        updates: Array,
+        *,
+        dimension_numbers: lax.ScatterDimensionNumbers,
+        mode: lax.GatherScatterMode,
+        **_: object,
+    ) -> Result:
         n, rank = dimension_numbers, indices.ndim - 1
         updates = np.moveaxis(updates, n.update_window_dims, range(rank, updates.ndim))
         updates = np.expand_dims(updates, [rank + axis for axis in (*n.inserted_window_dims, *n.operand_batching_dims)])
@@ -162,7 +186,7 @@ def _scatter(combine: Any) -> Callable[..., Any]:
             x.shape, indices, sizes, mapped, n.operand_batching_dims, n.scatter_indices_batching_dims
         )
         kept = np.ones_like(inside) if mode == lax.GatherScatterMode.CLIP else inside
-        x, offsets, apart = x.copy(), np.indices(sizes, sparse=True), (-1,) + (1,) * x.ndim
+        x, offsets, apart = x.copy(), np.ix_(*map(range, sizes)), (-1,) + (1,) * x.ndim
         where = tuple(each + (starts[a][kept].reshape(apart) if a in starts else 0) for a, each in enumerate(offsets))
         updates = updates[kept] if starts else updates.reshape(sizes)
         if combine:
@@ -183,17 +207,17 @@ def _total_order(x: Array) -> Array:
     return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
-def _top_k(x: Array, *, k: int, axis: int = -1, **_: Any) -> list[Array]:
+def _top_k(x: Array, *, k: int, axis: int = -1, **_: object) -> list[Array]:
     indices = np.take(np.argsort(~_total_order(x), axis, stable=True), range(k), axis)
     return [np.take_along_axis(x, indices, axis), indices]
 
 
-def _sort(*operands: Array, dimension: int, num_keys: int, **_: Any) -> list[Array]:
+def _sort(*operands: Array, dimension: int, num_keys: int, **_: object) -> list[Array]:
     order = np.lexsort(operands[:num_keys][::-1], dimension)
     return [np.take_along_axis(each, order, dimension) for each in operands]
 
 
-def _scan(*operands: Array, jaxpr: Any, length: int, reverse: bool, **p: Any) -> Any:
+def _scan(*operands: Array, jaxpr: ClosedJaxpr, length: int, reverse: bool, **p: object) -> Results:
     body, (fixed, carried) = _flat(jaxpr), scan_counts(p)
     if not length:
         return NotImplemented
@@ -205,7 +229,14 @@ def _scan(*operands: Array, jaxpr: Any, length: int, reverse: bool, **p: Any) ->
     return state + [np.stack(column[order]) for column in zip(*rows)]
 
 
-def _while(*operands: Array, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int, body_nconsts: int, **_: Any) -> Any:
+def _while(
+    *operands: Array,
+    cond_jaxpr: ClosedJaxpr,
+    body_jaxpr: ClosedJaxpr,
+    cond_nconsts: int,
+    body_nconsts: int,
+    **_: object,
+) -> Results:
     split = cond_nconsts + body_nconsts
     state = list(operands[split:])
     while evaluate(_flat(cond_jaxpr), [*operands[:cond_nconsts], *state])[0]:
@@ -213,34 +244,33 @@ def _while(*operands: Array, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int
     return state
 
 
-def _linear_solve(*operands: Array, const_lengths: Any, jaxprs: Any) -> Any:
-    first = const_lengths.matvec + const_lengths.vecmat
-    constants = operands[first : first + const_lengths.solve]
-    return evaluate(_flat(jaxprs.solve), [*constants, *operands[sum(const_lengths) :]])
+def _linear_solve(*operands: Array, const_lengths: Ints, jaxprs: Sequence[ClosedJaxpr]) -> Results:
+    (matvec, vecmat, own, _), (_, _, solve, _) = const_lengths, jaxprs
+    return evaluate(_flat(solve), [*operands[matvec + vecmat :][:own], *operands[sum(const_lengths) :]])
 
 
-def _running(combine: np.ufunc) -> Callable[..., Any]:
+def _running(combine: np.ufunc) -> Rule:
     def rule(x: Array, *, axis: int, reverse: bool) -> Array:
         return np.flip(combine.accumulate(np.flip(x, axis), axis), axis) if reverse else combine.accumulate(x, axis)
 
     return rule
 
 
-def _bitcast(x: Array, *, new_dtype: Any) -> Any:
+def _bitcast(x: Array, *, new_dtype: np.dtype) -> Result:
     return x.view(new_dtype) if x.itemsize == np.dtype(new_dtype).itemsize else NotImplemented
 
 
-def _complex(real: Array, imag: Array) -> Any:
+def _complex(real: Array, imag: Array) -> Result:
     pairs = np.stack(np.broadcast_arrays(real, imag), -1)  # `real + 1j * imag` would make NaN of an infinite part.
     return np.ascontiguousarray(pairs).view(f"c{2 * real.itemsize}")[..., 0]
 
 
-def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+def _plain(function: Rule) -> Rule:
     return lambda *operands, **_: function(*operands)
 
 
-def _reducer(combine: np.ufunc) -> Callable[..., Any]:
-    def rule(x: Array, *, axes: Sequence[int], **_: Any) -> Any:
+def _reducer(combine: np.ufunc) -> Rule:
+    def rule(x: Array, *, axes: Sequence[int], **_: object) -> Result:
         return combine.reduce(x, tuple(axes)) if x.size or combine.identity is not None else NotImplemented
 
     return rule
@@ -252,7 +282,7 @@ _UFUNCS = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh exp ex
     ne:not_equal lt:less le:less_equal gt:greater ge:greater_equal and:bitwise_and or:bitwise_or xor:bitwise_xor
     shift_left:left_shift shift_right_arithmetic:right_shift nextafter not:invert is_finite:isfinite"""
 
-_RULES: dict[str, Callable[..., Any]] = {
+_RULES: dict[str, Rule] = {
     **{row.split(":")[0]: _plain(getattr(np, row.split(":")[-1])) for row in _UFUNCS.split()},
     **dict.fromkeys(["copy", "stop_gradient"], _plain(lambda x: x)),
     "convert_element_type": lambda x, new_dtype, **_: x if new_dtype.kind in "cb" else x.real,  # `evaluate` casts.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from types import NotImplementedType
@@ -35,18 +34,24 @@ def masked(x: np.ndarray, keep: np.ndarray) -> np.ndarray:
     return (x.view(f"u{x.itemsize}") * keep).view(x.dtype)
 
 
+def _every(x: np.ndarray, steps: Ints) -> np.ndarray:
+    """Every so many elements, along the last axes."""
+    return x[tuple(slice(None, None, step) for step in [1] * (x.ndim - len(steps)) + list(steps))]
+
+
 def _windows(x: np.ndarray, window: Ints, strides: Ints, dilation: Ints) -> np.ndarray:
     """A view of the windows over the last axes: the axes of `x` give their position, and further ones the tap."""
     spans, axes = [(k - 1) * gap + 1 for k, gap in zip(window, dilation)], tuple(range(-len(window), 0))
-    view = sliding_window_view(x, spans, axes, writeable=x.flags.writeable)  # type: ignore[call-overload]
-    return view[(..., *[slice(None, None, step) for step in (*strides, *dilation)])]
+    return _every(sliding_window_view(x, spans, axes, writeable=x.flags.writeable), (*strides, *dilation))
 
 
-def _taps(window: Ints) -> Iterable[tuple[object, ...]]:
-    return itertools.product([...], *map(range, window))
+def _taps(windows: np.ndarray, rank: int) -> list[np.ndarray]:
+    """For each place in the window, a view of what it sees."""
+    taps_first = np.moveaxis(windows, range(-rank, 0), range(rank))
+    return [taps_first[tap] for tap in np.ndindex(taps_first.shape[:rank])]
 
 
-def _config(padding: Padding, dilation: Ints, leading: int = 0) -> list[Ints]:
+def _config(padding: Padding, dilation: Ints, leading: int = 0) -> Sequence[Ints]:
     return [(0, 0, 0)] * leading + [(low, high, gap - 1) for (low, high), gap in zip(padding, dilation)]
 
 
@@ -110,14 +115,12 @@ def convolve(
     if is_flipped or math.prod(positions) > 2 * math.prod(x.shape[3:]):
         # As in an input's gradient, most windows would hold padding. So each element paints its window instead.
         paint = _contract(np.moveaxis(x, 2, -1), np.moveaxis(np.flip(w, tuple(range(-rank, 0))), 2, -1), 1)
-        paint = np.moveaxis(paint, range(2, 2 + rank), range(-rank, 0))
-        out = np.zeros_like(paint[(..., *[0] * rank)], shape=(*paint.shape[:3], *np.add(spread, spans)))
-        canvas = _windows(out, window, lhs_dilation, rhs_dilation)
-        for tap in _taps(window):
-            canvas[tap] += paint[tap]
+        coats = _taps(np.moveaxis(paint, range(2, 2 + rank), range(-rank, 0)), rank)
+        out = np.zeros_like(coats[0], shape=(*coats[0].shape[:3], *np.add(spread, spans)))
+        for canvas, coat in zip(_taps(_windows(out, window, lhs_dilation, rhs_dilation), rank), coats):
+            canvas += coat
         edges = [(low - span, high - span) for (low, high), span in zip(padding, spans)]
-        out = pad(out, 0, padding_config=_config(edges, [1] * rank, 3))
-        out = out[(..., *[slice(None, None, step) for step in window_strides])]
+        out = _every(pad(out, 0, padding_config=_config(edges, [1] * rank, 3)), window_strides)
     else:
         view = _windows(
             pad(x, 0, padding_config=_config(padding, lhs_dilation, 3)), window, window_strides, rhs_dilation
@@ -137,7 +140,7 @@ def pooling(combine: np.ufunc, fill: float) -> Callable[..., Result]:
             return NotImplemented
         x = pad(x, fill, padding_config=_config(padding, p["base_dilation"]))
         view = _windows(x, window_dimensions, window_strides, p["window_dilation"])
-        return functools.reduce(combine, (view[tap] for tap in _taps(window_dimensions)))
+        return functools.reduce(combine, _taps(view, x.ndim))
 
     return rule
 
@@ -151,11 +154,11 @@ def scatter_to_maxima(
     ones = [1] * x.ndim
     x = pad(x, -np.inf, padding_config=_config(padding, ones))
     out = np.zeros_like(x)
-    view, canvas = (_windows(each, window_dimensions, p["window_strides"], ones) for each in (x, out))
-    largest = functools.reduce(np.maximum, (view[tap] for tap in _taps(window_dimensions)))
+    taps, places = (_taps(_windows(each, window_dimensions, p["window_strides"], ones), x.ndim) for each in (x, out))
+    largest = functools.reduce(np.maximum, taps)
     is_open, has_nan = np.ones_like(largest, bool), np.isnan(largest).any()
-    for tap in _taps(window_dimensions):
-        is_first = is_open & (np.isnan(view[tap]) | (view[tap] == largest) if has_nan else view[tap] == largest)
+    for tap, place in zip(taps, places):
+        is_first = is_open & (np.isnan(tap) | (tap == largest) if has_nan else tap == largest)
         is_open ^= is_first
-        canvas[tap] += masked(source, is_first)
+        place += masked(source, is_first)
     return pad(out, 0, padding_config=_config([(-low, -high) for low, high in padding], ones))

@@ -7,13 +7,14 @@ but none of those rewrites sees through it. A barrier would do too, at the price
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from paddlejax._engine.arrays import Array as Operand
 from paddlejax._engine.arrays import Nest
 from paddlejax._engine.xla.cpu_convolution import Params
 
@@ -37,7 +38,7 @@ def divisor(x: Array, y: Array) -> Array:
     return jnp.where((x != x) | (positions == -1), jnp.nan, y)
 
 
-def cropped_first(x: Array, w: Array, params: Mapping[str, object]) -> tuple[tuple[Array, Array], Mapping[str, object]]:
+def cropped_first(x: Operand, w: Operand, params: dict[str, object]) -> tuple[tuple[Operand, ...], dict[str, object]]:
     """A convolution without negative padding at a start, with which the CPU's reads out of bounds in JAX 0.10."""
     p = cast(Params, params)
     if all(low >= 0 for low, _ in p["padding"]):

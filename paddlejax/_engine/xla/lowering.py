@@ -42,7 +42,7 @@ def _as_promised(device: jax.Device, equation: Equation, *operands: Array) -> Re
         x, y = (jax.lax.convert_element_type(each, dtype) for each in operands)
         operands = x, exactness.divisor(x, y)
     elif name == "conv_general_dilated" and device.platform == "cpu":
-        operands, params = exactness.cropped_first(*operands, params)
+        operands, params = exactness.cropped_first(operands[0], operands[1], params)
     elif name in _BODIES:
         bodies = {each: params[each] for each in _BODIES[name]}
         params = params | jax.tree.map(functools.partial(_body_as_promised, device), bodies)
