@@ -16,12 +16,15 @@ At run time a value is an array, a tuple of arrays (a tensor array, or LoD offse
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,3 +120,18 @@ class Graph:
             dying.append([value for value in dict.fromkeys(node.inputs + node.results) if value not in seen])
             seen.update(node.inputs)
         return dying[::-1]
+
+
+def live(
+    items: Sequence[Item],
+    needed: set[Key],
+    gives: Callable[[Item], Iterable[Key]],
+    reads: Callable[[Item], Iterable[Key]],
+) -> list[Item]:
+    """The nodes, steps or equations that are not dead. From the last back, what each reads is added to `needed`."""
+    kept = []
+    for item in reversed(items):
+        if not needed.isdisjoint(gives(item)):
+            kept.append(item)
+            needed.update(reads(item))
+    return kept[::-1]

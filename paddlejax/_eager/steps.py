@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax._core.graph import Graph, Node, TensorType, Value
+from paddlejax._core.graph import Graph, Node, TensorType, Value, live
 from paddlejax._eager.typed import TypedOp, regrouped
 from paddlejax._engine.arrays import Array, ArrayType
 from paddlejax._engine.bound import BoundOp, Outputs
@@ -56,12 +56,9 @@ class Work(NamedTuple):
 
     def live(self) -> dict[int, Step]:
         """By number, the steps that lead to an output or to a check."""
-        needed, live = {*map(step_of, self.outputs), *self.unchecked}, {}
-        for number in reversed(range(len(self.steps))):
-            if number in needed:
-                live[number] = self.steps[number]
-                needed.update([slot >> SLOT_BITS for slot in self.steps[number][1]])
-        return dict(reversed(live.items()))
+        needed = {*map(step_of, self.outputs), *self.unchecked}
+        numbers = live(range(len(self.steps)), needed, lambda n: [n], lambda n: map(step_of, self.steps[n][1]))
+        return {number: self.steps[number] for number in numbers}
 
     def expanded(self) -> tuple[Work, Sequence[int]]:
         """The same with each captured graph spelt out, and for each new step the number of the one that it came from.

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import jax
 from jax.extend import core
 
+from paddlejax._core.graph import live
 from paddlejax._engine.arrays import Array
 from paddlejax._engine.jax_compat import CALL_PRIMITIVES, open_jaxpr
 
@@ -74,12 +75,7 @@ class FlatJaxpr:
 
     def equations_for(self, outputs: Sequence[int]) -> list[Equation]:
         """The equations that these slots depend on."""
-        needed, live = set(outputs), []
-        for equation in reversed(self.equations):
-            if not needed.isdisjoint(equation.results):
-                needed.update(equation.operands)
-                live.append(equation)
-        return live[::-1]
+        return live(self.equations, set(outputs), lambda each: each.results, lambda each: each.operands)
 
 
 def has_symbols(item: object) -> bool:

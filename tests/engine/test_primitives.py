@@ -137,11 +137,16 @@ def test_the_host_convolves_and_pools_arrays_in_any_order(layout, window, channe
 
 @pytest.mark.parametrize(
     "form, shape, k, stride",
-    [("winograd", (2, 64, 7, 8), 3, 1), ("winograd", (1, 64, 10, 5), 3, 1), ("few pixels", (2, 64, 7, 6), 1, 2)],
+    [
+        ("winograd", (2, 64, 7, 8), 3, 1),
+        ("winograd", (1, 64, 10, 5), 3, 1),
+        ("few pixels", (2, 64, 7, 6), 1, 2),
+        ("few pixels", (1, 256, 7, 6), 3, 2),
+    ],
 )
 def test_forms_with_prepared_weights_agree_also_from_the_disk_cache(on, compiles, monkeypatch, form, shape, k, stride):
     net, used, (prepare, apply) = Net(), [], cpu_rewrites.PREPARED_REWRITES[form]
-    out = net.conv(net.input(*shape), 64, 72, k, stride)
+    out = net.conv(net.input(*shape), shape[1], 72, k, stride)
     spy = cpu_rewrites.PreparedRewrite(prepare, lambda *args, **params: used.append(form) or apply(*args, **params))
     monkeypatch.setitem(cpu_rewrites.PREPARED_REWRITES, form, spy)
     want, *got = (on(engine, net.program(out))(randn(*shape)) for engine in ("host", "xla", "xla"))

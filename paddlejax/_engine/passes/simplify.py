@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from paddlejax._core.errors import PaddleError
-from paddlejax._core.graph import Graph, Node, Value, substitute, values_in
+from paddlejax._core.graph import Graph, Node, Value, live, substitute, values_in
 from paddlejax._engine.arrays import Nest
 from paddlejax._engine.host.interpreter import run_node
 from paddlejax._engine.interpreter import pair_results
@@ -22,16 +23,16 @@ Item = TypeVar("Item")
 
 def prune(graph: Graph, keeps_effects: bool = False) -> Graph:
     """Drop the nodes, constants, captures and loop values that no output needs, nor any effect that is kept."""
-    needed, nodes = set(graph.outputs), []
-    for node in reversed(graph.nodes):
-        if keeps_effects and _has_effect(node):
-            nodes.append(node)
-            needed.update(node.inputs)
-        elif not needed.isdisjoint(node.results):
-            nodes.append(_prune_regions(node, needed) if node.regions else node)
-            needed.update(nodes[-1].inputs)
+    effects = set(filter(_has_effect, graph.nodes)) if keeps_effects else set()
+    needed: set[Value | Node | None] = {*graph.outputs, *effects}
+
+    @functools.cache
+    def pruned(node: Node) -> Node:
+        return _prune_regions(node, needed) if node.regions and node not in effects else node
+
+    nodes = live(graph.nodes, needed, lambda node: (node, *node.results), lambda node: pruned(node).inputs)
     constants = {value: array for value, array in graph.constants.items() if value in needed}
-    return Graph(graph.inputs, tuple(reversed(nodes)), graph.outputs, constants)
+    return Graph(graph.inputs, tuple(map(pruned, nodes)), graph.outputs, constants)
 
 
 def free_values(graph: Graph) -> set[Value]:
@@ -52,7 +53,7 @@ def _where(items: Sequence[Item], flags: Sequence[bool]) -> tuple[Item, ...]:
     return tuple(itertools.compress(items, flags))
 
 
-def _prune_regions(node: Node, needed: Container[Value | None]) -> Node:
+def _prune_regions(node: Node, needed: Container[object]) -> Node:
     kept, args = [value in needed for value in node.outputs], dict(node.args)
     if node.op == "if":
         regions = []
@@ -64,9 +65,9 @@ def _prune_regions(node: Node, needed: Container[Value | None]) -> Node:
             regions.append(replace(region, inputs=_where(region.inputs, used)))
         return Node("if", args, _where(node.outputs, kept), tuple(regions), node.origin)
     (body,) = node.regions
-    live = _live_inputs(body, kept)
-    kept, used = live[: len(kept)], live[len(kept) :]
-    body = prune(replace(body, inputs=_where(body.inputs, live), outputs=_where(body.outputs, [True, *kept])))
+    is_live = _live_inputs(body, kept)
+    kept, used = is_live[: len(kept)], is_live[len(kept) :]
+    body = prune(replace(body, inputs=_where(body.inputs, is_live), outputs=_where(body.outputs, [True, *kept])))
     args |= {"carried": _where(args["carried"], kept), "captured": _where(args["captured"], used)}
     return Node("while", args, _where(node.outputs, kept), (body,), node.origin)
 

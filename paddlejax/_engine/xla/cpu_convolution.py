@@ -141,17 +141,18 @@ def choose_layout(output: Ints, w: jax.ShapeDtypeStruct, **p: Unpack[Params]) ->
     settings = p["lhs_dilation"], p["rhs_dilation"], p["feature_group_count"], p["batch_group_count"], w.dtype
     if p["dimension_numbers"] != _LAST or settings != (_ONES, _ONES, 1, 1, np.float32) or min(w.shape[2:]) < 64:
         return None
-    pixels, geometry = math.prod(output[:3]), (w.shape[:2], *p["padding"])
-    if geometry == (_ONES, *_NO_PADDING) and 8 < pixels <= 64:
-        return "few pixels"
-    return "winograd" if geometry == ((3, 3), _ONES, _ONES) and p["window_strides"] == _ONES and pixels >= 49 else None
+    pixels, geometry = math.prod(output[:3]), (w.shape[:2], *p["padding"], p["window_strides"])
+    if geometry == ((3, 3), _ONES, _ONES, _ONES) and pixels >= 49:
+        return "winograd"
+    is_deep = w.shape[:2] == _ONES or (w.shape[2] >= 256 and math.prod(w.shape[:2]) <= _MAX_TAPS)
+    return "few pixels" if is_deep and 8 < pixels <= 64 else None
 
 
-def few_pixels(x: Array, rows: Array, **p: Unpack[Params]) -> Array:
+def few_pixels(x: Array, filters: Array, **p: Unpack[Params]) -> Array:
     """Most of such a product's time goes into packing the weights, which is cheaper for the left operand."""
-    x = lax.slice(x, (0,) * 4, x.shape, (1, *p["window_strides"], 1))
-    product = lax.dot_general(rows, x.reshape(-1, x.shape[-1]), (((1,), (1,)), ((), ())))
-    return lax.optimization_barrier(product).T.reshape(*x.shape[:3], -1)
+    patches = jnp.concatenate(_window(filters.shape[1:3], p).between(1, 1).taps(x), -1)
+    product = jnp.inner(filters.reshape(len(filters), -1), patches.reshape(-1, patches.shape[-1]))
+    return lax.optimization_barrier(product).T.reshape(*patches.shape[:3], -1)
 
 
 def winograd_filter(w: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ class PreparedRewrite(NamedTuple):
 
 
 PREPARED_REWRITES = {
-    "few pixels": PreparedRewrite(lambda w: w[0, 0].T, cpu_convolution.few_pixels),
+    "few pixels": PreparedRewrite(lambda w: w.transpose(3, 0, 1, 2), cpu_convolution.few_pixels),
     "winograd": PreparedRewrite(cpu_convolution.winograd_filter, cpu_convolution.winograd),
 }
 
