@@ -2,8 +2,8 @@
 
 Each call adds what it loses by lacking an executable to that executable's account. Once an account that has been
 charged twice, taken eight times over, would pay for compiling, that starts in the background. The more variants of a
-graph have come, the less that factor, down to 1. The call that switches over is the one by which the calls since should
-have taken almost half of the time of compiling. All times are estimates, in microseconds.
+graph have come, the more an account must hold, up to the full price. The call that switches over is the one by which
+the calls since should have taken almost half of the time of compiling. All times are estimates, in microseconds.
 """
 
 from __future__ import annotations
@@ -30,7 +30,8 @@ def host_time(steps: int, written: float) -> float:
     return 25 * steps + written / 170
 
 
-def _compile_time(op: str) -> int:
+def _full_price(op: str) -> int:
+    """Gradients take longer to compile, those of windows most of all. They also gain the most, if they are used."""
     has_window = "conv" in op or "pool" in op
     return (200_000 if has_window else 25_000) if op.endswith("_grad") else 10_000
 
@@ -45,7 +46,8 @@ class CompilePolicy:
 
     def __init__(self, graph: Graph) -> None:
         ops = tuple([getattr(node.bound, "name", node.op) for node in graph.walk()])
-        self._kind, self._compile_time = hash(ops), 50_000 + sum(map(_compile_time, ops))
+        self._kind, self._compile_time = hash(ops), 50_000 + 10_000 * len(ops)
+        self._full_price = 50_000 + sum(map(_full_price, ops))
         self._accounts: Lru[Hashable, tuple[int, float]] = Lru(4096)
         self.now = 0.0  # How long the host would have taken over all calls so far.
 
@@ -59,8 +61,8 @@ class CompilePolicy:
     def earns_exact(self, signature: Hashable, host_time: float) -> bool:
         """Count a run on the host."""
         variants = _variants.put(self._kind, (_variants.get(self._kind) or 0) + self.is_new(signature))
-        trust = min(max(_TRUST * _TRUSTED_VARIANTS / max(variants, 1), 1), _TRUST)
-        return self._charge(signature, host_time - _LAUNCH, self._compile_time / trust)
+        doubt = max(variants / _TRUSTED_VARIANTS, 1) ** 2
+        return self._charge(signature, host_time - _LAUNCH, min(self._compile_time / _TRUST * doubt, self._full_price))
 
     def earns_buckets(self, family: Hashable, host_time: float, failures: int) -> bool:
         """Count a run on the host that padding might have spared."""
@@ -71,7 +73,7 @@ class CompilePolicy:
 
         This must pay in full, and twice as much as the one before, so that a service settles down.
         """
-        price = self._compile_time * 2 ** max(executables - FREE_BUCKETS, 0)
+        price = self._full_price * 2 ** max(executables - FREE_BUCKETS, 0)
         return self._charge(key, host_time / HOST_SLOWDOWN * excess, price)
 
     def _charge(self, key: Hashable, loss: float, price: float) -> bool:

@@ -130,12 +130,12 @@ def test_one_of_many_shapes_is_not_compiled_for_coming_twice_in_a_row():
     assert [accounts.earns_exact(0, 60_000) for _ in range(2)] == [False, True]
 
 
-def test_the_gradients_of_convolutions_are_dear_to_compile():
+def test_the_gradients_of_convolutions_are_dear_to_compile_for_many_shapes():
     def runs_until_compiled(op):
         accounts = policy.CompilePolicy(Graph((), (Node(op, {}, ()),) * 5, ()))
-        return next(n for n in range(1000) if accounts.earns_exact(0, 10_075))
+        return next(n // 100 for n in range(10**5) if accounts.earns_exact(n % 100, 10_075))
 
-    assert list(map(runs_until_compiled, ["conv2d", "add_grad", "conv2d_grad"])) == [1, 2, 13]
+    assert list(map(runs_until_compiled, ["conv2d", "add_grad", "conv2d_grad"])) == [9, 17, 104]
 
 
 def test_shapes_that_never_repeat_never_compile_and_leave_bounded_caches(monkeypatch):
