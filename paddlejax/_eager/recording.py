@@ -12,7 +12,7 @@ import copy
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import jax
 import numpy as np
@@ -36,10 +36,9 @@ class Holder(Protocol):
     _lazy: LazyArray
 
 
-class _Write(NamedTuple):
-    holder: weakref.ref[Holder]
-    before: LazyArray | int  # A leaf is known by its slot, since a reference would keep its buffer from being reused.
-    steps_before: int  # For a part of an update, how many steps had been recorded. Otherwise 0.
+# The holder, what it held, and for a part of an update how many steps had been recorded, or else 0. A leaf is known by
+# its slot, since a reference would keep its buffer from being reused.
+_Write = tuple[weakref.ref[Holder], LazyArray | int, int]
 
 
 class Recording:
@@ -237,13 +236,14 @@ def overwrite(holder: Holder, lazy: LazyArray) -> None:
     is_pending = lazy.data is None and type(lazy) is LazyArray
     if is_pending and lazy.recording is not recording:
         lazy.compute()
-    if is_update := _state.updating:
+    is_update = _state.updating
+    if is_update and not lazy.is_weight:
         lazy.as_weight()
     if (is_pending or is_update) and recording.steps and (before.data is not None or recording.unchecked):
         if before.data is None:
             recording.hold(elements_in([before.type]) * before.type[1].itemsize)
         steps_before = len(recording.steps) if is_update else 0
-        recording.writes.append(_Write(weakref.ref(holder), recording.leaf_slots.get(id(before), before), steps_before))
+        recording.writes.append((weakref.ref(holder), recording.leaf_slots.get(id(before), before), steps_before))
     holder._lazy = lazy
     if is_pending and recording.closed and lazy.data is None:  # Another thread has run it, or is doing so.
         holder._lazy = before

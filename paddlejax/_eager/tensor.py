@@ -66,7 +66,7 @@ class Tensor:
             return
         if self._layout is not None:
             lazy = self._layout.place(lazy)
-        if self.persistable:
+        if self.persistable and not lazy.is_weight:
             lazy.as_weight()
         if self._view is None:
             overwrite(self, lazy)

@@ -10,12 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from paddlejax._core import processor
 from paddlejax._core.graph import Graph
 from paddlejax._core.lru import Lru
 
 HOST_SLOWDOWN = 6  # The host is about this many times slower than compiled code.
 FREE_BUCKETS = 8  # Once sizes vary, so many buckets are compiled on sight.
 SLOW_HOST = 500_000  # A longer run only takes the cores from the compiler, so it waits instead.
+SLOW_STEP = min(60_000 * processor.cores(), SLOW_HOST)  # The same for a recording, which is sure to wait at some call.
 _LARGE_WORK = 1_000_000  # Elements.
 _LAUNCH = 75
 _TRUST = 8  # A loop is expected to go on this many times as long as it has run.

@@ -120,7 +120,7 @@ class Code:
         time = policy.host_time(steps, written * _elements(inputs) / elements)
         with self._lock:
             self._policy.now += time
-            self._adopt(wait, is_slow=time > policy.SLOW_HOST)
+            self._adopt(wait, is_slow=time > (policy.SLOW_STEP if self._repeatable else policy.SLOW_HOST))
             if found := self.exact.get(types):
                 return found
             abstract = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype), list(inputs))

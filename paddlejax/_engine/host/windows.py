@@ -114,6 +114,8 @@ def convolve(
     window, is_flipped = w.shape[3:], min(w.strides) < 0
     if is_flipped or math.prod(positions) > 2 * math.prod(x.shape[3:]):
         # As in an input's gradient, most windows would hold padding. So each element paints its window instead.
+        if x.shape[1] >= x.shape[-1]:  # NumPy is slow on short rows, so the batch goes innermost.
+            x = np.moveaxis(np.ascontiguousarray(np.moveaxis(x, 1, -1)), -1, 1)
         paint = _contract(np.moveaxis(x, 2, -1), np.moveaxis(np.flip(w, tuple(range(-rank, 0))), 2, -1), 1)
         coats = _taps(np.moveaxis(paint, range(2, 2 + rank), range(-rank, 0)), rank)
         out = np.zeros_like(coats[0], shape=(*coats[0].shape[:3], *np.add(spread, spans)))
