@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import copy
 import itertools
-import os
-import sys
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -15,7 +13,7 @@ import numpy as np
 
 from paddlejax._builder import arguments, folding
 from paddlejax._builder.views import Copies, Views
-from paddlejax._core.errors import InvalidArgument, InvalidType, Unreadable
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unreadable, user_line
 from paddlejax._core.graph import Graph, Node, TensorType, Value
 from paddlejax._eager.dispatch import _regrouped, call
 from paddlejax._eager.graph_mode import building
@@ -29,18 +27,9 @@ from paddlejax._engine.arrays import is_differentiable
 from paddlejax._engine.shapes import result_types
 from paddlejax.ops import OPS
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _WORD = TensorType(np.dtype("uint32"), ())
 BUILT = "a graph"  # The `_origin` of a result that needs a gradient. It only has to be something.
 _serial = itertools.count()
-
-
-def user_line() -> str:
-    """The innermost line of the stack that is not ours."""
-    frame: Any = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 class Block:

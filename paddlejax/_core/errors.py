@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+
+_LIBRARIES = ("paddlejax", "contextlib", "numpy")  # Ours, and the decorators that we use.
 # What a kernel, a validator, JAX or NumPy raises for bad input.
 KERNEL_ERRORS = (ArithmeticError, AttributeError, LookupError, MemoryError, NotImplementedError, TypeError, ValueError)
 
@@ -97,3 +100,11 @@ def as_paddle_error(error: Exception) -> PaddleError:
     if isinstance(error, IndexError):
         return OutOfRange(str(error))
     return InvalidArgument(str(error))
+
+
+def user_line() -> str:
+    """The innermost line of the stack that is not ours."""
+    frame = sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -21,7 +21,8 @@ from paddlejax._eager.recording import record, takes_new_sizes
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.traced import TracedArray
 from paddlejax._eager.typed import Counts, TypedOp, TypedTableOp, regrouped
-from paddlejax._engine.arrays import ArrayType
+from paddlejax._engine import devices, policy
+from paddlejax._engine.arrays import ArrayType, Cropped, elements_in
 from paddlejax._engine.bound import TableOp
 from paddlejax._engine.jax_compat import default_device
 from paddlejax._engine.passes import CONVOLUTIONS
@@ -43,7 +44,7 @@ _TENSOR = itertools.repeat(Tensor)
 _GENERATION = 4096
 # The young and the old. One that is used becomes young again.
 _typed_ops: list[dict[Signature, TypedTableOp]] = [{}, {}]
-_filters: Lru[Hashable, bool] = Lru(_GENERATION)
+_met: Lru[Hashable, bool] = Lru(_GENERATION)
 _order = itertools.count()
 # While debugging, each is called with every op's name and results.
 watchers: dict[str, Callable[[str, list[Tensor]], None]] = {}
@@ -107,6 +108,12 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
 
     typed = _typed_ops[0].get(signature := tuple(key)) or _revive(signature)
     if typed is None:
+        if (
+            OPS[name].bounded
+            and edges is None
+            and (result := _on_accelerator(name, operands, attributes, inputs)) is not None
+        ):
+            return result
         typed, results = _first_call(name, signature, len(operands), inputs, edges)
     elif name in _SLICES and edges is None and type(inputs[0].data) is np.ndarray:
         # A batch cut from a data set: its position must not become part of the recording.
@@ -186,17 +193,43 @@ def _first_call(
     operands = tuple([None if x is None else len(x) - 1 if x[0] is None else -1 for x in signature[1 : 1 + count]])
     op = _bound(name, operands, *signature[1 + count :])
     typed = TypedTableOp(op, [lazy.type for lazy in inputs])
-    is_resized = op.is_bucketed or (name in CONVOLUTIONS and _has_met(op.cache_key, typed.inputs[1]))
-    if op.op.host or not (takes_new_sizes(is_resized) or records_at_once() or TracedArray in map(type, inputs)):
+    weights = [lazy.type for lazy in inputs if lazy.is_weight] if edges or name in CONVOLUTIONS else ()
+    is_resized = op.is_bucketed or (0 < len(weights) < len(inputs) and _has_met(op.cache_key, *weights))
+    is_batch = name in _SLICES and edges is None and type(inputs[0].data) is np.ndarray and settings.engine() == "auto"
+    if (
+        op.op.host
+        or (is_batch and modes.capture is None)
+        or not (takes_new_sizes(is_resized) or records_at_once() or TracedArray in map(type, inputs))
+    ):
         results = _run_now(typed.run_first, typed, inputs)
         return typed if op.op.host else _keep(signature, typed), results
     typed.infer()
     return _keep(signature, typed), record(typed, inputs, edges)
 
 
-def _has_met(convolution: str, filter: ArrayType) -> bool:
-    """Whether it has been called with such a filter before, and so on an input of another size."""
-    return bool(_filters.get((convolution, filter))) or not _filters.put((convolution, filter), True)
+def _on_accelerator(
+    name: str, operands: Sequence[object], attributes: dict[str, object], inputs: Sequence[LazyArray]
+) -> Tensor | None:
+    """The result of an op whose size depends on data, if that is large and on a GPU. Only its length is read."""
+    is_far = any(type(x.data) is not np.ndarray and elements_in([x.type]) >= policy.LARGE_READ for x in inputs)
+    if not is_far or modes.capture is not None or TracedArray in map(type, inputs) or sharding.in_use:
+        return None
+    if settings.engine() == "host" or devices.platform(default_device()) != "gpu":
+        return None
+    padded, length = (each._lazy for each in call(OPS[name].bounded, *operands, **attributes))
+    if (count := int(length.numpy())) < 0:
+        return None
+    data, shape = padded.data, (count, *padded.type[0][1:])
+    if type(data) is np.ndarray or not count:
+        return wrap(LazyArray.of(data[:count] if count else np.empty(shape, data.dtype)))
+    return wrap(
+        padded if shape == data.shape else LazyArray(Cropped(getattr(data, "buffer", data), shape), (shape, data.dtype))
+    )
+
+
+def _has_met(*op_and_weights: Hashable) -> bool:
+    """Whether it has been called with such weights before, and so on an input of another size."""
+    return bool(_met.get(op_and_weights)) or not _met.put(op_and_weights, True)
 
 
 @functools.lru_cache(_GENERATION, typed=True)
@@ -235,7 +268,7 @@ def records_at_once() -> bool:
     if modes.capture is not None or sharding.in_use:
         return True
     engine = settings.engine()
-    return engine == "xla" or (engine == "auto" and default_device().platform != "cpu")
+    return engine == "xla" or (engine == "auto" and devices.platform(default_device()) != "cpu")
 
 
 def _run_now(

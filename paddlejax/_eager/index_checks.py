@@ -14,7 +14,7 @@ from paddlejax._core.errors import PaddleError
 from paddlejax._eager import steps
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.typed import TypedOp, TypedTableOp
-from paddlejax._engine import devices
+from paddlejax._engine import devices, policy
 
 Reader = Callable[[int], np.ndarray | None]  # An array by its slot or position, if it is cheap to know.
 
@@ -35,7 +35,11 @@ def passed(
 
 
 def _known(lazy: LazyArray) -> np.ndarray | None:
-    return devices.to_host(lazy.data) if type(lazy.data) is np.ndarray or lazy.data.size <= _MAX_ELEMENTS else None
+    if type(lazy.data) is np.ndarray:
+        return lazy.data
+    is_near = not (holder := devices.holder(lazy.data)) or devices.platform(holder) == "cpu"
+    size = getattr(lazy.data, "buffer", lazy.data).size
+    return devices.to_host(lazy.data) if size <= (_MAX_ELEMENTS if is_near else policy.LARGE_READ) else None
 
 
 def _checked(typed: TypedTableOp, arrays: Sequence[np.ndarray | None]) -> bool:

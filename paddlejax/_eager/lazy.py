@@ -10,7 +10,7 @@ import numpy as np
 from paddlejax._core.graph import Value
 from paddlejax._core.subnormals import has_subnormals
 from paddlejax._engine import devices
-from paddlejax._engine.arrays import Array, ArrayType
+from paddlejax._engine.arrays import Array, ArrayType, Cropped
 
 
 class Source(Protocol):
@@ -25,7 +25,18 @@ class Source(Protocol):
 class LazyArray:
     """An immutable value: an array on the host or the device, or a result that is pending or has failed."""
 
-    __slots__ = ("__weakref__", "data", "is_number", "is_weight", "owned", "recording", "slot", "subnormal", "type")
+    __slots__ = (
+        "__weakref__",
+        "data",
+        "is_number",
+        "is_weight",
+        "owned",
+        "recording",
+        "slot",
+        "subnormal",
+        "type",
+        "was_sent",
+    )
     recording: Source
     slot: int
     name: str | None = None
@@ -36,7 +47,7 @@ class LazyArray:
         self.is_number = is_number  # It came from a Python number. Those travel to the device together.
         self.subnormal = subnormal  # Whether it holds subnormal floats that must be kept. None: look when it matters.
         self.owned = False  # Nothing else refers to the device buffer, so it may be reused once this has gone.
-        self.is_weight = False
+        self.is_weight = self.was_sent = False
 
     @classmethod
     def of(cls, array: Array, subnormal: bool | None = False) -> Self:
@@ -63,6 +74,8 @@ class LazyArray:
         """The value where it is, as a NumPy or a JAX array. It must not be changed."""
         self.compute()
         self.owned = False
+        if type(self.data) is Cropped:
+            self.data = np.asarray(self.data)
         return self.data
 
     def numpy(self) -> np.ndarray:

@@ -121,7 +121,8 @@ class Recording:
         def deliver(arrays: Sequence[Array], is_owned: bool) -> None:
             for lazy, array in zip(chosen, arrays):
                 if lazy.data is None:
-                    lazy.owned, lazy.data, lazy.recording = is_owned, array, _FINISHED
+                    lazy.owned = is_owned and type(array) is not np.ndarray
+                    lazy.data, lazy.recording = array, _FINISHED
             if failures and not self.finished:
                 self._error, self.unreported = failures[min(failures)], True
                 self._undo(min(failures), leaves)

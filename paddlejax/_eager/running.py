@@ -7,7 +7,6 @@ import functools
 import os
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import cast
 
@@ -17,14 +16,15 @@ import numpy as np
 from paddlejax._core import flags, settings, signals
 from paddlejax._core.errors import PaddleError
 from paddlejax._core.lru import Lru
-from paddlejax._eager import sharding, steps
+from paddlejax._eager import sharding, steps, varying
 from paddlejax._eager.inference import Runners
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._engine import devices, policy
-from paddlejax._engine.arrays import Array, elements_in
+from paddlejax._engine.arrays import Array, Cropped, elements_in
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import has_backends, paddle_semantics
 from paddlejax._engine.runner import Launch, Runner
+from paddlejax._engine.xla import lowering
 from paddlejax._engine.xla.executable import Donations, Executable, Target
 from paddlejax._engine.xla.tracing import Untraceable
 
@@ -32,6 +32,7 @@ Deliver = Callable[[Sequence[Array], bool], None]  # The outputs, and whether ea
 
 _SMALLEST_DONATION = 1 << 17  # Bytes. Below this, a new buffer costs next to nothing.
 _SMALLEST_UPLOAD = 4096  # Bytes. Less is sent again each time.
+_SMALLEST_WEIGHT = 8  # A lone number, such as a learning rate, is read on the host.
 
 # Held from giving up a buffer until its successor is stored. Whoever holds it sees neither a gap nor new work start.
 launching = threading.RLock()
@@ -59,15 +60,20 @@ class _Key:
         return isinstance(other, _Key) and self._parts == other._parts
 
 
-def run(work: steps.Work, leaves: Sequence[LazyArray], deliver: Deliver) -> None:
+def run(work: steps.Work, leaves: list[LazyArray], deliver: Deliver) -> None:
     """Compute the outputs and hand them to `deliver`. `leaves` is the caller's own copy of the recording's list."""
     shardings = sharding.gather((typed for typed, _ in work.steps), leaves) if sharding.in_use else ()
     engine = "xla" if shardings else settings.engine()
     device = None if engine == "host" else devices.current()
     numbers = tuple([index for index, lazy in enumerate(leaves) if lazy.is_number])
-    key = _Key(work, numbers, shardings, device, flags.gpu)
+    key = _Key(work, len(leaves), numbers, shardings, device, flags.gpu)
     recorded = _by_recording.get(key) or _by_recording.put(key, _Recorded(work, leaves, device, shardings))
-    recorded.run(leaves, deliver, engine)
+    count = len(leaves)
+    try:
+        leaves += recorded.integers
+        recorded.run(leaves, deliver, engine)
+    finally:
+        del leaves[count:]
 
 
 class _Recorded:
@@ -81,7 +87,9 @@ class _Recorded:
         shardings: Sequence[jax.sharding.Sharding],
     ) -> None:
         self._work, self._origins = work.expanded()
-        self._live = live = self._work.live()
+        live = self._work.live()
+        live, self.integers = (live, []) if shardings else varying.generalised(live, len(leaves))
+        self._live, leaves = live, [*leaves, *self.integers]
         read = {*self._work.outputs, *(slot for _, slots in live.values() for slot in slots)}
         self._used = used = sorted([~slot for slot in read if slot < 0])  # The leaves that are the graph's inputs.
         numbers = tuple([place for place, index in enumerate(used) if leaves[index].is_number])
@@ -93,12 +101,14 @@ class _Recorded:
             key, Runners(*self._work.graph(live, {index: leaves[index].type for index in used}), target)
         )
         self._executable: Executable | None = None
-        self._last_seen: dict[int, weakref.ref[LazyArray]] = {}
 
-    @functools.cached_property
-    def _cannot_wait(self) -> bool:
+    def _cannot_wait(self, inputs: Sequence[Array]) -> bool:
+        if (platform := devices.platform(self._target.device)) == "cpu":
+            return False
         types = (each for typed, _ in self._live.values() for each in (*typed.inputs, *typed.outputs))
-        return policy.cannot_wait(self._target.device.platform, elements_in(types))
+        return policy.cannot_wait(
+            platform, elements_in(types), sum([x.size for x in inputs if type(x) is not np.ndarray])
+        )
 
     def run(self, leaves: Sequence[LazyArray], deliver: Deliver, engine: str) -> None:
         runner, used = self._runners.choose(leaves, self._used)
@@ -125,7 +135,8 @@ class _Recorded:
         if not launch:
             try:
                 heirs = functools.partial(self._donations, leaves) if is_plain else dict
-                launch = runner.find([leaves[index].data for index in used], wait or self._cannot_wait, heirs)
+                inputs = [leaves[index].data for index in used]
+                launch = runner.find(inputs, wait or self._cannot_wait(inputs), heirs)
             except Untraceable:
                 return False
             if is_plain and isinstance(launch, Executable):
@@ -134,8 +145,8 @@ class _Recorded:
                 next(iter(self._live.values()))[0].op.is_bucketed = True
         if not launch:
             return False
-        self._upload(leaves, used)
-        donated = launch.signature.donated if isinstance(launch, Executable) else ()
+        self._upload(leaves, used, () if isinstance(launch, Executable) else launch.padded)
+        donated = launch.signature.donated
         with launching, signals.deferred() if donated else contextlib.nullcontext():
             try:
                 outputs, in_range = launch(runner.weights, self._arguments(leaves, used, donated))
@@ -145,10 +156,10 @@ class _Recorded:
                 outputs, in_range = launch(runner.weights, self._arguments(leaves, used, donated))
             arrays = cast(list[Array], outputs)
             if in_range is None:
-                deliver(arrays, launch is self._executable)
+                deliver(arrays, is_plain)
                 return True
         if is_right := bool(devices.to_host(in_range)):
-            deliver(arrays, launch is self._executable)
+            deliver(arrays, is_plain)
         return is_right
 
     def _arguments(self, leaves: Sequence[LazyArray], used: Sequence[int], donated: Sequence[int]) -> list[Array]:
@@ -158,13 +169,16 @@ class _Recorded:
                 arrays[place] = jax.device_put(np.array(arrays[place]), self._target.home(place))
         return arrays
 
-    def _upload(self, leaves: Sequence[LazyArray], used: Sequence[int]) -> None:
+    def _upload(self, leaves: Sequence[LazyArray], used: Sequence[int], padded: Sequence[int]) -> None:
         """A host array that comes twice will be back, as frozen weights are."""
-        for index in used:
-            if type(array := leaves[index].data) is np.ndarray and array.nbytes > _SMALLEST_UPLOAD:
-                before, self._last_seen[index] = self._last_seen.get(index), weakref.ref(leaves[index])
-                if self._last_seen[index] is before:
-                    leaves[index].move(jax.device_put(array, self._target.home()))
+        for place, index in enumerate(used):
+            lazy = leaves[index]
+            if type(lazy.data) is np.ndarray and place not in padded:
+                if lazy.was_sent and lazy.data.nbytes > (_SMALLEST_WEIGHT if lazy.is_weight else _SMALLEST_UPLOAD):
+                    lazy.move(jax.device_put(lazy.data, self._target.home()))
+                lazy.was_sent = True
+            elif type(lazy.data) is Cropped and place not in padded:
+                lazy.move(lowering.resized(lazy.data, lazy.data.shape))
 
     def _fetch(self, leaves: Sequence[LazyArray]) -> bool:
         """Move the leaves that lie on other devices to this one. False if there are none."""

@@ -25,6 +25,19 @@ class ShapeOnly:
         self.shape, self.dtype, self.ndim, self.size = shape, dtype, len(shape), math.prod(shape)
 
 
+class Cropped(ShapeOnly):
+    """The first elements along each axis of a larger array on an accelerator. Cutting them out would take a compile."""
+
+    __slots__ = ("buffer", "nbytes")
+
+    def __init__(self, buffer: jax.Array, shape: Shape) -> None:
+        super().__init__(shape, buffer.dtype)
+        self.buffer, self.nbytes = buffer, self.size * buffer.dtype.itemsize
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(np.asarray(self.buffer.block_until_ready())[tuple(map(slice, self.shape))], dtype, copy=copy)
+
+
 def is_differentiable(dtype: np.dtype) -> bool:
     return dtype.kind in "fcV"
 

@@ -18,6 +18,7 @@ from paddlejax._core.graph import Node, Value
 from paddlejax._engine.arrays import Array, ArrayType, Nest, is_differentiable
 from paddlejax._engine.host import traces
 from paddlejax._engine.jax_compat import jax_setting
+from paddlejax._engine.jaxprs import has_symbols
 from paddlejax._engine.xla import cpu_rewrites
 from paddlejax.ops import Op
 from paddlejax.ops.declaration import Arrays
@@ -101,6 +102,12 @@ class TableOp(BoundOp):
     def integers(self) -> frozenset[int]:  # type: ignore[override]
         return frozenset(each for each in jax.tree.leaves(self.attributes) if type(each) is int)
 
+    def replacing(self, **attributes: object) -> TableOp:
+        return TableOp(self.op, self.attributes | attributes, self._places)
+
+    def integer_list(self, attribute: str) -> Sequence[int]:
+        return cast(Sequence[int], self.attributes[attribute])
+
     def arguments(self, arrays: Sequence[object]) -> dict[str, object]:
         args, arrays = self.attributes.copy(), tuple(arrays)
         for name, place in self._places.items():
@@ -157,17 +164,25 @@ def to_numpy(value: object) -> Nest:
 
 
 class Linearised(NamedTuple):
-    """An op's outputs, and what takes their gradients to those of some inputs, by position."""
+    """An op's outputs, the differentiable ones, and what takes their gradients to those of some inputs, by position."""
 
     outputs: Outputs
-    pullback: Callable[[Outputs], tuple[dict[int, Array]]]
+    floats: dict[int, Array]
+    pullback: Callable[[dict[int, Array]], tuple[dict[int, Array]]]
 
     @classmethod
     def of(cls, op: BoundOp, arrays: Sequence[Array], wanted: Sequence[int], for_cpu: bool) -> Linearised:
-        def function(varying: dict[int, Array]) -> Outputs:
-            return op.trace([varying.get(index, array) for index, array in enumerate(arrays)], for_cpu)
+        def function(varying: dict[int, Array]) -> tuple[dict[int, Array], Outputs]:
+            inputs = [varying.get(index, array) for index, array in enumerate(arrays)]
+            if isinstance(op, TableOp) and "conv" in op.name and has_symbols(inputs[0].shape):
+                outputs = cpu_rewrites.before_differentiating(op.trace, inputs, for_cpu, is_symbolic=True)
+            else:
+                outputs = op.trace(inputs, for_cpu)
+            return {n: x for n, x in enumerate(jax.tree.leaves(outputs)) if is_differentiable(x.dtype)}, outputs
 
-        return cls(*jax.vjp(function, {index: arrays[index] for index in wanted}))
+        floats, pullback, outputs = jax.vjp(function, {index: arrays[index] for index in wanted}, has_aux=True)
+        leaves, structure = jax.tree.flatten(outputs)
+        return cls(jax.tree.unflatten(structure, [floats.get(*each) for each in enumerate(leaves)]), floats, pullback)
 
 
 class Vjp(BoundOp):
@@ -181,15 +196,19 @@ class Vjp(BoundOp):
         self.name, self.integers = f"{forward.name}_grad", forward.integers
         self.cache_key = f"({forward.cache_key}) {wanted} {given}"
 
+    def of(self, forward: BoundOp, leading: int) -> Vjp:
+        """The same gradient, of an op that takes so many further inputs first."""
+        return Vjp(forward, leading + self.count, tuple([leading + n for n in self.wanted]), self._given)
+
     def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
         return self.pull(Linearised.of(self.forward, arrays[: self.count], self.wanted, for_cpu), arrays)
 
     def pull(self, forward: Linearised, arrays: Sequence[Array]) -> Outputs:
         """Paddle's complex gradients are the conjugates of JAX's."""
-        outputs, structure = jax.tree.flatten(forward.outputs)
         given = dict(zip(self._given, map(_conjugate, arrays[self.count :])))
-        gradients = [given[n] if n in given else _zeros_like(each) for n, each in enumerate(outputs)]
-        (results,) = forward.pullback(jax.tree.unflatten(structure, gradients))
+        (results,) = forward.pullback(
+            {n: given[n] if n in given else jnp.zeros_like(x) for n, x in forward.floats.items()}
+        )
         return tuple(_conjugate(results[index]) for index in self.wanted)
 
     def is_pointwise(self, types: Sequence[ArrayType]) -> bool:
@@ -198,7 +217,3 @@ class Vjp(BoundOp):
 
 def _conjugate(x: Array) -> Array:
     return x.conj() if x.dtype.kind == "c" else x
-
-
-def _zeros_like(x: Array) -> Array:
-    return jnp.zeros(x.shape, x.dtype) if is_differentiable(x.dtype) else np.zeros(x.shape, jax.dtypes.float0)

@@ -18,7 +18,7 @@ import numpy as np
 
 from paddlejax._core import settings
 from paddlejax._core.errors import External, InvalidArgument, Unavailable
-from paddlejax._engine.arrays import Array, ArrayType
+from paddlejax._engine.arrays import Array, ArrayType, Cropped
 
 Result = TypeVar("Result")
 
@@ -63,6 +63,11 @@ def by_kind() -> dict[str, list[jax.Device]]:
 def locate(device: jax.Device) -> tuple[str, int]:
     """A device's kind, and its number among this process's devices of that kind."""
     return next((kind, found.index(device)) for kind, found in by_kind().items() if device in found)
+
+
+def platform(device: jax.Device) -> str:
+    """What its code is compiled for, whatever its kind. The engine asks only here, so that tests can simulate a GPU."""
+    return device.platform
 
 
 def name_of(device: jax.Device) -> str:
@@ -123,6 +128,7 @@ def choose_for_thread(device: jax.Device | None) -> jax.Device | None:
 
 def holder(array: object) -> jax.Device | None:
     """The one device that has an array. None for a NumPy array or a sharded one."""
+    array = array.buffer if isinstance(array, Cropped) else array
     found = array.devices() if isinstance(array, jax.Array) else ()
     return next(iter(found)) if len(found) == 1 else None
 

@@ -12,7 +12,7 @@ from paddlejax._core.graph import Graph, Node, Value
 from paddlejax._core.subnormals import has_subnormals
 from paddlejax._engine import devices, policy
 from paddlejax._engine.analysis import gives_known, has_subnormal, is_small, is_traceable
-from paddlejax._engine.arrays import Nest
+from paddlejax._engine.arrays import Cropped, Nest
 from paddlejax._engine.bound import Outputs
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.interpreter import Env
@@ -54,7 +54,7 @@ class _Segment:
 
     def __init__(self, graph: Graph, owner: PartitionedGraph) -> None:
         self.graph, self._runner = graph, Runner(graph, Target(owner.device), owner.repeatable)
-        self._platform, self._always_waits = owner.device.platform, owner.engine == "xla"
+        self._platform, self._always_waits = devices.platform(owner.device), owner.engine == "xla"
         self._weight_elements = sum(each.size for each in self._runner.weights.arrays)
         # The inputs in which a subnormal float could show. In a product it is lost among the other terms.
         summed = {value for node in graph.nodes if any(name in node.op for name in _PRODUCTS) for value in node.inputs}
@@ -68,7 +68,7 @@ class _Segment:
         if not needs_host and (launch := self._runner.find(inputs, wait)):
             outputs, in_range = launch(self._runner.weights, inputs)
             if in_range is None or in_range:
-                return outputs
+                return [np.asarray(each) if isinstance(each, Cropped) else each for each in outputs]
         return self._runner.on_host(inputs, Host())
 
 

@@ -15,10 +15,12 @@ from paddlejax._core.graph import Graph
 from paddlejax._core.lru import Lru
 
 HOST_SLOWDOWN = 6  # The host is about this many times slower than compiled code.
-FREE_BUCKETS = 8  # Once sizes vary, so many buckets are compiled on sight.
+FREE_BUCKETS = 8  # Once sizes vary, so many buckets are compiled on sight,
+FREE_CALLS = 32  # within so many calls. A size that comes later is rare, and can use a larger bucket.
 SLOW_HOST = 500_000  # A longer run only takes the cores from the compiler, so it waits instead.
 SLOW_STEP = min(60_000 * processor.cores(), SLOW_HOST)  # The same for a recording, which is sure to wait at some call.
 _LARGE_WORK = 1_000_000  # Elements.
+LARGE_READ = 1 << 16
 _LAUNCH = 75
 _TRUST = 8  # A loop is expected to go on this many times as long as it has run.
 _TRUSTED_VARIANTS = 4
@@ -38,9 +40,9 @@ def _full_price(op: str) -> int:
     return (200_000 if has_window else 25_000) if op.endswith("_grad") else 10_000
 
 
-def cannot_wait(platform: str, elements: int) -> bool:
-    """Whether work on so many elements is compiled at once, since the host is no match for the device."""
-    return platform != "cpu" and elements >= _LARGE_WORK
+def cannot_wait(platform: str, elements: int, on_device: int = 0) -> bool:
+    """Whether work on so many elements is compiled at once: the host is no match, or would have to fetch too many."""
+    return platform != "cpu" and (elements >= _LARGE_WORK or on_device >= LARGE_READ)
 
 
 class CompilePolicy:

@@ -19,24 +19,37 @@ from paddlejax._core.graph import Graph
 from paddlejax._core.lru import Lru
 from paddlejax._engine import devices, policy
 from paddlejax._engine.analysis import is_small
-from paddlejax._engine.arrays import Array, Nest
+from paddlejax._engine.arrays import Array, Cropped, Nest
 from paddlejax._engine.background import Job
-from paddlejax._engine.bound import Vjp
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.jaxprs import trace_flat
 from paddlejax._engine.symbolic import Shapes, Sizes
 from paddlejax._engine.xla import disk_cache, report, tracing
-from paddlejax._engine.xla.buckets import Buckets, round_up
+from paddlejax._engine.xla.buckets import Buckets
 from paddlejax._engine.xla.executable import Donations, Executable, Signature, Target, Weights, compile_trace
 
 MAX_EXECUTABLES = 24  # Of each kind, exact and bucket, for one graph.
+_MOST_WASTE = 16
 _MASK_COST = 0.1  # In runs.
 _MAX_FAILED_TRACES = 4
 
 Result = TypeVar("Result")
 Types = tuple[Hashable, ...]  # For each input, its shape and dtype, or a nest of those.
-Launch = Callable[[Weights, Sequence[Nest]], tuple[list[Nest], jax.Array | bool | None]]  # As an Executable is called.
+
+
+class InBucket(NamedTuple):
+    """Stands for an Executable at sizes that it was not compiled for."""
+
+    signature: Signature
+    padded: Sequence[int]  # The inputs that it pads.
+    run: Callable[[Weights, Sequence[Nest]], tuple[list[Nest], jax.Array | bool | None]]
+
+    def __call__(self, weights: Weights, inputs: Sequence[Nest]) -> tuple[list[Nest], jax.Array | bool | None]:
+        return self.run(weights, inputs)
+
+
+Launch = Executable | InBucket
 
 
 def types_of(inputs: Sequence[Nest]) -> Types:
@@ -56,9 +69,7 @@ class Runner:
         if like and like.fingerprint == self.code.fingerprint:
             self.code = like
 
-    def find(
-        self, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations] = dict
-    ) -> Executable | Launch | None:
+    def find(self, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations] = dict) -> Launch | None:
         """Count a call, and give the best compiled code that is ready for it. With `wait`, that is compiled first."""
         types = types_of(inputs)
         return self.code.exact.get(types) or self.code.find(types, inputs, wait, donations)
@@ -83,6 +94,7 @@ class _Family:
     strays: list[Shapes] = field(default_factory=list)  # The latest that it does not cover.
     buckets: Buckets | None = None
     failures: int = 0
+    calls: int = 0
     executables: Lru[Sizes, Executable] = field(default_factory=lambda: Lru(MAX_EXECUTABLES))
 
 
@@ -100,12 +112,12 @@ class Code:
         self._graph = Graph((*weights.values, *graph.inputs), graph.nodes, graph.outputs, small)
         self._weights = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in weights.arrays]
         self._target, self._repeatable = target, repeatable
-        self._may_pad = not target.shardings and not any(isinstance(node.bound, Vjp) for node in graph.walk())
         self.exact: Lru[Types, Executable] = Lru(MAX_EXECUTABLES)
         self.families: Lru[Hashable, _Family] = Lru(8)
         self.last_host_run = 0, 0, 1  # Its ops, the elements that they wrote, and those of its inputs.
         self._policy, self._started = policy.CompilePolicy(graph), 0
         self._pending: dict[Hashable, _Pending] = {}
+        self._last_compiled: Sequence[jax.ShapeDtypeStruct] = ()
         self._failed: set[Hashable] = set()
         self._lock = threading.RLock()
 
@@ -115,7 +127,7 @@ class Code:
 
     def find(
         self, types: Types, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations]
-    ) -> Executable | Launch | None:
+    ) -> Launch | None:
         steps, written, elements = self.last_host_run
         time = policy.host_time(steps, written * _elements(inputs) / elements)
         with self._lock:
@@ -126,10 +138,14 @@ class Code:
             abstract = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype), list(inputs))
 
             def compile_exact(why: str) -> None:
-                self._compile_exact(types, abstract, donations(), f"{why}, on {_spelt(abstract)}", wait)
+                self._compile_exact(types, abstract, donations(), self._reason(why, abstract), wait)
 
-            family = self._family(abstract, time, wait) if self._may_pad else None
-            if family and family.buckets and (launch := self._padded(family, abstract, time, wait, compile_exact)):
+            family = self._family(abstract, time, wait) if not self._target.shardings else None
+            if (
+                family
+                and family.buckets
+                and (launch := self._padded(family, inputs, abstract, time, wait, donations, compile_exact))
+            ):
                 return launch
             if not self._repeatable and self._policy.is_new(types) and not wait:
                 self._load_exact(types, abstract)
@@ -140,8 +156,8 @@ class Code:
 
     # Exact sizes
 
-    def _function(self, *arrays: Array, for_cpu: bool = False) -> tuple[list[Nest], jax.Array | None]:
-        return tracing.trace(self._graph, arrays, for_cpu)
+    def _function(self, *arrays: Array) -> tuple[list[Nest], jax.Array | None]:
+        return tracing.trace(self._graph, arrays, devices.platform(self._target.device) == "cpu")
 
     def _key(self, *parts: object) -> str | None:
         return None if self._target.shardings else f"{self.fingerprint} {parts}"
@@ -151,13 +167,17 @@ class Code:
             self.exact.put(types, Executable(stored, Signature(self._target, abstract, {})))
 
     def _compile_exact(
-        self, types: Types, abstract: Sequence[jax.ShapeDtypeStruct], donations: Donations, why: str, wait: bool
+        self,
+        types: Types,
+        abstract: Sequence[jax.ShapeDtypeStruct],
+        donations: Donations,
+        why: report.Reason,
+        wait: bool,
     ) -> None:
         signature = Signature(self._target, abstract, donations)
-        function = functools.partial(self._function, for_cpu=self._target.device.platform == "cpu")
 
         def compile() -> disk_cache.Compiled:
-            flat = trace_flat(function, *self._weights, *abstract)
+            flat = trace_flat(self._function, *self._weights, *abstract)
             return compile_trace(flat, self._target, self._weights, signature)
 
         def build() -> Executable:
@@ -195,34 +215,53 @@ class Code:
     def _padded(
         self,
         family: _Family,
+        inputs: Sequence[Nest],
         abstract: Sequence[jax.ShapeDtypeStruct],
         time: float,
         wait: bool,
+        donations: Callable[[], Donations],
         compile_exact: Callable[[str], None],
     ) -> Launch | None:
         buckets, shapes = family.buckets, tuple([each.shape for each in abstract])
         if not buckets or not (all_sizes := buckets.pattern.match(shapes)):
             return None
         sizes = buckets.per_item(all_sizes)
-        coarse, fine = (tuple(round_up(size, steps) for size in sizes) for steps in (2, 4))
+        coarse, fine = (buckets.rounded(sizes, steps) for steps in (2, 4))
+        if any(isinstance(x, Cropped) for x in inputs):  # Padding that is there already is kept, unless it is vast.
+            held = buckets.pattern.match(tuple([getattr(x, "buffer", x).shape for x in inputs]))  # type: ignore[union-attr]
+            if (
+                held
+                and held != sizes
+                and buckets.fits(sizes, held)
+                and math.prod(held) <= _MOST_WASTE * math.prod(coarse)
+            ):
+                coarse = held
         if not buckets.fits(sizes, coarse):
             return None
 
         def compile_bucket(bucket: Sizes) -> None:
-            def build() -> Executable:
-                key = self._key(buckets.pattern, [each.dtype for each in abstract], bucket, sizes == all_sizes)
-                why = f"sizes vary, and need a new bucket on {_spelt(abstract)}"
-                return Executable(self._build(key, lambda: buckets.compile(bucket), why), buckets.signature(bucket))
+            if family.executables.get(bucket) or (family, bucket) in {*self._pending, *self._failed}:
+                return
+            why = self._reason("sizes vary, and need a new bucket", abstract)
+            signature, dtypes = buckets.signature(bucket, donations()), [each.dtype for each in abstract]
 
-            if not family.executables.get(bucket):
-                self._start((family, bucket), build, functools.partial(family.executables.put, bucket), wait)
+            def build() -> Executable:
+                key = self._key(buckets.pattern, dtypes, bucket, sizes == all_sizes, signature.donations)
+                return Executable(self._build(key, lambda: buckets.compile(bucket, signature), why), signature)
+
+            self._start((family, bucket), build, functools.partial(family.executables.put, bucket), wait)
 
         def closest() -> Sizes | None:
             ready = [each for each, _ in family.executables.items() if buckets.fits(sizes, each)]
             best = min(ready, key=math.prod, default=None)
-            return best if best and math.prod(best) <= policy.HOST_SLOWDOWN * math.prod(sizes) else None
+            return (
+                best
+                if best and math.prod(best) <= max(policy.HOST_SLOWDOWN * math.prod(sizes), math.prod(coarse))
+                else None
+            )
 
-        if self._started <= policy.FREE_BUCKETS or not closest():
+        family.calls += 1
+        if (self._started <= policy.FREE_BUCKETS and family.calls <= policy.FREE_CALLS) or not closest():
             compile_bucket(coarse)
         if not (bucket := closest()) or not (executable := family.executables.get(bucket)):
             return None
@@ -235,12 +274,20 @@ class Code:
             compile_exact("it keeps running in a bucket that is too large")
         elif closer := next((x for x in (coarse, fine) if earns((family, x), x) and buckets.fits(sizes, x)), None):
             compile_bucket(closer)
-        return lambda weights, inputs: buckets.run(executable, weights, inputs, all_sizes, bucket)  # type: ignore[arg-type]
+        return InBucket(
+            executable.signature, buckets.varying, functools.partial(buckets.run, executable, all_sizes, bucket)
+        )
 
     # Compiling
 
-    def _build(self, key: str | None, compile: Callable[[], disk_cache.Compiled], why: str) -> disk_cache.Compiled:
+    def _build(
+        self, key: str | None, compile: Callable[[], disk_cache.Compiled], why: report.Reason
+    ) -> disk_cache.Compiled:
         return report.build(key, self._target.device, compile, self._summary, why)
+
+    def _reason(self, why: str, types: Sequence[jax.ShapeDtypeStruct]) -> report.Reason:
+        before, self._last_compiled = self._last_compiled, types
+        return report.reason(why, types, before)
 
     @functools.cached_property
     def _summary(self) -> str:
@@ -284,9 +331,3 @@ class Code:
 
 def _elements(inputs: Sequence[Nest]) -> int:
     return max(sum([getattr(each, "size", 0) for each in inputs]), 1)
-
-
-def _spelt(types: Sequence[jax.ShapeDtypeStruct]) -> str:
-    """The first few, but for the numbers."""
-    arrays = [each for each in jax.tree.leaves(types) if each.shape] or jax.tree.leaves(types)
-    return ", ".join(f"{each.dtype}{list(each.shape)}" for each in arrays[:3]) or "no inputs"

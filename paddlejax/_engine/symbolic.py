@@ -19,47 +19,70 @@ Shapes = tuple[Shape, ...]  # One for each input.
 Sizes = tuple[int, ...]  # One for each symbol.
 
 
-class Pattern(NamedTuple):
-    """Input shapes in which an axis is a fixed size, or a pair: a multiple, and the number of a symbol."""
+class Varying(NamedTuple):
+    """The size `multiple * symbol + offset`, with the symbol by its number."""
 
-    axes: tuple[tuple[int | tuple[int, int], ...], ...]
+    multiple: int
+    symbol: int
+    offset: int = 0
+
+
+class Pattern(NamedTuple):
+    """Input shapes in which some sizes vary. No symbol is below `least`."""
+
+    axes: tuple[tuple[int | Varying, ...], ...]
+    least: int = 1
 
     @classmethod
-    def covering(cls, examples: Sequence[Shapes], largest_multiple: int = 1) -> Pattern:
-        """Axes that have always been equal share a symbol. Strided networks need to know a size's factors of 2."""
-        symbols: dict[tuple[int, ...], tuple[int, int]] = {}
+    def covering(
+        cls, examples: Sequence[Shapes], largest_multiple: int = 1, related: bool = False, least: int = 1
+    ) -> Pattern:
+        """Axes that have always been equal share a symbol, and if `related` so do those that kept a ratio or a gap.
 
-        def describe(axis: int, history: tuple[int, ...]) -> int | tuple[int, int]:
-            if len(set(history)) == 1:
-                return history[0]
-            return symbols.setdefault(history, (math.gcd(largest_multiple if axis else 1, *history), len(symbols)))
-
-        return cls(tuple(tuple(describe(*each) for each in enumerate(zip(*shapes))) for shapes in zip(*examples)))
+        Strided networks need to know a size's factors of 2.
+        """
+        histories = [list(zip(*shapes)) for shapes in zip(*examples)]
+        varied = {each: axis for axes in histories for axis, each in enumerate(axes) if len(set(each)) > 1}
+        described: dict[tuple[int, ...], Varying] = {}
+        bases: list[tuple[int, ...]] = []
+        for history in sorted(varied) if related else varied:
+            relations = (_relation(history, base, number) for number, base in enumerate(bases) if related)
+            if not (found := next(filter(None, relations), None)):
+                found = Varying(math.gcd(largest_multiple if varied[history] else 1, *history), len(bases))
+                bases.append(history)
+            described[history] = found
+        return cls(tuple(tuple(described.get(each, each[0]) for each in axes) for axes in histories), least)
 
     def match(self, shapes: Shapes) -> Sizes | None:
         """The values of the symbols that give these shapes, if any do."""
         sizes: dict[int, int] = {}
         for axes, shape in zip(self.axes, shapes):
-            if axes != shape:
-                for axis, size in zip(axes, shape):
-                    if size != (
-                        axis if isinstance(axis, int) else axis[0] * sizes.setdefault(axis[1], size // axis[0])
-                    ):
-                        return None
-        return tuple(sizes.values())
+            for axis, size in zip(axes, shape) if axes != shape else ():
+                if isinstance(axis, Varying):
+                    value = sizes.setdefault(axis.symbol, (size - axis.offset) // axis.multiple)
+                    axis = axis.multiple * max(value, self.least) + axis.offset
+                if size != axis:
+                    return None
+        return tuple([sizes[number] for number in range(len(sizes))])
+
+
+def _relation(history: tuple[int, ...], base: tuple[int, ...], symbol: int) -> Varying | None:
+    guesses = Varying(1, symbol, history[0] - base[0]), Varying(max(history[0] // max(base[0], 1), 1), symbol)
+    return next((x for x in guesses if all(a == x.multiple * b + x.offset for a, b in zip(history, base))), None)
 
 
 class SymbolicTrace:
-    """`function(*inputs)` traced with a pattern's symbols, each of which is at least `least`."""
+    """`function(*inputs)` traced with a pattern's symbols."""
 
-    def __init__(
-        self, function: Callable[..., object], pattern: Pattern, dtypes: Sequence[np.dtype], least: int = 1
-    ) -> None:
-        count = 1 + max(axis[1] for axes in pattern.axes for axis in axes if not isinstance(axis, int))
+    def __init__(self, function: Callable[..., object], pattern: Pattern, dtypes: Sequence[np.dtype]) -> None:
+        count = 1 + max(axis.symbol for axes in pattern.axes for axis in axes if isinstance(axis, Varying))
         self.pattern, self._names = pattern, [f"s{number}" for number in range(count)]
-        bounds = [f"{name} >= {least}" for name in self._names if least > 1]
+        bounds = [f"{name} >= {pattern.least}" for name in self._names if pattern.least > 1]
         self.symbols = jax.export.symbolic_shape(",".join(self._names), constraints=bounds)
-        shapes = [[a if isinstance(a, int) else a[0] * self.symbols[a[1]] for a in axes] for axes in pattern.axes]
+        shapes = [
+            [a.multiple * self.symbols[a.symbol] + a.offset if isinstance(a, Varying) else a for a in axes]
+            for axes in pattern.axes
+        ]
         self.inputs = list(map(jax.ShapeDtypeStruct, shapes, dtypes))
         self.flat = trace_flat(function, *self.inputs)
         self.axis_sizes = list({size: None for each in self.flat.types for size in each.shape if is_symbolic(size)})
@@ -75,16 +98,18 @@ class SymbolicTrace:
         """The trace for these values of the symbols. Only the dtypes of its `types` hold."""
         values = self.values(sizes)
 
-        def concrete(item: object) -> object:
-            if isinstance(item, (tuple, list)) and type(item) in (tuple, list):
-                return tuple(map(concrete, item))
-            return values[item] if is_symbolic(item) else item
-
         equations = [
-            each._replace(params={name: concrete(param) for name, param in each.params.items()})
+            each._replace(params={name: concrete(param, values) for name, param in each.params.items()})
             for each in self.flat.equations
         ]
         return dataclasses.replace(self.flat, equations=equations)
+
+
+def concrete(item: object, values: Mapping[object, int]) -> object:
+    """A primitive's parameter, with numbers for its symbolic sizes."""
+    if isinstance(item, (tuple, list)) and type(item) in (tuple, list):
+        return tuple([concrete(each, values) for each in item])
+    return values[item] if is_symbolic(item) else item
 
 
 class _Evaluation(dict[object, int]):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import linecache
 from typing import Any
 
-from paddlejax._builder.block import active_block, user_line
+from paddlejax._builder.block import active_block
 from paddlejax._builder.control import cond
-from paddlejax._core.errors import InvalidArgument
+from paddlejax._core.errors import InvalidArgument, user_line
 from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _nests

@@ -8,7 +8,8 @@ from types import CellType
 from typing import Any
 
 from paddlejax._builder import control
-from paddlejax._builder.block import Block, active_block, user_line
+from paddlejax._builder.block import Block, active_block
+from paddlejax._core.errors import user_line
 from paddlejax._eager.graph_mode import building
 from paddlejax._eager.tensor import Tensor
 from paddlejax.jit import _nests

@@ -22,9 +22,12 @@ def _check_linear(input: Array, weight: Array, bias: Array | None, *, transpose_
 def linear_v2(
     input: Array, weight: Array, bias: Array | None = None, *, transpose_weight: bool = False, xp: Namespace = jnp
 ) -> Array:
-    # One product of matrices: NumPy would loop over the batch, and XLA would transpose for the weight's gradient.
-    rows = input.reshape(math.prod(input.shape[:-1]), input.shape[-1]) @ (weight.T if transpose_weight else weight)
-    y = rows.reshape(*input.shape[:-1], rows.shape[1])
+    count, weight = math.prod(input.shape[:-1]), weight.T if transpose_weight else weight
+    if isinstance(count, int):
+        # One product of matrices: NumPy would loop over the batch, and XLA would transpose for the weight's gradient.
+        y = (input.reshape(count, input.shape[-1]) @ weight).reshape(*input.shape[:-1], weight.shape[1])
+    else:  # Flattening would bury a padded axis.
+        y = input @ weight
     return y if bias is None else y + bias
 
 

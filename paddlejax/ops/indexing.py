@@ -8,10 +8,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.axes import resolve_axis
-from paddlejax.ops.declaration import Array, IntArray, Ints, IntScalar, Long, Longs, Namespace, Scalars
+from paddlejax.ops.declaration import Array, Arrays, IntArray, Ints, IntScalar, Long, Longs, Namespace, Scalars, Shape
 from paddlejax.ops.registry import IndexRange, kernel
 
 _TO_THE_END = 10_000_000  # The smallest number with which Paddle's exporters spell an open end.
@@ -66,6 +67,19 @@ def slice(
 ) -> Array:
     index = _index(input, axes, starts, ends, [1] * len(axes), decrease_axis)
     return xp.asarray(input)[(*index, ...)]
+
+
+@kernel
+def _window(starts: Arrays, x: Array, *, axes: Longs, lengths: Shape, dropped: Longs, xp: Namespace = jnp) -> Array:
+    """A slice that lies inside `x`, and whose starts are run-time values."""
+    for axis, start, length in zip(axes, starts, lengths):
+        if xp is np:
+            x = x[(builtins.slice(None),) * axis + (builtins.slice(start, start + length),)]
+        elif length == 1 or (isinstance(length, int) and isinstance(x.shape[axis], int)):
+            x = lax.dynamic_slice_in_dim(x, start, length, axis, allow_negative_indices=False)
+        else:  # JAX cannot tell that a symbolic length fits.
+            x = jnp.take(x, start + jnp.arange(length), axis, mode="clip")
+    return x.squeeze(tuple(dropped))
 
 
 @kernel
@@ -149,7 +163,8 @@ def _gather_range(x: Array, index: Array, axis: int) -> IndexRange:
 
 @kernel(indices=_gather_range)
 def gather(x: Array, index: Array, *, axis: IntScalar = 0, xp: Namespace = jnp) -> Array:
-    return xp.take(x, index[:, 0] if index.ndim == 2 and index.shape[1] == 1 else index, axis, mode="wrap")
+    index = index[:, 0] if index.ndim == 2 and index.shape[1] == 1 else index
+    return xp.take(x, xp.where(index < 0, index + x.shape[axis], index), axis, mode="clip")
 
 
 def _check_embedding(x: Array, weight: Array, **_: object) -> None:
@@ -167,16 +182,30 @@ def embedding(x: Array, weight: Array, *, padding_idx: Long = -1, sparse: bool =
     return rows if padding_idx == -1 else xp.where((x == padding_idx)[..., None], 0, rows)
 
 
-@kernel(host=True)
+@kernel(host=True, bounded="_padded_select")
 def masked_select(x: Array, mask: Array) -> Array:
     if x.shape != mask.shape:
         x, mask = np.broadcast_arrays(x, mask)
     return x[mask]
 
 
-@kernel(host=True)
+@kernel(host=True, bounded="_padded_nonzero")
 def nonzero(condition: Array) -> Array:
     return np.argwhere(condition)
+
+
+@kernel
+def _padded_select(x: Array, mask: Array) -> tuple[Array, Array]:
+    x, mask = (each.reshape(-1) for each in jnp.broadcast_arrays(x, mask))
+    places = jnp.where(mask, jnp.cumsum(mask) - 1, x.size)
+    return jnp.zeros_like(x).at[places].set(x, mode="drop"), mask.sum()
+
+
+@kernel
+def _padded_nonzero(condition: Array) -> tuple[Array, Array]:
+    along = [lax.broadcasted_iota(int, condition.shape, axis) for axis in range(condition.ndim)]
+    columns, counts = zip(*[_padded_select(each, condition != 0) for each in along])
+    return jnp.stack(columns, 1), counts[0]
 
 
 @kernel(indices=_gather_range, index_error=InvalidArgument)

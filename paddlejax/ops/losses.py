@@ -251,7 +251,7 @@ def warpctc(
         return jnp.where(time < steps[:, None], jax.nn.logsumexp(arrivals, 0) + scores, paths), None
 
     start = jnp.full(states.shape, impossible, emitted.dtype).at[:, 0].set(0)
-    paths, _ = lax.scan(advance, start, (jnp.arange(len(logits)), emitted))
+    paths, _ = lax.scan(advance, start, (jnp.arange(logits.shape[0]), emitted))
     to_end = 2 * lengths[:, None] - jnp.arange(states.shape[1])
     total = jax.nn.logsumexp(jnp.where((to_end == 0) | (to_end == 1), paths, impossible), 1)
     return jnp.where(total < impossible / 2, 0, -total).astype(logits.dtype)[:, None], None

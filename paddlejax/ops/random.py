@@ -29,7 +29,7 @@ def _mix(x: Array) -> Array:
 
 def _words(key0: Array, key1: Array, count: int, xp: Namespace) -> Array:
     """`count` different uint32s."""
-    if not 0 <= count <= 1 << 32:
+    if isinstance(count, int) and not 0 <= count <= 1 << 32:
         raise ValueError(f"one draw gives between 0 and 2**32 words, not {count}")
     places = xp.arange(count, dtype=np.uint32)
     if xp is not np:
@@ -46,11 +46,18 @@ def _long_words(key0: Array, key1: Array, count: int, xp: Namespace) -> Array:
 
 def _unit(key0: Array, key1: Array, shape: Shape, dtype: DType, xp: Namespace) -> Array:
     """Uniform in [0, 1): float64 for that `dtype`, and otherwise float32."""
-    if min(shape, default=0) < 0:
+    if any(size < 0 for size in shape):
         raise ValueError(f"a size cannot be negative, got shape {list(shape)}")
     if dtype == np.float64:
         return ((_long_words(key0, key1, math.prod(shape), xp) >> 11).astype(dtype) * 2.0**-53).reshape(shape)
-    return ((_words(key0, key1, math.prod(shape), xp) >> 8).astype(np.float32) * 2.0**-24).reshape(shape)
+    if isinstance(count := math.prod(shape), int):
+        words = _words(key0, key1, count, xp).reshape(shape)
+    else:  # Numbered axis by axis, the positions hold in a padded array too.
+        places = jnp.zeros((), np.uint32)
+        for size in shape:
+            places = places[..., None] * jnp.asarray(size).astype(np.uint32) + jnp.arange(size, dtype=np.uint32)
+        words = _mix(_mix(places ^ key0) + key1)
+    return (words >> 8).astype(np.float32) * 2.0**-24
 
 
 def _check_float(*_: object, dtype: DType, **__: object) -> None:
@@ -82,7 +89,7 @@ def _uniform(
 def _normal(
     key0: Array, key1: Array, *, shape: Shape, dtype: DType, mean: Scalar = 0.0, std: Scalar = 1.0, xp: Namespace = jnp
 ) -> Array:
-    if min(shape, default=0) < 0:
+    if any(size < 0 for size in shape):
         raise ValueError(f"a size cannot be negative, got shape {list(shape)}")
     count = math.prod(shape)
     first, second = _unit(key0, key1, (2, (count + 1) // 2), dtype, xp)  # Box and Muller's pairs.
@@ -147,17 +154,31 @@ def _binomial(count: Array, prob: Array, key0: Array, key1: Array) -> Array:
     return np.asarray(_host_generator(key0, key1).binomial(count.astype(np.int64), prob.astype(np.float64)), np.int64)
 
 
-@kernel(host=True)
+@kernel(host=True, bounded="_checked_multinomial")
 def _multinomial(x: Array, key0: Array, key1: Array, *, num_samples: int, replacement: bool) -> Array:
+    picks, length = _checked_multinomial(x, key0, key1, num_samples=num_samples, replacement=replacement, xp=np)
+    if length < 0:
+        needed = 1 if replacement else num_samples
+        raise ValueError(f"weights cannot be negative, and each row needs at least {needed} above zero")
+    return picks
+
+
+@kernel
+def _checked_multinomial(
+    x: Array, key0: Array, key1: Array, *, num_samples: int, replacement: bool, xp: Namespace = jnp
+) -> tuple[Array, Array]:
     if x.ndim not in (1, 2) or num_samples < 1:
         raise ValueError(f"expected 1-D or 2-D weights and 1 sample or more, got {list(x.shape)} and {num_samples}")
-    rows, needed = np.atleast_2d(x).astype(np.float64), 1 if replacement else num_samples
-    if not (rows >= 0).all() or ((rows > 0).sum(1) < needed).any():
-        raise ValueError(f"weights cannot be negative, and each row needs at least {needed} above zero")
+    rows, shape = xp.atleast_2d(x).astype(np.float64), (*x.shape[:-1], num_samples)
+    if not x.shape[-1] or (num_samples > x.shape[-1] and not replacement):
+        return xp.zeros(shape, np.int64), xp.asarray(-1)
     if replacement:
-        totals, units = rows.cumsum(1), _unit(key0, key1, (len(rows), num_samples), np.float64, np)
-        picks = np.array([np.searchsorted(row, unit * row[-1], "right") for row, unit in zip(totals, units)], np.int64)
+        totals = rows.cumsum(1)
+        marks = _unit(key0, key1, (rows.shape[0], num_samples), np.float64, xp) * totals[:, -1:]
+        search = xp.vectorize(lambda row, own: xp.searchsorted(row, own, "right"), signature="(n),(k)->(k)")
+        picks = search(totals, marks) if x.size else marks
     else:  # Each class arrives after an exponential time, at the rate of its weight.
-        times = -np.log1p(-_unit(key0, key1, rows.shape, np.float64, np)) / rows
-        picks = np.argsort(times, 1)[:, :num_samples]
-    return picks.reshape((*x.shape[:-1], num_samples))
+        times = -xp.log1p(-_unit(key0, key1, rows.shape, np.float64, xp)) / rows
+        picks = xp.argsort(times, 1)[:, :num_samples]
+    is_valid = (rows >= 0).all() & ((rows > 0).sum(1) >= (1 if replacement else num_samples)).all()
+    return picks.astype(np.int64).reshape(shape), xp.where(is_valid, shape[0], -1)

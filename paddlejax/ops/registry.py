@@ -59,6 +59,7 @@ class Op:
     index_error: type[PaddleError] = OutOfRange
     may_trace: Callable[[Mapping[str, Any]], Collection[str]] | None = None
     host: bool = False
+    bounded: str = ""
     elementwise: bool = False
     no_grad: frozenset[str] = frozenset()
 
@@ -88,6 +89,8 @@ def kernel(function: Any = None, /, *, names: str = "", **options: Any) -> Any:
     index_error  The kind of error for an index outside that range.
     may_trace    Given a node's arguments, it names the attributes that may stay run-time values for that node.
     host         The output's shape depends on data. The kernel gets NumPy arrays and is never traced.
+    bounded      For such an op, one that an accelerator can run. It gives the result with its first axis padded, and
+                 the true length, which is -1 for input that only the host can explain.
     elementwise  Operands broadcast against each other and no axis is special, so any layout will do.
     no_grad      The operands to which Paddle sends no gradient, or True for all. A `Scalar` never gets one.
     """

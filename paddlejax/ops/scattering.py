@@ -125,7 +125,7 @@ def _along_range(arr: Array, indices: Array, axis: int, **_: object) -> IndexRan
 
 
 def _along(indices: Array, axis: int, xp: Namespace) -> tuple[Array, ...]:
-    grid = list(xp.indices(indices.shape, sparse=True))
+    grid = list(xp.ix_(*map(xp.arange, indices.shape)))
     grid[axis] = indices
     return tuple(grid)
 

@@ -30,7 +30,8 @@ def _variance(x: Array, *, axis: IntArray, keepdim: bool, correction: float, xp:
     axes, wide = _axes(x, axis), x.astype(jnp.promote_types(x.dtype, "float32"))
     count = math.prod(x.shape if axes is None else [x.shape[each] for each in axes])
     deviations = wide - xp.sum(wide, axes, keepdims=True) / count
-    return (xp.sum(deviations * deviations, axes, keepdims=keepdim) / max(count - correction, 0)).astype(x.dtype)
+    squares = xp.sum(deviations * deviations, axes, keepdims=keepdim)
+    return (squares / xp.maximum(xp.asarray(count).astype(squares.dtype) - correction, 0)).astype(x.dtype)
 
 
 @kernel

@@ -10,6 +10,8 @@ from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor
+from paddlejax._eager.traced import is_traced
+from paddlejax._engine import devices
 from paddlejax.tensor._operands import cast
 
 
@@ -19,9 +21,10 @@ def coordinates(mask: Tensor) -> list[Tensor]:
 
 
 def is_plain_data(x: Tensor) -> bool:
-    """Whether `x` is on the host and off the tape, so that a host op on it loses nothing."""
-    at_hand = modes.builder is None and modes.capture is None and type(x._value().data) is np.ndarray
-    return at_hand and (x.stop_gradient or not modes.grad_enabled)
+    """Whether `x` is off the tape, and on the host or a GPU, so that an op with no gradient loses nothing."""
+    if modes.builder is not None or modes.capture is not None or (modes.grad_enabled and not x.stop_gradient):
+        return False
+    return type(x._value().data) is np.ndarray or (not is_traced(x) and devices.platform(devices.current()) == "gpu")
 
 
 def places(x: Tensor, axis: int) -> Tensor:

@@ -10,7 +10,7 @@ def compiles(monkeypatch, tmp_path):
     calls, exact, padded = [], runner.compile_trace, Buckets.compile
     monkeypatch.setenv("PADDLEJAX_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(runner, "compile_trace", lambda *args: calls.append(()) or exact(*args))
-    monkeypatch.setattr(Buckets, "compile", lambda self, bucket: calls.append(bucket) or padded(self, bucket))
+    monkeypatch.setattr(Buckets, "compile", lambda self, bucket, how: calls.append(bucket) or padded(self, bucket, how))
     yield calls
     background.wait()
 

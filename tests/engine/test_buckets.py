@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -58,11 +56,11 @@ MASKABLE = {
     "first item": lambda net, x: net.slice(input=x, axes=(0,), starts=(0,), ends=(1,)),
     "sizes": lambda net, x: net.shape(input=x),
     "rows": lambda net, x: net.reshape(x=net.transpose(x=net.sum(x=x, axis=(0,)), perm=(2, 0, 1)), shape=(-1, 2)),
-}
-EXACT_ONLY = {
     "buried axis": lambda net, x: net.reshape(x=x, shape=(0, -1)),
     "concatenation": lambda net, x: net.concat(x=(x, x), axis=3),
     "squeeze of what may be 1": lambda net, x: net.squeeze(x=x),
+}
+EXACT_ONLY = {
     "top k": lambda net, x: net.topk(x=x, k=2),
     "SAME with a stride": lambda net, x: net.conv(x, 2, 2, stride=2, padding_algorithm="SAME"),
 }
@@ -98,7 +96,7 @@ def test_a_pattern_matches_its_examples(shapes, multiple):
     pattern = Pattern.covering([(shape,) for shape in shapes], multiple)
     for shape in shapes:
         sizes = pattern.match((shape,))
-        assert shape == tuple(a if isinstance(a, int) else math.prod((a[0], sizes[a[1]])) for a in pattern.axes[0])
+        assert shape == tuple(a if isinstance(a, int) else a.multiple * sizes[a.symbol] for a in pattern.axes[0])
 
 
 @pytest.mark.parametrize("position", [0, 2])

@@ -70,7 +70,9 @@ class Pointwise:
             lower = functools.partial(lowering.lower, device)
             return Compiled(lowering.compile_for(device, lambda *arrays: flat.run(arrays, lower), types))
 
-        return report.build(None, device, compile, f"{self._name} for any shape", "it met many elements").code
+        return report.build(
+            None, device, compile, f"{self._name} for any shape", report.reason("it met many elements", (), ())
+        ).code
 
 
 def find(name: str, function: Callable[..., object], family: Hashable, types: Sequence[ArrayType]) -> Pointwise | None:

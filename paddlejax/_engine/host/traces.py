@@ -106,7 +106,9 @@ def _shared(op: Traceable, types: Types) -> tuple[SymbolicTrace, Sizes] | None:
             return None
         seen.attempts += 1
         # The latest few may show a narrower pattern, which traces where one for every layer's width does not.
-        patterns = dict.fromkeys(map(Pattern.covering, (seen.examples, seen.examples[-_SIGHTINGS:])))
+        patterns = dict.fromkeys(
+            Pattern.covering(x, least=_LEAST_SYMBOL) for x in (seen.examples, seen.examples[-_SIGHTINGS:])
+        )
         seen.trace = next(filter(None, (_symbolic(op, each, types) for each in patterns)), seen.trace)
     if not seen.trace or not (sizes := seen.trace.pattern.match(shapes)) or not op.integers.isdisjoint(sizes):
         return None
@@ -116,7 +118,7 @@ def _shared(op: Traceable, types: Types) -> tuple[SymbolicTrace, Sizes] | None:
 
 def _symbolic(op: Traceable, pattern: Pattern, types: Types) -> SymbolicTrace | None:
     try:
-        trace = SymbolicTrace(_spread(op), pattern, [dtype for _, dtype in types], _LEAST_SYMBOL)
+        trace = SymbolicTrace(_spread(op), pattern, [dtype for _, dtype in types])
     except (jax.errors.InconclusiveDimensionOperation, *KERNEL_ERRORS):
         return None
     bodies = [x for each in trace.flat.equations for x in jax.tree.leaves(each.params) if hasattr(x, "eqns")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -11,17 +12,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from paddlejax._core.memory import aligned_empty
-from paddlejax._engine import background
-from paddlejax._engine.arrays import Array, Nest, Shape
+from paddlejax._engine import background, devices
+from paddlejax._engine.arrays import Array, Cropped, Nest, Shape, Size
 from paddlejax._engine.jax_compat import paddle_semantics, symbols_in
-from paddlejax._engine.jaxprs import Equation, is_symbolic
+from paddlejax._engine.jaxprs import has_symbols, is_symbolic, trace_flat
 from paddlejax._engine.symbolic import Pattern, Shapes, Sizes, SymbolicTrace
+from paddlejax._engine.xla import lowering
 from paddlejax._engine.xla.disk_cache import Compiled
-from paddlejax._engine.xla.executable import Executable, Signature, Target, Weights, compile_trace
-from paddlejax._engine.xla.masks import find_mask_rules, masked
+from paddlejax._engine.xla.executable import Donations, Executable, Signature, Target, Weights, compile_trace
+from paddlejax._engine.xla.masks import Bucket
 
 PADDING: float = 0  # Any value gives the same results; the tests use NaN.
-_LARGEST_SIZE = 1_000_000  # Kernels take bounds beyond this to mean "to the end".
+_LARGEST_SIZE = 10_000_000  # Kernels take bounds beyond this to mean "to the end".
+_NOT_SMALL = 8
+_FIRST_CACHE = 64  # The least bucket for a size that grows from call to call.
 _LARGE_ITEM = 100_000  # Elements written. Less is not worth a launch of its own.
 
 
@@ -37,17 +41,23 @@ class Buckets:
     def __init__(self, trace: SymbolicTrace, weights: int, target: Target, example: Shapes) -> None:
         self._trace, self._target = trace, target
         self._weights, self._inputs = trace.inputs[:weights], trace.inputs[weights:]
-        self.pattern = Pattern(trace.pattern.axes[weights:])
+        self.pattern = trace.pattern._replace(axes=trace.pattern.axes[weights:])
         self._outputs = jax.tree.unflatten(trace.flat.structure, trace.flat.output_types)[0]
         if not all(hasattr(each, "shape") for each in self._outputs):
             raise TypeError("an output is not a tensor")
-        self._rules = find_mask_rules(trace.flat)
-        self._mixed_sizes = list({rule.size: None for rules in self._rules.values() for rule in rules})
+        self.varying, self._cropped = (
+            [n for n, each in enumerate(types) if has_symbols(each.shape)] for types in (self._inputs, self._outputs)
+        )
+        self._mixed, self._true_sizes = self._rehearse(self.pattern.match(example) or ())
+        # On an accelerator, results keep their padding. One that grows, as a cache does, stays in its input's bucket.
+        self._keeps_padding = devices.platform(target.device) != "cpu"
+        sizes = {size for each in self._outputs for size in each.shape if self._keeps_padding}
+        self._grown = {x: n for x in sizes for n, s in enumerate(trace.symbols) if not is_symbolic(x - s) and x - s > 0}
         # A CPU is as fast on one large item at a time, and then every batch size is the same bucket.
         self._batch = next((n for n, each in enumerate(trace.symbols) if self._is_batch(each)), None)
         one = trace.values(self.per_item(self.pattern.match(example) or ()))
         written = sum(math.prod([one[n] for n in trace.flat.types[x.results[0]].shape]) for x in trace.flat.equations)
-        if target.device.platform != "cpu" or written < _LARGE_ITEM:
+        if self._keeps_padding or written < _LARGE_ITEM or self.pattern.least > 1:
             self._batch = None
 
     @classmethod
@@ -61,12 +71,27 @@ class Buckets:
         """The most general that cover the examples, if any do. `types` are of the weights, and of an example."""
         count = len(types) - len(examples[0])
         whole = [(*[each.shape for each in types[:count]], *shapes) for shapes in examples]
-        for pattern in dict.fromkeys(Pattern.covering(whole, multiple) for multiple in (1, 32, 256)):
+        # A kernel may need a size that is not small: batch norm treats a batch of one apart, and a window must fit.
+        least = min(
+            _NOT_SMALL, *[min(each) for shapes in zip(*examples) for each in zip(*shapes) if len(set(each)) > 1]
+        )
+        patterns = [Pattern.covering(whole), Pattern.covering(whole, related=True, least=max(least, 1))]
+        patterns += Pattern.covering(whole, 32), Pattern.covering(whole, 256), Pattern.covering(whole, related=True)
+        for pattern in dict.fromkeys(each for each in patterns if each.match(whole[-1])):
             try:
                 return cls(SymbolicTrace(function, pattern, [x.dtype for x in types]), count, target, examples[-1])
             except Exception as error:  # Whatever the reason, exact shapes still work.
-                logging.getLogger("paddlejax").debug("no buckets for %s: %r", pattern.axes[count:], error)
+                logging.getLogger("paddlejax").debug(
+                    "no buckets for %s: %r", pattern.axes[count:], error, exc_info=True
+                )
         return None
+
+    def _rehearse(self, sizes: Sizes) -> tuple[Mapping[int, Sequence[Size]], list[Size]]:
+        """Along which sizes each equation mixes, and which are needed at run time."""
+        needed: dict[Size, None] = {}
+        bucket = Bucket(self._trace.values(sizes), lambda size: needed.setdefault(size) or jnp.int32(1))
+        jax.eval_shape(functools.partial(bucket.run, self._trace.flat), _at(self._trace.inputs, bucket.padded))
+        return bucket.mixed, list(needed)
 
     def _is_batch(self, symbol: object) -> bool:
         """Whether the items along this symbol are the leading axis everywhere, and never affect each other."""
@@ -82,77 +107,96 @@ class Buckets:
         return (
             all(leads(each.shape) or not involves(each.shape) for each in self._inputs)
             and all(leads(each.shape) for each in self._outputs)
-            and not involves([rule.size for each in equations for rule in self._rules.get(each.results[0], ())])
+            and not involves([size for each in equations for size in self._mixed[each.results[0]]])
         )
 
     def per_item(self, sizes: Sizes) -> Sizes:
         """The sizes of one call of an executable."""
         return tuple(1 if number == self._batch else size for number, size in enumerate(sizes))
 
+    def rounded(self, sizes: Sizes, steps: int) -> Sizes:
+        """The smallest bucket for these sizes on a ladder with so many steps."""
+        true, least = self._trace.values(sizes), list(sizes)
+        for size, number in self._grown.items():
+            least[number] = max(least[number], true[size], _FIRST_CACHE)
+        return tuple([round_up(size, steps) for size in least])
+
     def fits(self, sizes: Sizes, bucket: Sizes) -> bool:
         """Whether every array on the way is neither empty nor larger than it is in the bucket."""
         if not all(0 < size <= limit < _LARGEST_SIZE for size, limit in zip(sizes, bucket)):
             return False
         true, padded = self._trace.values(sizes), self._trace.values(bucket)
-        return all(0 < true[size] <= padded[size] for size in self._trace.axis_sizes)
+        has_room = all(true[size] <= bucket[number] for size, number in self._grown.items())
+        return has_room and all(0 < true[size] <= padded[size] for size in self._trace.axis_sizes)
 
-    def signature(self, bucket: Sizes) -> Signature:
-        padded = self._trace.values(bucket)
-        types = [jax.ShapeDtypeStruct(_shape_at(each.shape, padded), each.dtype) for each in self._inputs]
-        return Signature(self._target, types, {})
+    def signature(self, bucket: Sizes, donations: Donations) -> Signature:
+        """The true sizes are the last input. Only what is not padded gives its buffer away."""
+        types = [
+            *_at(self._inputs, self._trace.values(bucket)),
+            jax.ShapeDtypeStruct((len(self._true_sizes),), np.int32),
+        ]
+        whole = {a: b for a, b in donations.items() if not has_symbols([self._outputs[a].shape, self._inputs[b].shape])}
+        return Signature(self._target, types, whole)
 
-    def compile(self, bucket: Sizes) -> Compiled:
-        padded = self._trace.values(bucket)
+    def compile(self, bucket: Sizes, signature: Signature) -> Compiled:
+        def function(*inputs: jax.Array) -> object:
+            true = {size: inputs[-1][number] for number, size in enumerate(self._true_sizes)}
+            results = Bucket(self._trace.values(bucket), true.__getitem__).run(self._trace.flat, inputs[:-1])
+            for index in self._cropped:
+                ends = [
+                    bucket[self._grown[size]] if size in self._grown else None for size in self._outputs[index].shape
+                ]
+                results[index] = results[index][tuple(map(slice, ends))]
+            return jax.tree.unflatten(self._trace.flat.structure, results)
 
-        def mask(equation: Equation, operands: Sequence[Array], sizes: jax.Array) -> Sequence[Array]:
-            rules = self._rules.get(equation.results[0], ())
-            true_size = {rule.size: sizes[self._mixed_sizes.index(rule.size)] for rule in rules}
-            if equation.primitive.name == "dim_as_value":
-                return [jnp.asarray(true_size[rules[0].size] if rules else equation.params["dim"], int)]
-            return masked(operands, rules, true_size)
-
-        def shape_of(slot: int) -> Shape:
-            return _shape_at(self._trace.flat.types[slot].shape, padded)
-
-        flat, signature = self._trace.at(bucket), self.signature(bucket)
-        return compile_trace(flat, self._target, self._weights, signature, shape_of, mask, len(self._mixed_sizes))
+        flat = trace_flat(function, *self._weights, *signature.types)
+        return compile_trace(flat, self._target, self._weights, signature)
 
     def run(
-        self, executable: Executable, weights: Weights, inputs: Sequence[Array], sizes: Sizes, bucket: Sizes
-    ) -> tuple[list[Nest], bool]:
+        self, executable: Executable, sizes: Sizes, bucket: Sizes, weights: Weights, inputs: Sequence[Array]
+    ) -> tuple[list[Nest], jax.Array | bool | None]:
         """Pad, run and crop. Returns the outputs, and whether all indices were in range."""
         true, padded = self._trace.values(self.per_item(sizes)), self._trace.values(bucket)
-        mixed = np.array([true[size] for size in self._mixed_sizes], np.int32)
+        true_sizes = np.array([true[size] for size in self._true_sizes], np.int32)
         batch = None if self._batch is None else self._trace.symbols[self._batch]
-        varying = {n: np.asarray(inputs[n]) for n, kind in enumerate(self._inputs) if any(map(is_symbolic, kind.shape))}
 
         @paddle_semantics
         def call(item: int) -> tuple[list[Nest], jax.Array | None]:
-            arguments = list(inputs)
-            for index, array in varying.items():
-                shape = self._inputs[index].shape
+            arguments = [*inputs, true_sizes]
+            for index in self.varying:
+                array, shape = inputs[index], self._inputs[index].shape
                 arguments[index] = _pad(
-                    array[item : item + 1] if shape[0] == batch else array, _shape_at(shape, padded)
+                    np.asarray(array)[item : item + 1] if shape[0] == batch else array, _shape_at(shape, padded)
                 )
-            return jax.block_until_ready(executable(weights, arguments, mixed))
+            results = executable(weights, arguments)
+            return results if batch is None else jax.block_until_ready(results)
 
         calls = background.each(call, range(1 if self._batch is None else sizes[self._batch]))
-        outputs = []
-        for parts, kind in zip(zip(*[results for results, _ in calls]), self._outputs):
-            if any(map(is_symbolic, kind.shape)):
-                parts = tuple(np.asarray(part)[tuple(map(slice, _shape_at(kind.shape, true)))] for part in parts)
-            outputs.append(parts[0] if len(parts) == 1 else np.concatenate(parts))
-        return outputs, all(flag is None or flag for _, flag in calls)
+        outputs, flag = calls[0]
+        for index in self._cropped:
+            shape = _shape_at(self._outputs[index].shape, true)
+            if self._keeps_padding:
+                outputs[index] = Cropped(outputs[index], shape)  # type: ignore[call-overload, arg-type]
+            else:
+                parts = [devices.to_host(results[index])[tuple(map(slice, shape))] for results, _ in calls]
+                outputs[index] = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return outputs, flag if flag is None or len(calls) == 1 else all(each for _, each in calls)
+
+
+def _at(types: Sequence[jax.ShapeDtypeStruct], values: Mapping[object, int]) -> list[jax.ShapeDtypeStruct]:
+    return [jax.ShapeDtypeStruct(_shape_at(each.shape, values), each.dtype) for each in types]
 
 
 def _shape_at(shape: Sequence[object], values: Mapping[object, int]) -> Shape:
     return tuple([values[size] for size in shape])
 
 
-def _pad(array: np.ndarray, shape: Shape) -> np.ndarray:
+def _pad(array: Array | Cropped, shape: Shape) -> Array:
+    if isinstance(array, Cropped):
+        return lowering.resized(array, shape)
     if shape == array.shape:
         return array
     padded = aligned_empty(shape, array.dtype)
     padded.fill(PADDING if array.dtype.kind == "f" else 0)
-    padded[tuple(map(slice, array.shape))] = array
+    padded[tuple(map(slice, array.shape))] = devices.to_host(array)
     return padded

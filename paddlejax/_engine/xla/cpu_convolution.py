@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from paddlejax._engine.arrays import Array as ArrayLike
 from paddlejax._engine.xla.cpu_pooling import Ints, Padding, Rewritten, Window
 
 _CHANNELS_LAST, _ONES, _NO_PADDING = (0, 3, 1, 2), (1, 1), ((0, 0), (0, 0))
@@ -85,6 +86,17 @@ def _transposed(x: Array, w: Array, p: Params) -> Rewritten:
 # Before differentiating
 
 
+def in_whole_strides(x: ArrayLike, w: ArrayLike, **p: Unpack[Params]) -> tuple[ArrayLike, dict[str, object]]:
+    """`x` padded or cut to end with its last window, and the new padding. A gradient takes no symbolic remainder."""
+    (_, _, *axes), (_, _, *taps), _ = p["dimension_numbers"]
+    config, padding = [(0, 0, 0)] * x.ndim, list(p["padding"])
+    for number, (axis, tap, stride) in enumerate(zip(axes, taps, p["window_strides"])):
+        reach = x.shape[axis] + sum(padding[number]) - (w.shape[tap] - 1) * p["rhs_dilation"][number] - 1
+        if not isinstance(rest := reach - reach // stride * stride, int) and p["lhs_dilation"][number] == 1:
+            config[axis], padding[number] = (padding[number][0], padding[number][1] - rest, 0), (0, 0)
+    return lax.pad(x, np.zeros((), x.dtype), config) if set(config) != {(0, 0, 0)} else x, {"padding": tuple(padding)}
+
+
 def with_gradient(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
     """For one in any layout. It becomes channels-last."""
     (batch, feature, *spatial), w_axes, out_axes = p["dimension_numbers"]
@@ -109,7 +121,7 @@ def _channels_last(x: Array, w: Array, groups: int, window: Window) -> Rewritten
     if (window.sizes, window.padding) == (_ONES, _NO_PADDING):
         return _each_pixel(x, w.reshape(outputs, inputs).T, window.strides)
     sizes = [(n + sum(edges) - (k - 1) * gap - 1) // step + 1 for n, k, step, edges, gap in zip(x.shape[1:3], *window)]
-    if math.prod(sizes) < 16:
+    if isinstance(pixels := math.prod(sizes), int) and pixels < 16:
         # XLA's gradient is up to 40 times slower here. With the batch innermost, the filter needs no transposing.
         patches = jnp.stack(whole.taps(x.transpose(3, 1, 2, 0)), 1)
         y = w.reshape(outputs, -1) @ patches.reshape(w[0].size, -1)

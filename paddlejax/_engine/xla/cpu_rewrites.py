@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -41,6 +41,15 @@ def _sum(x: jax.Array, *, axes: Sequence[int], **_: object) -> Rewritten:
     return (ones[0, 0] @ x.reshape(rows, -1) if batch == 1 else ones @ x.reshape(batch, rows, -1)).reshape(shape)
 
 
+def _dot(x: jax.Array, y: jax.Array, *, dimension_numbers: lax.DotDimensionNumbers, **p: Any) -> Rewritten:
+    """XLA would transpose both for a sum over several leading axes, as in a weight's gradient."""
+    leading = tuple(range(x.ndim - 1))
+    if x.ndim < 3 or y.ndim != x.ndim or dimension_numbers != ((leading, leading), ((), ())):
+        return NotImplemented
+    x, y = (each.reshape(-1, each.shape[-1]) for each in (x, y))
+    return lax.dot_general(x, y, (((0,), (0,)), ((), ())), p["precision"], p["preferred_element_type"])
+
+
 class Rewrite(NamedTuple):
     """Each takes the primitive's operands and parameters, and gives NotImplemented where XLA does better."""
 
@@ -50,6 +59,7 @@ class Rewrite(NamedTuple):
 
 REWRITES = {
     "conv_general_dilated": Rewrite(cpu_convolution.plain, cpu_convolution.with_gradient),
+    "dot_general": Rewrite(_dot),
     "reduce_sum": Rewrite(_sum),
     "reduce_window_max": Rewrite(cpu_pooling.pooling(lax.max, -np.inf), cpu_pooling.max_pooling_with_gradient),
     "reduce_window_sum": Rewrite(cpu_pooling.pooling(lax.add, 0)),
@@ -72,14 +82,26 @@ PREPARED_REWRITES = {
 def rewritten(equation: Equation, operands: Sequence[Array], with_gradient: bool = False) -> Rewritten:
     row = REWRITES.get(equation.primitive.name)
     rewrite = row and (row.with_gradient if with_gradient else row.plain)
-    return rewrite(*operands, **equation.params) if rewrite and all(map(np.size, operands)) else NotImplemented
+    return (
+        rewrite(*operands, **equation.params)
+        if rewrite and all(np.size(each) != 0 for each in operands)
+        else NotImplemented
+    )
 
 
-def before_differentiating(function: Callable[[Sequence[Array]], Result], arrays: Sequence[Array]) -> Result:
-    """`function(arrays)`, with the rewrites whose gradients are fast."""
+def before_differentiating(
+    function: Callable[[Sequence[Array]], Result],
+    arrays: Sequence[Array],
+    for_cpu: bool = True,
+    is_symbolic: bool = False,
+) -> Result:
+    """`function(arrays)`, with the rewrites whose gradients are fast on a CPU, or can be traced with symbolic sizes."""
 
     def apply(equation: Equation, *operands: Array) -> Results:
-        result = rewritten(equation, operands, with_gradient=True)
+        if is_symbolic and equation.primitive.name == "conv_general_dilated":
+            x, changes = cpu_convolution.in_whole_strides(*operands, **equation.params)
+            equation, operands = equation._replace(params=equation.params | changes), (x, operands[1])
+        result = rewritten(equation, operands, with_gradient=True) if for_cpu else NotImplemented
         return bind(equation.primitive, equation.params, *operands) if result is NotImplemented else result
 
     flat = trace_flat(function, [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in arrays])

@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from paddlejax._core.graph import Graph
 from paddlejax._core.memory import aligned_copy
 from paddlejax._engine import devices
 from paddlejax._engine.analysis import is_small
-from paddlejax._engine.arrays import Array, Nest, Shape
+from paddlejax._engine.arrays import Array, Nest
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results
 from paddlejax._engine.xla import cpu_convolution, cpu_rewrites, lowering, transposes
 from paddlejax._engine.xla.disk_cache import Compiled, Prepared
 
 _MAX_PREPARED_BYTES = 96 << 20  # Of weights that are also kept in another layout, which may be twice as large.
-_NO_SIZES = np.zeros(0, np.int32)
 
 Donations = Mapping[int, int]  # For some outputs, the input whose buffer each takes over.
-Mask = Callable[[Equation, Sequence[Array], jax.Array], Sequence[Array]]  # Neutralises padding, given the true sizes.
 
 
 class Target(NamedTuple):
@@ -67,7 +64,7 @@ class Signature:
     """How inputs of these types are passed: those that may be overwritten, other arrays, and numbers by dtype."""
 
     def __init__(self, target: Target, types: Sequence[jax.ShapeDtypeStruct], donations: Donations) -> None:
-        self._target, self._types, self.donations = target, types, donations
+        self._target, self.types, self.donations = target, types, donations
         self._numbers: dict[np.dtype, list[int]] = defaultdict(list)
         for index in target.numbers:
             self._numbers[types[index].dtype].append(index)
@@ -84,7 +81,7 @@ class Signature:
         return [inputs[index] for index in range(len(inputs))]
 
     def split_types(self) -> list[list[jax.ShapeDtypeStruct]]:
-        types = self._types
+        types = self.types
         if shardings := self._target.shardings:
             types = [each.update(sharding=sharding) for each, sharding in zip(types, shardings)]
         numbers = [jax.ShapeDtypeStruct((len(indices),), dtype) for dtype, indices in self._numbers.items()]
@@ -96,52 +93,36 @@ class Executable:
     compiled: Compiled
     signature: Signature
 
-    def __call__(
-        self, weights: Weights, inputs: Sequence[Nest], sizes: np.ndarray = _NO_SIZES
-    ) -> tuple[list[Nest], jax.Array | None]:
+    def __call__(self, weights: Weights, inputs: Sequence[Nest]) -> tuple[list[Nest], jax.Array | None]:
         """The outputs, and whether all indices were in range, if any were checked."""
         code, prepared = self.compiled
-        heirs, others, in_range = code(*weights.on_device(prepared), *self.signature.split(inputs), sizes)
+        heirs, others, in_range = code(*weights.on_device(prepared), *self.signature.split(inputs))
         for place, array in zip(self.signature.donations, heirs):
             others[place] = array
         return others, in_range
 
 
 def compile_trace(
-    flat: FlatJaxpr,
-    target: Target,
-    weights: Sequence[jax.ShapeDtypeStruct],
-    signature: Signature,
-    shape_of: Callable[[int], Shape] | None = None,
-    mask: Mask | None = None,
-    size_count: int = 0,
+    flat: FlatJaxpr, target: Target, weights: Sequence[jax.ShapeDtypeStruct], signature: Signature
 ) -> Compiled:
-    """`flat` takes the weights and then the inputs, and gives the outputs and the flag for indices.
+    """`flat` takes the weights and then the inputs, and gives the outputs and the flag for indices."""
+    device = target.device
+    devices.require_dtypes(device, [(each.shape, each.dtype) for each in flat.output_types])
+    prepared = _choose_prepared(flat, weights) if devices.platform(device) == "cpu" and not target.shardings else {}
 
-    In a bucket, `shape_of` gives a slot's shape, and the `mask` takes so many true sizes.
-    """
-    device, shape_of = target.device, shape_of or (lambda slot: flat.types[slot].shape)
-    devices.require_dtypes(device, [(shape_of(slot), flat.types[slot].dtype) for slot in flat.outputs])
-    prepared = _choose_prepared(flat, weights, shape_of) if device.platform == "cpu" and not target.shardings else {}
-
-    def function(own: list[Array], layouts: list[Array], *arguments: Sequence[Array]) -> tuple[object, ...]:
-        *split, sizes = arguments
+    def function(own: list[Array], layouts: list[Array], *split: Sequence[Array]) -> tuple[object, ...]:
         layout_for = dict(zip(prepared, layouts))
 
         def apply(equation: Equation, *operands: Array) -> Results:
-            safe = mask(equation, operands, sizes) if mask else operands  # type: ignore[arg-type]
-            if equation.primitive.name == "dim_as_value":
-                return jnp.asarray(safe[0])
             if (result := equation.results[0]) in prepared:
                 rewrite = cpu_rewrites.PREPARED_REWRITES[prepared[result][1]]
-                return rewrite.apply(safe[0], layout_for[result], **equation.params)
-            return lowering.lower(device, equation, *safe)
+                return rewrite.apply(operands[0], layout_for[result], **equation.params)
+            return lowering.lower(device, equation, *operands)
 
         inputs = jax.tree.leaves((own, signature.joined(*split)))  # type: ignore[arg-type]
-        if target.shardings:
-            results = lowering.run_unchanged(device, flat, inputs)
-        else:  # Masks go by the axes as they were traced.
-            results = flat.run(inputs, apply) if mask else transposes.run(flat, inputs, apply)
+        results = (
+            lowering.run_unchanged(device, flat, inputs) if target.shardings else transposes.run(flat, inputs, apply)
+        )
         outputs, in_range = jax.tree.unflatten(flat.structure, results)
         # JAX hands donated buffers to the outputs in order, and a wrong pairing costs a copy.
         heirs = [outputs[place] for place in signature.donations]
@@ -150,7 +131,7 @@ def compile_trace(
     layouts = [
         jax.eval_shape(cpu_rewrites.PREPARED_REWRITES[name].prepare, weights[n]) for n, name in prepared.values()
     ]
-    types = [list(weights), layouts, *signature.split_types(), jax.ShapeDtypeStruct((size_count,), np.int32)]
+    types = [list(weights), layouts, *signature.split_types()]
     if target.shardings:
         types = jax.tree.map(lambda each: each.update(sharding=each.sharding or target.shardings[-1]), types)
         warnings.filterwarnings("ignore", "Some donated buffers", module="jax")  # A new value may lie otherwise.
@@ -158,15 +139,13 @@ def compile_trace(
     return Compiled(code, tuple(prepared.values()))
 
 
-def _choose_prepared(
-    flat: FlatJaxpr, weights: Sequence[jax.ShapeDtypeStruct], shape_of: Callable[[int], Shape]
-) -> dict[int, Prepared]:
+def _choose_prepared(flat: FlatJaxpr, weights: Sequence[jax.ShapeDtypeStruct]) -> dict[int, Prepared]:
     """By its result, each convolution that is faster with its filter in another layout."""
     numbers = {slot: number for number, slot in enumerate(flat.inputs[: len(weights)])}
     prepared, room = {}, _MAX_PREPARED_BYTES
     for each in flat.equations:
         if each.primitive.name == "conv_general_dilated" and (number := numbers.get(each.operands[1])) is not None:
-            name = cpu_convolution.choose_layout(shape_of(each.results[0]), weights[number], **each.params)
+            name = cpu_convolution.choose_layout(flat.types[each.results[0]].shape, weights[number], **each.params)
             if name and (room := room - 4 * weights[number].size) >= 0:
                 prepared[each.results[0]] = number, name
     return prepared

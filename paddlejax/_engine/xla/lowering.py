@@ -8,11 +8,12 @@ from typing import cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend import core
 
 from paddlejax._core import flags
 from paddlejax._engine import devices
-from paddlejax._engine.arrays import Array
+from paddlejax._engine.arrays import Array, Cropped, Shape
 from paddlejax._engine.jax_compat import bind
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results, flatten
 from paddlejax._engine.xla import cpu_rewrites, exactness
@@ -23,7 +24,7 @@ _TF32_FLAGS = {"dot_general": "cublas_allow_tf32", "conv_general_dilated": "cudn
 
 def lower(device: jax.Device, equation: Equation, *operands: Array) -> Results:
     """Apply a primitive, in its fastest form for the device."""
-    result = cpu_rewrites.rewritten(equation, operands) if device.platform == "cpu" else NotImplemented
+    result = cpu_rewrites.rewritten(equation, operands) if devices.platform(device) == "cpu" else NotImplemented
     return _as_promised(device, equation, *operands) if result is NotImplemented else result
 
 
@@ -41,7 +42,7 @@ def _as_promised(device: jax.Device, equation: Equation, *operands: Array) -> Re
     elif name == "div" and jnp.issubdtype((dtype := jnp.result_type(*operands)), jnp.floating):
         x, y = (jax.lax.convert_element_type(each, dtype) for each in operands)
         operands = x, exactness.divisor(x, y)
-    elif name == "conv_general_dilated" and device.platform == "cpu":
+    elif name == "conv_general_dilated" and devices.platform(device) == "cpu":
         operands, params = exactness.cropped_first(operands[0], operands[1], params)
     elif name in _BODIES:
         bodies = {each: params[each] for each in _BODIES[name]}
@@ -64,9 +65,23 @@ def compile_for(
     options: dict[str, object] = {}
     if flags.gpu.cudnn_deterministic and devices.locate(device)[0] == "gpu":
         options = {"xla_gpu_deterministic_ops": True}
-    elif device.platform == "cpu":
+    elif devices.platform(device) == "cpu":
         options = {**cpu_rewrites.COMPILER_OPTIONS, **(cpu_options or {})}
     here = jax.sharding.make_single_device_sharding(device)
     placed = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding or here), types)
     with jax.default_device(device):
         return jax.jit(function, donate_argnums=donate).lower(*placed).compile(cast(dict[str, bool | str], options))
+
+
+def resized(array: Cropped, shape: Shape) -> jax.Array:
+    """Its buffer, cut or padded to this shape where it lies."""
+    x = array.buffer
+    return x if x.shape == shape else _resizer(devices.holder(x), x.shape, x.dtype, shape)(x)
+
+
+@functools.lru_cache(256)
+def _resizer(device: jax.Device, old: Shape, dtype: np.dtype, new: Shape) -> jax.stages.Compiled:
+    config = [(0, after - before, 0) for before, after in zip(old, new)]
+    return compile_for(
+        device, lambda x: jax.lax.pad(x, np.zeros((), dtype), config), [jax.ShapeDtypeStruct(old, dtype)]
+    )

@@ -6,11 +6,12 @@ import contextlib
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import jax
 
+from paddlejax._core.errors import user_line
 from paddlejax._core.memory import release_free_memory
 from paddlejax._engine import background
 from paddlejax._engine.xla import disk_cache
@@ -18,17 +19,26 @@ from paddlejax._engine.xla.disk_cache import Compiled
 
 
 class Compilation(NamedTuple):
-    """One executable: what it runs, why it was wanted, and how long it took to compile or to read from disk."""
+    """One executable: what it runs, why and where it was wanted, and how long it took to compile or to load."""
 
     what: str
     why: str
     seconds: float
     from_disk: bool
+    line: str
 
     def __str__(self) -> str:
-        return f"{'loaded' if self.from_disk else 'compiled'} in {self.seconds:.2f} s: {self.what}, since {self.why}"
+        verb = "loaded" if self.from_disk else "compiled"
+        return f"{verb} in {self.seconds:.2f} s: {self.what}, since {self.why}, at {self.line}"
 
 
+class Reason(NamedTuple):
+    text: str
+    line: str
+
+
+_MANY = 32  # Compiles from one line. Buckets settle down before that.
+_counts: Counter[str] = Counter()
 _history: deque[Compilation] = deque(maxlen=1000)
 # A context around each wait, told what is compiled.
 watcher: Callable[[str], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
@@ -50,7 +60,19 @@ def summary(ops: Iterable[str]) -> str:
     return f"{counts.total()} {'op' if counts.total() == 1 else 'ops'} ({', '.join(commonest)})"
 
 
-def build(key: str | None, device: jax.Device, compile: Callable[[], Compiled], what: str, why: str) -> Compiled:
+def reason(why: str, types: Sequence[jax.ShapeDtypeStruct], before: Sequence[jax.ShapeDtypeStruct]) -> Reason:
+    """With the inputs that differ from those of the graph's last executable, or else the first few."""
+
+    def spelt(arrays: Sequence[jax.ShapeDtypeStruct]) -> str:
+        return ", ".join(f"{each.dtype}{list(each.shape)}" for each in arrays[:3]) or "no inputs"
+
+    arrays = jax.tree.leaves(types)
+    if changed := [(new, old) for new, old in zip(arrays, jax.tree.leaves(before)) if new != old]:
+        return Reason("{}, on {} after {}".format(why, *map(spelt, zip(*changed))), user_line())
+    return Reason(f"{why}, on {spelt([each for each in arrays if each.shape] or arrays)}", user_line())
+
+
+def build(key: str | None, device: jax.Device, compile: Callable[[], Compiled], what: str, why: Reason) -> Compiled:
     """The executable under `key` on disk, or else a new one, which is stored there unless `key` is None."""
     start = time.perf_counter()
     executable = stored = disk_cache.load(key, device) if key else None
@@ -60,6 +82,12 @@ def build(key: str | None, device: jax.Device, compile: Callable[[], Compiled], 
             disk_cache.store(key, executable)
         if time.perf_counter() - start > 1:
             release_free_memory()
-    _history.append(Compilation(what, why, time.perf_counter() - start, stored is not None))
+    _history.append(Compilation(what, why.text, time.perf_counter() - start, stored is not None, why.line))
+    _counts[why.line] += stored is None
+    if stored is None and _counts[why.line] == _MANY:
+        advice = "compile_report() lists them; padding inputs to a few sizes may help"
+        logging.getLogger("paddlejax").warning(
+            "%s has compiled %d times, last since %s. %s", why.line, _MANY, why.text, advice
+        )
     logging.getLogger("paddlejax").info("%s", _history[-1])
     return executable
