@@ -23,7 +23,8 @@ Function = TypeVar("Function", bound=Callable[..., object])
 Item = TypeVar("Item")
 Params = Mapping[str, Any]  # Of a primitive, which alone knows their types.
 
-CALL_PRIMITIVES = {"jit": "jaxpr", **dict.fromkeys(["closed_call", "custom_jvp_call", "custom_vjp_call"], "call_jaxpr")}
+CALL_PRIMITIVES = dict.fromkeys(["closed_call", "custom_jvp_call", "custom_vjp_call"], "call_jaxpr")
+CALL_PRIMITIVES |= dict.fromkeys(["jit", "remat2"], "jaxpr")
 OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 

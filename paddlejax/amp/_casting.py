@@ -39,9 +39,9 @@ _BLACK = {
 
 # The kernels behind a name, where taking off `elementwise_`, `reduce_` or `_v2` does not give them.
 _KERNELS = {
-    "matmul": "matmul linear_v2 _attention_weights _join_heads",
+    "matmul": "matmul linear_v2 _attention _attention_weights _join_heads",
     "linear": "linear_v2",
-    "flash_attn": "_attention_weights",
+    "flash_attn": "_attention _attention_weights",
     "mul": "matmul_with_flatten",
     "lookup_table": "embedding",
     "pnorm": "p_norm",
@@ -56,7 +56,7 @@ _KERNELS = {
 }
 # How many operands are cast. Statistics, scales and masks keep their own precision.
 _LEADING = dict.fromkeys(["batch_norm", "layer_norm", "group_norm", "instance_norm", "_rms_norm"], 1)
-_LEADING["_attention_weights"] = 2
+_LEADING |= {"_attention": 3, "_attention_weights": 2}
 _FAMILIES = "activation convolution dense elementwise linalg losses normalization pooling recurrent reduction special"
 _COMPUTING = {name for name, op in OPS.items() if op.function.__module__.rpartition(".")[2] in _FAMILIES.split()}
 _COMPUTING -= {"cast", "assign", "assign_out", "share_data"}

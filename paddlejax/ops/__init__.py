@@ -3,6 +3,7 @@
 from paddlejax.ops import (
     activation,
     anchors,
+    attention,
     boxes,
     compatibility,
     convolution,

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from paddlejax.ops.activation import softmax
+from paddlejax.ops.attention import _attention
 from paddlejax.ops.declaration import Array
 from paddlejax.ops.dense import _attention_weights, _join_heads, _split_heads
 from paddlejax.ops.fused import activate, plus
@@ -13,9 +14,13 @@ from paddlejax.ops.normalization import layer_norm
 from paddlejax.ops.registry import IndexRange, kernel
 
 
-def _dropped(x: Array, rate: float, implementation: str, is_test: bool) -> Array:
+def _check_inference(rate: float, is_test: bool) -> None:
     if rate and not is_test:
         raise NotImplementedError("a fused op with dropout in training mode")
+
+
+def _dropped(x: Array, rate: float, implementation: str, is_test: bool) -> Array:
+    _check_inference(rate, is_test)
     return x if implementation == "upscale_in_train" else x * (1 - rate)
 
 
@@ -61,9 +66,11 @@ def flash_attn(
     if return_softmax:
         raise NotImplementedError("flash_attn with return_softmax")
     k, v = (jnp.repeat(each, q.shape[2] // each.shape[2], 2).swapaxes(1, 2) for each in (k, v))
-    mask = plus(_future(q.shape[1], k.shape[2]), attn_mask) if causal else attn_mask
-    weights = _attention_weights(q.swapaxes(1, 2), k, mask, scale=q.shape[3] ** -0.5)
-    return (_dropped(weights, dropout, "upscale_in_train", is_test) @ v).swapaxes(1, 2), None, None, None
+    _check_inference(dropout, is_test)
+    last = jnp.arange(q.shape[1])[:, None] + (k.shape[2] - q.shape[1])
+    spans = (jnp.zeros_like(last), last) if causal else ()
+    result = _attention(q.swapaxes(1, 2), k, v, attn_mask, *spans, scale=q.shape[3] ** -0.5)
+    return result.swapaxes(1, 2), None, None, None
 
 
 @kernel

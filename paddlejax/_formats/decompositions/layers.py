@@ -8,7 +8,7 @@ import numpy as np
 
 from paddlejax._core.graph import Value
 from paddlejax._formats.decompositions.formulas import Formula, formula
-from paddlejax._formats.decompositions.table import rank_of, typed
+from paddlejax._formats.decompositions.table import rank_of, sizes_of, typed
 
 _FLOAT32, _INT64 = np.dtype("float32"), np.dtype("int64")
 
@@ -23,6 +23,36 @@ def _split_heads(f: Formula, x: Any, heads: int) -> Any:
 def _attention_weights(f: Formula, query: Any, key: Any, mask: Any, scale: float) -> Any:
     scores = f.matmul(f.scale(query, scale=scale), key, transpose_y=True)
     return f.softmax(f.add(scores, mask) if mask else scores, axis=-1)
+
+
+@formula("_attention")
+def _attention(f: Formula, query: Any, key: Any, value: Any, mask: Any, first: Any, last: Any, **args: Any) -> Any:
+    scores = f.matmul(f.scale(query, scale=args["scale"]), key, transpose_y=True)
+    seen = []
+    if mask and mask.type.dtype == bool:
+        seen.append(mask)
+    elif mask:
+        scores = f.add(scores, f.cast(mask, scores.type.dtype))
+    columns = _positions(f, key) if first or args["causal"] else None
+    if first:
+        seen += [f.greater_equal(columns, first), f.less_equal(columns, last)]
+    if args["causal"]:
+        seen.append(f.less_equal(columns, f.unsqueeze(_positions(f, query), axis=(1,))))
+    for each in seen:
+        scores = f.add(scores, f.cast(f.log(f.cast(each, _FLOAT32)), scores.type.dtype))
+    weights = f.softmax(scores, axis=-1)
+    if args["p"] and args["is_test"]:  # It is kept for fine-tuning.
+        weights = f.dropout(weights, p=args["p"], is_test=True, mode="upscale_in_train")[0]
+    elif args["p"]:
+        weights = _dropout(f, weights, args["p"], "upscale_in_train", None)
+    return f.matmul(weights, value) if value else weights
+
+
+def _positions(f: Formula, x: Any) -> Any:
+    """0, 1 and so on, along the length of [batch, heads, length, width]."""
+    start, step = (f.op.constant([each], _INT64) for each in (0, 1))
+    end = f.cast(sizes_of(f.op, x, 2, 3), _INT64)
+    return typed(f.op("arange", start=start, end=end, step=step, dtype=_INT64), _INT64, x.type.shape[2:3])
 
 
 @formula("_join_heads")

@@ -156,7 +156,12 @@ class MultiheadAttention(Layer):
         for mask in masks:
             added = T.where(mask, -math.inf, added) if mask._dtype.kind == "b" else added + mask.astype(query.dtype)
         added = functional.pad(added, [0, key._shape[1] - keys])
-        result, weights = attend(query, key, value, added, self.dropout, False, self.training)
-        result, weights = self.out_proj(result.flatten(2)), weights.mean(1) if average_attn_weights else weights
+        result, weights = attend(
+            query, key, value, added, self.dropout, False, self.training, with_weights=need_weights
+        )
+        result = self.out_proj(result.flatten(2))
         result = result[0] if alone else result if self.batch_first else result.swapaxes(0, 1)
-        return result, None if not need_weights else weights[0] if alone else weights
+        if weights is None:
+            return result, None
+        weights = weights.mean(1) if average_attn_weights else weights
+        return result, weights[0] if alone else weights

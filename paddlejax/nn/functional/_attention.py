@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from paddlejax import tensor as T
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dispatch import call
+from paddlejax._eager.random import next_key
 from paddlejax._eager.tensor import Tensor
-from paddlejax.nn.functional.common import dropout
+from paddlejax.nn.functional.common import _check_probability
 from paddlejax.tensor._operands import cast
 
 __all__ = ["scaled_dot_product_attention"]
@@ -52,8 +50,11 @@ def attend(
     training: bool,
     scale: float | None = None,
     enable_gqa: bool = True,
-) -> tuple[Tensor, Tensor]:
-    """The result, and the weights."""
+    *,
+    spans: tuple[Tensor, Tensor] | None = None,
+    with_weights: bool = False,
+) -> tuple[Tensor, Tensor | None]:
+    """The result, and the weights if they are asked for. `spans` has columns of each query's first and last key."""
     if not query.ndim == key.ndim == value.ndim == 4:
         raise InvalidArgument(f"expected inputs of 3 or 4 dimensions, got {query.ndim}, {key.ndim} and {value.ndim}")
     sharing, rest = divmod(query._shape[2], key._shape[2])
@@ -62,14 +63,16 @@ def attend(
     if sharing > 1:
         key, value = key.repeat_interleave(sharing, 2), value.repeat_interleave(sharing, 2)
     query, key, value = (call("transpose", each, perm=(0, 2, 1, 3)) for each in (query, key, value))
-    if attn_mask is not None:
-        is_bool = attn_mask._dtype == np.bool_
-        attn_mask = call("log", cast(attn_mask, query._dtype)) if is_bool else cast(attn_mask, query._dtype)
-    if is_causal:
-        future = T.triu(T.full([query._shape[2], key._shape[2]], -math.inf, query.dtype), 1)
-        attn_mask = future if attn_mask is None else attn_mask + future
-    weights = call(
-        "_attention_weights", query, key, attn_mask, scale=query._shape[3] ** -0.5 if scale is None else scale
-    )
-    weights = dropout(weights, dropout_p, training=training)
-    return call("transpose", call("matmul", weights, value), perm=(0, 2, 1, 3)), weights
+    if attn_mask is not None and attn_mask._dtype != np.bool_:
+        attn_mask = cast(attn_mask, query._dtype)
+    p = dropout_p.item() if isinstance(dropout_p, Tensor) else dropout_p
+    _check_probability(p)
+    others = attn_mask, *(spans or (None, None)), *(next_key() if p and training else (None, None))
+    scale = query._shape[3] ** -0.5 if scale is None else scale
+    options = {"scale": scale, "causal": is_causal, "p": p, "is_test": not training}
+    weights = call("_attention", query, key, None, *others, **options) if with_weights else None
+    if weights is None:
+        result = call("_attention", query, key, value, *others, **options)
+    else:
+        result = call("matmul", weights, value)
+    return call("transpose", result, perm=(0, 2, 1, 3)), weights

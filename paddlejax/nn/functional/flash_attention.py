@@ -1,4 +1,4 @@
-"""FlashAttention's interfaces, as masks on ordinary attention. Inputs are [batch, length, heads, width].
+"""FlashAttention's interfaces, as bounds and masks on ordinary attention. Inputs are [batch, length, heads, width].
 
 With `causal`, the last query goes with the last key. `rng_name` and the longest lengths are hints, and do nothing.
 """
@@ -6,6 +6,7 @@ With `causal`, the last query goes with the last key. `rng_name` and the longest
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 from paddlejax import tensor as T
@@ -19,6 +20,7 @@ __all__ = [
 ]  # fmt: skip
 
 Result = tuple[Tensor, Tensor | None]
+Spans = tuple[Tensor, Tensor]  # For each query, the first and the last key that it sees.
 
 
 def _refuse(**options: Any) -> None:
@@ -27,36 +29,45 @@ def _refuse(**options: Any) -> None:
             raise Unimplemented(f"flash attention with {name}")
 
 
-def _band(lead: Tensor, causal: bool, window: Any = None) -> Tensor:
-    """Which keys a query sees, from how far each lies ahead of it. -1 leaves a side of the window open."""
+def _narrowed(spans: Spans, own: Tensor, causal: bool, window: Any = None) -> Spans:
+    """To the keys around each query's `own`. -1 leaves a side of the window open."""
     left, right = (-1, -1) if window is None else (window, window) if isinstance(window, int) else window
-    allowed = T.ones_like(lead, "bool") if left < 0 else lead >= -left
-    return allowed & (lead <= (0 if causal else right)) if causal or right >= 0 else allowed
+    (first, last), right = spans, 0 if causal else right
+    return first if left < 0 else T.maximum(first, own - left), last if right < 0 else T.minimum(last, own + right)
 
 
-def _lead(query: Tensor, key: Tensor) -> Tensor:
-    return T.arange(key._shape[1]) - T.arange(query._shape[1]).unsqueeze(1) - (key._shape[1] - query._shape[1])
+def _band(query: Tensor, key: Tensor, causal: bool, window: Any = None) -> Spans:
+    own = T.arange(query._shape[1]) + (key._shape[1] - query._shape[1])
+    return _narrowed((T.zeros_like(own), T.zeros_like(own) + (key._shape[1] - 1)), own, causal, window)
 
 
-def _masked(qkv: Any, allowed: Tensor, dropout: float, training: bool, scale: float | None) -> tuple[Tensor, Tensor]:
+def _sequences(query: Tensor, starts_q: Tensor, starts_k: Tensor, causal: bool, window: Any = None) -> Spans:
+    """For sequences that lie end to end."""
+    rows, ends_q, starts_k = T.arange(query._shape[0]), starts_q[1:].astype("int64"), starts_k.astype("int64")
+    owners = T.searchsorted(ends_q, rows, right=True)  # Rows past the last sequence get no keys.
+    within = owners.clip(max=ends_q.size - 1)
+    ends_k = starts_k[within + 1]
+    return _narrowed((starts_k[owners], ends_k - 1), rows - ends_q[within] + ends_k, causal, window)
+
+
+def _spanned(
+    qkv: Sequence[Tensor], spans: Spans, dropout: float, training: bool, scale: float | None, with_weights: bool = False
+) -> Result:
+    """`spans` are [queries] or [batch, queries]. A query that may see no key gives zeros."""
+    (query, key, value), sees = qkv, spans[0] <= spans[1]
+    first, last = ((each * sees.astype("int64"))[..., None, :, None] for each in spans)
+    result, weights = attend(
+        query, key, value, None, dropout, False, training, scale, spans=(first, last), with_weights=with_weights
+    )
+    return result * sees[..., None, None].astype(result.dtype), weights
+
+
+def _masked(qkv: Sequence[Tensor], allowed: Tensor, dropout: float, training: bool, scale: float | None) -> Tensor:
     """A query that may see no key gives zeros."""
-    allowed = allowed.reshape([1] * (4 - allowed.ndim) + allowed.shape)
     sees = allowed.any(-1, keepdim=True)
     query, key, value = qkv
-    result, weights = attend(query, key, value, allowed | ~sees, dropout, False, training, scale)
-    return result * sees.transpose([0, 2, 1, 3]).astype(result.dtype), weights
-
-
-def _sequences(query: Tensor, key: Tensor, starts_q: Tensor, starts_k: Tensor, causal: bool, window: Any = None) -> Any:
-    """The mask for sequences that lie end to end."""
-
-    def located(x: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
-        rows, ends = T.arange(x._shape[0]), starts[1:].astype("int64")
-        owners = T.searchsorted(ends, rows, right=True)
-        return owners, rows - ends[owners.clip(max=ends.size - 1)]
-
-    (asking, asked_at), (owning, key_at) = located(query, starts_q), located(key, starts_k)
-    return (asking.unsqueeze(1) == owning) & _band(key_at - asked_at.unsqueeze(1), causal, window)
+    result = attend(query, key, value, allowed | ~sees, dropout, False, training, scale)[0]
+    return result * sees.transpose([0, 2, 1, 3]).astype(result.dtype)
 
 
 def _unpacked(qkv: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -87,10 +98,9 @@ def flash_attention(
     """The result, and the weights or None."""
     _refuse(fixed_seed_offset=fixed_seed_offset)
     if causal and query._shape[1] != key._shape[1]:
-        result, weights = _masked((query, key, value), _lead(query, key) <= 0, dropout, training, softmax_scale)
-    else:
-        result, weights = attend(query, key, value, None, dropout, causal, training, softmax_scale)
-    return result, weights if return_softmax else None
+        spans = _band(query, key, causal)
+        return _spanned((query, key, value), spans, dropout, training, softmax_scale, return_softmax)
+    return attend(query, key, value, None, dropout, causal, training, softmax_scale, with_weights=return_softmax)
 
 
 def flash_attn_qkvpacked(
@@ -128,8 +138,8 @@ def flash_attn_unpadded(
 ) -> Result:
     """Attention within sequences that lie end to end, as [rows, heads, width], and start at the given offsets."""
     _refuse(fixed_seed_offset=fixed_seed_offset, return_softmax=return_softmax)
-    allowed = _sequences(query, key, cu_seqlens_q, cu_seqlens_k, causal)
-    return _masked((query[None], key[None], value[None]), allowed, dropout, training, scale)[0][0], None
+    spans = _sequences(query, cu_seqlens_q, cu_seqlens_k, causal)
+    return _spanned((query[None], key[None], value[None]), spans, dropout, training, scale)[0][0], None
 
 
 def flash_attn_varlen_qkvpacked(
@@ -155,9 +165,10 @@ def flash_attn_varlen_qkvpacked(
         lengths = cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k
         return flash_attn_unpadded(query, key, value, *lengths, scale, dropout, causal, training=training)
     query, key, value = _unpacked(qkv.unflatten(0, [-1, max_seqlen_q]))
-    asks, answers = (T.arange(max_seqlen_q) < x.diff().astype("int64")[:, None] for x in (cu_seqlens_q, cu_seqlens_k))
-    allowed = asks[:, None, :, None] & answers[:, None, None] & _band(_lead(query, key), causal)
-    return _masked((query, key, value), allowed, dropout, training, scale)[0].flatten(0, 1), None
+    asked, answered = (each.diff().astype("int64")[:, None] for each in (cu_seqlens_q, cu_seqlens_k))
+    first, last = _band(query, key, causal)
+    spans = T.where(T.arange(max_seqlen_q) < asked, first, first + max_seqlen_q), T.minimum(last, answered - 1)
+    return _spanned((query, key, value), spans, dropout, training, scale)[0].flatten(0, 1), None
 
 
 def flash_attention_v3_varlen(
@@ -185,8 +196,8 @@ def flash_attention_v3_varlen(
     """`flash_attn_unpadded` with a window, and None for the log-sum-exp. The last three arguments are tuning hints."""
     _refuse(seqused_q=seqused_q, seqused_k=seqused_k, qv=qv, softcap=softcap)
     _refuse(q_descale=q_descale, k_descale=k_descale, v_descale=v_descale)
-    allowed = _sequences(query, key, cu_seqlens_q, cu_seqlens_k, causal, window_size)
-    return _masked((query[None], key[None], value[None]), allowed, 0.0, False, softmax_scale)[0][0], None
+    spans = _sequences(query, cu_seqlens_q, cu_seqlens_k, causal, window_size)
+    return _spanned((query[None], key[None], value[None]), spans, 0.0, False, softmax_scale)[0][0], None
 
 
 def flashmask_attention(
@@ -214,20 +225,22 @@ def flashmask_attention(
     """
     _refuse(return_softmax_lse=return_softmax_lse, return_seed_offset=return_seed_offset)
     _refuse(fixed_seed_offset=fixed_seed_offset, block_mask=block_mask)
-    allowed = _band(_lead(query, key), causal, window_size)
-    if (bounds := startend_row_indices) is not None:
-        if bounds.ndim != 4 or bounds._shape[3] not in ((1, 2) if causal else (2, 4)):
-            raise InvalidArgument(f"startend_row_indices of shape {bounds.shape} do not suit causal={causal}")
-        if bounds._shape[1] > 1:
-            bounds = bounds.repeat_interleave(query._shape[2] // bounds._shape[1], 1)
-        rows = T.arange(query._shape[1], dtype=bounds.dtype).unsqueeze(1)
-        past = [rows >= each.unsqueeze(2) for each in bounds.unbind(3)]
-        if len(past) == 1 or (len(past) == 2 and not causal):
-            allowed = allowed & ~past[0] & (past[1] if past[1:] else allowed)
-        else:
-            for started, ended in zip(past[::2], past[1::2]):
-                allowed = allowed & (ended | ~started)
-    return _masked((query, key, value), allowed, dropout, training, softmax_scale)[0]
+    first, last = spans = _band(query, key, causal, window_size)
+    if (bounds := startend_row_indices) is None:
+        return _spanned((query, key, value), spans, dropout, training, softmax_scale)[0]
+    if bounds.ndim != 4 or bounds._shape[3] not in ((1, 2) if causal else (2, 4)):
+        raise InvalidArgument(f"startend_row_indices of shape {bounds.shape} do not suit causal={causal}")
+    if bounds._shape[1] > 1:
+        bounds = bounds.repeat_interleave(query._shape[2] // bounds._shape[1], 1)
+    rows, columns = T.arange(query._shape[1], dtype=bounds.dtype).unsqueeze(1), T.arange(key._shape[1])
+    allowed = (columns >= first[:, None]) & (columns <= last[:, None])
+    past = [rows >= each.unsqueeze(2) for each in bounds.unbind(3)]
+    if len(past) == 1 or (len(past) == 2 and not causal):
+        allowed = allowed & ~past[0] & (past[1] if past[1:] else allowed)
+    else:
+        for started, ended in zip(past[::2], past[1::2]):
+            allowed = allowed & (ended | ~started)
+    return _masked((query, key, value), allowed, dropout, training, softmax_scale)
 
 
 def sparse_attention(
@@ -251,4 +264,4 @@ def sparse_attention(
         allowed &= key_padding_mask[:, None, None] != 0
     if attn_mask is not None:
         allowed &= attn_mask != 0
-    return _masked([each.swapaxes(1, 2) for each in (query, key, value)], allowed, 0.0, False, None)[0].swapaxes(1, 2)
+    return _masked([each.swapaxes(1, 2) for each in (query, key, value)], allowed, 0.0, False, None).swapaxes(1, 2)

@@ -1,0 +1,121 @@
+"""Long sequences are attended to block by block, which must change nothing but the memory."""
+
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+import paddlejax as paddle
+import paddlejax.nn.functional as F
+from paddlejax import static
+from paddlejax.nn.functional.flash_attention import flash_attention, flash_attn_unpadded
+from paddlejax.ops import attention
+
+LENGTH = 1030  # Eight blocks and a bit.
+
+
+def normal(*shape, seed=0, dtype="float32"):
+    return paddle.to_tensor(np.random.default_rng(seed).standard_normal(shape), dtype, stop_gradient=False)
+
+
+def inputs(length=LENGTH, dtype="float32"):
+    return [normal(1, length, heads, 4, seed=n, dtype=dtype) for n, heads in enumerate((2, 1, 1))]
+
+
+def by_definition(query, key, value, added):
+    query, key, value = (each.transpose([0, 2, 1, 3]) for each in (query, key, value))
+    return (F.softmax(query @ key.mT / 2 + added) @ value).transpose([0, 2, 1, 3])
+
+
+def hiding(seen):
+    return paddle.to_tensor(np.where(seen, 0, -np.inf), "float32")
+
+
+def with_gradients(result, operands):
+    return [result, *paddle.grad(result.square().sum(), operands)]
+
+
+def assert_same(got, want, tolerance=1e-4):
+    for x, y in zip(got, want, strict=True):
+        np.testing.assert_allclose(x.astype("float32"), y, atol=tolerance * np.abs(y.numpy()).max())
+
+
+def test_causal_attention_with_a_bias_and_shared_heads(run):
+    operands = *inputs(), normal(LENGTH, LENGTH)
+    got = run(partial(F.scaled_dot_product_attention, is_causal=True), *operands)
+    want = by_definition(*operands[:3], operands[3] + hiding(np.tri(LENGTH)))
+    assert_same(with_gradients(got, operands), with_gradients(want, operands))
+
+
+@pytest.mark.parametrize("rows", [1, LENGTH])
+def test_a_mask_of_bools(engine, rows):
+    qkv, seen = inputs(), np.random.default_rng(0).random((1, 2, rows, LENGTH)) < 0.5
+    got = F.scaled_dot_product_attention(*qkv, paddle.to_tensor(seen))
+    assert_same(with_gradients(got, qkv), with_gradients(by_definition(*qkv, hiding(seen)), qkv))
+
+
+def test_a_query_before_the_first_key_gives_zeros(engine):
+    query, key, value = normal(1, LENGTH + 200, 2, 4), *inputs()[1:]
+    got = flash_attention(query, key, value, causal=True)[0]
+    want = paddle.concat([query[:, :200] * 0, by_definition(query[:, 200:], key, value, hiding(np.tri(LENGTH)))], 1)
+    assert_same(with_gradients(got, [query, key]), with_gradients(want, [query, key]))
+
+
+def test_packed_sequences_see_only_themselves(engine):
+    qkv, starts = inputs(), paddle.to_tensor([0, 300, 300, LENGTH], "int32")
+    got = flash_attn_unpadded(*[each[0] for each in qkv], starts, starts, 730, 730, 0.5)[0]
+    is_first = np.arange(LENGTH) < 300
+    assert_same([got], by_definition(*qkv, hiding(is_first[:, None] == is_first)))
+
+
+def test_dropout_in_blocks_drops_the_weights_that_are_returned(engine):
+    qkv, results = inputs(), []
+    for return_softmax in False, True:
+        paddle.seed(1)
+        result, weights = flash_attention(*qkv, 0.25, return_softmax=return_softmax)
+        results.append(with_gradients(result, qkv))
+    assert_same(*results)
+    dropped = weights.numpy()[0] == 0
+    assert weights.sum(-1).mean().item() == pytest.approx(1, abs=0.01)
+    assert dropped.mean() == pytest.approx(1 / 4, abs=0.002)
+    for axis in range(3):
+        assert (dropped & np.roll(dropped, 1, axis)).mean() == pytest.approx(1 / 16, abs=0.002)
+
+
+def test_a_program_cloned_for_testing_drops_nothing():
+    x, program = normal(1, 3, 2, 4), static.Program()
+    paddle.enable_static()
+    try:
+        with static.program_guard(program, static.Program()):
+            result = F.scaled_dot_product_attention(*[static.data("x", [1, 3, 2, 4])] * 3, dropout_p=0.5)
+        (got,) = static.Executor().run(program.clone(for_test=True), {"x": x.numpy()}, [result])
+    finally:
+        paddle.disable_static()
+    np.testing.assert_allclose(got, by_definition(x, x, x, 0), atol=1e-5)
+
+
+def test_second_derivatives(engine):
+    def second(function):
+        (slope,) = paddle.grad(function(*qkv).square().sum(), qkv[0], create_graph=True)
+        return paddle.grad(slope.square().sum(), qkv)
+
+    qkv = inputs()
+    assert_same(second(F.scaled_dot_product_attention), second(partial(by_definition, added=0)))
+
+
+@pytest.mark.parametrize("dtype, tolerance", [("bfloat16", 0.03), ("float16", 0.004)])
+def test_half_precision(engine, dtype, tolerance):
+    halves, qkv = inputs(dtype=dtype), inputs()
+    got = with_gradients(F.scaled_dot_product_attention(*halves, is_causal=True), halves)
+    assert {each.dtype for each in got} == {getattr(paddle, dtype)}
+    assert_same(got, with_gradients(by_definition(*qkv, hiding(np.tri(LENGTH))), qkv), tolerance)
+
+
+def test_scratch_memory_is_linear_in_the_length():
+    def scratch(length):
+        step = jax.grad(lambda *qkv: attention._attention(*qkv, scale=0.5, causal=True).sum(), (0, 1, 2))
+        types = [jax.ShapeDtypeStruct((1, 2, length, 4), "float32")] * 3
+        return jax.jit(step).lower(*types).compile().memory_analysis().temp_size_in_bytes
+
+    assert scratch(8192) < 4.5 * scratch(2048)
