@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[1] / each) for each in ("", "tests", "tests/ops", "tests/eager")]
+sys.path.extend(str(Path(__file__).resolve().parents[1] / "tests" / each) for each in ("", "ops", "eager"))
 os.environ.update(JAX_PLATFORMS="cpu", PADDLEJAX_CACHE_DIR="", TF_CPP_MIN_LOG_LEVEL="2")
 
 import jax
@@ -74,6 +74,7 @@ def scratch_of(function):
         stack.enter_context(mock.patch.dict(os.environ, PADDLEJAX_ENGINE="xla"))
         stack.enter_context(mock.patch.object(devices, "current", lambda: device))
         stack.enter_context(mock.patch.object(devices, "locate", lambda _: ("gpu", 0)))
+        stack.enter_context(mock.patch.object(devices, "to_device", lambda array, _: array))
         stack.enter_context(mock.patch.object(lowering, "compile_for", stop))
         try:
             function()

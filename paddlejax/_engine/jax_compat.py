@@ -172,3 +172,10 @@ def coordinator() -> Any:
 if hasattr(os, "register_at_fork"):
     # A backend's threads do not survive a fork. A child whose parent had none may start its own.
     os.register_at_fork(after_in_child=lambda: settings.keep_to_the_host() if has_backends() else None)
+
+
+def tpu_chips() -> int:
+    """How many this host has. No backend is started, so none is taken."""
+    from jax._src import hardware_utils
+
+    return hardware_utils.num_available_tpu_chips_and_device_id()[0]

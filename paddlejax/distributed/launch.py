@@ -15,7 +15,7 @@ from pathlib import Path
 from paddlejax._alias import install_as_paddle
 from paddlejax._core.errors import InvalidArgument, PaddleError, Unimplemented
 from paddlejax._core.memory import malloc_variables
-from paddlejax.distributed import _cluster, _workers
+from paddlejax.distributed import _cluster, _tpu, _workers
 
 __all__ = ["launch"]
 
@@ -46,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     def truth(text: str) -> bool:
         return text.lower() in ("1", "true", "yes", "on")
 
-    flag("devices", "GPUs, as in 0,1: one worker for each (default: all)", aliases="gpus selected_gpus")
+    flag("devices", "GPUs or TPU chips, as in 0,1: one worker for each (default: all)", aliases="gpus selected_gpus")
     flag("nproc_per_node", "workers on each node (default: one for each GPU, or 1)", type=int)
     flag("nnodes", "the number of nodes", "1")
     flag("master", "HOST:PORT on the first node")
@@ -117,7 +117,9 @@ def _run(args: argparse.Namespace) -> int:
     _check(args)
     devices = _workers.gpus(args.devices)
     count = (len(devices) or 1) if args.nproc_per_node is None else args.nproc_per_node
-    environments = _workers.environments(count, devices, *_nodes(args), args.start_port)
+    master, hosts, node = _nodes(args)
+    environments = _workers.environments(count, devices, master, hosts, node, args.start_port)
+    environments = [own | chips for own, chips in zip(environments, _tpu.environments(count, devices, len(hosts)))]
     command = [args.training_script, *args.training_script_args]
     if command[0].endswith(".py"):
         command = [sys.executable, "-u", "-c", _WORKER, str(os.getpid()), *command]

@@ -37,7 +37,8 @@ class Compiled(NamedTuple):
 def fingerprint(graph: Graph, device: jax.Device) -> str:
     """Everything but the input types that decides a graph's code."""
     hardware = devices.locate(device)[0], device.device_kind, device.id, device.client.platform_version
-    digest = hashlib.sha256(f"{_installation()} {hardware} {os.environ.get('XLA_FLAGS')}".encode())
+    options = os.environ.get("XLA_FLAGS"), os.environ.get("LIBTPU_INIT_ARGS")
+    digest = hashlib.sha256(f"{_installation()} {hardware} {options}".encode())
     for line in _describe(graph, {}):
         digest.update(repr(line).encode())
     return digest.hexdigest()
