@@ -86,7 +86,8 @@ def scratch_of(function):
 @paddle_semantics
 def op(name):
     """The op, and the gradients of all its float operands."""
-    function, operands = op_calls.as_function(name)
+    with contextlib.redirect_stdout(None):  # The first one runs the tests' snippets, of which some print.
+        function, operands = op_calls.as_function(name)
     leaves, structure = jax.tree.flatten(operands)
     is_float = [jax.numpy.issubdtype(np.asarray(each).dtype, jax.numpy.inexact) for each in leaves]
 

@@ -20,9 +20,9 @@ _QUERIES_IN_A_BLOCK = 128
 _MOST_PLAIN_SCORES = 1024 * 1024  # For one head.
 
 
-def _check_attention(query: Array, key: Array, value: Array | None, mask: Array | None, **_: object) -> None:
-    if value is not None and not query.dtype == key.dtype == value.dtype:
-        raise ValueError(f"query, key and value must have one dtype, got {query.dtype}, {key.dtype} and {value.dtype}")
+def _check_attention(query: Array, value: Array | None, mask: Array | None, **_: object) -> None:
+    if value is not None and query.dtype != value.dtype:
+        raise ValueError(f"the query is {query.dtype} but the value is {value.dtype}")
     if mask is not None and mask.ndim > 1 and mask.shape[-2] not in (1, query.shape[2]):
         raise ValueError(f"a mask of shape {list(mask.shape)} does not suit {query.shape[2]} queries")
 
@@ -53,7 +53,7 @@ def _attention(
 
     def block(start: Array, count: int, key: Array, value: Array | None) -> Array:
         def own(x: Array) -> Array:
-            if count is queries or x.ndim < 2 or x.shape[-2] == 1:
+            if count == queries or x.ndim < 2 or x.shape[-2] == 1:
                 return x
             return x[..., start : start + count, :] if xp is np else lax.dynamic_slice_in_dim(x, start, count, -2)
 

@@ -260,6 +260,8 @@ def _for_test(node: Node) -> Node:
         args = {name: each.default for name, each in OPS["dropout"].parameters.items()}
         args |= {"x": node.args["x"], "p": node.args["p"], "is_test": True, "mode": mode}
         return replace(node, op="dropout", args=args, outputs=(*node.outputs, None))
+    if node.op == "_attention":
+        node = replace(node, args=node.args | {"key0": None, "key1": None})
     return replace(node, args=node.args | {"is_test": True}) if "is_test" in node.args else node
 
 

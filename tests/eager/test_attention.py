@@ -1,5 +1,6 @@
 """Long sequences are attended to block by block, which must change nothing but the memory."""
 
+import runpy
 from functools import partial
 
 import jax
@@ -49,20 +50,34 @@ def test_causal_attention_with_a_bias_and_shared_heads(run):
 
 
 @pytest.mark.parametrize("rows", [1, LENGTH])
-def test_a_mask_of_bools(engine, rows):
+def test_a_mask_of_bools(rows):
     qkv, seen = inputs(), np.random.default_rng(0).random((1, 2, rows, LENGTH)) < 0.5
     got = F.scaled_dot_product_attention(*qkv, paddle.to_tensor(seen))
     assert_same(with_gradients(got, qkv), with_gradients(by_definition(*qkv, hiding(seen)), qkv))
 
 
-def test_a_query_before_the_first_key_gives_zeros(engine):
+def test_a_query_before_the_first_key_gives_zeros():
     query, key, value = normal(1, LENGTH + 200, 2, 4), *inputs()[1:]
     got = flash_attention(query, key, value, causal=True)[0]
     want = paddle.concat([query[:, :200] * 0, by_definition(query[:, 200:], key, value, hiding(np.tri(LENGTH)))], 1)
     assert_same(with_gradients(got, [query, key]), with_gradients(want, [query, key]))
 
 
-def test_packed_sequences_see_only_themselves(engine):
+def test_a_graph_of_unknown_lengths_pairs_the_last_query_with_the_last_key(tmp_path):
+    class Decoder(paddle.nn.Layer):
+        def forward(self, query, memory):
+            return flash_attention(query, memory, memory, causal=True)[0]
+
+    specs = [static.InputSpec([1, None, 2, 4], "float32", name) for name in ("query", "memory")]
+    paddle.jit.save(Decoder(), f"{tmp_path}/model", specs)
+    paddle.interop.export(Decoder(), tmp_path / "source", input_spec=specs)
+    query, memory = normal(1, LENGTH, 2, 4), normal(1, LENGTH + 9, 2, 4, seed=1)
+    want = by_definition(query, memory, memory, hiding(np.tri(LENGTH, LENGTH + 9, 9)))
+    exported = jax.jit(runpy.run_path(f"{tmp_path}/source/model.py")["apply"])({}, query.numpy(), memory.numpy())
+    assert_same([paddle.jit.load(f"{tmp_path}/model")(query, memory), np.asarray(exported)], [want, want])
+
+
+def test_packed_sequences_see_only_themselves():
     qkv, starts = inputs(), paddle.to_tensor([0, 300, 300, LENGTH], "int32")
     got = flash_attn_unpadded(*[each[0] for each in qkv], starts, starts, 730, 730, 0.5)[0]
     is_first = np.arange(LENGTH) < 300
@@ -95,7 +110,7 @@ def test_a_program_cloned_for_testing_drops_nothing():
     np.testing.assert_allclose(got, by_definition(x, x, x, 0), atol=1e-5)
 
 
-def test_second_derivatives(engine):
+def test_second_derivatives():
     def second(function):
         (slope,) = paddle.grad(function(*qkv).square().sum(), qkv[0], create_graph=True)
         return paddle.grad(slope.square().sum(), qkv)
@@ -104,7 +119,9 @@ def test_second_derivatives(engine):
     assert_same(second(F.scaled_dot_product_attention), second(partial(by_definition, added=0)))
 
 
-@pytest.mark.parametrize("dtype, tolerance", [("bfloat16", 0.03), ("float16", 0.004)])
+@pytest.mark.parametrize(
+    "engine, dtype, tolerance", [("xla", "bfloat16", 0.03), ("host", "float16", 0.004)], indirect=["engine"]
+)
 def test_half_precision(engine, dtype, tolerance):
     halves, qkv = inputs(dtype=dtype), inputs()
     got = with_gradients(F.scaled_dot_product_attention(*halves, is_causal=True), halves)

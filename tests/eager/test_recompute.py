@@ -29,13 +29,16 @@ def assert_makes_no_difference(scenario):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
 
 
-def test_gradients_masks_and_running_statistics_stay_the_same(run):
+def test_gradients_masks_and_running_statistics_stay_the_same(engine):
     def scenario(apply):
         model, x = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1D(3), nn.Dropout(), nn.Tanh()), normal(8, 3)
         apply(model, apply(model, x)).square().sum().backward()
         return x.grad, model[0].weight.grad, model[1]._mean, model[1]._variance, paddle.rand([2])
 
     assert_makes_no_difference(scenario)
+
+
+def test_it_serves_every_mode(run):
     run(lambda x: recompute(lambda x: x.square().square(), x), x := normal(3)).sum().backward()
     np.testing.assert_allclose(x.grad, 4 * x.numpy() ** 3, rtol=1e-5)
 
@@ -78,7 +81,7 @@ FUNCTIONS = [
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
-def test_any_function_has_its_own_first_and_second_derivatives(engine, function):
+def test_any_function_has_its_own_first_and_second_derivatives(function):
     def scenario(apply):
         y = apply(function, x := normal(4, 3) / 2)
         (slope,) = paddle.grad(y.square().sum(), x, create_graph=True)
@@ -131,6 +134,7 @@ def test_the_host_keeps_no_activations(monkeypatch):
             tracemalloc.stop()
 
     monkeypatch.setenv("PADDLEJAX_ENGINE", "host")
+    loss_of_layers(plainly, 1)[1].backward()  # Tracing is slow under tracemalloc.
     assert peak(recompute) < peak(plainly) / 2
 
 

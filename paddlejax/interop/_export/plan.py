@@ -24,7 +24,7 @@ def exportable(saved: SavedProgram) -> Graph:
             continue
         if node.op not in OPS:
             raise _refusal(node, "it runs Python code or the tape")
-        if "key0" in node.args:
+        if node.args.get("key0"):
             raise _refusal(node, "it draws random numbers")
         if OPS[node.op].host:
             raise _refusal(node, "it runs only on the host, since the shape of its result may depend on the data")

@@ -11,6 +11,7 @@ from typing import Any
 
 from paddlejax import tensor as T
 from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager.symbols import Dim
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional._attention import attend, scaled_dot_product_attention  # noqa: F401
 
@@ -97,7 +98,8 @@ def flash_attention(
 ) -> Result:
     """The result, and the weights or None."""
     _refuse(fixed_seed_offset=fixed_seed_offset)
-    if causal and query._shape[1] != key._shape[1]:
+    length = query._shape[1]
+    if causal and (length != key._shape[1] or isinstance(length, Dim)):  # Any two unknown lengths compare equal.
         spans = _band(query, key, causal)
         return _spanned((query, key, value), spans, dropout, training, softmax_scale, return_softmax)
     return attend(query, key, value, None, dropout, causal, training, softmax_scale, with_weights=return_softmax)
