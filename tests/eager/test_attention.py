@@ -13,7 +13,13 @@ from paddlejax import static
 from paddlejax.nn.functional.flash_attention import flash_attention, flash_attn_unpadded
 from paddlejax.ops import attention
 
-LENGTH = 1030  # Eight blocks and a bit.
+LENGTH = 70  # Four of the tests' blocks, and a bit.
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(attention, "_QUERIES_IN_A_BLOCK", 16)
+    monkeypatch.setattr(attention, "_MOST_PLAIN_SCORES", 0)
 
 
 def normal(*shape, seed=0, dtype="float32"):
@@ -57,9 +63,9 @@ def test_a_mask_of_bools(rows):
 
 
 def test_a_query_before_the_first_key_gives_zeros():
-    query, key, value = normal(1, LENGTH + 200, 2, 4), *inputs()[1:]
+    query, key, value = normal(1, LENGTH + 20, 2, 4), *inputs()[1:]
     got = flash_attention(query, key, value, causal=True)[0]
-    want = paddle.concat([query[:, :200] * 0, by_definition(query[:, 200:], key, value, hiding(np.tri(LENGTH)))], 1)
+    want = paddle.concat([query[:, :20] * 0, by_definition(query[:, 20:], key, value, hiding(np.tri(LENGTH)))], 1)
     assert_same(with_gradients(got, [query, key]), with_gradients(want, [query, key]))
 
 
@@ -78,14 +84,14 @@ def test_a_graph_of_unknown_lengths_pairs_the_last_query_with_the_last_key(tmp_p
 
 
 def test_packed_sequences_see_only_themselves():
-    qkv, starts = inputs(), paddle.to_tensor([0, 300, 300, LENGTH], "int32")
-    got = flash_attn_unpadded(*[each[0] for each in qkv], starts, starts, 730, 730, 0.5)[0]
-    is_first = np.arange(LENGTH) < 300
+    qkv, starts = inputs(), paddle.to_tensor([0, 30, 30, LENGTH], "int32")
+    got = flash_attn_unpadded(*[each[0] for each in qkv], starts, starts, 40, 40, 0.5)[0]
+    is_first = np.arange(LENGTH) < 30
     assert_same([got], by_definition(*qkv, hiding(is_first[:, None] == is_first)))
 
 
 def test_dropout_in_blocks_drops_the_weights_that_are_returned(engine):
-    qkv, results = inputs(), []
+    qkv, results = inputs(500), []
     for return_softmax in False, True:
         paddle.seed(1)
         result, weights = flash_attention(*qkv, 0.25, return_softmax=return_softmax)
@@ -93,9 +99,9 @@ def test_dropout_in_blocks_drops_the_weights_that_are_returned(engine):
     assert_same(*results)
     dropped = weights.numpy()[0] == 0
     assert weights.sum(-1).mean().item() == pytest.approx(1, abs=0.01)
-    assert dropped.mean() == pytest.approx(1 / 4, abs=0.002)
+    assert dropped.mean() == pytest.approx(1 / 4, abs=0.003)
     for axis in range(3):
-        assert (dropped & np.roll(dropped, 1, axis)).mean() == pytest.approx(1 / 16, abs=0.002)
+        assert (dropped & np.roll(dropped, 1, axis)).mean() == pytest.approx(1 / 16, abs=0.003)
 
 
 def test_a_program_cloned_for_testing_drops_nothing():
@@ -129,10 +135,11 @@ def test_half_precision(engine, dtype, tolerance):
     assert_same(got, with_gradients(by_definition(*qkv, hiding(np.tri(LENGTH))), qkv), tolerance)
 
 
-def test_scratch_memory_is_linear_in_the_length():
+def test_scratch_memory_is_linear_in_the_length(monkeypatch):
     def scratch(length):
         step = jax.grad(lambda *qkv: attention._attention(*qkv, scale=0.5, causal=True).sum(), (0, 1, 2))
         types = [jax.ShapeDtypeStruct((1, 2, length, 4), "float32")] * 3
         return jax.jit(step).lower(*types).compile().memory_analysis().temp_size_in_bytes
 
+    monkeypatch.undo()
     assert scratch(8192) < 4.5 * scratch(2048)

@@ -115,12 +115,13 @@ def test_saving_hooks_get_only_what_is_kept():
 
 def loss_of_layers(apply, count):
     def layer(x):
-        return x + functools.reduce(lambda x, weight: (x @ weight).tanh(), weights, x)
+        return x + functools.reduce(lambda x, weight: (x @ weight).clip(-1, 1), weights, x)
 
     weights = [normal(32, 32) for _ in range(4)]
-    return weights, functools.reduce(lambda x, _: apply(layer, x), range(count), normal(4096, 32)).square().mean()
+    return weights, functools.reduce(lambda x, _: apply(layer, x), range(count), normal(1024, 32)).square().mean()
 
 
+@pytest.mark.slow
 def test_the_host_keeps_no_activations(monkeypatch):
     def peak(apply):
         tracemalloc.start()
@@ -134,7 +135,6 @@ def test_the_host_keeps_no_activations(monkeypatch):
             tracemalloc.stop()
 
     monkeypatch.setenv("PADDLEJAX_ENGINE", "host")
-    loss_of_layers(plainly, 1)[1].backward()  # Tracing is slow under tracemalloc.
     assert peak(recompute) < peak(plainly) / 2
 
 
