@@ -20,6 +20,7 @@ sys.path.extend(str(Path(__file__).resolve().parents[1] / "tests" / each) for ea
 os.environ.update(JAX_PLATFORMS="cpu", PADDLEJAX_CACHE_DIR="", TF_CPP_MIN_LOG_LEVEL="2")
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import op_calls
 from jax.experimental import topologies
@@ -30,6 +31,7 @@ from paddlejax._engine import devices
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.xla import lowering
 from paddlejax.distributed.fleet.utils import recompute
+from paddlejax.ops import OPS
 
 MB = 10**6
 # An A100 with 80 GB, in the fields of XLA's GpuDeviceInfoProto.
@@ -85,23 +87,23 @@ def scratch_of(function):
 
 @paddle_semantics
 def op(name):
-    """The op, and the gradients of all its float operands."""
+    """The op, and the gradients of its operands."""
     with contextlib.redirect_stdout(None):  # The first one runs the tests' snippets, of which some print.
         function, operands = op_calls.as_function(name)
-    leaves, structure = jax.tree.flatten(operands)
-    is_float = [jax.numpy.issubdtype(np.asarray(each).dtype, jax.numpy.inexact) for each in leaves]
+    types = jax.tree.map(lambda x: jax.ShapeDtypeStruct(np.shape(x), np.asarray(x).dtype), operands)
 
-    def with_gradients(*arrays):
-        def floats_of(*varying):
-            given = [new if varies else old for new, old, varies in zip(varying, arrays, is_float)]
-            results = jax.tree.leaves(function(jax.tree.unflatten(structure, given)))
-            return [x for x in results if jax.numpy.issubdtype(x.dtype, jax.numpy.inexact)], results
+    def floats_in(nest):
+        return [x for x in jax.tree.leaves(nest) if jnp.issubdtype(x.dtype, jnp.inexact)]
 
-        floats, pull, results = jax.vjp(floats_of, *arrays, has_aux=True)
-        return results, [each for each, varies in zip(pull(floats), is_float) if varies]
+    def with_gradients(given):
+        def forward(varying):
+            return floats_in(results := function(given | varying)), results
 
-    types = [jax.ShapeDtypeStruct(np.shape(each), np.asarray(each).dtype) for each in leaves]
-    return scratch_of(lambda: lowering.compile_for(a100(), with_gradients, types))
+        varying = {key: each for key, each in given.items() if key not in OPS[name].no_grad}
+        floats, pull, results = jax.vjp(forward, varying, has_aux=True)
+        return results, floats_in(pull(floats))
+
+    return scratch_of(lambda: lowering.compile_for(a100(), with_gradients, [types]))
 
 
 def normal(*shape, dtype="float32"):

@@ -115,7 +115,7 @@ def test_saving_hooks_get_only_what_is_kept():
 
 def loss_of_layers(apply, count):
     def layer(x):
-        return x + functools.reduce(lambda x, weight: (x @ weight).clip(-1, 1), weights, x)
+        return x + functools.reduce(lambda x, weight: (x @ weight).tanh(), weights, x)
 
     weights = [normal(32, 32) for _ in range(4)]
     return weights, functools.reduce(lambda x, _: apply(layer, x), range(count), normal(1024, 32)).square().mean()
