@@ -42,12 +42,14 @@ def _attention(
     causal: bool = False,
     p: float = 0.0,
     is_test: bool = True,
+    blocked: bool = False,
     xp: Namespace = jnp,
 ) -> Array:
     """On [batch, heads, length, width]. Without a `value`, the result is the weights.
 
     `mask` is added to the scores or, as bools, says which keys a query sees. `first` and `last` are columns that
     bound those keys, and `causal` ends them at the query's own position. Dropout takes `p` and the random key.
+    A long sequence is always `blocked`; saying so keeps it that way once its length has become a symbol.
     """
     dtype, queries, keys = query.dtype, query.shape[2], key.shape[2]
 
@@ -55,6 +57,8 @@ def _attention(
         def own(x: Array) -> Array:
             if count == queries or x.ndim < 2 or x.shape[-2] == 1:
                 return x
+            if not isinstance(x.shape[-2], int):  # The last block repeats the last row.
+                return jnp.take(x, start + jnp.arange(count), -2, mode="clip")
             return x[..., start : start + count, :] if xp is np else lax.dynamic_slice_in_dim(x, start, count, -2)
 
         rows, columns = start + xp.arange(count, dtype=np.int32)[:, None], xp.arange(keys, dtype=np.int32)
@@ -70,21 +74,23 @@ def _attention(
             weights = _dropped(weights, rows, columns, key0, key1, p, xp)
         return weights if value is None else weights @ value.astype(dtype, copy=False)
 
-    if value is None or not _is_long(queries, keys):
+    if value is None or not (blocked or is_long(queries, keys)):
         return block(0, queries, key, value)
     size = _QUERIES_IN_A_BLOCK
     if xp is np:
         return np.concatenate([block(n, min(size, queries - n), key, value) for n in range(0, queries, size)], 2)
     # The blocks' gradients are summed in the dtype of what the loop reads.
     key, value = (each.astype(jnp.promote_types(dtype, np.float32)) for each in (key, value))
-    end = queries - queries % size
+    end = queries - queries % size if isinstance(queries, int) else (queries + size - 1) // size * size
     recomputed = jax.checkpoint(lambda start: block(start, size, key, value), prevent_cse=False)
-    blocks = jnp.moveaxis(lax.map(recomputed, jnp.arange(0, end, size, np.int32)), 0, 2)
+    blocks = jnp.moveaxis(lax.map(recomputed, jnp.arange(end // size, dtype=np.int32) * size), 0, 2)
     result = blocks.reshape(*blocks.shape[:2], end, blocks.shape[4])
+    if not isinstance(queries, int):
+        return jnp.take(result, jnp.arange(queries), 2, mode="clip")
     return result if end == queries else jnp.concatenate([result, block(end, queries - end, key, value)], 2)
 
 
-def _is_long(queries: object, keys: object) -> bool:
+def is_long(queries: object, keys: object) -> bool:
     """A symbolic size is not."""
     if not isinstance(queries, int) or not isinstance(keys, int):
         return False

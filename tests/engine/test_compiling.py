@@ -65,7 +65,7 @@ def test_executables_are_bounded(on, compiles, monkeypatch):
     monkeypatch.setattr(runner, "MAX_EXECUTABLES", 2)
     net = Net()
     x = net.input(-1)
-    program = on("xla", net.program(net.concat(x=(x, x))))
+    program = on("xla", net.program(net.argsort(x=net.concat(x=(x, x)))))
     assert [program(randn(size)).size for size in range(1, 6)] == [2, 4, 6, 8, 10]
     assert len(compiles) == 5
     assert [program(randn(size)).size for size in (5, 4)] == [10, 8]

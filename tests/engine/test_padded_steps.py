@@ -13,6 +13,7 @@ from paddlejax._core.lru import Lru
 from paddlejax._eager import recording, running, varying
 from paddlejax._engine.symbolic import Pattern, SymbolicTrace
 from paddlejax._engine.xla import buckets, masks
+from paddlejax.ops import attention
 
 F = nn.functional
 
@@ -107,6 +108,23 @@ def test_training_at_varying_sizes_shares_an_executable_and_keeps_its_results(mo
     for got, want in zip(train("xla"), train("host"), strict=True):
         np.testing.assert_allclose(got, want, 1e-4, 1e-5)
     assert [bool(each) for each in compiles] in ([False, True], [False, False, True])
+
+
+def test_long_attention_stays_blocked_in_a_bucket(monkeypatch, compiles):
+    monkeypatch.setattr(attention, "_QUERIES_IN_A_BLOCK", 4)
+    monkeypatch.setattr(attention, "_MOST_PLAIN_SCORES", 16)
+    scans, rule = [], masks._RULES["scan"]
+    monkeypatch.setitem(masks._RULES, "scan", lambda *args, **params: scans.append(1) or rule(*args, **params))
+
+    def results(engine, length):
+        monkeypatch.setenv("PADDLEJAX_ENGINE", engine)
+        x, mask = paddle.to_tensor(randn(1, length, 2, 3), stop_gradient=False), paddle.to_tensor(randn(length, length))
+        y = F.scaled_dot_product_attention(x, x.sin(), x.cos(), mask)
+        return [each.numpy() for each in (*paddle.grad(y.square().sum(), x), y)]
+
+    for length in 9, 14, 16, 13:
+        np.testing.assert_allclose(results("xla", length), results("host", length), 1e-4, 1e-5)
+    assert scans and compiles == [(), (16,)]
 
 
 def test_the_offset_of_a_slice_is_an_input(monkeypatch, compiles):

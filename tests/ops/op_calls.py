@@ -31,6 +31,16 @@ NOT_IN_A_TABLE = {
     "share_data": {"x": ONE},
     "assign_out": {"x": ONE, "output": None},
     "_keep_other_rows": {"new": [ONE[None]], "old": [ONE[None]], "grad": ONE[None], "rows": np.True_[None, None]},
+    "_window": {"starts": [np.int64(0)], "x": ONE, "axes": (0,), "lengths": (1,), "dropped": ()},
+    "_padded_select": {"x": ONE, "mask": ONE > 0},
+    "_padded_nonzero": {"condition": ONE},
+    "_checked_multinomial": {
+        "x": ONE,
+        "key0": np.uint32(1),
+        "key1": np.uint32(2),
+        "num_samples": 1,
+        "replacement": True,
+    },
     "_unscale": {"grads": [ONE], "scale": ONE},
     "_next_loss_scale": {"scale": ONE, "counts": np.int32([0, 0]), "overflows": [np.True_], "settings": [ONE[0]] * 4},
 }

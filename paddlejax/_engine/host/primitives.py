@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 from jax import lax
-from jax.extend.core import ClosedJaxpr
+from jax.extend import core
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
@@ -45,7 +45,7 @@ def evaluate(flat: FlatJaxpr, inputs: Sequence[Array]) -> list[Array]:
 
 
 @functools.lru_cache(maxsize=256)
-def _flat(closed: ClosedJaxpr) -> FlatJaxpr:
+def _flat(closed: core.ClosedJaxpr) -> FlatJaxpr:
     return flatten(closed)
 
 
@@ -217,7 +217,7 @@ def _sort(*operands: Array, dimension: int, num_keys: int, **_: object) -> list[
     return [np.take_along_axis(each, order, dimension) for each in operands]
 
 
-def _scan(*operands: Array, jaxpr: ClosedJaxpr, length: int, reverse: bool, **p: object) -> Results:
+def _scan(*operands: Array, jaxpr: core.ClosedJaxpr, length: int, reverse: bool, **p: object) -> Results:
     body, (fixed, carried) = _flat(jaxpr), scan_counts(p)
     if not length:
         return NotImplemented
@@ -231,8 +231,8 @@ def _scan(*operands: Array, jaxpr: ClosedJaxpr, length: int, reverse: bool, **p:
 
 def _while(
     *operands: Array,
-    cond_jaxpr: ClosedJaxpr,
-    body_jaxpr: ClosedJaxpr,
+    cond_jaxpr: core.ClosedJaxpr,
+    body_jaxpr: core.ClosedJaxpr,
     cond_nconsts: int,
     body_nconsts: int,
     **_: object,
@@ -244,7 +244,7 @@ def _while(
     return state
 
 
-def _linear_solve(*operands: Array, const_lengths: Ints, jaxprs: Sequence[ClosedJaxpr]) -> Results:
+def _linear_solve(*operands: Array, const_lengths: Ints, jaxprs: Sequence[core.ClosedJaxpr]) -> Results:
     (matvec, vecmat, own, _), (_, _, solve, _) = const_lengths, jaxprs
     return evaluate(_flat(solve), [*operands[matvec + vecmat :][:own], *operands[sum(const_lengths) :]])
 

@@ -9,6 +9,7 @@ from paddlejax._eager.dispatch import call
 from paddlejax._eager.random import next_key
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional.common import _check_probability
+from paddlejax.ops.attention import is_long
 from paddlejax.tensor._operands import cast
 
 __all__ = ["scaled_dot_product_attention"]
@@ -72,7 +73,9 @@ def attend(
     options = {"scale": scale, "causal": is_causal, "p": p, "is_test": not training}
     weights = call("_attention", query, key, None, *others, **options) if with_weights else None
     if weights is None:
-        result = call("_attention", query, key, value, *others, **options)
+        result = call(
+            "_attention", query, key, value, *others, **options, blocked=is_long(query._shape[2], key._shape[2])
+        )
     else:
         result = call("matmul", weights, value)
     return call("transpose", result, perm=(0, 2, 1, 3)), weights
