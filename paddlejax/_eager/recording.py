@@ -188,7 +188,7 @@ def record(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[object] 
                 lazy.compute()
         elif lazy.subnormal is not False and not typed.expansion:
             needs_host = needs_host or lazy.needs_host()
-    if needs_host and devices.flushes_subnormals():
+    if (needs_host and devices.flushes_subnormals()) or (typed.has_float64 and devices.lacks_float64()):
         return [LazyArray.of(each, None) for each in typed.run([lazy.numpy() for lazy in inputs])]
     is_unchecked = typed.checks_indices and not index_checks.passed(typed, inputs, recording.steps, recording.leaves)
 

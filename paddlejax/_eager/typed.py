@@ -44,6 +44,11 @@ class TypedOp:
         """What decides its node in a Graph."""
         return self.op.cache_key, self.origin, *[(len(shape), dtype) for shape, dtype in self.outputs]
 
+    @functools.cached_property
+    def has_float64(self) -> bool:
+        """Among its arrays. Python's numbers, which are 0-D, don't count."""
+        return any(shape and dtype in (np.float64, np.complex128) for shape, dtype in self.inputs + self.outputs)
+
     def on_host(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The outputs, in one flat list."""
         return _flattened(self.op.on_host(arrays))[0]

@@ -112,6 +112,11 @@ def flushes_subnormals(device: jax.Device | None = None) -> bool:
     return settings.engine() != "host" and locate(device or current())[0] != "gpu"
 
 
+def lacks_float64() -> bool:
+    """Whether the current device does."""
+    return settings.engine() != "host" and locate(current())[0] == "tpu"
+
+
 def choose(device: jax.Device) -> None:
     """Make it the current device: of the process or, inside `choose_for_thread`, of the thread."""
     owner = _choice if "device" in vars(_choice) else _Choice
@@ -157,7 +162,7 @@ def to_device(array: Array, device: jax.Device) -> jax.Array:
     if source is device and isinstance(array, jax.Array):
         return array
     require_dtypes(device, [(array.shape, array.dtype)])
-    direct = source is not None and source.client is device.client
+    direct = isinstance(array, jax.Array) and source is not None and source.client is device.client
     return checked(device, jax.device_put, array if direct else to_host(array).view(), device)
 
 

@@ -154,8 +154,7 @@ def test_a_tpu_says_which_dtypes_it_lacks():
         paddle.to_tensor([1j], "complex128", paddle.TPUPlace())
     paddle.set_device("tpu")
     assert (paddle.to_tensor([1.0]) * 0.5).tolist() == [0.5]
-    with pytest.raises(RuntimeError, match="a TPU has no float64"):
-        paddle.to_tensor([1.0]).astype("float64").numpy()
+    assert (paddle.to_tensor([1.0]).astype("float64") / 3).tolist() == [1 / 3]  # On the host.
 
 
 def test_flags_reach_the_code_for_a_gpu(monkeypatch):

@@ -133,3 +133,16 @@ def test_the_report_names_the_size_and_the_line_and_a_loop_of_compiles_says_so_o
     assert "on float32[2, 604] after float32[2, 603]" in last.why
     assert last.line.startswith(f"{__file__}:")
     assert caplog.text.count(f"{last.line} has compiled 3 times") == 1
+
+
+def test_float64_and_its_gradient_stay_on_the_host_of_a_tpu(costs, monkeypatch):
+    monkeypatch.setattr(devices, "locate", lambda device: ("tpu", 0))
+    values = randn(40, 40).astype("float64") / 3
+    for _ in range(3):
+        x = paddle.to_tensor(values, stop_gradient=False)
+        (y := x * x).astype("float32").tanh().sum().backward()
+        np.testing.assert_array_equal(y, values * values)
+        np.testing.assert_allclose(x.grad, 2 * values / np.cosh(values * values) ** 2, 1e-5)
+    assert costs["launches"] and not any(
+        "multiply" in each.what for each in paddle.compile_report()[-costs["compiles"] :]
+    )
