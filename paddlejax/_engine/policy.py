@@ -21,7 +21,7 @@ SLOW_HOST = 500_000  # A longer run only takes the cores from the compiler, so i
 SLOW_STEP = min(60_000 * processor.cores(), SLOW_HOST)  # The same for a recording, which is sure to wait at some call.
 _LARGE_WORK = 1_000_000  # Elements.
 LARGE_READ = 1 << 16
-_LAUNCH = 75
+LAUNCH = 75
 _TRUST = 8  # A loop is expected to go on this many times as long as it has run.
 _TRUSTED_VARIANTS = 4
 
@@ -66,11 +66,11 @@ class CompilePolicy:
         """Count a run on the host."""
         variants = _variants.put(self._kind, (_variants.get(self._kind) or 0) + self.is_new(signature))
         doubt = max(variants / _TRUSTED_VARIANTS, 1) ** 2
-        return self._charge(signature, host_time - _LAUNCH, min(self._compile_time / _TRUST * doubt, self._full_price))
+        return self._charge(signature, host_time - LAUNCH, min(self._compile_time / _TRUST * doubt, self._full_price))
 
     def earns_buckets(self, family: Hashable, host_time: float, failures: int) -> bool:
         """Count a run on the host that padding might have spared."""
-        return self._charge(family, host_time - _LAUNCH, self._compile_time / _TRUST * 4**failures)
+        return self._charge(family, host_time - LAUNCH, self._compile_time / _TRUST * 4**failures)
 
     def earns_closer(self, key: Hashable, host_time: float, excess: float, executables: int) -> bool:
         """Count a run in a bucket, which did `excess` more work than it would in the executable for `key`.

@@ -9,7 +9,7 @@ import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import jax
 import numpy as np
@@ -130,25 +130,27 @@ class Code:
     ) -> Launch | None:
         steps, written, elements = self.last_host_run
         time = policy.host_time(steps, written * _elements(inputs) / elements)
+        if steps and time <= policy.LAUNCH and not (wait or self._pending):
+            return None  # No executable could gain on the host.
         with self._lock:
             self._policy.now += time
             self._adopt(wait, is_slow=time > (policy.SLOW_STEP if self._repeatable else policy.SLOW_HOST))
             if found := self.exact.get(types):
                 return found
-            abstract = jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype), list(inputs))
 
             def compile_exact(why: str) -> None:
+                abstract = _abstract(inputs)
                 self._compile_exact(types, abstract, donations(), self._reason(why, abstract), wait)
 
-            family = self._family(abstract, time, wait) if not self._target.shardings else None
+            family = self._family(inputs, time, wait) if not self._target.shardings else None
             if (
                 family
                 and family.buckets
-                and (launch := self._padded(family, inputs, abstract, time, wait, donations, compile_exact))
+                and (launch := self._padded(family, inputs, time, wait, donations, compile_exact))
             ):
                 return launch
             if not self._repeatable and self._policy.is_new(types) and not wait:
-                self._load_exact(types, abstract)
+                self._load_exact(types, _abstract(inputs))
             is_earned = self._policy.earns_exact(types, time)
             if not self.exact.get(types) and (wait or (is_earned and family not in self._pending)):
                 compile_exact("it is not to run on the host" if wait else "it keeps running")
@@ -187,11 +189,12 @@ class Code:
 
     # Buckets
 
-    def _family(self, abstract: Sequence[jax.ShapeDtypeStruct], time: float, wait: bool) -> _Family | None:
+    def _family(self, inputs: Sequence[Nest], time: float, wait: bool) -> _Family | None:
         """The family of this call, with a trace begun if its sizes vary in a new way."""
-        if not all(isinstance(each, jax.ShapeDtypeStruct) for each in abstract):
+        arrays = [each for each in inputs if each is not None and not isinstance(each, tuple)]
+        if len(arrays) < len(inputs):
             return None
-        shapes, key = tuple([each.shape for each in abstract]), tuple([(each.ndim, each.dtype) for each in abstract])
+        shapes, key = tuple([each.shape for each in arrays]), tuple([(each.ndim, each.dtype) for each in arrays])
         family = self.families.get(key) or self.families.put(key, _Family())
         if family.buckets and family.buckets.pattern.match(shapes) is not None:
             return family
@@ -208,7 +211,9 @@ class Code:
                 family.strays, family.failures = family.strays[-1:] * (not family.buckets), family.failures + 1
 
         if wait or self._policy.earns_buckets(key, time, family.failures):
-            find = functools.partial(Buckets.find, self._function, [*self._weights, *abstract], examples, self._target)
+            find = functools.partial(
+                Buckets.find, self._function, [*self._weights, *_abstract(inputs)], examples, self._target
+            )
             self._start(family, find, adopt, wait)
         return self.families.get(key)
 
@@ -216,13 +221,12 @@ class Code:
         self,
         family: _Family,
         inputs: Sequence[Nest],
-        abstract: Sequence[jax.ShapeDtypeStruct],
         time: float,
         wait: bool,
         donations: Callable[[], Donations],
         compile_exact: Callable[[str], None],
     ) -> Launch | None:
-        buckets, shapes = family.buckets, tuple([each.shape for each in abstract])
+        buckets, shapes = family.buckets, tuple([each.shape for each in cast(Sequence[Array], inputs)])
         if not buckets or not (all_sizes := buckets.pattern.match(shapes)):
             return None
         sizes = buckets.per_item(all_sizes)
@@ -242,6 +246,7 @@ class Code:
         def compile_bucket(bucket: Sizes) -> None:
             if family.executables.get(bucket) or (family, bucket) in {*self._pending, *self._failed}:
                 return
+            abstract = _abstract(inputs)
             why = self._reason("sizes vary, and need a new bucket", abstract)
             signature, dtypes = buckets.signature(bucket, donations()), [each.dtype for each in abstract]
 
@@ -327,6 +332,10 @@ class Code:
                     raise
                 self._failed.add(key)
                 logging.getLogger("paddlejax").warning("compiling failed, so the host goes on", exc_info=True)
+
+
+def _abstract(inputs: Sequence[Nest]) -> list[jax.ShapeDtypeStruct]:
+    return jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype), list(inputs))
 
 
 def _elements(inputs: Sequence[Nest]) -> int:
