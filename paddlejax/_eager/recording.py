@@ -255,11 +255,14 @@ def overwrite(holder: Holder, lazy: LazyArray) -> None:
 @contextlib.contextmanager
 def updating() -> Iterator[None]:
     """The writes inside stand or fall together: if an earlier op turns out to have failed, none of them happened."""
-    outer, _state.updating = _state.updating, True
+    outer = _state.updating
     try:
+        _state.updating = True
         yield
-    finally:
         _state.updating = outer
+    except BaseException:  # Ctrl-C could cut into a `finally`.
+        _state.updating = outer
+        raise
 
 
 def flush(with_dropped: bool = False) -> None:

@@ -58,14 +58,16 @@ def clear_gradient(tensor: Tensor, set_to_zero: bool) -> None:
 def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain: bool, create: bool = False) -> None:
     """Add the gradients of `outputs` to the `grad` of the leaves that they came from."""
     require_dynamic("backward")
-    outermost = not hasattr(_running, "reached")  # A PyLayer may run a pass inside this one.
-    reached = vars(_running).setdefault("reached", set())
+    outer = getattr(_running, "reached", None)  # A PyLayer may run a pass inside this one.
+    outermost, reached = outer is None, set[int]() if outer is None else outer
     try:
+        _running.reached = reached
         with updating():
             (walk := _Pass(retain, create, reached)).run(outputs, seeds)
-    finally:
-        if outermost:
-            del _running.reached
+        _running.reached = outer
+    except BaseException:  # Ctrl-C could cut into a `finally`.
+        _running.reached = outer
+        raise
     for callback in list(after_backward.values()) if outermost else ():
         callback(reached)
     if outermost and walk.is_micro_batch and not retain:

@@ -180,8 +180,10 @@ class Optimizer(Stateful):
             self._operands = Operands(self._rate)
             with no_grad(), casting(None), recording.updating():
                 yield
-        finally:
             self._operands = None  # type: ignore[assignment]
+        except BaseException:  # Ctrl-C could cut into a `finally`.
+            self._operands = None  # type: ignore[assignment]
+            raise
         recording.flush()
 
     def _can_skip(self) -> bool:

@@ -18,6 +18,7 @@ import pytest
 
 import paddlejax as paddle
 from paddlejax import nn, static
+from paddlejax._eager import tape
 
 F = nn.functional
 WIDTH = 192  # Weights this large are overwritten in place.
@@ -211,6 +212,7 @@ def test_a_handler_may_exit_at_any_line(engine):
             assert all(np.isfinite(each).all() for each in snapshot(net))
             paddle.device.synchronize()
         assert not jax.config.jax_enable_x64
+        assert getattr(tape._running, "reached", None) is None  # Or no later pass would average its gradients.
         if not raised:
             break
     assert line > 500
