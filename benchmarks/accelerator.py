@@ -1,10 +1,14 @@
-"""ResNet-50 and a BERT-base-sized transformer, against hand-written jitted Flax and PyTorch eager, on the best device.
+"""ResNet-50 and transformers, against hand-written jitted Flax and PyTorch eager, on the best device.
 
-    python benchmarks/accelerator.py [--small] [--torch PYTHON]
+    python benchmarks/accelerator.py [-k PATTERN] [--jobs N] [--small] [--torch PYTHON]
 
-Each contender runs in a process of its own, one after the other, so that they never share the device's memory. Data
-starts on the device, and a result is read at every step. Matrix products use full float32 and convolutions TF32, which
-is the default of Paddle and of PyTorch. In bfloat16, weights stay float32.
+Each contender runs each case in a process of its own. Several warm up at once, and then each is timed while the others
+wait. Data starts on the device. Matrix products use full float32 and convolutions TF32, which is the default of Paddle
+and of PyTorch. In bfloat16, weights stay float32.
+
+Inference reads every result. Training is timed twice: reading each step's loss, and reading one in ten. `varied` trains
+on lengths from 65 to 128, which Flax pads to 128 and masks. `decode` generates 60 tokens after a prompt of one, and its
+time is for a token. Flax has a cache of fixed size there, and the others append to theirs.
 """
 
 import argparse
@@ -12,6 +16,7 @@ import functools
 import itertools
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -19,17 +24,23 @@ import time
 
 import numpy as np
 
-CASES = list(itertools.product(("resnet50", "bert"), ("inference", "training"), ("float32", "bfloat16")))
+WORK = ["resnet50 inference", "resnet50 training", "bert inference", "bert training"]
+CASES = [f"{work} {dtype}" for dtype in ("float32", "bfloat16") for work in WORK]
+CASES += ["varied training bfloat16", "decode inference bfloat16"]
+CONTENDERS = {"paddlejax": "paddlejax", "flax": "Flax", "torch": "PyTorch"}
 STAGES = [(64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)]  # Width, blocks and the first one's stride.
 VOCABULARY, WIDTH, HEADS, CLASSES, RATE = 30522, 768, 12, 1000, 1e-4
+STEPS, TOKENS = 10, 60  # In a round of steps, and in a generated text.
 
 
 def sizes(model, small):
-    """The batch, and how many blocks a stage or the encoder has at most."""
+    """The batches of a round, and how many blocks a stage or the encoder has at most."""
     random = np.random.default_rng(0)
     if model == "resnet50":
-        return random.random((2, 3, 32, 32) if small else (64, 3, 224, 224), "float32"), 1 if small else 6
-    return random.integers(VOCABULARY, size=(2, 16) if small else (32, 128)), 1 if small else 12
+        return [random.random((2, 3, 32, 32) if small else (64, 3, 224, 224), "float32")], 1 if small else 6
+    batch, lengths = {"bert": (32, [128]), "varied": (32, range(128, 64, -7)), "decode": (8, [1])}[model]
+    batches = [random.integers(VOCABULARY, size=(2, -(-n // 8)) if small else (batch, n)) for n in lengths]
+    return batches, 1 if small else 12 if model == "bert" else 6
 
 
 def eager_model(nn, model, depth):
@@ -71,41 +82,76 @@ def blocks(depth):
             inputs = 4 * width
 
 
-def eager_step(library, net, optimizer, casting, x, labels, training):
-    net.train(training)
+def eager_decoder(library, depth, casting, prompt):
+    nn, length_axis = library.nn, 2 if library.__name__ == "torch" else 1
 
-    def step():
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mix, self.out = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
+            self.mlp = nn.Sequential(nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH))
+            self.norm1, self.norm2 = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)
+
+        def forward(self, x, cache):
+            heads = [HEADS, 1] if length_axis == 2 else [1, HEADS]
+            query, *new = self.mix(x).reshape([len(x), 3, *heads, -1]).unbind(1)
+            cache[:] = [library.cat(pair, length_axis) for pair in zip(cache, new)] or new
+            x = self.norm1(x + self.out(nn.functional.scaled_dot_product_attention(query, *cache).reshape(x.shape)))
+            return self.norm2(x + self.mlp(x))
+
+    embed, head, layers = nn.Embedding(VOCABULARY, WIDTH), nn.Linear(WIDTH, VOCABULARY), [Block() for _ in range(depth)]
+
+    def generate():
+        token, caches = prompt, [[] for _ in layers]
+        for _ in range(TOKENS):
+            with casting(), library.no_grad():
+                x = embed(token)
+                for layer, cache in zip(layers, caches):
+                    x = layer(x, cache)
+                token = head(x).argmax(-1)
+            yield token.sum()
+
+    return generate
+
+
+def eager_rounds(library, tensor, optimizer_of, casting, model, depth, batches, training):
+    """A function that runs a round of steps, and yields what each gives."""
+    labels, batches = tensor(np.arange(len(batches[0]))), list(map(tensor, batches))
+    if model == "decode":
+        return eager_decoder(library, depth, casting, batches[0])
+    net = eager_model(library.nn, model, depth)
+    net.train(training)
+    optimizer = optimizer_of(net.parameters())
+
+    def step(x):
         with casting(), library.set_grad_enabled(training):
             loss = library.nn.functional.cross_entropy(net(x), labels)
         if training:
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
-        return loss.item()
+        return loss
 
-    return step
+    return lambda: map(step, itertools.islice(itertools.cycle(batches), STEPS))
 
 
-def with_paddlejax(model, depth, x, labels, training, dtype):
+def with_paddlejax(dtype, *case):
     import paddlejax as paddle
 
-    net = eager_model(paddle.nn, model, depth)
-    optimizer = paddle.optimizer.AdamW(RATE, parameters=net.parameters())
     casting = functools.partial(paddle.amp.auto_cast, dtype == "bfloat16", dtype="bfloat16")
-    return eager_step(paddle, net, optimizer, casting, paddle.to_tensor(x), paddle.to_tensor(labels), training)
+    return eager_rounds(paddle, paddle.to_tensor, lambda x: paddle.optimizer.AdamW(RATE, parameters=x), casting, *case)
 
 
-def with_torch(model, depth, x, labels, training, dtype):
+def with_torch(dtype, *case):
     import torch
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    net = eager_model(torch.nn, model, depth).to(device)
     casting = functools.partial(torch.autocast, device, torch.bfloat16, dtype == "bfloat16")
-    x, labels = (torch.tensor(each, device=device) for each in (x, labels))
-    return eager_step(torch, net, torch.optim.AdamW(net.parameters(), RATE), casting, x, labels, training)
+    with torch.device(device):
+        return eager_rounds(torch, torch.tensor, lambda x: torch.optim.AdamW(x, RATE), casting, *case)
 
 
-def with_flax(model, depth, x, labels, training, dtype):
+def with_flax(dtype, model, depth, batches, training):
     import jax
     import optax
     from flax import nnx
@@ -128,72 +174,154 @@ def with_flax(model, depth, x, labels, training, dtype):
 
     class Encoder(nnx.Module):
         def __init__(self):
-            self.attention = nnx.MultiHeadAttention(HEADS, WIDTH, decode=False, **exact)
+            self.attention = nnx.MultiHeadAttention(HEADS, WIDTH, decode=model == "decode", **exact)
             self.up, self.down = nnx.Linear(WIDTH, 4 * WIDTH, **exact), nnx.Linear(4 * WIDTH, WIDTH, **exact)
             self.norm1, self.norm2 = nnx.LayerNorm(WIDTH, **shared), nnx.LayerNorm(WIDTH, **shared)
 
-        def __call__(self, x):
-            x = self.norm1(x + self.attention(x))
+            if model == "decode":
+                self.attention.init_cache((len(batches[0]), TOKENS, WIDTH), dtype)
+
+        def __call__(self, x, mask):
+            x = self.norm1(x + self.attention(x, mask=mask))
             return self.norm2(x + self.down(nnx.gelu(self.up(x), False)))
 
+    class Transformer(nnx.Module):
+        def __init__(self):
+            self.embed, self.layers = nnx.Embed(VOCABULARY, WIDTH, **shared), nnx.List(Encoder() for _ in range(depth))
+
+        def __call__(self, tokens):
+            x, real = self.embed(tokens), tokens >= 0 if model == "varied" else None
+            for layer in self.layers:
+                x = layer(x, None if real is None else real[:, None, None])
+            return x.mean(1, where=None if real is None else real[..., None])
+
     if model == "resnet50":
-        x, stem = (
-            x.transpose(0, 2, 3, 1),
-            [unit(3, 64, 7, 2), nnx.relu, lambda x: nnx.max_pool(x, (3, 3), (2, 2), "SAME")],
-        )
+        batches = [x.transpose(0, 2, 3, 1) for x in batches]
+        stem = unit(3, 64, 7, 2), nnx.relu, lambda x: nnx.max_pool(x, (3, 3), (2, 2), "SAME")
         body = [*stem, *itertools.starmap(Bottleneck, blocks(depth)), lambda x: x.mean((1, 2))]
     else:
-        body = [nnx.Embed(VOCABULARY, WIDTH, **shared), *[Encoder() for _ in range(depth)], lambda x: x.mean(1)]
-    net = nnx.Sequential(*body, nnx.Linear(2048 if model == "resnet50" else WIDTH, CLASSES, **exact))
+        batches = [np.pad(x, [(0, 0), (0, batches[0].shape[1] - x.shape[1])], constant_values=-1) for x in batches]
+        body = [Transformer()]
+    head = nnx.Linear(2048 if model == "resnet50" else WIDTH, VOCABULARY if model == "decode" else CLASSES, **exact)
+    net = nnx.Sequential(*body, head)
     graph, state = nnx.split((net, nnx.Optimizer(net, optax.adamw(RATE), wrt=nnx.Param) if training else None))
-    (leaves, structure), batch = jax.tree.flatten(state), jax.device_put((x, labels))
+    (leaves, structure), (labels, batches) = (
+        jax.tree.flatten(state),
+        jax.device_put((np.arange(len(batches[0])), batches)),
+    )
+
+    def loss_of(net, x, labels):
+        return optax.softmax_cross_entropy_with_integer_labels(net(x).astype("float32"), labels).mean()
+
+    def merged(leaves):
+        return nnx.merge(graph, jax.tree.unflatten(structure, leaves))
 
     @functools.partial(jax.jit, donate_argnums=0)
-    def compiled(leaves, x, labels):
-        def loss_of(net):
-            return optax.softmax_cross_entropy_with_integer_labels(net(x).astype("float32"), labels).mean()
-
-        net, optimizer = nnx.merge(graph, jax.tree.unflatten(structure, leaves))
-        if not training:
-            return loss_of(net), leaves
-        loss, gradients = nnx.value_and_grad(loss_of)(net)
+    def train(leaves, x, labels):
+        net, optimizer = merged(leaves)
+        loss, gradients = nnx.value_and_grad(loss_of)(net, x, labels)
         optimizer.update(net, gradients)
         return loss, jax.tree.leaves(nnx.state((net, optimizer)))
 
-    def step():
-        loss, leaves[:] = compiled(leaves, *batch)
-        return loss.item()
+    @jax.jit
+    def infer(leaves, x, labels):
+        return loss_of(merged(leaves)[0], x, labels)
 
-    return step
+    @jax.jit
+    def next_token(leaves, cache, token):
+        net = merged(leaves)[0]
+        nnx.update(net, jax.tree.unflatten(cache_structure, cache))
+        token = net(token).argmax(-1)[:, None]
+        return token.sum(), jax.tree.leaves(nnx.state(net, nnx.Cache)), token
+
+    empty_cache, cache_structure = jax.tree.flatten(nnx.state(net, nnx.Cache))
+
+    def generate():
+        cache, token = empty_cache, batches[0]
+        for _ in range(TOKENS):
+            total, cache, token = next_token(leaves, cache, token)
+            yield total
+
+    def step(x):
+        if not training:
+            return infer(leaves, x, labels)
+        loss, leaves[:] = train(leaves, x, labels)
+        return loss
+
+    return generate if model == "decode" else lambda: map(step, itertools.islice(itertools.cycle(batches), STEPS))
 
 
-def measure(contender, small):
-    for model, work, dtype in CASES:
-        x, depth = sizes(model, small)
-        step, times = globals()[f"with_{contender}"](model, depth, x, np.arange(len(x)), work == "training", dtype), []
-        for _ in range(6 if small else 30):
-            start = time.perf_counter()
-            assert np.isfinite(step())
-            times.append(time.perf_counter() - start)
-        yield 1e3 * statistics.median(times[len(times) // 2 :])
+def rounds_of(contender, case, small=False):
+    model, work, dtype = case.split()
+    batches, depth = sizes(model, small)
+    return globals()[f"with_{contender}"](dtype, model, depth, batches, work == "training")
+
+
+def step_time(run_round, stride):
+    """In ms, with every `stride`-th result read."""
+    start = time.perf_counter()
+    for count, result in enumerate(run_round(), 1):
+        assert count % stride or np.isfinite(result.item())
+    return 1e3 * (time.perf_counter() - start) / count
+
+
+def work(contender, case, small):
+    """Warm up, wait for a line on stdin, and then measure."""
+    run_round, strides = rounds_of(contender, case, small), (1, STEPS) if "training" in case else (1,)
+    start = time.perf_counter()
+    for stride in 3 * strides:
+        step_time(run_round, stride)
+    print(time.perf_counter() - start, flush=True)
+    input()
+    print(json.dumps([statistics.median(step_time(run_round, stride) for _ in range(3)) for stride in strides]))
+
+
+def measure(cases, options):
+    """For each case and contender, the seconds of warming up and the times of a step."""
+    variables = os.environ | {"PADDLEJAX_CPU_AMP": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    workers = {
+        (case, name): subprocess.Popen(
+            [options.torch if name == "torch" else sys.executable, __file__, *sys.argv[1:], "--work", name, case],
+            env=variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for case in cases
+        for name in options.contenders
+    }
+    warm_ups = {key: worker.stdout.readline() for key, worker in workers.items()}
+    times = {key: worker.communicate("\n")[0] for key, worker in workers.items()}
+    return {key: (float(warm_ups[key]), json.loads(text)) for key, text in times.items() if text}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("-k", default="", metavar="PATTERN", help="only the cases that match")
+    parser.add_argument("--jobs", type=int, default=1, help="cases that warm up at once; 5 need a GPU of 80 GB")
     parser.add_argument("--small", action="store_true", help="few layers and tiny batches, to try it on a CPU")
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--torch", default=sys.executable, metavar="PYTHON", help="an interpreter that has PyTorch")
-    parser.add_argument("--only", help=argparse.SUPPRESS)
+    parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.only:
-        return print(json.dumps(list(measure(options.only, options.small))))
-    variables = os.environ | {"PADDLEJAX_CPU_AMP": "1", "PADDLEJAX_ENGINE": "xla"}
-    columns = [
-        json.loads(subprocess.check_output([python, __file__, *sys.argv[1:], "--only", name], env=variables))
-        for name, python in [("paddlejax", sys.executable), ("flax", sys.executable), ("torch", options.torch)]
-    ]
-    print("| Work | paddlejax, ms | Flax, ms (speed-up) | PyTorch, ms (speed-up) |\n" + "| --- " * 4 + "|")
-    for case, ours, *others in zip(CASES, *columns):
-        print(f"| {', '.join(case)} | {ours:.1f} |", *[f"{each:.1f} ({each / ours:.2f}) |" for each in others])
+    if options.work:
+        return work(*options.work, options.small)
+    names, cases = options.contenders, [each for each in CASES if re.search(options.k, each)]
+    columns = [f"{CONTENDERS[name]}, ms{' (speed-up)' * (name != names[0])}" for name in names]
+    print("| Work |", *[f"{each} |" for each in columns], "Warm-ups, s |\n" + "| --- " * (len(names) + 2) + "|")
+    groups, failed = -(-len(cases) // options.jobs), []
+    for group in (cases[start::groups] for start in range(groups)):
+        results = measure(group, options)
+        for case in group:
+            if lost := [f"{name} in {case}" for name in names if (case, name) not in results]:
+                failed += lost
+                continue
+            warm_ups, times = zip(*[results[case, name] for name in names])
+            for reads, (first, *others) in zip(("", ", one read in ten"), zip(*times)):
+                cells = [f"{first:.1f}", *[f"{each:.1f} ({each / first:.2f})" for each in others]]
+                cells.append("" if reads else ", ".join(f"{each:.0f}" for each in warm_ups))
+                print(f"| {case}{reads} |", *[f"{each} |" for each in cells], flush=True)
+    sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":
