@@ -103,7 +103,7 @@ def op(name):
         floats, pull, results = jax.vjp(forward, varying, has_aux=True)
         return results, floats_in(pull(floats))
 
-    return scratch_of(lambda: lowering.compile_for(a100(), with_gradients, [types]))
+    return scratch_of(lambda: lowering.compile_for(lowering.Target(a100()), with_gradients, [types]))
 
 
 def normal(*shape, dtype="float32"):

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
 
 
-class GpuFlags(NamedTuple):
-    """The flags that change the code compiled for a GPU, with Paddle's defaults."""
+class Numerics(NamedTuple):
+    """The flags that change the code compiled for an accelerator, with Paddle's defaults."""
 
     cublas_allow_tf32: bool = False
     cudnn_allow_tf32: bool = True
     cudnn_deterministic: bool = False
+    matmul_precision: str = ""  # Our own, with the values of `jax.default_matmul_precision`.
 
 
+_PRECISIONS = ("", "highest", "float32", "high", "tensorfloat32", "default", "bfloat16")
 _FIXED = {"check_nan_inf": False, "use_stride_kernel": True}
 # These tune Paddle's allocators, executors, compilers and logs. Each default has the names that share it.
 _HINTS = [
@@ -46,7 +48,7 @@ _HINTS = [
     ("", "selected_gpus tracer_onednn_ops_off tracer_onednn_ops_on"),
 ]  # fmt: skip
 _DEFAULTS: dict[str, Any] = {name: default for default, names in _HINTS for name in names.split()}
-_DEFAULTS |= {"enable_pir_api": True, "set_to_1d": False, **GpuFlags._field_defaults, **_FIXED}
+_DEFAULTS |= {"enable_pir_api": True, "set_to_1d": False, **Numerics._field_defaults, **_FIXED}
 _given: dict[str, Any] = {}
 
 
@@ -60,6 +62,8 @@ def _parsed(name: str, given: Any) -> Any:
     kind = type(_DEFAULTS[name])
     truths = dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True)
     truths |= dict.fromkeys(("0", "false", "f", "no", "n", "off"), False)
+    if name == "matmul_precision" and given not in _PRECISIONS:
+        raise InvalidArgument(f"FLAGS_matmul_precision must be one of {_PRECISIONS}, got {given!r}")
     try:
         return truths[given.strip().lower()] if kind is bool and isinstance(given, str) else kind(given)
     except (KeyError, TypeError, ValueError):
@@ -81,7 +85,7 @@ def get_flags(flags: str | Sequence[str]) -> dict[str, Any]:
 
 def set_flags(flags: Mapping[str, Any]) -> None:
     """Set flags by name. Those for Paddle's allocators and tuning are hints, and do nothing."""
-    global gpu
+    global numerics
     if not isinstance(flags, Mapping):
         raise InvalidType(f"set_flags takes a dict, got {type(flags).__name__}")
     parsed = {_name(flag): _parsed(_name(flag), given) for flag, given in flags.items()}
@@ -89,7 +93,7 @@ def set_flags(flags: Mapping[str, Any]) -> None:
         if parsed[name] != _FIXED[name]:
             raise Unimplemented(f"paddlejax supports only FLAGS_{name}={_FIXED[name]}")
     _given.update(parsed)
-    gpu = GpuFlags(*map(value, GpuFlags._fields))
+    numerics = Numerics(*map(value, Numerics._fields))
 
 
-gpu = GpuFlags(*map(value, GpuFlags._fields))
+numerics = Numerics(*map(value, Numerics._fields))

@@ -197,8 +197,8 @@ class _ControlFlow(BoundOp):
         inputs, outputs = (tuple([Value() for _ in range(n)]) for n in (count, self._count))
         return Graph(inputs, (self.node(inputs, outputs, self.name),), outputs)
 
-    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
-        return Tracer(for_cpu).run(self._alone(len(arrays)), arrays)
+    def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
+        return Tracer(device).run(self._alone(len(arrays)), arrays)
 
     def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:
         return Host().run(self._alone(len(arrays)), arrays)

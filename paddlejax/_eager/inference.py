@@ -13,7 +13,7 @@ from paddlejax._engine.analysis import is_small
 from paddlejax._engine.bound import Vjp
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.runner import Code, Runner
-from paddlejax._engine.xla.executable import Target
+from paddlejax._engine.xla.lowering import Target
 
 _MOST_MODELS = 4  # With one graph, such as a teacher and its student.
 _RUNS_TO_PAY = 8  # For folding the weights.

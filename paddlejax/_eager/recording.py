@@ -17,7 +17,7 @@ from typing import Protocol
 import jax
 import numpy as np
 
-from paddlejax._core import settings
+from paddlejax._core import flags, settings
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
 from paddlejax._eager import index_checks, loops, running, steps, wanted
 from paddlejax._eager.lazy import LazyArray
@@ -25,9 +25,11 @@ from paddlejax._eager.modes import modes
 from paddlejax._eager.typed import TypedOp
 from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, elements_in
+from paddlejax._engine.jax_compat import numerics
 
 _MAX_STEPS = 8192
 _MAX_HELD_BYTES = 96 << 20  # Of arrays, such as batches, that only pending work may be keeping alive.
+_jax_precision = jax.default_matmul_precision
 
 
 class Holder(Protocol):
@@ -56,6 +58,7 @@ class Recording:
         self.checkpoint = 0  # The step at which `take_stock` is called.
         self.is_taped = self.has_new_sizes = False
         self.busy = self.closed = self.finished = self.unreported = False
+        self.flags, self.precision, self.numerics = flags.numerics, _jax_precision.value, numerics()
         self._body = body  # Of the loop that the recording before was a turn of.
         self._has_run = False
         self._error: Exception | None = None
@@ -134,7 +137,7 @@ class Recording:
         work = steps.Work((*recorded, *reads) if reads else recorded, tuple(outputs), tuple(self.unchecked))
         while True:
             try:
-                devices.checked(None, running.run, work, claimed, deliver)
+                devices.checked(None, running.run, work, claimed, deliver, self.numerics)
                 break
             except running.StepFailed as failure:
                 failures[failure.number], lost = failure.error, steps.downstream(work.steps, failure.number)
@@ -176,6 +179,9 @@ def record(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[object] 
         return modes.capture.record(typed, inputs)
     recording, needs_host = _state.recording, typed.has_subnormal
     if recording.closed or recording.busy:
+        recording = _new_recording()
+    elif recording.flags is not flags.numerics or recording.precision is not _jax_precision.value:
+        recording.run()
         recording = _new_recording()
     elif not recording.is_taped and typed in recording.loop_starts and (body := recording.finished_body(typed)):
         recording.run(with_dropped=True)

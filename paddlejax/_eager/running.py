@@ -13,8 +13,9 @@ from typing import cast
 import jax
 import numpy as np
 
-from paddlejax._core import flags, settings, signals
+from paddlejax._core import settings, signals
 from paddlejax._core.errors import PaddleError
+from paddlejax._core.flags import Numerics
 from paddlejax._core.lru import Lru
 from paddlejax._eager import sharding, steps, varying
 from paddlejax._eager.inference import Runners
@@ -25,7 +26,8 @@ from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import has_backends, paddle_semantics
 from paddlejax._engine.runner import Launch, Runner
 from paddlejax._engine.xla import lowering
-from paddlejax._engine.xla.executable import Donations, Executable, Target
+from paddlejax._engine.xla.executable import Donations, Executable
+from paddlejax._engine.xla.lowering import Target
 from paddlejax._engine.xla.tracing import Untraceable
 
 Deliver = Callable[[Sequence[Array], bool], None]  # The outputs, and whether each has a buffer of its own.
@@ -60,14 +62,14 @@ class _Key:
         return isinstance(other, _Key) and self._parts == other._parts
 
 
-def run(work: steps.Work, leaves: list[LazyArray], deliver: Deliver) -> None:
+def run(work: steps.Work, leaves: list[LazyArray], deliver: Deliver, numerics: Numerics) -> None:
     """Compute the outputs and hand them to `deliver`. `leaves` is the caller's own copy of the recording's list."""
     shardings = sharding.gather((typed for typed, _ in work.steps), leaves) if sharding.in_use else ()
     engine = "xla" if shardings else settings.engine()
     device = None if engine == "host" else devices.current()
     numbers = tuple([index for index, lazy in enumerate(leaves) if lazy.is_number])
-    key = _Key(work, len(leaves), numbers, shardings, device, flags.gpu)
-    recorded = _by_recording.get(key) or _by_recording.put(key, _Recorded(work, leaves, device, shardings))
+    key = _Key(work, len(leaves), numbers, shardings, device, numerics)
+    recorded = _by_recording.get(key) or _by_recording.put(key, _Recorded(work, leaves, device, numerics, shardings))
     count = len(leaves)
     try:
         leaves += recorded.integers
@@ -84,6 +86,7 @@ class _Recorded:
         work: steps.Work,
         leaves: Sequence[LazyArray],
         device: jax.Device | None,
+        numerics: Numerics,
         shardings: Sequence[jax.sharding.Sharding],
     ) -> None:
         self._work, self._origins = work.expanded()
@@ -94,9 +97,9 @@ class _Recorded:
         self._used = used = sorted([~slot for slot in read if slot < 0])  # The leaves that are the graph's inputs.
         numbers = tuple([place for place, index in enumerate(used) if leaves[index].is_number])
         placed = (*[shardings[n] for n in used], shardings[-1]) if shardings else ()
-        self._target = target = Target(device, numbers, placed)
+        self._target = target = Target(device, numerics, numbers, placed)
         kinds = [(len(leaves[index].type[0]), leaves[index].type[1]) for index in used]
-        key = _Key(self._work.without_sizes(live), *kinds, target, flags.gpu)
+        key = _Key(self._work.without_sizes(live), *kinds, target)
         self._runners = _by_graph.get(key) or _by_graph.put(
             key, Runners(*self._work.graph(live, {index: leaves[index].type for index in used}), target)
         )

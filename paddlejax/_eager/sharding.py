@@ -38,7 +38,7 @@ class Reshard(BoundOp):
     def __init__(self, sharding: NamedSharding) -> None:
         self.sharding, self.cache_key = sharding, f"{sharding} {sharding.mesh.device_ids.tolist()}"
 
-    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
+    def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
         return [jax.lax.with_sharding_constraint(arrays[0], self.sharding)]
 
     def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -40,7 +41,7 @@ class Constant(BoundOp):
     def __init__(self, array: np.ndarray) -> None:
         self.array, self.cache_key = array, f"{array.dtype}{array.shape} {hashlib.sha256(array.tobytes()).hexdigest()}"
 
-    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
+    def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
         return [jnp.asarray(narrowed(self.array))]
 
     def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:

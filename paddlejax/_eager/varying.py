@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
+import jax
 import numpy as np
 
 from paddlejax._core.lru import Lru
@@ -43,9 +44,9 @@ class Resized(BoundOp):
         given, own = dict(zip(self._places, sizes)), _sizes(self._op)
         return self._op.replacing(**{self._attribute: tuple([given.get(*each) for each in enumerate(own)])})
 
-    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
+    def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
         count = len(self._places)
-        return self._with([each.shape[0] for each in arrays[:count]]).trace(arrays[count:], for_cpu)
+        return self._with([each.shape[0] for each in arrays[:count]]).trace(arrays[count:], device)
 
     def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:
         count = len(self._places)

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -26,7 +27,7 @@ class _Read(BoundOp):
 
     name = cache_key = "read"
 
-    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
+    def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
         return [jnp.count_nonzero(arrays[0]).astype(bool)]
 
     def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:

@@ -15,11 +15,12 @@ import numpy as np
 
 from paddlejax._core.dtypes import BY_NAME
 from paddlejax._core.graph import Node, Value
+from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, ArrayType, Nest, is_differentiable
 from paddlejax._engine.host import traces
 from paddlejax._engine.jax_compat import jax_setting
 from paddlejax._engine.jaxprs import has_symbols
-from paddlejax._engine.xla import cpu_rewrites
+from paddlejax._engine.xla import cpu_rewrites, cudnn
 from paddlejax.ops import Op
 from paddlejax.ops.declaration import Arrays
 from paddlejax.ops.registry import IndexRange, kernel
@@ -43,8 +44,8 @@ class BoundOp:
     def __repr__(self) -> str:
         return self.cache_key
 
-    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
-        """The outputs, as JAX computes them. `for_cpu` spells it so that a CPU is fast at it and at its gradient."""
+    def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
+        """The outputs, as JAX computes them. With a `device`, it and its gradient are spelt to be fast there."""
         raise NotImplementedError
 
     def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:
@@ -128,11 +129,13 @@ class TableOp(BoundOp):
             wrong, values, low, high = np.broadcast_arrays(wrong, *allowed)
             raise self.op.index_error(f"index {values[wrong][0]} is outside [{low[wrong][0]}, {high[wrong][0]})")
 
-    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
+    def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
         # Only these kernels are respelt, since that would drop another's own gradient rules.
-        if for_cpu and self.op.function.__module__.endswith((".convolution", ".pooling")):
+        if devices.is_cpu(device) and self.op.function.__module__.endswith((".convolution", ".pooling")):
             return cpu_rewrites.before_differentiating(self.trace, arrays)
         args = self.arguments(arrays)
+        if device and self.name == "_attention" and (fused := cudnn.attention(device, **args)) is not None:  # type: ignore[arg-type]
+            return (fused,)
         if not jax_setting("jax_enable_x64"):  # Under the user's transforms.
             args |= {name: jax.dtypes.canonicalize_dtype(x) for name, x in args.items() if isinstance(x, np.dtype)}
         result = self.op.function(**args)
@@ -171,13 +174,18 @@ class Linearised(NamedTuple):
     pullback: Callable[[dict[int, Array]], tuple[dict[int, Array]]]
 
     @classmethod
-    def of(cls, op: BoundOp, arrays: Sequence[Array], wanted: Sequence[int], for_cpu: bool) -> Linearised:
+    def of(cls, op: BoundOp, arrays: Sequence[Array], wanted: Sequence[int], device: jax.Device | None) -> Linearised:
+        if not isinstance(op, TableOp) and not devices.is_cpu(device):
+            device = None  # It may hold a gradient, and cuDNN's have no gradients of their own.
+
         def function(varying: dict[int, Array]) -> tuple[dict[int, Array], Outputs]:
             inputs = [varying.get(index, array) for index, array in enumerate(arrays)]
             if isinstance(op, TableOp) and "conv" in op.name and has_symbols(inputs[0].shape):
-                outputs = cpu_rewrites.before_differentiating(op.trace, inputs, for_cpu, is_symbolic=True)
+                outputs = cpu_rewrites.before_differentiating(
+                    op.trace, inputs, devices.is_cpu(device), is_symbolic=True
+                )
             else:
-                outputs = op.trace(inputs, for_cpu)
+                outputs = op.trace(inputs, device)
             return {n: x for n, x in enumerate(jax.tree.leaves(outputs)) if is_differentiable(x.dtype)}, outputs
 
         floats, pullback, outputs = jax.vjp(function, {index: arrays[index] for index in wanted}, has_aux=True)
@@ -200,8 +208,8 @@ class Vjp(BoundOp):
         """The same gradient, of an op that takes so many further inputs first."""
         return Vjp(forward, leading + self.count, tuple([leading + n for n in self.wanted]), self._given)
 
-    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
-        return self.pull(Linearised.of(self.forward, arrays[: self.count], self.wanted, for_cpu), arrays)
+    def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
+        return self.pull(Linearised.of(self.forward, arrays[: self.count], self.wanted, device), arrays)
 
     def pull(self, forward: Linearised, arrays: Sequence[Array]) -> Outputs:
         """Paddle's complex gradients are the conjugates of JAX's."""

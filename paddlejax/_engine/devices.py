@@ -70,6 +70,10 @@ def platform(device: jax.Device) -> str:
     return device.platform
 
 
+def is_cpu(device: jax.Device | None) -> bool:
+    return device is not None and platform(device) == "cpu"
+
+
 def name_of(device: jax.Device) -> str:
     """`cpu`, `gpu:0` or `tpu:0`."""
     kind, index = locate(device)

@@ -12,7 +12,7 @@ import jax
 import jax.extend
 import numpy as np
 
-from paddlejax._core import settings
+from paddlejax._core import flags, settings
 from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, Size
 
@@ -86,6 +86,12 @@ def users_semantics() -> Iterator[None]:
     precision = jax.default_matmul_precision(jax_setting("jax_default_matmul_precision") or "highest")
     with precision, jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         yield
+
+
+def numerics() -> flags.Numerics:
+    """The flags, with the precision that the user has asked JAX for. Call it outside `paddle_semantics`."""
+    precision = jax.default_matmul_precision.value
+    return flags.numerics._replace(matmul_precision=precision) if precision else flags.numerics
 
 
 def narrowed(array: Array) -> Array:

@@ -16,9 +16,9 @@ from paddlejax._engine.arrays import Cropped, Nest
 from paddlejax._engine.bound import Outputs
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.interpreter import Env
-from paddlejax._engine.jax_compat import paddle_semantics, unseen
+from paddlejax._engine.jax_compat import numerics, paddle_semantics, unseen
 from paddlejax._engine.runner import Runner
-from paddlejax._engine.xla.executable import Target
+from paddlejax._engine.xla.lowering import Target
 from paddlejax._engine.xla.tracing import Untraceable
 
 _MAX_SEGMENT_NODES = 5000  # XLA's compile time grows faster than the program.
@@ -35,16 +35,21 @@ class PartitionedGraph:
             self.device = device or devices.current()
             constants = {v: a if is_small(a) else devices.to_device(a, self.device) for v, a in graph.constants.items()}
             self._graph = Graph(graph.inputs, graph.nodes, graph.outputs, constants)
-            self._flags, self._driver = flags.gpu, _Driver(self._graph, self)
+            self.numerics = flags.numerics
+            self._driver = _Driver(self._graph, self)
+
+    def __call__(self, inputs: Sequence[Nest]) -> list[Nest]:
+        """The outputs, as NumPy or JAX arrays. They may be views of the inputs or the weights."""
+        return self._run(inputs, numerics())
 
     @paddle_semantics
     @np.errstate(all="ignore")
-    def __call__(self, inputs: Sequence[Nest]) -> list[Nest]:
-        """The outputs, as NumPy or JAX arrays. They may be views of the inputs or the weights."""
+    def _run(self, inputs: Sequence[Nest], asked: flags.Numerics) -> list[Nest]:
         if self.engine == "host" or settings.is_kept_to_the_host():
             return Host().run(self._graph, inputs)
-        if self._flags != flags.gpu:
-            self._flags, self._driver = flags.gpu, _Driver(self._graph, self)
+        if self.numerics != asked:
+            self.numerics = asked
+            self._driver = _Driver(self._graph, self)
         inputs = [devices.to_device(x, self.device) if isinstance(x, jax.Array) else unseen(x) for x in inputs]
         return devices.checked(self.device, lambda: jax.block_until_ready(self._driver(inputs)))
 
@@ -53,7 +58,7 @@ class _Segment:
     """A stretch of traceable nodes."""
 
     def __init__(self, graph: Graph, owner: PartitionedGraph) -> None:
-        self.graph, self._runner = graph, Runner(graph, Target(owner.device), owner.repeatable)
+        self.graph, self._runner = graph, Runner(graph, Target(owner.device, owner.numerics), owner.repeatable)
         self._platform, self._always_waits = devices.platform(owner.device), owner.engine == "xla"
         self._weight_elements = sum(each.size for each in self._runner.weights.arrays)
         # The inputs in which a subnormal float could show. In a product it is lost among the other terms.

@@ -27,7 +27,8 @@ from paddlejax._engine.jaxprs import trace_flat
 from paddlejax._engine.symbolic import Shapes, Sizes
 from paddlejax._engine.xla import disk_cache, report, tracing
 from paddlejax._engine.xla.buckets import Buckets
-from paddlejax._engine.xla.executable import Donations, Executable, Signature, Target, Weights, compile_trace
+from paddlejax._engine.xla.executable import Donations, Executable, Signature, Weights, compile_trace
+from paddlejax._engine.xla.lowering import Target
 
 MAX_EXECUTABLES = 24  # Of each kind, exact and bucket, for one graph.
 _MOST_WASTE = 16
@@ -123,7 +124,8 @@ class Code:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        return f"{disk_cache.fingerprint(self._graph, self._target.device)} {self._weights} {self._target.numbers}"
+        device, numerics, numbers, _ = self._target
+        return f"{disk_cache.fingerprint(self._graph, device)} {self._weights} {numerics} {numbers}"
 
     def find(
         self, types: Types, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations]
@@ -159,7 +161,7 @@ class Code:
     # Exact sizes
 
     def _function(self, *arrays: Array) -> tuple[list[Nest], jax.Array | None]:
-        return tracing.trace(self._graph, arrays, devices.platform(self._target.device) == "cpu")
+        return tracing.trace(self._graph, arrays, self._target.device)
 
     def _key(self, *parts: object) -> str | None:
         return None if self._target.shardings else f"{self.fingerprint} {parts}"

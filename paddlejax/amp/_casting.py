@@ -39,7 +39,7 @@ _BLACK = {
 
 # The kernels behind a name, where taking off `elementwise_`, `reduce_` or `_v2` does not give them.
 _KERNELS = {
-    "matmul": "matmul linear_v2 _attention _attention_weights _join_heads",
+    "matmul": "matmul linear_v2 _attention _attention_weights",
     "linear": "linear_v2",
     "flash_attn": "_attention _attention_weights",
     "mul": "matmul_with_flatten",

@@ -89,7 +89,7 @@ class _JaxFunction(BoundOp):
         self._function = core.jaxpr_as_fun(jaxpr)
         self._jitted = jax.jit(self._function)
 
-    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
+    def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
         results = self._function(*[jnp.asarray(x).astype(kind.dtype) for x, kind in zip(arrays, self._types)])
         return [jnp.asarray(x, jax.dtypes.canonicalize_dtype(dtype)) for x, (_, dtype) in zip(results, self.outputs)]
 

@@ -55,7 +55,6 @@ def _attention_weights(query: Array, key: Array, mask: Array | None, *, scale: f
 
 
 @kernel
-def _join_heads(weights: Array, value: Array, *, xp: Namespace = jnp) -> Array:
-    """Each head's weighted values, side by side."""
-    mixed = (weights @ value).swapaxes(1, 2)
-    return mixed.reshape(*mixed.shape[:2], mixed.shape[2] * mixed.shape[3])
+def _join_heads(x: Array, *, xp: Namespace = jnp) -> Array:
+    """The inverse of `_split_heads`."""
+    return x.swapaxes(1, 2).reshape(x.shape[0], x.shape[2], x.shape[1] * x.shape[3])

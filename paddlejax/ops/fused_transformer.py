@@ -90,7 +90,7 @@ def multihead_matmul(
         raise NotImplementedError("multihead_matmul that transposes anything but its keys")
     mixed = input @ w.reshape(w.shape[0], -1) + bias.reshape(-1)
     query, key, value = (_split_heads(each, heads=head_number) for each in jnp.split(mixed, 3, -1))
-    return _join_heads(_attention_weights(query, key, bias_qk, scale=alpha), value)
+    return _join_heads(_attention_weights(query, key, bias_qk, scale=alpha) @ value)
 
 
 def _position_range(q: Array, sin: Array | None, position_ids: Array | None, **_: object) -> IndexRange | None:
@@ -176,7 +176,7 @@ def fused_attention(
     query, *memory = (_split_heads(each, heads=num_heads) for each in jnp.split(mixed, 3, -1))
     cache = jnp.stack(memory) if cache_kv is None else jnp.concatenate([cache_kv, jnp.stack(memory)], 3)
     weights = _attention_weights(query, cache[0], src_mask, scale=query.shape[3] ** -0.5)
-    out = _join_heads(_dropped(weights, attn_dropout_rate, attn_dropout_implementation, is_test), cache[1])
+    out = _join_heads(_dropped(weights, attn_dropout_rate, attn_dropout_implementation, is_test) @ cache[1])
     out = _dropped(plus(out @ out_linear_weight, out_linear_bias), dropout_rate, dropout_implementation, is_test)
     out = out + x if add_residual else out
     return *[None] * 18, cache, out if pre_layer_norm else _normed(out, ln_scale_2, ln_bias_2, ln_epsilon)  # type: ignore[return-value]

@@ -177,6 +177,38 @@ def test_flags_reach_the_code_for_a_gpu(monkeypatch):
     paddle.set_flags({"FLAGS_cublas_allow_tf32": False, "FLAGS_cudnn_deterministic": False})
 
 
+@pytest.mark.parametrize(("device", "usual"), [("gpu", "HIGH"), ("tpu", "HIGHEST")])
+def test_products_take_the_precision_in_force_where_they_are_written(device, usual, saved, monkeypatch):
+    def precisions():
+        paddle.device.synchronize()
+        found = [re.findall(r".*(?:precision = \[|<precision |lhs_precision_type = )(\w+)", x) for x in modules]
+        modules.clear()
+        return [each[0] for each in found if each]
+
+    modules, compile = [], jax.stages.Lowered.compile
+    monkeypatch.setattr(
+        jax.stages.Lowered, "compile", lambda *args: modules.append(args[0].as_text()) or compile(*args)
+    )
+    monkeypatch.setattr(paddle._engine.devices, "platform", lambda _: device)
+    paddle.set_device(device)
+    x, image = paddle.to_tensor(X[:, :7]), paddle.to_tensor(np.ones((16, 16, 5, 5), "float32"))
+    products = [x @ x.T]
+    with jax.default_matmul_precision("bfloat16"):
+        products.append(x @ x.T)
+    products.append(paddle.nn.functional.conv2d(image, image))
+    assert precisions() == ["HIGHEST", "DEFAULT", usual]
+    with jax.default_matmul_precision("BF16_BF16_F32"):
+        products.append(x @ x.T)
+        assert precisions() == ["bf16"]
+    paddle.set_flags({"FLAGS_matmul_precision": "high"})
+    products.append(x @ x.T)
+    ran_on(Config(saved[0]))
+    paddle.set_flags({"FLAGS_matmul_precision": ""})
+    assert precisions() == ["HIGH", "HIGH"]
+    with pytest.raises(ValueError, match="FLAGS_matmul_precision must be one of"):
+        paddle.set_flags({"FLAGS_matmul_precision": "low"})
+
+
 def test_the_precision_flags_hold_inside_a_loop_and_on_a_mesh(monkeypatch):
     def precisions(work):
         modules.clear()

@@ -135,6 +135,31 @@ def test_half_precision(engine, dtype, tolerance):
     assert_same(got, with_gradients(by_definition(*qkv, hiding(np.tri(LENGTH))), qkv), tolerance)
 
 
+@pytest.mark.parametrize(("causal", "keys"), [(True, LENGTH), (True, 99), (False, 65)])
+def test_the_calls_that_cudnn_takes_on_a_gpu_have_second_derivatives(causal, keys, monkeypatch):
+    def derivatives(dtype):
+        qkv = [normal(2, length, 2, 8, seed=n, dtype=dtype) for n, length in enumerate((LENGTH, keys, keys))]
+        result = F.scaled_dot_product_attention(*qkv, is_causal=causal)
+        first = paddle.grad(result.square().sum(), qkv, create_graph=True)
+        return [result, *first, *paddle.grad(first[0].square().sum(), qkv)]
+
+    want = derivatives("float32")
+    monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
+    assert_same(derivatives("bfloat16"), want, 0.05)
+
+
+def test_a_layers_attention_goes_by_blocks_too(monkeypatch):
+    layer, x = paddle.nn.MultiHeadAttention(8, 2), normal(1, LENGTH, 8)
+    layer.need_weights = True
+    want, rows, weights_of = layer(x)[0].numpy(), [], attention._attention_weights
+    monkeypatch.setattr(
+        attention, "_attention_weights", lambda q, *a, **k: rows.append(q.shape[2]) or weights_of(q, *a, **k)
+    )
+    layer.need_weights = False
+    np.testing.assert_allclose(layer(x), want, atol=1e-5)
+    assert max(rows) == 16
+
+
 def test_scratch_memory_is_linear_in_the_length(monkeypatch):
     def scratch(length):
         step = jax.grad(lambda *qkv: attention._attention(*qkv, scale=0.5, causal=True).sum(), (0, 1, 2))

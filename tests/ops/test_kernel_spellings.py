@@ -39,7 +39,7 @@ CASES = [
     ("_attention", dict(query=real(2, 1, 2, 2), key=real(2, 1, 4, 2), mask=np.arange(4) != 2, first=i64([0], [1]),
                         last=i64([2], [3]), scale=0.5)),
     ("_attention", dict(query=real(1, 1, 2, 2), key=real(1, 1, 2, 2), **KEY, scale=0.5, p=1.0, is_test=False)),
-    ("_join_heads", dict(weights=real(2, 2, 3, 4), value=real(2, 2, 4, 2))),
+    ("_join_heads", dict(x=real(2, 2, 3, 4))),
     ("_rms_norm", dict(x=real(2, 3, 2), scale=real(3, 2), epsilon=0.1, begin_norm_axis=1)),
     step("LSTM", 4), step("GRU", 3), step("RNN_TANH", 1), step("RNN_RELU", 1),
     entropy("_cross_entropy", i64([0, 2], [1, 2]), positive(3), "mean", ignore_index=1),

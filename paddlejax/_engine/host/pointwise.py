@@ -67,8 +67,8 @@ class Pointwise:
         flat = trace_flat(self._function, *types)
 
         def compile() -> Compiled:
-            lower = functools.partial(lowering.lower, device)
-            return Compiled(lowering.compile_for(device, lambda *arrays: flat.run(arrays, lower), types))
+            lower = functools.partial(lowering.lower, target := lowering.Target(device))
+            return Compiled(lowering.compile_for(target, lambda *arrays: flat.run(arrays, lower), types))
 
         return report.build(
             None, device, compile, f"{self._name} for any shape", report.reason("it met many elements", (), ())

@@ -19,7 +19,8 @@ from paddlejax._engine.jaxprs import has_symbols, is_symbolic, trace_flat
 from paddlejax._engine.symbolic import Pattern, Shapes, Sizes, SymbolicTrace
 from paddlejax._engine.xla import lowering
 from paddlejax._engine.xla.disk_cache import Compiled
-from paddlejax._engine.xla.executable import Donations, Executable, Signature, Target, Weights, compile_trace
+from paddlejax._engine.xla.executable import Donations, Executable, Signature, Weights, compile_trace
+from paddlejax._engine.xla.lowering import Target
 from paddlejax._engine.xla.masks import Bucket
 
 PADDING: float = 0  # Any value gives the same results; the tests use NaN.

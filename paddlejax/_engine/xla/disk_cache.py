@@ -16,7 +16,7 @@ from typing import NamedTuple
 import jax
 import jaxlib
 
-from paddlejax._core import flags, processor, settings
+from paddlejax._core import processor, settings
 from paddlejax._core.files import replacing
 from paddlejax._core.graph import Graph, Value, substitute
 from paddlejax._engine import devices
@@ -73,7 +73,7 @@ def _installation() -> str:
 
 def _path(key: str) -> Path | None:
     folder = settings.cache_folder()
-    return folder and folder / (hashlib.sha256(f"{key} {flags.gpu}".encode()).hexdigest()[:40] + _SUFFIX)
+    return folder and folder / (hashlib.sha256(key.encode()).hexdigest()[:40] + _SUFFIX)
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

@@ -6,7 +6,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -19,22 +18,11 @@ from paddlejax._engine.arrays import Array, Nest
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results
 from paddlejax._engine.xla import cpu_convolution, cpu_rewrites, lowering, transposes
 from paddlejax._engine.xla.disk_cache import Compiled, Prepared
+from paddlejax._engine.xla.lowering import Target
 
 _MAX_PREPARED_BYTES = 96 << 20  # Of weights that are also kept in another layout, which may be twice as large.
 
 Donations = Mapping[int, int]  # For some outputs, the input whose buffer each takes over.
-
-
-class Target(NamedTuple):
-    """Where a graph runs, and how its inputs come."""
-
-    device: jax.Device
-    numbers: tuple[int, ...] = ()  # The inputs that are Python numbers. Each transfer costs, so they travel together.
-    shardings: tuple[jax.sharding.Sharding, ...] = ()  # On a mesh: each input's, and then the replicated one.
-
-    def home(self, index: int = -1) -> jax.Device | jax.sharding.Sharding:
-        """Where an input belongs, or any other array."""
-        return self.shardings[index] if self.shardings else self.device
 
 
 class Weights:
@@ -117,11 +105,11 @@ def compile_trace(
             if (result := equation.results[0]) in prepared:
                 rewrite = cpu_rewrites.PREPARED_REWRITES[prepared[result][1]]
                 return rewrite.apply(operands[0], layout_for[result], **equation.params)
-            return lowering.lower(device, equation, *operands)
+            return lowering.lower(target, equation, *operands)
 
         inputs = jax.tree.leaves((own, signature.joined(*split)))  # type: ignore[arg-type]
         results = (
-            lowering.run_unchanged(device, flat, inputs) if target.shardings else transposes.run(flat, inputs, apply)
+            lowering.run_unchanged(target, flat, inputs) if target.shardings else transposes.run(flat, inputs, apply)
         )
         outputs, in_range = jax.tree.unflatten(flat.structure, results)
         # JAX hands donated buffers to the outputs in order, and a wrong pairing costs a copy.
@@ -135,7 +123,7 @@ def compile_trace(
     if target.shardings:
         types = jax.tree.map(lambda each: each.update(sharding=each.sharding or target.shardings[-1]), types)
         warnings.filterwarnings("ignore", "Some donated buffers", module="jax")  # A new value may lie otherwise.
-    code = lowering.compile_for(device, function, types, (2,), cpu_rewrites.frugal_options(flat))
+    code = lowering.compile_for(target, function, types, (2,), cpu_rewrites.frugal_options(flat))
     return Compiled(code, tuple(prepared.values()))
 
 

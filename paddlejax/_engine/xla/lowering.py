@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
+from jax.lax import DotAlgorithmPreset, Precision
 
-from paddlejax._core import flags
+from paddlejax._core.flags import Numerics
 from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, Cropped, Shape
 from paddlejax._engine.jax_compat import bind
@@ -22,23 +23,35 @@ _BODIES = {"scan": ["jaxpr"], "while": ["cond_jaxpr", "body_jaxpr"], "cond": ["b
 _TF32_FLAGS = {"dot_general": "cublas_allow_tf32", "conv_general_dilated": "cudnn_allow_tf32"}
 
 
-def lower(device: jax.Device, equation: Equation, *operands: Array) -> Results:
+class Target(NamedTuple):
+    """Where a graph runs, how exactly, and how its inputs come."""
+
+    device: jax.Device
+    numerics: Numerics = Numerics()
+    numbers: tuple[int, ...] = ()  # The inputs that are Python numbers. Each transfer costs, so they travel together.
+    shardings: tuple[jax.sharding.Sharding, ...] = ()  # On a mesh: each input's, and then the replicated one.
+
+    def home(self, index: int = -1) -> jax.Device | jax.sharding.Sharding:
+        """Where an input belongs, or any other array."""
+        return self.shardings[index] if self.shardings else self.device
+
+
+def lower(target: Target, equation: Equation, *operands: Array) -> Results:
     """Apply a primitive, in its fastest form for the device."""
-    result = cpu_rewrites.rewritten(equation, operands) if devices.platform(device) == "cpu" else NotImplemented
-    return _as_promised(device, equation, *operands) if result is NotImplemented else result
+    result = cpu_rewrites.rewritten(equation, operands) if devices.platform(target.device) == "cpu" else NotImplemented
+    return _as_promised(target, equation, *operands) if result is NotImplemented else result
 
 
-def run_unchanged(device: jax.Device, flat: FlatJaxpr, inputs: Sequence[Array]) -> list[Array]:
+def run_unchanged(target: Target, flat: FlatJaxpr, inputs: Sequence[Array]) -> list[Array]:
     """The primitives in their own forms, which a loop and a mesh do better with."""
-    return flat.run(inputs, functools.partial(_as_promised, device))
+    return flat.run(inputs, functools.partial(_as_promised, target))
 
 
-def _as_promised(device: jax.Device, equation: Equation, *operands: Array) -> Results:
-    """Apply a primitive with true division and the precision that the flags ask for, in its loops and branches too."""
-    name, params = equation.primitive.name, equation.params
-    if (flag := _TF32_FLAGS.get(name)) and devices.locate(device)[0] == "gpu":
-        precision = jax.lax.Precision.HIGH if getattr(flags.gpu, flag) else jax.lax.Precision.HIGHEST
-        params = {**params, "precision": (precision, precision)}
+def _as_promised(target: Target, equation: Equation, *operands: Array) -> Results:
+    """Apply a primitive with true division and the precision that was asked for, in its loops and branches too."""
+    name, params, device = equation.primitive.name, equation.params, target.device
+    if name in _TF32_FLAGS and (kind := devices.locate(device)[0]) != "cpu":
+        params = {**params, "precision": _precision(name, kind, target.numerics)}
     elif name == "div" and jnp.issubdtype((dtype := jnp.result_type(*operands)), jnp.floating):
         x, y = (jax.lax.convert_element_type(each, dtype) for each in operands)
         operands = x, exactness.divisor(x, y)
@@ -46,24 +59,34 @@ def _as_promised(device: jax.Device, equation: Equation, *operands: Array) -> Re
         operands, params = exactness.cropped_first(operands[0], operands[1], params)
     elif name in _BODIES:
         bodies = {each: params[each] for each in _BODIES[name]}
-        params = params | jax.tree.map(functools.partial(_body_as_promised, device), bodies)
+        params = params | jax.tree.map(functools.partial(_body_as_promised, target), bodies)
     return bind(equation.primitive, params, *operands)
 
 
-def _body_as_promised(device: jax.Device, body: core.ClosedJaxpr) -> core.ClosedJaxpr:
-    return jax.make_jaxpr(lambda *inputs: run_unchanged(device, flatten(body), inputs))(*body.in_avals)
+def _precision(name: str, kind: str, numerics: Numerics) -> tuple[Precision, Precision] | DotAlgorithmPreset:
+    asked = numerics.matmul_precision
+    if asked in DotAlgorithmPreset.__members__:
+        if name == "dot_general":
+            return DotAlgorithmPreset[asked]
+        asked = ""  # Convolutions have no such algorithms.
+    precision = Precision(asked or ("high" if kind == "gpu" and getattr(numerics, _TF32_FLAGS[name]) else "highest"))
+    return precision, precision
+
+
+def _body_as_promised(target: Target, body: core.ClosedJaxpr) -> core.ClosedJaxpr:
+    return jax.make_jaxpr(lambda *inputs: run_unchanged(target, flatten(body), inputs))(*body.in_avals)
 
 
 def compile_for(
-    device: jax.Device,
+    target: Target,
     function: Callable[..., object],
     types: Sequence[object],
     donate: Sequence[int] = (),
     cpu_options: Mapping[str, object] | None = None,
 ) -> jax.stages.Compiled:
     """`function` as an executable. Arguments whose types name no devices are on this one."""
-    options: dict[str, object] = {}
-    if flags.gpu.cudnn_deterministic and devices.locate(device)[0] == "gpu":
+    device, options = target.device, dict[str, object]()
+    if target.numerics.cudnn_deterministic and devices.locate(device)[0] == "gpu":
         options = {"xla_gpu_deterministic_ops": True}
     elif devices.platform(device) == "cpu":
         options = {**cpu_rewrites.COMPILER_OPTIONS, **(cpu_options or {})}
@@ -83,5 +106,5 @@ def resized(array: Cropped, shape: Shape) -> jax.Array:
 def _resizer(device: jax.Device, old: Shape, dtype: np.dtype, new: Shape) -> jax.stages.Compiled:
     config = [(0, after - before, 0) for before, after in zip(old, new)]
     return compile_for(
-        device, lambda x: jax.lax.pad(x, np.zeros((), dtype), config), [jax.ShapeDtypeStruct(old, dtype)]
+        Target(device), lambda x: jax.lax.pad(x, np.zeros((), dtype), config), [jax.ShapeDtypeStruct(old, dtype)]
     )

@@ -18,6 +18,7 @@ from jax.extend import core
 
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
 from paddlejax._core.graph import Graph, Node, Value, substitute
+from paddlejax._engine import devices
 from paddlejax._engine.analysis import SHAPE_OPS, gives_known, must_be_known
 from paddlejax._engine.arrays import Array, Nest
 from paddlejax._engine.bound import BoundOp, Linearised, Outputs, TableOp, Vjp
@@ -46,19 +47,19 @@ class Untraceable(Exception):
         self.node = node
 
 
-def trace(graph: Graph, inputs: Sequence[Nest], for_cpu: bool) -> tuple[list[Nest], jax.Array | None]:
+def trace(graph: Graph, inputs: Sequence[Nest], device: jax.Device | None) -> tuple[list[Nest], jax.Array | None]:
     """The graph's outputs, and a flag that is false if an index was out of range (None if none is checked)."""
-    tracer = Tracer(for_cpu)
+    tracer = Tracer(device)
     return tracer.run(graph, inputs), tracer.in_range
 
 
 class Tracer(Interpreter):
     """Follows the JAX settings in force, so that it also serves under the user's own transforms."""
 
-    def __init__(self, for_cpu: bool = False) -> None:
+    def __init__(self, device: jax.Device | None = None) -> None:
         self.known: dict[Value, Callable[[], Nest]] = {}  # Lazy, since few of the values that could be folded must be.
         self.in_range: jax.Array | None = None
-        self._for_cpu = for_cpu
+        self._device = device
         # A node and its gradient share one `jax.vjp`. XLA merges plain ops that repeat, but would run a scan twice.
         self._wanted: dict[tuple[Value, ...], dict[str, set[int]]] = {}  # By the node's inputs, and then its op.
         self._linearised: dict[tuple[tuple[Value, ...], str], Linearised] = {}
@@ -98,14 +99,14 @@ class Tracer(Interpreter):
             outputs = op.pull(forward, arrays)
         else:
             # A saved program's convolutions have been laid out by the passes.
-            for_cpu = self._for_cpu and node.is_checked
+            device = self._device if node.is_checked or not devices.is_cpu(self._device) else None
             if node.inputs in self._wanted and (wanted := self._wanted[node.inputs].get(op.cache_key)):
                 self._linearised[node.inputs, op.cache_key] = linearised = Linearised.of(
-                    op, arrays, sorted(wanted), for_cpu
+                    op, arrays, sorted(wanted), device
                 )
                 outputs = linearised.outputs
             else:
-                outputs = op.trace(arrays, for_cpu)
+                outputs = op.trace(arrays, device)
         return exactness.rounded(op.name, outputs)
 
     def _require(self, flag: jax.Array | None) -> None:
@@ -136,7 +137,7 @@ class Tracer(Interpreter):
         """A region traced once: a function from `varying` to its outputs and index flag, and the types of those."""
 
         def function(varying: Outputs) -> list[Nest]:
-            inner = type(self)(self._for_cpu)  # No tracer may outlive its region.
+            inner = type(self)(self._device)  # No tracer may outlive its region.
             inner.known = self.known.copy()
             return [*inner.run(region, [*varying, *fixed]), inner.in_range]
 

@@ -56,8 +56,8 @@ def _positions(f: Formula, x: Any) -> Any:
 
 
 @formula("_join_heads")
-def _join_heads(f: Formula, weights: Any, value: Any) -> Any:
-    return f.flatten(f.transpose(f.matmul(weights, value), perm=(0, 2, 1, 3)), start_axis=2, stop_axis=3)
+def _join_heads(f: Formula, x: Any) -> Any:
+    return f.flatten(f.transpose(x, perm=(0, 2, 1, 3)), start_axis=2, stop_axis=3)
 
 
 @formula("_rms_norm")

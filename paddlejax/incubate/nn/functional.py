@@ -242,7 +242,7 @@ def fused_multi_head_attention(
     if cache_kv is not None:
         key, value = cache_kv = T.concat([cache_kv, T.stack([key, value])], 3)
     weights = call("_attention_weights", query, key, attn_mask, scale=query.shape[-1] ** -0.5)
-    y = call("_join_heads", F.dropout(weights, attn_dropout_rate, None, training, mode=mode), value)
+    y = call("_join_heads", F.dropout(weights, attn_dropout_rate, None, training, mode=mode) @ value)
     y = _plus(
         F.dropout(F.linear(y, linear_weight, linear_bias), dropout_rate, None, training, mode=mode),
         x if add_residual else None,

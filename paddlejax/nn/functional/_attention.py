@@ -64,6 +64,26 @@ def attend(
     if sharing > 1:
         key, value = key.repeat_interleave(sharing, 2), value.repeat_interleave(sharing, 2)
     query, key, value = (call("transpose", each, perm=(0, 2, 1, 3)) for each in (query, key, value))
+    result, weights = attend_by_head(
+        query, key, value, attn_mask, dropout_p, is_causal, training, scale, spans=spans, with_weights=with_weights
+    )
+    return call("transpose", result, perm=(0, 2, 1, 3)), weights
+
+
+def attend_by_head(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    training: bool,
+    scale: float | None,
+    *,
+    spans: tuple[Tensor, Tensor] | None = None,
+    with_weights: bool = False,
+) -> tuple[Tensor, Tensor | None]:
+    """The same, on [batch, heads, length, width]."""
     if attn_mask is not None and attn_mask._dtype != np.bool_:
         attn_mask = cast(attn_mask, query._dtype)
     p = dropout_p.item() if isinstance(dropout_p, Tensor) else dropout_p
@@ -71,11 +91,8 @@ def attend(
     others = attn_mask, *(spans or (None, None)), *(next_key() if p and training else (None, None))
     scale = query._shape[3] ** -0.5 if scale is None else scale
     options = {"scale": scale, "causal": is_causal, "p": p, "is_test": not training}
-    weights = call("_attention", query, key, None, *others, **options) if with_weights else None
-    if weights is None:
-        result = call(
-            "_attention", query, key, value, *others, **options, blocked=is_long(query._shape[2], key._shape[2])
-        )
-    else:
-        result = call("matmul", weights, value)
-    return call("transpose", result, perm=(0, 2, 1, 3)), weights
+    if with_weights:
+        weights = call("_attention", query, key, None, *others, **options)
+        return call("matmul", weights, value), weights
+    blocked = is_long(query._shape[2], key._shape[2])
+    return call("_attention", query, key, value, *others, **options, blocked=blocked), None

@@ -13,6 +13,7 @@ from paddlejax._eager.dtypes import get_default_dtype, numpy_dtype
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn._param_attr import ParamAttr
+from paddlejax.nn.functional._attention import attend_by_head
 from paddlejax.nn.layer.common import Dropout, Linear
 from paddlejax.nn.layer.container import LayerList
 from paddlejax.nn.layer.layers import Layer
@@ -117,12 +118,11 @@ class MultiHeadAttention(Layer):
     ) -> Any:
         key, value = query if key is None else key, query if value is None else value
         q, k, v, *caches = self._prepare_qkv(query, key, value, cache)
-        weights = call(
-            "_attention_weights", q, k, _convert_attention_mask(attn_mask, q._dtype), scale=self.head_dim**-0.5
+        mask, scale = _convert_attention_mask(attn_mask, q._dtype), self.head_dim**-0.5
+        mixed, weights = attend_by_head(
+            q, k, v, mask, self.dropout, False, self.training, scale, with_weights=self.need_weights
         )
-        if self.dropout:
-            weights = F.dropout(weights, self.dropout, training=self.training)
-        output = self.out_proj(call("_join_heads", weights, v))
+        output = self.out_proj(call("_join_heads", mixed))
         extras = [weights, *caches] if self.need_weights else caches
         return (output, *extras) if extras else output
 

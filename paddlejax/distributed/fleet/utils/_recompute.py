@@ -59,7 +59,7 @@ class _After(BoundOp):
 
     name = cache_key = "recompute"
 
-    def trace(self, arrays: Sequence[Array], for_cpu: bool = False) -> Outputs:
+    def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
         x, gradient = arrays
         corner = jax.lax.slice(gradient, (0,) * gradient.ndim, (1,) * gradient.ndim).reshape(())
         return [jnp.where(jnp.isnan(x) & jnp.isnan(corner), jnp.nan, x)]
