@@ -17,7 +17,7 @@ from typing import Protocol
 import jax
 import numpy as np
 
-from paddlejax._core import flags, settings
+from paddlejax._core import collector, flags, settings
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
 from paddlejax._eager import index_checks, loops, running, steps, wanted
 from paddlejax._eager.lazy import LazyArray
@@ -27,7 +27,7 @@ from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, elements_in
 from paddlejax._engine.jax_compat import numerics
 
-_MAX_STEPS = 8192
+_LONG, _MAX_STEPS = 64, 8192
 _MAX_HELD_BYTES = 96 << 20  # Of arrays, such as batches, that only pending work may be keeping alive.
 _jax_precision = jax.default_matmul_precision
 
@@ -81,6 +81,8 @@ class Recording:
         """Run what has grown too large, or else look for a loop from the latest step on."""
         if latest + 1 >= _MAX_STEPS or self.held_bytes > _MAX_HELD_BYTES or (not latest and settings.op_by_op()):
             return self.run(with_dropped=True)
+        if latest >= _LONG:
+            collector.postpone()
         self.loop_starts.setdefault(typed, []).append(latest)
         self.checkpoint = next((each for each in loops.STARTS if each > latest), _MAX_STEPS - 1)
 
@@ -148,6 +150,7 @@ class Recording:
             except (jax.errors.JaxRuntimeError, PaddleError, *KERNEL_ERRORS):
                 self._undo(0, leaves)  # No step is to blame, so a result that is read later is tried again.
                 raise
+        collector.resume()
         self.report()
 
     def _undo(self, failed_step: int, leaves: Sequence[LazyArray]) -> None:

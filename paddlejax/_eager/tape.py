@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlejax._core.errors import Fatal, InvalidArgument, PreconditionNotMet
+from paddlejax._eager import sharding
 from paddlejax._eager.dispatch import TapeNode, call, edge_of, taped
 from paddlejax._eager.graph_mode import require_dynamic
 from paddlejax._eager.lazy import LazyArray
@@ -21,7 +22,9 @@ from paddlejax._eager.recording import flush, record, updating
 from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax._eager.traced import TracedArray, array_of, is_traced, lazy_array_of, with_gradient
 from paddlejax._eager.typed import TypedOp
+from paddlejax._engine import devices, policy
 from paddlejax._engine.arrays import ArrayType
+from paddlejax._engine.jax_compat import default_device
 
 Hook = Callable[[Tensor], Tensor | None]
 
@@ -70,8 +73,14 @@ def backward(outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], retain: 
         raise
     for callback in list(after_backward.values()) if outermost else ():
         callback(reached)
-    if outermost and walk.is_micro_batch and not retain:
-        flush()  # In one executable, all micro-batches would hold their activations at once.
+    # In one executable, all micro-batches would hold their activations at once.
+    if outermost and not retain and (walk.is_micro_batch or _gains_a_head_start(len(reached))):
+        flush()
+
+
+def _gains_a_head_start(weights: int) -> bool:
+    """Whether the gradients should be under way while Python records the update. On a mesh they overlap its traffic."""
+    return weights >= policy.MANY_WEIGHTS and not sharding.in_use and not devices.is_cpu(default_device())
 
 
 def gradients(

@@ -22,6 +22,7 @@ SLOW_STEP = min(60_000 * processor.cores(), SLOW_HOST)  # The same for a recordi
 _LARGE_WORK = 1_000_000  # Elements.
 LARGE_READ = 1 << 16
 LAUNCH = 75
+MANY_WEIGHTS = 64  # Recording their update takes longer than a launch on an accelerator.
 _TRUST = 8  # A loop is expected to go on this many times as long as it has run.
 _TRUSTED_VARIANTS = 4
 

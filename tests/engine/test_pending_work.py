@@ -11,7 +11,7 @@ import paddlejax as paddle
 from paddlejax import nn
 from paddlejax._core.lru import Lru
 from paddlejax._eager import recording, running
-from paddlejax._engine import policy
+from paddlejax._engine import devices, policy
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +41,28 @@ def test_each_micro_batch_runs_by_itself(runs):
         optimizer.clear_grad()
         np.testing.assert_allclose(weight, want, atol=1e-4)
     assert [each.count("sin_grad") for each in runs if "sin_grad" in each] == [1] * 5
+
+
+@pytest.mark.parametrize(("platform", "count", "launches"), [("gpu", 64, 2), ("gpu", 63, 1), ("cpu", 64, 1)])
+def test_an_accelerator_starts_on_many_gradients_before_their_update(runs, monkeypatch, platform, count, launches):
+    monkeypatch.setattr(devices, "platform", lambda device: platform)
+    weights = [paddle.to_tensor([1.0, 2.0], stop_gradient=False) for _ in range(count)]
+    optimizer = paddle.optimizer.SGD(0.25, weights)
+    for _ in range(2):
+        runs.clear()
+        paddle.stack(weights).square().sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    assert len(runs) == launches and weights[-1].tolist() == [0.25, 0.5]
+
+
+def test_cycles_are_collected_after_a_long_step_and_not_during_it():
+    usual, weights = gc.get_threshold(), [paddle.ones([2]).requires_grad_() for _ in range(300)]
+    for _ in range(2):
+        total = sum(each.sin() for each in weights)
+        during = gc.get_threshold()
+        total.numpy()
+    assert during[0] > 10 * usual[0] and gc.get_threshold() == usual
 
 
 def test_an_evaluation_loop_lets_go_of_its_batches(monkeypatch):
