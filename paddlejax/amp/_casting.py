@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.dispatch import watchers
 from paddlejax._eager.dtypes import numpy_dtype
 from paddlejax._eager.modes import casting, modes
 from paddlejax._eager.tensor import Tensor
@@ -19,7 +20,7 @@ from paddlejax.ops import OPS
 from paddlejax.tensor._operands import cast
 
 _FLOAT32 = np.dtype("float32")
-_CASTABLE = {_FLOAT32, numpy_dtype("float16"), numpy_dtype("bfloat16")}
+_CASTABLE = {numpy_dtype(name): name for name in ("float32", "float16", "bfloat16")}
 _LEVELS = ("OD", "O1", "O2")
 
 # Lists hold Paddle's names.
@@ -56,7 +57,7 @@ _KERNELS = {
 }
 # How many operands are cast. Statistics, scales and masks keep their own precision.
 _LEADING = dict.fromkeys(["batch_norm", "layer_norm", "group_norm", "instance_norm", "_rms_norm"], 1)
-_LEADING |= {"_attention": 3, "_attention_weights": 2}
+_LEADING |= {"_attention": 3, "_attention_weights": 2, "_linear_in": 0}
 _FAMILIES = "activation convolution dense elementwise linalg losses normalization pooling recurrent reduction special"
 _COMPUTING = {name for name, op in OPS.items() if op.function.__module__.rpartition(".")[2] in _FAMILIES.split()}
 _COMPUTING -= {"cast", "assign", "assign_out", "share_data"}
@@ -83,11 +84,17 @@ class _Policy:
         count = _LEADING.get(name, len(operands))
         dtype = self.half if name in self.white else _FLOAT32 if name in self.black else None
         if dtype is None and (name not in _COMPUTING or (dtype := self.others) is None):
-            found = {x._dtype for each in operands[:count] for x in _tensors(each)} & _CASTABLE
+            found = {x._dtype for each in operands[:count] for x in _tensors(each)} & _CASTABLE.keys()
             if len(found) < 2:
                 return tuple(operands)
             dtype = _FLOAT32
         return (*[_converted(each, dtype) for each in operands[:count]], *operands[count:])
+
+    def inside(self, name: str, *operands: object) -> str | None:
+        """The dtype, if the op's kernel may do the casts itself. A graph and the debugging tools must see them."""
+        is_castable = all([x is None or (isinstance(x, Tensor) and x._dtype in _CASTABLE) for x in operands])
+        is_seen = watchers or modes.builder is not None
+        return _CASTABLE[self.half] if name in self.white and is_castable and not is_seen else None
 
 
 def _tensors(operand: Any) -> list[Tensor]:

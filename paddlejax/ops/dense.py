@@ -7,7 +7,7 @@ import math
 import jax.numpy as jnp
 
 from paddlejax.ops.activation import softmax
-from paddlejax.ops.declaration import Array, Namespace
+from paddlejax.ops.declaration import Array, DType, Namespace
 from paddlejax.ops.registry import kernel
 
 
@@ -29,6 +29,14 @@ def linear_v2(
     else:  # Flattening would bury a padded axis.
         y = input @ weight
     return y if bias is None else y + bias
+
+
+@kernel
+def _linear_in(input: Array, weight: Array, bias: Array | None, *, dtype: DType) -> Array:
+    """`linear_v2` with the casts of `auto_cast`. As ops of their own, those are half of a transformer's recording."""
+    input, weight = input.astype(dtype), weight.astype(dtype)
+    _check_linear(input, weight, bias, transpose_weight=False)
+    return linear_v2(input, weight, None if bias is None else bias.astype(dtype))
 
 
 @kernel

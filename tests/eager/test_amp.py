@@ -144,3 +144,17 @@ def test_the_scale_follows_runs_of_good_and_bad_steps(overflows, up, down):
     (resumed := amp.GradScaler()).load_state_dict(scaler.state_dict())
     adam_run([np.inf if bad else 1 for bad in overflows[half:]], resumed)
     assert resumed.state_dict()["scale"] == expected
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_linear_layer_gives_what_its_casts_would(dtype, engine):
+    layer, x = nn.Linear(6, 3), paddle.to_tensor(IMAGES, stop_gradient=False)
+    operands = [x, *layer.parameters()]
+    with amp.auto_cast(dtype=dtype):
+        got = layer(x)
+        with pytest.raises(ValueError, match="does not suit a weight"):
+            layer(x[..., :5])
+    want = F.linear(*[each.astype(dtype) for each in operands])
+    for ours, plain in zip(*[[y, *paddle.grad(y.astype("float32").square().sum(), operands)] for y in (got, want)]):
+        assert ours.dtype == plain.dtype
+        assert_allclose(ours.astype("float32"), plain.astype("float32"), rtol=1e-2, atol=1e-2)

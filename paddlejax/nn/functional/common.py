@@ -10,6 +10,7 @@ from paddlejax import tensor as T
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.graph_mode import is_symbolic
+from paddlejax._eager.modes import modes
 from paddlejax._eager.random import next_key
 from paddlejax._eager.symbols import Dim, as_index, is_open
 from paddlejax._eager.tensor import Tensor
@@ -30,6 +31,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | No
     """`x @ weight + bias`, where `weight` is [in, out]."""
     if isinstance(weight, Tensor) and weight.ndim != 2:
         return x @ weight if bias is None else x @ weight + bias
+    if modes.casts is not None and (dtype := modes.casts.inside("linear_v2", x, weight, bias)):
+        return call("_linear_in", x, weight, bias, dtype=dtype)
     return call("linear_v2", x, weight, bias)
 
 
