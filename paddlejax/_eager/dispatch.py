@@ -13,7 +13,7 @@ from paddlejax._core import settings
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._core.lru import Lru
 from paddlejax._core.subnormals import is_subnormal
-from paddlejax._eager import sharding
+from paddlejax._eager import placement, sharding
 from paddlejax._eager.dtypes import numpy_dtype
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
@@ -21,7 +21,7 @@ from paddlejax._eager.recording import record, takes_new_sizes
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.traced import TracedArray
 from paddlejax._eager.typed import Counts, TypedOp, TypedTableOp, regrouped
-from paddlejax._engine import devices, policy
+from paddlejax._engine import devices, homes, policy
 from paddlejax._engine.arrays import ArrayType, Cropped, elements_in
 from paddlejax._engine.bound import TableOp
 from paddlejax._engine.jax_compat import default_device
@@ -214,17 +214,17 @@ def _on_accelerator(
     is_far = any(type(x.data) is not np.ndarray and elements_in([x.type]) >= policy.LARGE_READ for x in inputs)
     if not is_far or modes.capture is not None or TracedArray in map(type, inputs) or sharding.in_use:
         return None
-    if settings.engine() == "host" or devices.platform(default_device()) != "gpu":
+    if not placement.runs_on_gpu(inputs):
         return None
     padded, length = (each._lazy for each in call(OPS[name].bounded, *operands, **attributes))
     if (count := int(length.numpy())) < 0:
         return None
     data, shape = padded.data, (count, *padded.type[0][1:])
     if type(data) is np.ndarray or not count:
-        return wrap(LazyArray.of(data[:count] if count else np.empty(shape, data.dtype)))
-    return wrap(
-        padded if shape == data.shape else LazyArray(Cropped(getattr(data, "buffer", data), shape), (shape, data.dtype))
-    )
+        data = data[:count] if count else np.empty(shape, data.dtype)
+    elif shape != data.shape:
+        data = Cropped(getattr(data, "buffer", data), shape)
+    return wrap(padded if data is padded.data else placement.settled([LazyArray.of(data)], padded.home)[0])
 
 
 def _has_met(*op_and_weights: Hashable) -> bool:
@@ -268,7 +268,7 @@ def records_at_once() -> bool:
     if modes.capture is not None or sharding.in_use:
         return True
     engine = settings.engine()
-    return engine == "xla" or (engine == "auto" and devices.platform(default_device()) != "cpu")
+    return engine == "xla" or (engine == "auto" and (not homes.sole or devices.platform(default_device()) != "cpu"))
 
 
 def _run_now(
@@ -276,7 +276,8 @@ def _run_now(
 ) -> list[LazyArray]:
     results = run([lazy.numpy() for lazy in inputs])
     may_be_subnormal = typed.has_subnormal or any([x.subnormal is not False and x.needs_host() for x in inputs])
-    return [LazyArray.of(each, None if may_be_subnormal else False) for each in results]
+    lazy_arrays = [LazyArray.of(each, None if may_be_subnormal else False) for each in results]
+    return lazy_arrays if homes.sole else placement.settled(lazy_arrays, placement.home_of_op(inputs))
 
 
 def _regrouped(outputs: list[Tensor], counts: Counts) -> Any:

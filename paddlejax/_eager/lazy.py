@@ -9,7 +9,7 @@ import numpy as np
 
 from paddlejax._core.graph import Value
 from paddlejax._core.subnormals import has_subnormals
-from paddlejax._engine import devices
+from paddlejax._engine import devices, homes
 from paddlejax._engine.arrays import Array, ArrayType, Cropped
 
 
@@ -28,6 +28,7 @@ class LazyArray:
     __slots__ = (
         "__weakref__",
         "data",
+        "home",
         "is_number",
         "is_weight",
         "owned",
@@ -48,6 +49,7 @@ class LazyArray:
         self.subnormal = subnormal  # Whether it holds subnormal floats that must be kept. None: look when it matters.
         self.owned = False  # Nothing else refers to the device buffer, so it may be reused once this has gone.
         self.is_weight = self.was_sent = False
+        self.home = homes.sole  # None for one that goes wherever it is needed; see `placement.py`.
 
     @classmethod
     def of(cls, array: Array, subnormal: bool | None = False) -> Self:
@@ -82,7 +84,7 @@ class LazyArray:
         """The value on the host. It must not be changed."""
         return self.data if type(self.data) is np.ndarray else devices.to_host(self.array())
 
-    def move(self, array: jax.Array) -> None:
+    def move(self, array: Array) -> None:
         """Keep the same elements elsewhere."""
         self.owned, self.data = False, array
 
@@ -97,7 +99,18 @@ class LazyArray:
     def needs_host(self) -> bool:
         """Whether compiled code would lose some of its elements."""
         if self.subnormal is None:
-            self.subnormal = (
-                type(self.data) is np.ndarray and devices.flushes_subnormals() and has_subnormals(self.data)
-            )
-        return self.subnormal and devices.flushes_subnormals()
+            self.subnormal = type(self.data) is np.ndarray and self._is_flushed() and has_subnormals(self.data)
+        return self.subnormal and self._is_flushed()
+
+    def _is_flushed(self) -> bool:
+        return devices.flushes_subnormals(devices.at(self.home))
+
+
+class Batch(LazyArray):
+    """A host array that may have been sent ahead of the step that reads it. All other readers have it on the host."""
+
+    __slots__ = ("sent_ahead",)
+
+    def __init__(self, data: np.ndarray, subnormal: bool | None) -> None:
+        super().__init__(data, (data.shape, data.dtype), False, subnormal)
+        self.sent_ahead: jax.Array | None = None

@@ -19,11 +19,11 @@ import numpy as np
 
 from paddlejax._core import collector, flags, settings
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
-from paddlejax._eager import index_checks, loops, running, steps, wanted
+from paddlejax._eager import index_checks, loops, placement, running, steps, wanted
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
 from paddlejax._eager.typed import TypedOp
-from paddlejax._engine import devices
+from paddlejax._engine import devices, homes
 from paddlejax._engine.arrays import Array, elements_in
 from paddlejax._engine.jax_compat import numerics
 
@@ -53,6 +53,7 @@ class Recording:
         self.results: list[weakref.ref[LazyArray]] = []
         self.unchecked: list[int] = []  # The steps whose indices are pending too.
         self.writes: list[_Write] = []
+        self.home = homes.sole  # Where it runs. None until the inputs of a step have said.
         self.held_bytes = self.last_new_weight = 0
         self.loop_starts: dict[TypedOp, list[int]] = {}
         self.checkpoint = 0  # The step at which `take_stock` is called.
@@ -128,6 +129,8 @@ class Recording:
                 if lazy.data is None:
                     lazy.owned = is_owned and type(array) is not np.ndarray
                     lazy.data, lazy.recording = array, _FINISHED
+            if not homes.sole:
+                placement.send_home(chosen, self.home)
             if failures and not self.finished:
                 self._error, self.unreported = failures[min(failures)], True
                 self._undo(min(failures), leaves)
@@ -139,7 +142,7 @@ class Recording:
         work = steps.Work((*recorded, *reads) if reads else recorded, tuple(outputs), tuple(self.unchecked))
         while True:
             try:
-                devices.checked(None, running.run, work, claimed, deliver, self.numerics)
+                devices.checked(devices.at(self.home), running.run, work, claimed, deliver, self.numerics, self.home)
                 break
             except running.StepFailed as failure:
                 failures[failure.number], lost = failure.error, steps.downstream(work.steps, failure.number)
@@ -189,6 +192,9 @@ def record(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[object] 
     elif not recording.is_taped and typed in recording.loop_starts and (body := recording.finished_body(typed)):
         recording.run(with_dropped=True)
         recording = _new_recording(body)
+    home = homes.sole or placement.home_of_op(inputs[: len(typed.forward.inputs)] if typed.forward else inputs)
+    if home is not recording.home and home is not None:
+        recording = _recording_at(home, recording)
     for lazy in inputs:
         if lazy.data is None:
             if lazy.recording is None:
@@ -197,8 +203,10 @@ def record(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[object] 
                 lazy.compute()
         elif lazy.subnormal is not False and not typed.expansion:
             needs_host = needs_host or lazy.needs_host()
-    if (needs_host and devices.flushes_subnormals()) or (typed.has_float64 and devices.lacks_float64()):
-        return [LazyArray.of(each, None) for each in typed.run([lazy.numpy() for lazy in inputs])]
+    if (needs_host and devices.flushes_subnormals(devices.at(recording.home))) or (
+        typed.has_float64 and devices.lacks_float64(devices.at(recording.home))
+    ):
+        return placement.settled([LazyArray.of(x, None) for x in typed.run([lazy.numpy() for lazy in inputs])], home)
     is_unchecked = typed.checks_indices and not index_checks.passed(typed, inputs, recording.steps, recording.leaves)
 
     recording.busy = True
@@ -207,7 +215,7 @@ def record(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[object] 
     slot, results = number << steps.SLOT_BITS, []
     for kind in typed.outputs:
         results.append(lazy := LazyArray(None, kind))
-        lazy.recording, lazy.slot = recording, slot
+        lazy.recording, lazy.slot, lazy.home = recording, slot, home
         recording.results.append(weakref.ref(lazy))
         slot += 1
     if is_unchecked:
@@ -231,6 +239,15 @@ def _new_recording(body: Sequence[TypedOp] = ()) -> Recording:
     return recording
 
 
+def _recording_at(home: homes.Home, recording: Recording) -> Recording:
+    """A recording runs on one device, so an op for another one ends it."""
+    if recording.steps and recording.home and recording.home.location != home.location:
+        recording.run()
+        recording = _new_recording()
+    recording.home = home
+    return recording
+
+
 def takes_new_sizes(from_now_on: bool) -> bool:
     """Whether an op at sizes that are new is recorded, because one before it in this recording was."""
     recording = _state.recording
@@ -246,6 +263,8 @@ def overwrite(holder: Holder, lazy: LazyArray) -> None:
     is_pending = lazy.data is None and type(lazy) is LazyArray
     if is_pending and lazy.recording is not recording:
         lazy.compute()
+    if lazy.home is None:
+        lazy.home = before.home
     is_update = _state.updating
     if is_update and not lazy.is_weight:
         lazy.as_weight()

@@ -17,10 +17,10 @@ from paddlejax._core import settings, signals
 from paddlejax._core.errors import PaddleError
 from paddlejax._core.flags import Numerics
 from paddlejax._core.lru import Lru
-from paddlejax._eager import sharding, steps, varying
+from paddlejax._eager import placement, sharding, steps, varying
 from paddlejax._eager.inference import Runners
-from paddlejax._eager.lazy import LazyArray
-from paddlejax._engine import devices, policy
+from paddlejax._eager.lazy import Batch, LazyArray
+from paddlejax._engine import devices, homes, policy
 from paddlejax._engine.arrays import Array, Cropped, elements_in
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import has_backends, paddle_semantics
@@ -62,11 +62,16 @@ class _Key:
         return isinstance(other, _Key) and self._parts == other._parts
 
 
-def run(work: steps.Work, leaves: list[LazyArray], deliver: Deliver, numerics: Numerics) -> None:
+def run(
+    work: steps.Work, leaves: list[LazyArray], deliver: Deliver, numerics: Numerics, home: homes.Home | None
+) -> None:
     """Compute the outputs and hand them to `deliver`. `leaves` is the caller's own copy of the recording's list."""
     shardings = sharding.gather((typed for typed, _ in work.steps), leaves) if sharding.in_use else ()
     engine = "xla" if shardings else settings.engine()
     device = None if engine == "host" else devices.current()
+    if device and not (homes.sole or shardings):
+        device = placement.gather(leaves, home or devices.current_home())
+        engine = engine if device else "host"
     numbers = tuple([index for index, lazy in enumerate(leaves) if lazy.is_number])
     key = _Key(work, len(leaves), numbers, shardings, device, numerics)
     recorded = _by_recording.get(key) or _by_recording.put(key, _Recorded(work, leaves, device, numerics, shardings))
@@ -113,7 +118,7 @@ class _Recorded:
             platform, elements_in(types), sum([x.size for x in inputs if type(x) is not np.ndarray])
         )
 
-    def run(self, leaves: Sequence[LazyArray], deliver: Deliver, engine: str) -> None:
+    def run(self, leaves: list[LazyArray], deliver: Deliver, engine: str) -> None:
         runner, used = self._runners.choose(leaves, self._used)
         if engine != "host" and self._live and self._run_compiled(runner, leaves, used, deliver, engine == "xla"):
             return
@@ -130,7 +135,7 @@ class _Recorded:
 
     @paddle_semantics
     def _run_compiled(
-        self, runner: Runner, leaves: Sequence[LazyArray], used: Sequence[int], deliver: Deliver, wait: bool
+        self, runner: Runner, leaves: list[LazyArray], used: Sequence[int], deliver: Deliver, wait: bool
     ) -> bool:
         """False if there is no executable yet, or an index is out of range, which only the host can name."""
         is_plain = runner is self._runners.plain
@@ -172,12 +177,14 @@ class _Recorded:
                 arrays[place] = jax.device_put(np.array(arrays[place]), self._target.home(place))
         return arrays
 
-    def _upload(self, leaves: Sequence[LazyArray], used: Sequence[int], padded: Sequence[int]) -> None:
+    def _upload(self, leaves: list[LazyArray], used: Sequence[int], padded: Sequence[int]) -> None:
         """A host array that comes twice will be back, as frozen weights are."""
         for place, index in enumerate(used):
             lazy = leaves[index]
             if type(lazy.data) is np.ndarray and place not in padded:
-                if lazy.was_sent and lazy.data.nbytes > (_SMALLEST_WEIGHT if lazy.is_weight else _SMALLEST_UPLOAD):
+                if type(lazy) is Batch and devices.holder(lazy.sent_ahead) is self._target.home():
+                    leaves[index], lazy.sent_ahead = LazyArray.of(cast(jax.Array, lazy.sent_ahead)), None
+                elif lazy.was_sent and lazy.data.nbytes > (_SMALLEST_WEIGHT if lazy.is_weight else _SMALLEST_UPLOAD):
                     lazy.move(jax.device_put(lazy.data, self._target.home()))
                 lazy.was_sent = True
             elif type(lazy.data) is Cropped and place not in padded:

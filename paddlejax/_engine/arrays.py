@@ -35,7 +35,12 @@ class Cropped(ShapeOnly):
         self.buffer, self.nbytes = buffer, self.size * buffer.dtype.itemsize
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(np.asarray(self.buffer.block_until_ready())[tuple(map(slice, self.shape))], dtype, copy=copy)
+        return np.array(download(self.buffer)[tuple(map(slice, self.shape))], dtype, copy=copy)
+
+
+def download(array: jax.Array) -> np.ndarray:
+    """Every read from a device comes here, so that a DataLoader's worker can replace it."""
+    return np.asarray(array.block_until_ready())  # Without the wait, NumPy hangs on a CPU array whose work fails.
 
 
 def is_differentiable(dtype: np.dtype) -> bool:

@@ -163,7 +163,7 @@ class TableOp(BoundOp):
 def to_numpy(value: object) -> Nest:
     if type(value) is np.ndarray or value is None:
         return value
-    return tuple(map(to_numpy, value)) if isinstance(value, (tuple, list)) else np.asarray(value)
+    return tuple(map(to_numpy, value)) if isinstance(value, (tuple, list)) else devices.to_host(value)
 
 
 class Linearised(NamedTuple):

@@ -5,11 +5,12 @@ Asking starts JAX's backends, so nothing here asks at import.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import jax
@@ -18,6 +19,7 @@ import numpy as np
 
 from paddlejax._core import settings
 from paddlejax._core.errors import External, InvalidArgument, Unavailable
+from paddlejax._engine import arrays, homes
 from paddlejax._engine.arrays import Array, ArrayType, Cropped
 
 Result = TypeVar("Result")
@@ -27,9 +29,11 @@ _ADVICE = {"gpu": "for an NVIDIA GPU, install paddlejax[cuda]", "tpu": "on a TPU
 
 
 class _Choice(threading.local):
-    """`device` is the process's choice on the class, and a thread's passing one on the instance."""
+    """The process's choice is on the class, and a thread's passing one on the instance."""
 
     device: jax.Device | None = None
+    home = homes.find(homes.CPU, False)  # Until a device is chosen, `current_home` corrects its location.
+    is_binding = False  # Ops run there wherever their inputs are.
 
 
 _choice = _Choice()
@@ -116,23 +120,53 @@ def flushes_subnormals(device: jax.Device | None = None) -> bool:
     return settings.engine() != "host" and locate(device or current())[0] != "gpu"
 
 
-def lacks_float64() -> bool:
-    """Whether the current device does."""
-    return settings.engine() != "host" and locate(current())[0] == "tpu"
+def lacks_float64(device: jax.Device | None = None) -> bool:
+    """Whether the device does, by default the current one."""
+    return settings.engine() != "host" and locate(device or current())[0] == "tpu"
+
+
+def current_home() -> homes.Home:
+    """That of the arrays that are made now."""
+    if _Choice.device is None and homes.sole:
+        _Choice.home.location = locate(_default(jax.config.jax_default_device))  # type: ignore[attr-defined]
+    return _choice.home
+
+
+def binding_home() -> homes.Home | None:
+    """Where this thread's ops must run, if anywhere."""
+    return _choice.home if _choice.is_binding else None
+
+
+def home_at(location: homes.Location, is_named: bool = False) -> homes.Home:
+    here = current_home()
+    return here if location == here.location else homes.find(location, is_named)
+
+
+def at(home: homes.Home | None) -> jax.Device | None:
+    """Its device. None stands for the current one, and for the CPU if JAX was started without one."""
+    if home is None or homes.sole or settings.is_kept_to_the_host():
+        return None
+    kind, index = home.location
+    return found[index] if (found := by_kind().get(kind)) else None
 
 
 def choose(device: jax.Device) -> None:
-    """Make it the current device: of the process or, inside `choose_for_thread`, of the thread."""
+    """Make it the current device: of the process or, inside `chosen_for_thread`, of the thread."""
     owner = _choice if "device" in vars(_choice) else _Choice
-    owner.device = device
+    owner.home, owner.device = home_at(locate(device)), device
 
 
-def choose_for_thread(device: jax.Device | None) -> jax.Device | None:
-    """Override the current device in this thread, or with None stop that. Returns the earlier override."""
-    outer = vars(_choice).pop("device", None)
-    if device is not None:
-        _choice.device = device
-    return outer
+@contextlib.contextmanager
+def chosen_for_thread(device: jax.Device, is_binding: bool) -> Iterator[None]:
+    """Inside, it is this thread's current device."""
+    own = vars(_choice)
+    outer = own.copy()
+    try:
+        own.update(home=home_at(locate(device)), device=device, is_binding=is_binding)
+        yield
+    finally:
+        own.clear()
+        own.update(outer)
 
 
 def holder(array: object) -> jax.Device | None:
@@ -155,8 +189,7 @@ def checked(device: jax.Device | None, function: Callable[..., Result], /, *args
 def to_host(array: object) -> np.ndarray:
     """The elements, which must not be changed. Work that failed after it was started raises here."""
     if type(array) is not np.ndarray and isinstance(array, jax.Array):
-        # Without the wait, NumPy hangs on a CPU array whose work fails.
-        return checked(holder(array), lambda: np.asarray(array.block_until_ready()))
+        return checked(holder(array), arrays.download, array)
     return np.asarray(array)
 
 

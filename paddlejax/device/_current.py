@@ -6,13 +6,16 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from paddlejax._core import settings
 from paddlejax._eager import recording
 from paddlejax._engine import devices
 from paddlejax.device._place import Place, as_place, current_place, device_of, place_of
 
 
 def set_device(device: Any) -> Place:
-    """Run all later work on a device: a Place, a name such as `gpu:1`, or a number among those of the current kind."""
+    """Make later tensors on a device: a Place, a name such as `gpu:1`, or a number among those of the current kind."""
+    if settings.is_kept_to_the_host():
+        return current_place()
     found = device_of(device)
     if found is not devices.current():
         recording.flush()
@@ -23,13 +26,13 @@ def set_device(device: Any) -> Place:
 def get_device(input: Any = None) -> Any:
     """The current device, as `cpu`, `gpu:0` or `tpu:0`. For a tensor, the number of its device, or -1 on the CPU."""
     if input is None:
-        return devices.name_of(devices.current())
+        return "cpu" if settings.is_kept_to_the_host() else devices.name_of(devices.current())
     return -1 if input.place.is_cpu_place() else input.place.get_device_id()
 
 
 def device_guard(device: Any) -> contextlib.AbstractContextManager[None]:
-    """Inside the block, this thread's work runs on `device`."""
-    return running_on(device_of(device))
+    """Inside the block, `device` is this thread's current one."""
+    return contextlib.nullcontext() if settings.is_kept_to_the_host() else running_on(device_of(device))
 
 
 class Device(str):
@@ -57,22 +60,20 @@ class Device(str):
 
 
 @contextlib.contextmanager
-def running_on(device: Any) -> Iterator[None]:
-    """`device_guard` for one of JAX's devices."""
+def running_on(device: Any, is_binding: bool = False) -> Iterator[None]:
+    """`device_guard` for one of JAX's devices. If it `is_binding`, ops run there wherever their inputs are."""
     before = devices.current()
     if device is not before:
         recording.flush()
-    outer = devices.choose_for_thread(device)
-    try:
+    with devices.chosen_for_thread(device, is_binding):
         yield
         if devices.current() is not before:
             recording.flush()
-    finally:
-        devices.choose_for_thread(outer)
 
 
 def synchronize(device: Any = None) -> None:
     """Run this thread's pending work, and wait until the device, by default the current one, has finished."""
-    found = device_of(device)
+    found = None if settings.is_kept_to_the_host() else device_of(device)
     recording.flush(with_dropped=True)
-    devices.wait(found)
+    if found:
+        devices.wait(found)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from paddlejax._core import settings
 from paddlejax._core.errors import InvalidArgument, Unavailable
 from paddlejax._engine import devices
 
@@ -105,12 +106,12 @@ def as_place(spelling: Any) -> Place:
     if isinstance(spelling, Place):
         return spelling
     if isinstance(spelling, int):
-        return _place(current_place()._platform, spelling)
+        return place_at(current_place()._platform, spelling)
     kind, index = devices.parse(str(spelling))
-    return _place(kind, index or 0)
+    return place_at(kind, index or 0)
 
 
-def _place(kind: str, index: int) -> Place:
+def place_at(kind: str, index: int) -> Place:
     if kind in ("cpu", "gpu_pinned"):
         return CPUPlace() if kind == "cpu" else CUDAPinnedPlace()
     known = {"gpu": CUDAPlace, "tpu": TPUPlace, "xpu": XPUPlace}.get(kind)
@@ -119,11 +120,11 @@ def _place(kind: str, index: int) -> Place:
 
 def place_of(device: Any) -> Place:
     """The place of one of JAX's devices."""
-    return _place(*devices.locate(device))
+    return place_at(*devices.locate(device))
 
 
 def current_place() -> Place:
-    return place_of(devices.current())
+    return CPUPlace() if settings.is_kept_to_the_host() else place_of(devices.current())
 
 
 def device_of(spelling: Any) -> Any:

@@ -20,6 +20,7 @@ from paddlejax._eager.graph_mode import building, in_static_mode
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax._formats import loading, pickles, placeholders, tensor_stream
 from paddlejax._formats.opening import TENSOR_RECORD, opened
+from paddlejax.device._moving import made
 
 File = str | os.PathLike[str] | io.BytesIO
 
@@ -166,7 +167,7 @@ def stored_array(tensor: Tensor) -> np.ndarray:
 
 def taken_over(array: np.ndarray) -> Tensor:
     """A tensor in the memory of an array from a checkpoint, which nobody may change from now on."""
-    return from_array(array.view(jnp.bfloat16) if array.dtype == np.uint16 else array)
+    return made(from_array(array.view(jnp.bfloat16) if array.dtype == np.uint16 else array))
 
 
 class _Loader:

@@ -11,18 +11,19 @@ import jax
 
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.graph_mode import building, in_static_mode
-from paddlejax.io._batches import Exhausted, Fetcher, map_arrays
+from paddlejax.io._batches import Exhausted, Fetcher
 from paddlejax.io._datasets import IterableDataset
+from paddlejax.io._prefetch import as_tensors
 from paddlejax.io._samplers import BatchSampler, check_batch_size
 from paddlejax.io._workers import Workers
-from paddlejax.tensor._operands import as_tensor
 
 
 class DataLoader:
     """Batches of Tensors from a data set, made here or by `num_workers` processes.
 
-    `batch_size=None` gives the samples one by one. `use_buffer_reader`, `reader_buffer_size` and `use_shared_memory`
-    are tuning hints and do nothing, and so is `places`: a batch goes to the device when an op needs it.
+    `batch_size=None` gives the samples one by one. Batches belong on the first of `places`, or on the current device.
+    With `use_buffer_reader`, the next one is sent to an accelerator while the step on this one runs.
+    `reader_buffer_size` and `use_shared_memory` are tuning hints, and do nothing.
 
     In static mode, `return_list=False` gives `[{name: tensor}]`, with the names of `feed_list`, for an Executor's feed.
     """
@@ -67,6 +68,8 @@ class DataLoader:
             batch_sampler = BatchSampler(dataset, shuffle=shuffle, batch_size=batch_size, drop_last=drop_last)
         self.batch_sampler, self.num_workers, self.prefetch_factor = batch_sampler, num_workers, prefetch_factor
         self.timeout, self.worker_init_fn, self._persistent = timeout, worker_init_fn, persistent_workers
+        self.places = list(places) if isinstance(places, (list, tuple)) else [] if places is None else [places]
+        self.use_buffer_reader = use_buffer_reader
         self._workers: Workers | None = None
 
     def __len__(self) -> int:
@@ -79,7 +82,10 @@ class DataLoader:
             tasks: Iterator[Any] = itertools.repeat(None)
         else:
             tasks = iter(self.batch_sampler if self.auto_collate_batch else range(len(self.dataset)))
-        return _Pass(self, self._from_workers(tasks) if self.num_workers else self._from_here(tasks))
+        batches = self._from_workers(tasks) if self.num_workers else self._from_here(tasks)
+        # A stream in this process may wait for what the loop does with the batch before.
+        looks_ahead = self.use_buffer_reader and bool(self.num_workers or not self._is_stream)
+        return _Pass(self, as_tensors(batches, next(iter(self.places), None), looks_ahead))
 
     def __call__(self) -> _Pass:
         """The same as iterating."""
@@ -121,7 +127,7 @@ class _Pass:
 
     def __next__(self) -> Any:
         with building(None):
-            batch = map_arrays(as_tensor, next(self._batches))
+            batch = next(self._batches)
         if self._loader.return_list:
             return batch
         names = [each.name for each in self._loader.feed_list]

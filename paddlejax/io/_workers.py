@@ -15,7 +15,7 @@ import warnings
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from multiprocessing.connection import wait
+from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from paddlejax._core import settings
 from paddlejax._core.errors import ExecutionTimeout, Unavailable
 from paddlejax._eager import recording
 from paddlejax._eager.tensor import Tensor
+from paddlejax.io import _device_arrays
 from paddlejax.io._batches import Exhausted, Fetcher, map_arrays
 from paddlejax.tensor.random import seed as set_seed
 
@@ -64,10 +65,11 @@ class _Failure(NamedTuple):
         return cls(pickled, "".join(traceback.format_exception(error)))
 
 
-def _work(loader: Any, info: WorkerInfo, parent: int, tasks: Any, results: Any) -> None:
+def _work(loader: Any, info: WorkerInfo, parent: int, tasks: Any, results: Any, server: Connection) -> None:
     global _info
     _info = info
     settings.keep_to_the_host()
+    _device_arrays.read_through(server)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the main process, which then ends us.
     for seed in (random.seed, np.random.seed, set_seed):
         seed(info.seed)
@@ -103,6 +105,7 @@ class _Worker(NamedTuple):
     process: Any
     tasks: Any
     results: Any
+    requests: Connection
 
 
 class Workers:
@@ -116,15 +119,19 @@ class Workers:
         self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
         base = int(np.random.randint(2**31))
         recording.flush()  # Or each worker would compute it for itself.
+        inherited = _device_arrays.on_accelerators()  # In a child, this frame keeps them from being freed.
+        self._server = _device_arrays.Server(inherited)
         for number in range(loader.num_workers):
-            tasks, (reader, writer) = context.Queue(), context.Pipe(duplex=False)
+            tasks, (reader, writer), (requests, server) = context.Queue(), context.Pipe(duplex=False), context.Pipe()
             info = WorkerInfo(number, loader.num_workers, loader.dataset, base + number)
-            process = context.Process(target=_work, args=(loader, info, os.getpid(), tasks, writer), daemon=True)
+            arguments = loader, info, os.getpid(), tasks, writer, server
+            process = context.Process(target=_work, args=arguments, daemon=True)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", r".*fork\(\)")  # The child keeps away from JAX's threads.
                 process.start()
             writer.close()
-            self._workers.append(_Worker(number, process, tasks, reader))
+            server.close()
+            self._workers.append(_Worker(number, process, tasks, reader, requests))
 
     def batches(self, tasks: Iterator[Any]) -> Iterator[Any]:
         """The result of each task, in order. Workers take turns, until their streams end."""
@@ -153,9 +160,16 @@ class Workers:
 
     def _receive(self, worker: _Worker) -> Any:
         while True:
-            ready = wait([worker.results, *(each.process.sentinel for each in self._workers)], self._timeout)
+            others = [x for each in self._workers for x in (each.process.sentinel, each.requests)]
+            ready = wait([worker.results, *others], self._timeout)
             if not ready:
                 raise ExecutionTimeout(f"DataLoader worker {worker.number} gave no batch in {self._timeout} s")
+            if worker.results not in ready and (asker := next((x for x in self._workers if x.requests in ready), None)):
+                try:
+                    self._server.answer(asker.requests)
+                except (EOFError, ConnectionError):
+                    raise _death(asker) from None
+                continue
             try:
                 epoch, batch = pickle.loads(worker.results.recv_bytes()) if worker.results in ready else (None, None)
             except (EOFError, OSError):
@@ -183,3 +197,4 @@ def _stop(workers: list[_Worker], owner: int) -> None:
         worker.tasks.cancel_join_thread()
         worker.tasks.close()
         worker.results.close()
+        worker.requests.close()

@@ -17,6 +17,7 @@ from paddlejax._core import unique_name
 from paddlejax._core.errors import InvalidArgument, PaddleError
 from paddlejax._eager.modes import grad_mode, modes
 from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.placement import runs_on_current_device
 from paddlejax._eager.tensor import from_array
 from paddlejax._formats import loading
 from paddlejax.inference._feeds import check_feed
@@ -86,9 +87,10 @@ class TranslatedLayer(Layer):
         training = self.training and (is_legacy or self._follows_mode)
         # As in Paddle, a program that was saved with one batch size takes others, if its ops do.
         rebatched = modes.builder is None and any(map(_other_batch, feeds, tensors))
+        is_here = runs_on_current_device([each._lazy for each in (*tensors, *state.values())])
         if modes.builder is not None:
             outputs = program.inline(tensors, state, training)
-        elif not (training or modes.grad_enabled or rebatched) and program.is_unchanged(state):
+        elif not (training or modes.grad_enabled or rebatched) and program.is_unchanged(state) and is_here:
             results = program.tuned._run([each._value().array() for each in tensors])
             outputs = [from_array(np.array(array) if type(array) is np.ndarray else array) for array, _ in results]
         else:

@@ -15,6 +15,7 @@ from paddlejax._eager.graph_mode import in_dynamic_mode, persist
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor, from_array
+from paddlejax.device._moving import made
 from paddlejax.nn import initializer as initializers
 from paddlejax.regularizer import WeightDecayRegularizer
 
@@ -69,6 +70,7 @@ def new_parameter(owner: str, shape: Any, attr: Any, dtype: Any, is_bias: bool, 
     if hasattr(attr, "_derived"):  # Such as WeightNormParamAttr, whose weight is computed from other parameters.
         return attr._derived(name, sizes, dtype, is_bias, default)
     parameter = Parameter._holding(LazyArray.of(np.zeros(sizes, dtype)), name, attr.trainable)
+    made(parameter)
     parameter.optimize_attr["learning_rate"] = attr.learning_rate
     parameter.regularizer, parameter.need_clip = copy.copy(attr.regularizer), attr.need_clip
     parameter.do_model_average = attr.do_model_average

@@ -83,7 +83,7 @@ class Executor:
         outer = modes.builder, modes.grad_enabled
         try:
             modes.builder, modes.grad_enabled = None, False
-            with running_on(self._device):
+            with running_on(self._device, is_binding=True):
                 results = _run(program, _feeds(feed), _fetches(program, fetch_list), scope or global_scope(), use_prune)
             return [_returned(each, return_numpy) for each in results]
         finally:

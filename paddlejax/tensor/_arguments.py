@@ -13,7 +13,7 @@ import numpy as np
 from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax._eager.symbols import Dim, elements_of
 from paddlejax._eager.tensor import Tensor
-from paddlejax.device._moving import moved
+from paddlejax.device._moving import made, moved
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.tensor._exports import Function
 
@@ -62,14 +62,14 @@ def spread(position: int) -> Callable[[Function], Function]:
 
 def creates(function: Function) -> Function:
     """Adds the keywords of a function that makes a leaf. `pin_memory` is a tuning hint, and does nothing."""
+    is_alike = function.__name__.endswith("_like") or function.__name__.startswith("new_")
 
     @functools.wraps(function)
     def creating(
         *args: Any, device: Any = None, requires_grad: bool = False, pin_memory: bool = False, **kwargs: Any
     ) -> Tensor:
         tensor: Tensor = function(*args, **kwargs)
-        if device is not None:
-            tensor = moved(tensor, device)
+        tensor = made(tensor, args[0] if args and is_alike else None) if device is None else moved(tensor, device)
         if requires_grad:
             tensor.stop_gradient = False
         return tensor

@@ -19,7 +19,7 @@ from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import no_grad
 from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax.device._current import Device
-from paddlejax.device._moving import move, moved, whereabouts
+from paddlejax.device._moving import copy_into, made, move, moved, whereabouts
 from paddlejax.device._place import CUDAPlace, Place, current_place
 from paddlejax.tensor import _operands
 from paddlejax.tensor._exports import in_place, method
@@ -59,7 +59,7 @@ def __init__(
     elif zero_copy and isinstance(value, np.ndarray) and value.dtype == self._dtype:
         views.start_as(self, foreign.borrow(value))
     self.persistable, self._name, self.stop_gradient = persistable, name, stop_gradient
-    move(self, place)
+    made(self) if place is None else move(self, place)
 
 
 # Dtypes and devices
@@ -115,7 +115,7 @@ def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 @method
 def cpu(self: Tensor) -> Tensor:
-    """This tensor on the host. Ops on it still run on the current device."""
+    """This tensor on the CPU."""
     return moved(self, "cpu")
 
 
@@ -248,7 +248,7 @@ def set_value(self: Tensor, value: Any) -> None:
             f"{self.name} is {self._dtype}{list(self._shape)}, but the new value {value._dtype}{list(value._shape)}"
         )
     with no_grad():
-        self._store(value._value())
+        copy_into(self, value)
 
 
 @method
@@ -258,7 +258,7 @@ def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: b
     if source._shape != self._shape and self._shape != (0,):
         source = call("expand", source, shape=self._shape)
     with no_grad():
-        self._store(source._lazy)
+        copy_into(self, source)
     return self
 
 

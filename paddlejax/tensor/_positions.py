@@ -9,9 +9,9 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.modes import modes
+from paddlejax._eager.placement import runs_on_gpu
 from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.traced import is_traced
-from paddlejax._engine import devices
 from paddlejax.tensor._operands import cast
 
 
@@ -24,7 +24,7 @@ def is_plain_data(x: Tensor) -> bool:
     """Whether `x` is off the tape, and on the host or a GPU, so that an op with no gradient loses nothing."""
     if modes.builder is not None or modes.capture is not None or (modes.grad_enabled and not x.stop_gradient):
         return False
-    return type(x._value().data) is np.ndarray or (not is_traced(x) and devices.platform(devices.current()) == "gpu")
+    return type(x._value().data) is np.ndarray or (not is_traced(x) and runs_on_gpu([x._lazy]))
 
 
 def places(x: Tensor, axis: int) -> Tensor:

@@ -18,7 +18,7 @@ from paddlejax._eager import tape
 from paddlejax._eager.dtypes import _SPELLINGS, float_dtype, get_default_dtype, numpy_dtype
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor
-from paddlejax.device._moving import move
+from paddlejax.device._moving import copy_into, move
 from paddlejax.device._place import CUDAPlace, current_place
 from paddlejax.nn._param_attr import new_parameter
 from paddlejax.nn.layer._members import HookRemoveHelper, Members
@@ -424,7 +424,7 @@ class Layer:
             else:
                 writes[key] = tensor, value
         for tensor, source in writes.values():
-            tensor._store(as_tensor(source)._value())
+            copy_into(tensor, as_tensor(source))
         return missing, [key for key in state_dict if key not in writes]
 
     def load_state_dict(
