@@ -12,7 +12,7 @@ import numpy as np
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError, Unreadable
 from paddlejax._core.graph import Graph, Node, Value, substitute, values_in
 from paddlejax._core.lru import Lru
-from paddlejax._eager import tape
+from paddlejax._eager import placement, tape
 from paddlejax._eager.captured import Branch, CapturedGraph, Uncapturable, is_readable, loop, requiring_grad, zeros_like
 from paddlejax._eager.dispatch import call, edge_of, records_at_once, taped
 from paddlejax._eager.lazy import LazyArray
@@ -41,7 +41,8 @@ class GraphFunction:
         weights = {value: array for value, array in graph.constants.items() if array.size > 64}
         small = {value: array for value, array in graph.constants.items() if value not in weights}
         self._graph = replace(graph, inputs=(*graph.inputs, *weights), constants=small)
-        self._weights = [wrap(LazyArray.of(array).as_weight()) for array in weights.values()]
+        homeless = placement.settled([LazyArray.of(array).as_weight() for array in weights.values()], None)
+        self._weights = list(map(wrap, homeless))
         self._has_regions = any(node.regions for node in graph.nodes)
         self._captured: Lru[Any, Any] = Lru(32)
 
@@ -65,7 +66,7 @@ class GraphFunction:
             entry = self._captured.put(key, self._capture(*key))
         elif entry is None:
             self._captured.put(key, "seen")
-        if type(entry) is not tuple:
+        if type(entry) is not tuple or (entry[0].has_float64 and placement.lacks_float64(lazy_arrays)):
             return replay(self._graph, tensors)
         captured, structure = entry
         edges = list(map(edge_of, tensors)) if varying else None

@@ -143,6 +143,7 @@ class CapturedGraph(TypedOp):
         work = steps.Work(tuple(capture.steps), slots, unchecked)
         super().__init__(_Spelt(work, inputs), inputs, [each._lazy.type for each in results])
         self._function, self.expansion, self.checks_indices = function, work, bool(unchecked)
+        self.parts = [typed for typed, _ in work.steps if not isinstance(typed.op, steps.Constant)]
         self.stopped = [index for index, each in enumerate(results) if each.stop_gradient]
 
     def _make_backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> TypedOp:
@@ -211,7 +212,7 @@ class Branch(TypedOp):
         if true.outputs != false.outputs:
             raise Uncapturable
         super().__init__(_ControlFlow("if", (true, false), len(true.outputs)), (flag, *true.inputs), true.outputs)
-        self._sides = true, false
+        self.parts = self._sides = true, false
 
     def for_user(self, arrays: Sequence[Array]) -> list[Array]:
         # Only the tape knows where gradients stop inside a region.
@@ -239,4 +240,6 @@ def loop(flag: ArrayType, body: CapturedGraph) -> TypedOp:
     """`while`, without gradients. The body gives the next condition and the next of its first inputs."""
     if (carried := body.outputs[1:]) != body.inputs[: len(carried)]:
         raise Uncapturable
-    return TypedOp(_ControlFlow("while", [body], len(carried)), (flag, *body.inputs), carried)
+    typed = TypedOp(_ControlFlow("while", [body], len(carried)), (flag, *body.inputs), carried)
+    typed.parts = [body]
+    return typed

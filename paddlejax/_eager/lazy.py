@@ -109,8 +109,4 @@ class LazyArray:
 class Batch(LazyArray):
     """A host array that may have been sent ahead of the step that reads it. All other readers have it on the host."""
 
-    __slots__ = ("sent_ahead",)
-
-    def __init__(self, data: np.ndarray, subnormal: bool | None) -> None:
-        super().__init__(data, (data.shape, data.dtype), False, subnormal)
-        self.sent_ahead: jax.Array | None = None
+    sent_ahead: jax.Array | None = None

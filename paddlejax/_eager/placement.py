@@ -45,6 +45,12 @@ def runs_on_gpu(inputs: Sequence[LazyArray]) -> bool:
     return device is not None and devices.platform(device) == "gpu"
 
 
+def lacks_float64(inputs: Sequence[LazyArray]) -> bool:
+    """Whether the device does on which an op on these would run."""
+    device = _device_of(homes.sole or home_of_op(inputs))
+    return device is not None and devices.lacks_float64(device)
+
+
 def runs_on_current_device(inputs: Sequence[LazyArray]) -> bool:
     return bool(homes.sole) or not (home := home_of_op(inputs)) or home.location == devices.current_home().location
 

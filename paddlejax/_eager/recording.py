@@ -168,7 +168,7 @@ class Recording:
 
 
 _FINISHED = Recording()
-_FINISHED.closed = _FINISHED.finished = True
+_FINISHED.closed, _FINISHED.finished, _FINISHED.home = True, True, None
 
 
 class _State(threading.local):

@@ -119,6 +119,7 @@ class Symbol(LazyArray):
         declared = value.type or TensorType(np.dtype("float32"), ())
         sizes: list[Any] = [self._size(axis) if size < 0 else size for axis, size in enumerate(declared.shape)]
         super().__init__(data, (tuple(sizes), declared.dtype))
+        self.home = None
         self.value: Any = value
         self.owner, self.carries_gradient = owner, False
         self.partly: np.ndarray | None = None

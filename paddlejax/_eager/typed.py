@@ -13,6 +13,7 @@ import numpy as np
 
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError, as_paddle_error
 from paddlejax._core.subnormals import is_subnormal
+from paddlejax._engine.analysis import is_float64_work
 from paddlejax._engine.arrays import Array, ArrayType, Nest, ShapeOnly
 from paddlejax._engine.bound import BoundOp, Outputs, TableOp, Vjp
 from paddlejax._engine.host import traces
@@ -31,6 +32,7 @@ class TypedOp:
     has_subnormal = False  # Among its attributes.
     forward: TypedOp | None = None  # For a gradient.
     expansion: Work | None = None  # For a captured graph.
+    parts: Sequence[TypedOp] = ()  # For that, and for control flow.
     unreached: frozenset[int] = frozenset()  # For a gradient, the outputs that are zero because no path leads there.
     origin = ""  # Where the user wrote it, if it runs far from there.
 
@@ -46,8 +48,9 @@ class TypedOp:
 
     @functools.cached_property
     def has_float64(self) -> bool:
-        """Among its arrays. Python's numbers, which are 0-D, don't count."""
-        return any(shape and dtype in (np.float64, np.complex128) for shape, dtype in self.inputs + self.outputs)
+        """Whether it, or an op inside it, computes in float64."""
+        is_own = is_float64_work((self.forward or self).name, self.inputs, self.outputs)
+        return is_own or any(each.has_float64 for each in self.parts)
 
     def on_host(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The outputs, in one flat list."""

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 import jax
 import numpy as np
 
 from paddlejax._core.graph import Graph, Node, Value, values_in
 from paddlejax._core.subnormals import has_subnormals, is_subnormal
-from paddlejax._engine.arrays import Array
+from paddlejax._engine.arrays import DOUBLES, Array, ArrayType
 from paddlejax.ops import OPS
 
 SHAPE_OPS = frozenset({"shape", "shape64", "numel", "array_length"})  # They read no elements.
+# Their answers rest on float64 arrays, whatever the dtypes of their operands.
+FLOAT64_INSIDE = frozenset(
+    {"linspace", "logspace", "_quantile", "_checked_multinomial", "add_position_encoding", "matrix_rank_atol_rtol"}
+)
 
 
 def is_small(constant: Array | jax.ShapeDtypeStruct) -> bool:
@@ -25,6 +29,12 @@ def has_subnormal(node: Node, constants: Mapping[Value, np.ndarray]) -> bool:
     arrays = [constants[value] for value in node.inputs if value in constants and is_small(constants[value])]
     inner = (has_subnormal(each, region.constants) for region in node.regions for each in region.nodes)
     return any(map(is_subnormal, node.args.values())) or any(map(has_subnormals, arrays)) or any(inner)
+
+
+def is_float64_work(op: str, inputs: Iterable[ArrayType], outputs: Iterable[ArrayType]) -> bool:
+    """Python's numbers come as 0-D float64, so those do not count among the inputs."""
+    dtypes = [dtype for shape, dtype in inputs if shape] + [dtype for _, dtype in outputs]
+    return op in FLOAT64_INSIDE or any(dtype in DOUBLES for dtype in dtypes)
 
 
 def gives_known(node: Node, known: Container[Value]) -> bool:

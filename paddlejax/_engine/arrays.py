@@ -15,6 +15,8 @@ Shape = tuple[int, ...]
 Size: TypeAlias = Any  # An int, or one of JAX's symbolic sizes, whose class is private.
 ArrayType = tuple[Shape, np.dtype]
 
+DOUBLES = np.float64, np.complex128
+
 
 class ShapeOnly:
     """Stands for an array whose elements are not at hand."""

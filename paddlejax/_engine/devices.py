@@ -24,7 +24,7 @@ from paddlejax._engine.arrays import Array, ArrayType, Cropped
 
 Result = TypeVar("Result")
 
-_GPUS, _DOUBLES = ("cuda", "rocm"), (np.float64, np.complex128)
+_GPUS = "cuda", "rocm"
 _ADVICE = {"gpu": "for an NVIDIA GPU, install paddlejax[cuda]", "tpu": "on a TPU host, install paddlejax[tpu]"}
 
 
@@ -210,5 +210,5 @@ def wait(device: jax.Device) -> None:
 
 def require_dtypes(device: jax.Device, types: Iterable[ArrayType]) -> None:
     """Refuse the shapes and dtypes that the device lacks. Python's numbers travel as 0-D float64, so those pass."""
-    if locate(device)[0] == "tpu" and (wide := [dtype for shape, dtype in types if shape and dtype in _DOUBLES]):
+    if locate(device)[0] == "tpu" and (wide := [dtype for shape, dtype in types if shape and dtype in arrays.DOUBLES]):
         raise Unavailable(f"a TPU has no {wide[0]}; cast to float32 or complex64, or use paddle.set_device('cpu')")

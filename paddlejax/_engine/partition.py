@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Sequence
 
 import jax
 import numpy as np
 
 from paddlejax._core import flags, settings
+from paddlejax._core.errors import PaddleError
 from paddlejax._core.graph import Graph, Node, Value
 from paddlejax._core.subnormals import has_subnormals
 from paddlejax._engine import devices, policy
-from paddlejax._engine.analysis import gives_known, has_subnormal, is_small, is_traceable
-from paddlejax._engine.arrays import Cropped, Nest
+from paddlejax._engine.analysis import gives_known, has_subnormal, is_float64_work, is_small, is_traceable
+from paddlejax._engine.arrays import DOUBLES, Array, Cropped, Nest
 from paddlejax._engine.bound import Outputs
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.interpreter import Env
 from paddlejax._engine.jax_compat import numerics, paddle_semantics, unseen
 from paddlejax._engine.runner import Runner
 from paddlejax._engine.xla.lowering import Target
-from paddlejax._engine.xla.tracing import Untraceable
+from paddlejax._engine.xla.tracing import Tracer, Untraceable
 
 _MAX_SEGMENT_NODES = 5000  # XLA's compile time grows faster than the program.
 _PRODUCTS = ("conv", "matmul")
@@ -33,7 +35,7 @@ class PartitionedGraph:
         self.engine, self.repeatable, self._graph = settings.engine(), repeatable, graph
         if self.engine != "host":
             self.device = device or devices.current()
-            constants = {v: a if is_small(a) else devices.to_device(a, self.device) for v, a in graph.constants.items()}
+            constants = {v: a if is_small(a) else self._placed(a) for v, a in graph.constants.items()}
             self._graph = Graph(graph.inputs, graph.nodes, graph.outputs, constants)
             self.numerics = flags.numerics
             self._driver = _Driver(self._graph, self)
@@ -50,8 +52,31 @@ class PartitionedGraph:
         if self.numerics != asked:
             self.numerics = asked
             self._driver = _Driver(self._graph, self)
-        inputs = [devices.to_device(x, self.device) if isinstance(x, jax.Array) else unseen(x) for x in inputs]
+        inputs = [self._placed(x) if isinstance(x, jax.Array) else unseen(x) for x in inputs]
         return devices.checked(self.device, lambda: jax.block_until_ready(self._driver(inputs)))
+
+    def _placed(self, array: Array) -> Array:
+        if array.dtype in DOUBLES and devices.lacks_float64(self.device):
+            return devices.to_host(array)
+        return devices.to_device(array, self.device)
+
+
+def _float64_nodes(graph: Graph, inputs: Sequence[Nest]) -> set[Node]:
+    """Only tracing shows the dtypes, which files and passes do not always declare."""
+    found = set()
+
+    class Finder(Tracer):
+        def step(self, node: Node, env: Env) -> Outputs:
+            outputs = super().step(node, env)
+            # A file gives a number as a constant of one element.
+            arrays = [env[x] for x in node.inputs if x not in self.known or getattr(env[x], "size", 0) != 1]
+            given, made = ([(x.shape, x.dtype) for x in jax.tree.leaves(nest)] for nest in (arrays, outputs))
+            if is_float64_work(node.op, given, made):
+                found.add(node)
+            return outputs
+
+    jax.eval_shape(functools.partial(Finder().run, graph), inputs)
+    return found
 
 
 class _Segment:
@@ -61,10 +86,22 @@ class _Segment:
         self.graph, self._runner = graph, Runner(graph, Target(owner.device, owner.numerics), owner.repeatable)
         self._platform, self._always_waits = devices.platform(owner.device), owner.engine == "xla"
         self._weight_elements = sum(each.size for each in self._runner.weights.arrays)
+        self._may_lack_dtypes = devices.lacks_float64(owner.device)
         # The inputs in which a subnormal float could show. In a product it is lost among the other terms.
         summed = {value for node in graph.nodes if any(name in node.op for name in _PRODUCTS) for value in node.inputs}
         flushes = devices.flushes_subnormals(owner.device)
         self._delicate = [number for number, value in enumerate(graph.inputs) if flushes and value not in summed]
+
+    def float64_nodes(self, inputs: Sequence[Nest]) -> Collection[Node]:
+        """Those that the device cannot run. It is looked into once."""
+        if not self._may_lack_dtypes:
+            return ()
+        try:
+            found = _float64_nodes(self.graph, inputs)
+        except PaddleError:  # The host reports bad input.
+            return ()
+        self._may_lack_dtypes = bool(found)
+        return found
 
     def __call__(self, inputs: Sequence[Nest]) -> list[Nest]:
         needs_host = any(isinstance(x := inputs[n], np.ndarray) and has_subnormals(x) for n in self._delicate)
@@ -110,15 +147,16 @@ class _Driver(Host):
         if not (step := self._segments.get(node)):
             return super().step(node, env)
         inputs = [env[value] for value in node.inputs]
+        if isinstance(step, _Driver):
+            return step(inputs)
         try:
-            return step(inputs)
+            if not (unfit := step.float64_nodes(inputs)):
+                return step(inputs)
         except Untraceable as error:  # Only tracing shows that the paths of an `if` or `while` differ in shape.
-            assert isinstance(step, _Segment)
-            culprits = [
-                n for n in step.graph.nodes if n is error.node or any(error.node in r.walk() for r in n.regions)
-            ]
-            self._segments[node] = step = _Driver(step.graph, self._owner, culprits)
-            return step(inputs)
+            unfit = [error.node]
+        culprits = {n for n in step.graph.nodes if n in unfit or any(x in unfit for r in n.regions for x in r.walk())}
+        self._segments[node] = driver = _Driver(step.graph, self._owner, culprits)
+        return driver(inputs)
 
     def region(self, graph: Graph, inputs: Sequence[Nest]) -> list[Nest]:
         if graph not in self._regions:

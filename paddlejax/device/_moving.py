@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 from typing import Any
 
 from paddlejax._core import settings
@@ -36,6 +38,15 @@ def made(x: Tensor, like: object = None) -> Tensor:
     if not (homes.sole or settings.is_kept_to_the_host()):
         x._lazy.home = like._lazy.home if isinstance(like, Tensor) else x._lazy.home or devices.current_home()
     return x
+
+
+def created(x: Tensor, like: object = None) -> Tensor:
+    """`made`, unless one of our own functions wanted it, as an LSTM does its zeros. Those go where they are needed."""
+    if homes.sole or like is not None:
+        return made(x, like)
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    caller = next((name for name in callers if not name.startswith("paddlejax.tensor.")), "")
+    return x if caller.startswith("paddlejax.") else made(x)
 
 
 def moved(x: Tensor, place: Any) -> Tensor:

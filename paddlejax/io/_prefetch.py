@@ -32,7 +32,7 @@ def as_tensors(batches: Iterator[object], place: object, looks_ahead: bool) -> I
         if isinstance(array, Tensor):
             return moved(array, place)
         copy = new_tensor(array)._lazy
-        fields.append(field := Batch(copy.data, copy.subnormal))
+        fields.append(field := Batch.of(copy.data, copy.subnormal))
         field.home = home or field.home
         return made(wrap(field))
 

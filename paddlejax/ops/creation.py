@@ -93,7 +93,14 @@ def arange(start: Known, end: Known, step: Known, *, dtype: DType = None, xp: Na
         raise ValueError("step must not be 0")
     count = -((start - end) // step)
     count = max(int(count), 0) if isinstance(count, (int, float)) else count
-    return (xp.arange(count) * step + start).astype(dtype)
+    return progression(start, step, count, dtype, xp)
+
+
+def progression(start: Any, step: Any, count: int, dtype: DType, xp: Namespace) -> Array:
+    """Fractions take float64, which a device may lack, so NumPy works those out."""
+    start, step = (int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 2**31 else x for x in (start, step))
+    places = (np if float in (type(start), type(step)) else xp).arange(count)
+    return xp.asarray((places * step + start).astype(dtype))
 
 
 def sizes_tensor(sizes: Any, dtype: DType, xp: Namespace) -> Array:

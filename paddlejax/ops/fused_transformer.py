@@ -30,7 +30,7 @@ def _normed(x: Array, scale: Array | None, bias: Array | None, epsilon: float) -
 
 def _future(queries: int, keys: int) -> Array:
     """What to add to the scores so that no query sees a later key. The last query goes with the last key."""
-    return jnp.where(jnp.tri(queries, keys, keys - queries, bool), 0, -jnp.inf)
+    return jnp.where(jnp.tri(queries, keys, keys - queries, bool), np.float32(0), np.float32(-np.inf))
 
 
 def _check_one_device(*, ring_id: int, **_: object) -> None:
@@ -116,7 +116,8 @@ def fused_rotary_position_embedding(
     if sin is not None and cos is not None:
         tables = [jnp.take(each.reshape(-1, width), positions, 0) for each in (sin, cos)]
     elif use_neox_rotary_style:
-        angles = positions[..., None] * rotary_emb_base ** (np.arange(width) // 2 * -2 / width)
+        rates = rotary_emb_base ** (np.arange(width) // 2 * -2 / width)
+        angles = positions[..., None].astype(exact := jnp.promote_types(q.dtype, np.float32)) * rates.astype(exact)
         tables = [jnp.sin(angles), jnp.cos(angles)]
     else:
         raise NotImplementedError("a rotary embedding of halves without sin and cos")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument
-from paddlejax.ops.creation import full, full_like
+from paddlejax.ops.creation import full, full_like, progression
 from paddlejax.ops.declaration import Array, Arrays, DType, IntArray, Known, Long, Namespace, Scalar
 from paddlejax.ops.diagonals import _check_matrices
 from paddlejax.ops.manipulation import flip, unstack
@@ -42,7 +42,7 @@ def logspace(
 def range_v2(start: Known, end: Known, step: Known, *, dtype: DType = np.float32, xp: Namespace = jnp) -> Array:
     """`arange` with the end included."""
     count = int((end.item() - start.item()) / step.item()) + 1
-    return (xp.arange(count) * step.item() + start.item()).astype(dtype)
+    return progression(start.item(), step.item(), count, dtype, xp)
 
 
 @kernel

@@ -34,7 +34,7 @@ def sum(x: Array, *, axis: IntArray = (), dtype: DType = None, keepdim: bool = F
 
 @kernel
 def mean(x: Array, *, axis: IntArray = (), keepdim: bool = False, xp: Namespace = jnp) -> Array:
-    return xp.mean(x, _axes(x, axis), None if is_inexact(x) else float, keepdims=keepdim).astype(x.dtype)
+    return xp.mean(x, _axes(x, axis), None if is_inexact(x) else jnp.float32, keepdims=keepdim).astype(x.dtype)
 
 
 @kernel

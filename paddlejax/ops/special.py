@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 from typing import Any
 
 import jax.numpy as jnp
@@ -128,8 +127,10 @@ def _check_isclose(x: Array, y: Array, **_: Any) -> None:
 def isclose(
     x: Array, y: Array, *, rtol: Scalar = 1e-5, atol: Scalar = 1e-8, equal_nan: bool = False, xp: Namespace = jnp
 ) -> Array:
-    x, y = (each.astype(builtins.complex if x.dtype.kind == "c" else float) for each in (x, y))
-    close = (x == y) | (xp.isfinite(y) & (xp.abs(x - y) <= atol + rtol * xp.abs(y)))
+    x, y = (each.astype(jnp.promote_types(x.dtype, jnp.float32) if is_inexact(x) else float) for each in (x, y))
+    distance = xp.abs(x - y)
+    rtol, atol = (xp.asarray(each).astype(distance.dtype) for each in (rtol, atol))
+    close = (x == y) | (xp.isfinite(y) & (distance <= atol + rtol * xp.abs(y)))
     return close | (xp.isnan(x) & xp.isnan(y)) if equal_nan else close
 
 

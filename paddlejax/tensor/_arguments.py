@@ -13,7 +13,7 @@ import numpy as np
 from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax._eager.symbols import Dim, elements_of
 from paddlejax._eager.tensor import Tensor
-from paddlejax.device._moving import made, moved
+from paddlejax.device._moving import created, moved
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.tensor._exports import Function
 
@@ -69,7 +69,7 @@ def creates(function: Function) -> Function:
         *args: Any, device: Any = None, requires_grad: bool = False, pin_memory: bool = False, **kwargs: Any
     ) -> Tensor:
         tensor: Tensor = function(*args, **kwargs)
-        tensor = made(tensor, args[0] if args and is_alike else None) if device is None else moved(tensor, device)
+        tensor = created(tensor, args[0] if args and is_alike else None) if device is None else moved(tensor, device)
         if requires_grad:
             tensor.stop_gradient = False
         return tensor

@@ -19,7 +19,7 @@ from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import no_grad
 from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax.device._current import Device
-from paddlejax.device._moving import copy_into, made, move, moved, whereabouts
+from paddlejax.device._moving import copy_into, created, move, moved, whereabouts
 from paddlejax.device._place import CUDAPlace, Place, current_place
 from paddlejax.tensor import _operands
 from paddlejax.tensor._exports import in_place, method
@@ -59,7 +59,7 @@ def __init__(
     elif zero_copy and isinstance(value, np.ndarray) and value.dtype == self._dtype:
         views.start_as(self, foreign.borrow(value))
     self.persistable, self._name, self.stop_gradient = persistable, name, stop_gradient
-    made(self) if place is None else move(self, place)
+    created(self) if place is None else move(self, place)
 
 
 # Dtypes and devices

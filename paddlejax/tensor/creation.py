@@ -14,7 +14,7 @@ from paddlejax._eager.dtypes import float_dtype, numpy_dtype
 from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax._eager.symbols import is_open
 from paddlejax._eager.tensor import Tensor, from_array, wrap
-from paddlejax.device._moving import made, move
+from paddlejax.device._moving import created, move
 from paddlejax.tensor._arguments import creates, integers, number, spread
 from paddlejax.tensor._exports import method, write_out
 from paddlejax.tensor._operands import cast, copied, new_tensor, number_dtype
@@ -32,7 +32,7 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
         raise InvalidType("JAX is tracing this array; use paddle.interop.from_jax")
     tensor = new_tensor(data, dtype)
     tensor.stop_gradient = stop_gradient
-    return made(tensor) if place is None else move(tensor, place)
+    return created(tensor) if place is None else move(tensor, place)
 
 
 def as_tensor(
@@ -63,7 +63,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     """A tensor with a copy of the array."""
     if not isinstance(ndarray, np.ndarray):
         raise InvalidType(f"from_numpy takes a NumPy array, got {type(ndarray).__name__}")
-    return made(new_tensor(ndarray))
+    return created(new_tensor(ndarray))
 
 
 def assign(x: Any, output: Tensor | None = None) -> Tensor:

@@ -13,7 +13,7 @@ from paddlejax._eager.dtypes import float_dtype, numpy_dtype
 from paddlejax._eager.random import get_rng_state, next_key, seed, set_rng_state
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.views import assign_in_place
-from paddlejax.device._moving import copy_into, made
+from paddlejax.device._moving import copy_into, created
 from paddlejax.tensor._arguments import creates, integers, spread
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import as_tensor, cast, promote
@@ -80,7 +80,7 @@ def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None, name: str | None 
         return _gaussian((mean + std)._shape, mean._dtype) * std + mean
     if shape is None:
         raise InvalidType("normal needs a shape, unless mean or std is a Tensor")
-    return made(_gaussian(shape, np.dtype(np.complex64) if isinstance(mean, complex) else float_dtype(), mean, std))
+    return created(_gaussian(shape, np.dtype(np.complex64) if isinstance(mean, complex) else float_dtype(), mean, std))
 
 
 def log_normal(mean: Any = 1.0, std: Any = 2.0, shape: Any = None, name: str | None = None) -> Tensor:
@@ -99,14 +99,14 @@ def randint(
     low: int = 0, high: int | None = None, shape: Any = (1,), dtype: Any = None, name: str | None = None
 ) -> Tensor:
     """Integers in [`low`, `high`), or below `low` if there is no `high`. They are int64 by default."""
-    return made(_integers(low, high, shape, "int64" if dtype is None else dtype))
+    return created(_integers(low, high, shape, "int64" if dtype is None else dtype))
 
 
 def randint_like(
     x: Tensor, low: int = 0, high: int | None = None, dtype: Any = None, name: str | None = None
 ) -> Tensor:
     """`randint`, in `x`'s shape and by default its dtype."""
-    return made(_integers(low, high, x._shape, x._dtype if dtype is None else dtype), x)
+    return created(_integers(low, high, x._shape, x._dtype if dtype is None else dtype), x)
 
 
 @creates

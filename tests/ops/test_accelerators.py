@@ -1,5 +1,7 @@
 """What would run on a TPU or a GPU lowers for them. Nothing here runs on one."""
 
+import functools
+import re
 import types
 
 import jax
@@ -12,6 +14,8 @@ from paddlejax import nn
 from paddlejax._core.lru import Lru
 from paddlejax._eager import running
 from paddlejax._engine import devices, runner
+from paddlejax._engine.analysis import FLOAT64_INSIDE
+from paddlejax._engine.arrays import DOUBLES
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.xla import lowering, tracing
 
@@ -60,3 +64,58 @@ def test_a_training_step_lowers_without_the_forms_that_suit_a_cpu(monkeypatch, k
     (module,) = modules
     assert module.count("stablehlo.convolution") == 5  # Both forward and for their filters, and one for its input.
     assert "select_and_scatter" in module
+
+
+def float64_arrays(jaxpr):
+    """Those that it makes. Among its inputs may be Python's numbers, which travel as one array."""
+    return set(re.findall(r"\b(?:f64|c128)\[(?!1?\])[\d,]+\]", str(jaxpr).partition(" let")[2]))
+
+
+def in_float32(x):
+    return x.astype({"float64": "float32", "complex128": "complex64"}.get(x.dtype.name, x.dtype)) if x.ndim else x
+
+
+@pytest.mark.slow
+@paddle_semantics
+def test_no_kernel_or_gradient_of_float32_has_float64_arrays_that_a_tpu_is_not_spared():
+    def with_gradient(function, operands):
+        outputs, pull = jax.vjp(function, operands)
+        return pull(jax.tree.map(lambda x: x if x.dtype.kind in "fcV" else np.zeros(x.shape, jax.float0), outputs))
+
+    wasteful = {}
+    for name in sorted(set(TRACEABLE) - FLOAT64_INSIDE):
+        function, operands = as_function(name)
+        operands = jax.tree.map(in_float32, operands)
+        traced = jax.make_jaxpr(function)(operands)
+        if any(each.dtype in DOUBLES for each in traced.out_avals):  # It was asked for, and so runs on the host.
+            continue
+        if name != "nextafter":  # It has no gradient.
+            traced = jax.make_jaxpr(functools.partial(with_gradient, function))(operands)
+        if found := float64_arrays(traced):
+            wasteful[name] = found
+    assert wasteful == {}
+
+
+@pytest.mark.parametrize(
+    "name", ["SGD", "Momentum", "Adam", "AdamW", "Adamax", "Adagrad", "Adadelta", "RMSProp", "Lamb", "NAdam", "RAdam"]
+)
+def test_a_float32_step_is_one_executable_without_float64_arrays_on_a_tpu(monkeypatch, name):
+    traces, compile_for = [], lowering.compile_for
+
+    def watch(target, function, types, *options):
+        traces.append(jax.make_jaxpr(function)(*types))
+        return compile_for(target, function, types, *options)
+
+    model, rate = nn.Linear(3, 2), paddlejax.optimizer.lr.StepDecay(0.1, 2)
+    clip, x = nn.ClipGradByGlobalNorm(1.0), paddlejax.to_tensor(np.ones((2, 3), "float32"))
+    optimizer = getattr(paddlejax.optimizer, name)(rate, parameters=model.parameters(), grad_clip=clip)
+    paddlejax.device.synchronize()
+    monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
+    monkeypatch.setenv("PADDLEJAX_CACHE_DIR", "")
+    monkeypatch.setattr(running, "_by_recording", Lru(4))
+    monkeypatch.setattr(running, "_by_graph", Lru(4))
+    monkeypatch.setattr(devices, "lacks_float64", lambda device=None: True)
+    monkeypatch.setattr(lowering, "compile_for", watch)
+    (model(x) * 0.5).mean().backward()
+    optimizer.step()
+    assert list(map(float64_arrays, traces)) == [set()]

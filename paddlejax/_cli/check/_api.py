@@ -18,7 +18,6 @@ from paddlejax.tensor import _exports
 # Patterns are of names below `paddle`. These rows apply to names that we have; see docs/differences.md.
 _DIFFERENCES = {
     "seed": "a seed gives other random numbers than in Paddle; load the same weights to compare runs",
-    "set_device device.set_device *CUDAPlace": "ops run on the current device, and their inputs are moved there",
     "nonzero unique masked_select multinomial poisson bincount histogram vision.ops.nms optimizer.LBFGS "
     "linalg.cholesky linalg.inv linalg.solve linalg.lstsq": "it waits for its inputs, and so splits a compiled step",
     "*_dlpack from_numpy as_complex as_real": "it copies, so the result shares no memory with its input",

@@ -10,7 +10,6 @@ from paddlejax._core.errors import InvalidArgument, Unimplemented
 from paddlejax._core.job import ParallelEnv
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.tensor import Tensor
-from paddlejax._engine.jax_compat import default_device
 from paddlejax.nn.functional.activation import log_softmax
 from paddlejax.nn.functional.common import linear
 from paddlejax.nn.functional.input import one_hot
@@ -77,7 +76,7 @@ def rnnt_loss(
 
     On an accelerator, as on Paddle's GPU, they may also be logits.
     """
-    input = input if default_device().platform == "cpu" else log_softmax(input)
+    input = input if input.place.is_cpu_place() else log_softmax(input)
     losses = call("warprnnt", input, label, input_lengths, label_lengths, blank=blank, fastemit_lambda=fastemit_lambda)
     return _reduce(losses[0], reduction)
 
