@@ -80,18 +80,17 @@ def in_float32(x):
 def test_no_kernel_or_gradient_of_float32_has_float64_arrays_that_a_tpu_is_not_spared():
     def with_gradient(function, operands):
         outputs, pull = jax.vjp(function, operands)
-        return pull(jax.tree.map(lambda x: x if x.dtype.kind in "fcV" else np.zeros(x.shape, jax.float0), outputs))
+        seeds = jax.tree.map(lambda x: x if x.dtype.kind in "fcV" else np.zeros(x.shape, jax.float0), outputs)
+        return outputs, pull(seeds)
 
     wasteful = {}
     for name in sorted(set(TRACEABLE) - FLOAT64_INSIDE):
         function, operands = as_function(name)
         operands = jax.tree.map(in_float32, operands)
-        traced = jax.make_jaxpr(function)(operands)
-        if any(each.dtype in DOUBLES for each in traced.out_avals):  # It was asked for, and so runs on the host.
-            continue
-        if name != "nextafter":  # It has no gradient.
-            traced = jax.make_jaxpr(functools.partial(with_gradient, function))(operands)
-        if found := float64_arrays(traced):
+        whole = function if name == "nextafter" else functools.partial(with_gradient, function)  # That has none.
+        traced = jax.make_jaxpr(whole)(operands)
+        is_for_the_host = any(each.shape and each.dtype in DOUBLES for each in traced.out_avals)
+        if not is_for_the_host and (found := float64_arrays(traced)):
             wasteful[name] = found
     assert wasteful == {}
 
@@ -119,3 +118,7 @@ def test_a_float32_step_is_one_executable_without_float64_arrays_on_a_tpu(monkey
     (model(x) * 0.5).mean().backward()
     optimizer.step()
     assert list(map(float64_arrays, traces)) == [set()]
+
+
+def test_the_mean_of_integers_is_taken_in_float32_as_in_paddle(run):
+    assert run(paddlejax.mean, paddlejax.to_tensor([2**24 + 1] * 2)).item() == 2**24
