@@ -26,6 +26,7 @@ NOT_IN_A_TABLE = {
     "_rms_norm": {"x": ONE, "scale": ONE, "epsilon": 1e-5, "begin_norm_axis": 0},
     "rms_norm": {"x": ONE, "scale": ONE},
     "standard_gamma": {"x": ONE},
+    "_attention_weights": {"query": ONE[None], "key": ONE[None], "mask": None, "scale": 1.0},
     "_linear_in": {"input": ONE[None], "weight": ONE[:, None], "bias": None, "dtype": np.dtype("float16")},
     "_same_shape": {"x": ONE, "target": ONE},
     "_overwritten": {"x": ONE, "values": ONE},
