@@ -41,7 +41,18 @@ def mean(x: Array, *, axis: IntArray = (), keepdim: bool = False, xp: Namespace 
 def prod(
     x: Array, *, axis: IntArray = (), keepdim: bool = False, reduce_all: bool = False, xp: Namespace = jnp
 ) -> Array:
-    return xp.prod(x, None if reduce_all else _axes(x, axis), dtype=x.dtype, keepdims=keepdim)
+    axes = (None if reduce_all else _axes(x, axis)) or tuple(range(x.ndim))
+    for each in axes:
+        if not isinstance(x.shape[each], int):
+            x = jnp.expand_dims(running_product(jnp.moveaxis(x, each, 0), xp)[-1], each)
+    return xp.prod(x, axes, dtype=x.dtype, keepdims=keepdim)
+
+
+def running_product(rows: Array, xp: Namespace) -> Array:
+    """JAX differentiates a product by halving its axis, which a symbolic size does not allow."""
+    if isinstance(rows.shape[0], int):
+        return xp.cumprod(rows, 0, dtype=rows.dtype)
+    return lax.scan(lambda product, row: (product * row,) * 2, jnp.ones(rows.shape[1:], rows.dtype), rows)[1]
 
 
 @kernel
@@ -141,9 +152,11 @@ def topk(
 ) -> tuple[Array, Array]:
     if not x.ndim:
         return x, jnp.zeros((), int)
-    rows = jnp.moveaxis(x, axis, -1)
-    _, indices = lax.top_k(_ranks(lax.stop_gradient(rows), largest), k)
-    indices = jnp.moveaxis(indices, -1, axis)
+    ranks = _ranks(lax.stop_gradient(jnp.moveaxis(x, axis, -1)), largest)
+    if not isinstance(ranks.shape[-1], int):  # JAX cannot tell that a symbolic size reaches k, so add k losers.
+        least = np.copysign(np.nan, -1).astype(x.dtype) if is_inexact(x) else ranks.min(-1, keepdims=True)
+        ranks = jnp.concatenate([ranks, jnp.broadcast_to(least, (*ranks.shape[:-1], k))], -1)
+    indices = jnp.moveaxis(lax.top_k(ranks, k)[1], -1, axis)
     return jnp.take_along_axis(x, indices, axis, mode="promise_in_bounds"), indices.astype(int)
 
 

@@ -10,7 +10,7 @@ from jax import lax
 
 from paddlejax.ops.axes import is_inexact, resolve_axis
 from paddlejax.ops.declaration import Array, Double, DType, IntArray, Ints, IntScalar, Long, Namespace
-from paddlejax.ops.reduction import _axes, p_norm, scan
+from paddlejax.ops.reduction import _axes, p_norm, running_product, scan
 from paddlejax.ops.registry import kernel
 
 
@@ -104,7 +104,7 @@ def _quantile(
 def cumprod(x: Array, *, dim: int, exclusive: bool = False, reverse: bool = False, xp: Namespace = jnp) -> Array:
     rows = xp.moveaxis(xp.atleast_1d(x), dim := resolve_axis(dim, x.ndim), 0)[:: -1 if reverse else 1]
     rows = xp.concatenate([xp.ones_like(rows[:1]), rows[:-1]]) if exclusive else rows
-    return xp.moveaxis(xp.cumprod(rows, 0, dtype=x.dtype)[:: -1 if reverse else 1], 0, dim).reshape(x.shape)
+    return xp.moveaxis(running_product(rows, xp)[:: -1 if reverse else 1], 0, dim).reshape(x.shape)
 
 
 @kernel
@@ -132,7 +132,8 @@ def _running_best(x: Array, axis: int, dtype: DType, largest: bool, xp: Namespac
     else:
         highest, lowest, plain = xp.maximum.accumulate, xp.minimum.accumulate, rows
     records = (plain == (highest if largest else lowest)(plain, axis)) | xp.isnan(plain)
-    places = highest(xp.where(records, xp.indices(rows.shape, int, sparse=True)[axis], 0), axis)
+    along = xp.arange(rows.shape[axis], dtype=int).reshape(-1, *[1] * (rows.ndim - axis - 1))
+    places = highest(xp.where(records, along, 0), axis)
     indices = places.reshape(x.shape).astype(int if dtype is None else dtype)
     return xp.take_along_axis(rows, places, axis).reshape(x.shape), indices
 

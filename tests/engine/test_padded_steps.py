@@ -139,6 +139,31 @@ def test_the_offset_of_a_slice_is_an_input(monkeypatch, compiles):
     assert len(compiles) == 2
 
 
+ORDERED = {
+    "sort": lambda x: x.sort(1),
+    "argsort": lambda x: x.argsort(1),
+    "falling": lambda x: x.argsort(1, descending=True),
+    "integers": lambda x: (x > 0).astype("int32").argsort(1, descending=True),
+    "largest": lambda x: x.topk(9)[1],
+    "least": lambda x: x.topk(9, largest=False)[1],
+    "cummax": lambda x: x.cummax(1)[1],
+    "cumprod": lambda x: paddle.grad(x[:, 7:].cumprod(1).sum() + x[:, 7:].prod(), x)[0],
+}
+
+
+@pytest.mark.parametrize("name", ORDERED)
+def test_ordering_along_a_padded_axis_places_ties_nan_and_infinities_as_ever(monkeypatch, compiles, name):
+    def result(engine, length):
+        monkeypatch.setenv("PADDLEJAX_ENGINE", engine)
+        values = randn(2, length).round(1)
+        values[:, :7] = 1, np.inf, -np.inf, np.nan, 1, -np.nan, -np.inf
+        return ORDERED[name](paddle.to_tensor(values, stop_gradient=False)).numpy()
+
+    for length in 9, 14, 15, 13:
+        np.testing.assert_allclose(result("xla", length), result("host", length), 1e-5, 1e-6)
+    assert compiles == [(), (16,)]
+
+
 def indices(x):
     return (abs(x[:, :, 0]) * 5).astype("int32") - 1
 

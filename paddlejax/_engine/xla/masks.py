@@ -79,7 +79,7 @@ class PaddedEquation(NamedTuple):
         self.mixes(size)
         return self.bucket.true(size) if is_symbolic(size) else jnp.int32(size)
 
-    def filled(self, x: Array, shape: Sizes, axes: Iterable[int], value: Array | float) -> Array:
+    def filled(self, x: Array, shape: Sizes, axes: Iterable[int], value: Array | complex) -> Array:
         """`x` with this value in its padding along these axes."""
         for axis in (each for each in axes if is_symbolic(shape[each])):
             inside = lax.broadcasted_iota(np.int32, x.shape, axis) < self.true(shape[axis])
@@ -105,6 +105,30 @@ def _highest(dtype: np.dtype) -> float:
 
 def _reduction(fill: Fill) -> Rule:
     return lambda at, x, *, axes, **_: at.bind(at.filled(x, at.shapes[0], axes, fill(x.dtype)))
+
+
+def _running(fill: Fill) -> Rule:
+    return lambda at, x, *, axis, **_: at.bind(at.filled(x, at.shapes[0], [axis], fill(x.dtype)))
+
+
+def _sort(at: PaddedEquation, *operands: Array, dimension: int, num_keys: int, is_stable: bool) -> Array:
+    """The padding ties with the last of all keys, and a stable sort leaves it behind them."""
+
+    def keyed(x: Array) -> Array:
+        last = (
+            _highest(x.dtype) if x.dtype.kind in "biu" else complex(np.nan, np.nan) if x.dtype.kind == "c" else np.nan
+        )
+        return at.filled(x, at.shapes[0], [dimension], last)
+
+    is_stable = is_stable or is_symbolic(at.shapes[0][dimension])
+    return at.bind(*map(keyed, operands[:num_keys]), *operands[num_keys:], is_stable=is_stable)
+
+
+def _top_k(at: PaddedEquation, x: Array, *, k: Size, axis: int, **_: object) -> Array:
+    """XLA ranks floats by their bits, so that a negative NaN is the least. Of equals, it takes the first."""
+    _refuse(k, "a count that moves with the size")
+    least = _lowest(x.dtype) if x.dtype.kind in "biu" else np.copysign(np.nan, -1).astype(x.dtype)
+    return at.bind(at.filled(x, at.shapes[0], [axis], least))
 
 
 def _windowed(at: PaddedEquation, x: Array, shape: Sizes, value: float) -> Array:
@@ -354,14 +378,9 @@ def _iota(at: PaddedEquation, *, shape: Sizes, dimension: int, **_: object) -> A
     return at.bind()
 
 
-def _across(parameter: str) -> Rule:
-    """A primitive that is safe along any axis but a padded one."""
-
-    def rule(at: PaddedEquation, *operands: Array, **params: int) -> Array:
-        _refuse([at.shapes[0][params[parameter]]], f"{at.equation.primitive} along a padded axis")
-        return at.bind(*operands)
-
-    return rule
+def _unstack(at: PaddedEquation, x: Array, *, axis: int) -> Array:
+    _refuse(at.shapes[0][axis], "unstack along a padded axis")
+    return at.bind(x)
 
 
 _POSITION_BLIND = ELEMENTWISE | {"broadcast_in_dim", "squeeze", "stack", "transpose", "optimization_barrier"}
@@ -374,7 +393,12 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(["reduce_prod", "reduce_and"], _reduction(lambda dtype: 1)),
     **dict.fromkeys(["reduce_max", "argmax"], _reduction(_lowest)),
     **dict.fromkeys(["reduce_min", "argmin"], _reduction(_highest)),
-    "cumsum": lambda at, x, *, axis, **_: at.bind(at.filled(x, at.shapes[0], [axis], 0)),
+    "cumsum": _running(lambda dtype: 0),
+    "cumprod": _running(lambda dtype: 1),
+    **dict.fromkeys(["cummax", "cumlogsumexp"], _running(_lowest)),
+    "cummin": _running(_highest),
+    "sort": _sort,
+    "top_k": _top_k,
     "reduce_window_sum": _window(lambda dtype: 0),
     "reduce_window_max": _window(_lowest),
     "select_and_scatter_add": _to_maxima,
@@ -392,6 +416,5 @@ _RULES: dict[str, Rule] = {
     "dynamic_update_slice": _dynamic_update_slice,
     "gather": _gather,
     **dict.fromkeys(["scatter", "scatter-add", "scatter-max", "scatter-min"], _scatter),
-    **dict.fromkeys(["unstack", "top_k"], _across("axis")),
-    "sort": _across("dimension"),
+    "unstack": _unstack,
 }
