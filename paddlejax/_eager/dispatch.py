@@ -13,7 +13,7 @@ from paddlejax._core import settings
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._core.lru import Lru
 from paddlejax._core.subnormals import is_subnormal
-from paddlejax._eager import placement, sharding
+from paddlejax._eager import bounded, placement, sharding
 from paddlejax._eager.dtypes import numpy_dtype
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
@@ -21,8 +21,8 @@ from paddlejax._eager.recording import record, takes_new_sizes
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.traced import TracedArray
 from paddlejax._eager.typed import Counts, TypedOp, TypedTableOp, regrouped
-from paddlejax._engine import devices, homes, policy
-from paddlejax._engine.arrays import ArrayType, Cropped, elements_in
+from paddlejax._engine import devices, homes
+from paddlejax._engine.arrays import ArrayType
 from paddlejax._engine.bound import TableOp
 from paddlejax._engine.jax_compat import default_device
 from paddlejax._engine.passes import CONVOLUTIONS
@@ -108,12 +108,8 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
 
     typed = _typed_ops[0].get(signature := tuple(key)) or _revive(signature)
     if typed is None:
-        if (
-            OPS[name].bounded
-            and edges is None
-            and (result := _on_accelerator(name, operands, attributes, inputs)) is not None
-        ):
-            return result
+        if OPS[name].bounded and edges is None and (kept := bounded.run(call, OPS[name], operands, attributes)):
+            return kept[0] if len(kept) == 1 else kept
         typed, results = _first_call(name, signature, len(operands), inputs, edges)
     elif name in _SLICES and edges is None and type(inputs[0].data) is np.ndarray:
         # A batch cut from a data set: its position must not become part of the recording.
@@ -205,26 +201,6 @@ def _first_call(
         return typed if op.op.host else _keep(signature, typed), results
     typed.infer()
     return _keep(signature, typed), record(typed, inputs, edges)
-
-
-def _on_accelerator(
-    name: str, operands: Sequence[object], attributes: dict[str, object], inputs: Sequence[LazyArray]
-) -> Tensor | None:
-    """The result of an op whose size depends on data, if that is large and on a GPU. Only its length is read."""
-    is_far = any(type(x.data) is not np.ndarray and elements_in([x.type]) >= policy.LARGE_READ for x in inputs)
-    if not is_far or modes.capture is not None or TracedArray in map(type, inputs) or sharding.in_use:
-        return None
-    if not placement.runs_on_gpu(inputs):
-        return None
-    padded, length = (each._lazy for each in call(OPS[name].bounded, *operands, **attributes))
-    if (count := int(length.numpy())) < 0:
-        return None
-    data, shape = padded.data, (count, *padded.type[0][1:])
-    if type(data) is np.ndarray or not count:
-        data = data[:count] if count else np.empty(shape, data.dtype)
-    elif shape != data.shape:
-        data = Cropped(getattr(data, "buffer", data), shape)
-    return wrap(padded if data is padded.data else placement.settled([LazyArray.of(data)], padded.home)[0])
 
 
 def _has_met(*op_and_weights: Hashable) -> bool:

@@ -30,8 +30,18 @@ def passed(
         typed, [c.data if type(c.data) is np.ndarray else None for c in inputs]
     ):
         return True
-    read = _reader(pending, lambda index: _known(leaves[index]))
+    read = _StepReader(pending, lambda index: _known(leaves[index]))
     return _passed(typed, lambda index: read(lazy.slot) if (lazy := inputs[index]).data is None else _known(lazy))
+
+
+def peek(lazy: LazyArray, pending: Sequence[steps.Step], leaves: Sequence[LazyArray]) -> np.ndarray | None:
+    """Its elements, if they follow cheaply from masks on the host and from such integers as a check would read."""
+
+    def leaf(each: LazyArray) -> np.ndarray | None:
+        kinds = "iub" if type(each.data) is np.ndarray else "iu"
+        return _known(each) if each.is_number or each.type[1].kind in kinds else None
+
+    return leaf(lazy) if lazy.data is not None else _StepReader(pending, lambda index: leaf(leaves[index]))(lazy.slot)
 
 
 def _known(lazy: LazyArray) -> np.ndarray | None:
@@ -56,24 +66,26 @@ def _passed(typed: TypedOp, read_input: Reader) -> bool:
         )
     graph = typed.expansion
     assert graph
-    read = _reader(graph.steps, read_input)
+    read = _StepReader(graph.steps, read_input)
     checking = [graph.steps[number] for number in graph.unchecked]
     return all(_passed(inner, lambda index, slots=slots: read(slots[index])) for inner, slots in checking)  # type: ignore[misc]
 
 
-def _reader(recorded: Sequence[steps.Step], read_leaf: Reader) -> Reader:
-    results: dict[int, Sequence[np.ndarray] | None] = {}
+class _StepReader:
+    """A closure that called itself would be a cycle, which would hold old weights until the collector ran."""
 
-    def read(slot: int, depth: int = 0) -> np.ndarray | None:
+    def __init__(self, recorded: Sequence[steps.Step], read_leaf: Reader) -> None:
+        self._recorded, self._read_leaf = recorded, read_leaf
+        self._results: dict[int, Sequence[np.ndarray] | None] = {}
+
+    def __call__(self, slot: int, depth: int = 0) -> np.ndarray | None:
         if slot < 0:
-            return read_leaf(~slot)
-        if (number := steps.step_of(slot)) not in results:
-            typed, slots = recorded[number]
-            arrays = [read(each, depth + 1) for each in slots] if depth < _MAX_DEPTH and _is_cheap(typed) else [None]
-            results[number] = None if any(each is None for each in arrays) else typed.run(arrays)  # type: ignore[arg-type]
-        return None if (outputs := results[number]) is None else outputs[steps.output_of(slot)]
-
-    return read
+            return self._read_leaf(~slot)
+        if (number := steps.step_of(slot)) not in self._results:
+            typed, slots = self._recorded[number]
+            arrays = [self(each, depth + 1) for each in slots] if depth < _MAX_DEPTH and _is_cheap(typed) else [None]
+            self._results[number] = None if any(each is None for each in arrays) else typed.run(arrays)  # type: ignore[arg-type]
+        return None if (outputs := self._results[number]) is None else outputs[steps.output_of(slot)]
 
 
 def _is_cheap(typed: TypedOp) -> bool:

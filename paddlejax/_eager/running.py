@@ -29,12 +29,14 @@ from paddlejax._engine.xla import lowering
 from paddlejax._engine.xla.executable import Donations, Executable
 from paddlejax._engine.xla.lowering import Target
 from paddlejax._engine.xla.tracing import Untraceable
+from paddlejax.ops import OPS
 
 Deliver = Callable[[Sequence[Array], bool], None]  # The outputs, and whether each has a buffer of its own.
 
 _SMALLEST_DONATION = 1 << 17  # Bytes. Below this, a new buffer costs next to nothing.
 _SMALLEST_UPLOAD = 4096  # Bytes. Less is sent again each time.
 _SMALLEST_WEIGHT = 8  # A lone number, such as a learning rate, is read on the host.
+_BOUNDED = frozenset(op.bounded for op in OPS.values() if op.candidates)
 
 # Held from giving up a buffer until its successor is stored. Whoever holds it sees neither a gap nor new work start.
 launching = threading.RLock()
@@ -113,6 +115,8 @@ class _Recorded:
     def _cannot_wait(self, inputs: Sequence[Array]) -> bool:
         if (platform := devices.platform(self._target.device)) == "cpu":
             return False
+        if any(typed.name in _BOUNDED for typed, _ in self._live.values()):  # Such an op is there to spare a read.
+            return True
         types = (each for typed, _ in self._live.values() for each in (*typed.inputs, *typed.outputs))
         return policy.cannot_wait(
             platform, elements_in(types), sum([x.size for x in inputs if type(x) is not np.ndarray])

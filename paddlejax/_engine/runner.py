@@ -24,7 +24,7 @@ from paddlejax._engine.background import Job
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.jaxprs import trace_flat
-from paddlejax._engine.symbolic import Shapes, Sizes
+from paddlejax._engine.symbolic import Pattern, Shapes, Sizes, Varying
 from paddlejax._engine.xla import disk_cache, report, tracing
 from paddlejax._engine.xla.buckets import Buckets
 from paddlejax._engine.xla.executable import Donations, Executable, Signature, Weights, compile_trace
@@ -233,15 +233,10 @@ class Code:
             return None
         sizes = buckets.per_item(all_sizes)
         coarse, fine = (buckets.rounded(sizes, steps) for steps in (2, 4))
-        if any(isinstance(x, Cropped) for x in inputs):  # Padding that is there already is kept, unless it is vast.
-            held = buckets.pattern.match(tuple([getattr(x, "buffer", x).shape for x in inputs]))  # type: ignore[union-attr]
-            if (
-                held
-                and held != sizes
-                and buckets.fits(sizes, held)
-                and math.prod(held) <= _MOST_WASTE * math.prod(coarse)
-            ):
-                coarse = held
+        held = _held(buckets.pattern, inputs, coarse)  # Padding that is there already is kept, unless it is vast.
+        most = _MOST_WASTE * math.prod([max(size, _MOST_WASTE) for size in coarse])
+        if held != coarse and buckets.fits(sizes, held) and math.prod(held) <= most:
+            coarse = held
         if not buckets.fits(sizes, coarse):
             return None
 
@@ -334,6 +329,17 @@ class Code:
                     raise
                 self._failed.add(key)
                 logging.getLogger("paddlejax").warning("compiling failed, so the host goes on", exc_info=True)
+
+
+def _held(pattern: Pattern, inputs: Sequence[object], others: Sizes) -> Sizes:
+    """What the inputs are padded to, and `others` for the symbols along which none is."""
+    held = list(others)
+    for x, axes in zip(inputs, pattern.axes):
+        if isinstance(x, Cropped):
+            for axis, size, room in zip(axes, x.shape, x.buffer.shape):
+                if isinstance(axis, Varying) and room > size:
+                    held[axis.symbol] = (room - axis.offset) // axis.multiple
+    return tuple(held)
 
 
 def _abstract(inputs: Sequence[Nest]) -> list[jax.ShapeDtypeStruct]:

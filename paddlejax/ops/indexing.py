@@ -14,6 +14,7 @@ from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.ops.declaration import Array, Arrays, IntArray, Ints, IntScalar, Long, Longs, Namespace, Scalars, Shape
 from paddlejax.ops.registry import IndexRange, kernel
+from paddlejax.ops.selection import compacted, places_of
 
 _TO_THE_END = 10_000_000  # The smallest number with which Paddle's exporters spell an open end.
 
@@ -197,15 +198,25 @@ def nonzero(condition: Array) -> Array:
 @kernel
 def _padded_select(x: Array, mask: Array) -> tuple[Array, Array]:
     x, mask = (each.reshape(-1) for each in jnp.broadcast_arrays(x, mask))
-    places = jnp.where(mask, jnp.cumsum(mask) - 1, x.size)
-    return jnp.zeros_like(x).at[places].set(x, mode="drop"), mask.sum()
+    return compacted(mask, x, xp=jnp)[0], mask.sum()
 
 
 @kernel
 def _padded_nonzero(condition: Array) -> tuple[Array, Array]:
-    along = [lax.broadcasted_iota(int, condition.shape, axis) for axis in range(condition.ndim)]
-    columns, counts = zip(*[_padded_select(each, condition != 0) for each in along])
-    return jnp.stack(columns, 1), counts[0]
+    return jnp.stack(places_of(condition != 0, condition.size), 1), jnp.count_nonzero(condition)
+
+
+@kernel
+def _counted_nonzero(mask: Array, rows: Array, *, xp: Namespace = jnp) -> Array:
+    """`rows` is empty, and as long as the result."""
+    return np.argwhere(mask) if xp is np else jnp.stack(places_of(mask, rows.shape[0]), 1)
+
+
+@kernel
+def _masked(x: Array, mask: Array, rows: Array, *, axis: int, xp: Namespace = jnp) -> Array:
+    """`x` under a mask of its axes from `axis` on. `rows` is empty, and as long as the result is there."""
+    index = (mask,) if xp is np else places_of(mask, rows.shape[0])
+    return xp.asarray(x)[(*[builtins.slice(None)] * axis, *index)]
 
 
 @kernel(indices=_gather_range, index_error=InvalidArgument)

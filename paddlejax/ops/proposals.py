@@ -1,22 +1,26 @@
-"""Choosing, sorting and matching a detector's candidate boxes. It all runs on the host."""
+"""Choosing, sorting and matching a detector's candidate boxes."""
 
 from __future__ import annotations
 
 import itertools
-from typing import Any
+import math
 
+import jax.numpy as jnp
 import numpy as np
 
 from paddlejax.ops.anchors import shifted_boxes
-from paddlejax.ops.declaration import Array, Arrays, Lod
+from paddlejax.ops.declaration import Array, Arrays, Lod, Namespace
+from paddlejax.ops.overlaps import survivors
 from paddlejax.ops.regions import round_half_away
 from paddlejax.ops.registry import kernel
-from paddlejax.ops.suppression import best_first, survivors
+from paddlejax.ops.selection import best_first, best_of, compacted, in_order, lengths_of, offsets_of
+
+_MOST_GROWTH = float(np.log(1000 / 16))
 
 
 @kernel(host=True)
 def _lod_of_counts(counts: Array) -> Lod:
-    return (np.cumsum(np.append(0, counts)),)
+    return (offsets_of(counts, np),)
 
 
 def _counts(counts: Array | None, lod: Lod | None, total: int) -> Array:
@@ -27,18 +31,22 @@ def _counts(counts: Array | None, lod: Lod | None, total: int) -> Array:
     return counts
 
 
-def _inside(boxes: Array, size: Array) -> Array:
+def _inside(boxes: Array, size: Array, xp: Namespace = np) -> Array:
     """`size` is the largest y and x."""
-    return np.maximum(np.minimum(boxes, np.tile(size[::-1], 2)), 0)
+    return xp.maximum(xp.minimum(boxes, xp.tile(size[..., ::-1], 2)), 0)
 
 
 def _check_proposals(scores: Array, bbox_deltas: Array, anchors: Array, **_: object) -> None:
-    if scores.ndim != 4 or bbox_deltas.size != 4 * scores.size or anchors.size * len(scores) != bbox_deltas.size:
+    if scores.ndim != 4 or bbox_deltas.size != 4 * scores.size or anchors.size * scores.shape[0] != bbox_deltas.size:
         shapes = ", ".join(str(list(each.shape)) for each in (scores, bbox_deltas, anchors))
         raise ValueError(f"expected a score and four deltas for each anchor of each image, got shapes {shapes}")
 
 
-@kernel(host=True, check=_check_proposals, no_grad=True)
+def _anchors(scores: Array, *_: object) -> int:
+    return math.prod(scores.shape[1:])
+
+
+@kernel(host=True, bounded="_padded_proposals", candidates=_anchors, check=_check_proposals, no_grad=True)
 def generate_proposals(
     scores: Array,
     bbox_deltas: Array,
@@ -53,8 +61,7 @@ def generate_proposals(
     eta: float,
     pixel_offset: bool = True,
 ) -> tuple[Array, Array, Array]:
-    limits = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta
-    return _propose(scores, bbox_deltas, im_shape[:, :2], anchors, variances, limits, int(pixel_offset))[:3]
+    return _padded_proposals(**locals(), xp=np)[:-1]
 
 
 @kernel(host=True, check=_check_proposals, no_grad=True)
@@ -71,31 +78,53 @@ def legacy_generate_proposals(
     min_size: float,
     eta: float,
 ) -> tuple[Array, Array, Array, Lod]:
-    limits = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta
-    return _propose(scores, bbox_deltas, im_info, anchors, variances, limits, 1)
+    args = dict(locals(), is_scaled=im_info.shape[1] > 2)
+    boxes, best, counts, _ = _padded_proposals(im_shape=args.pop("im_info"), **args, xp=np)
+    return boxes, best, counts, _lod_of_counts(counts)
 
 
-def _propose(scores: Array, deltas: Array, sizes: Array, anchors: Array, spread: Array, limits: Any, edge: int) -> Any:
-    """A third column of `sizes` is the factor by which each image was enlarged; the least size applies before that."""
-    (before, after, threshold, least, eta), found = limits, []
-    for score, delta, size in zip(np.moveaxis(scores, 1, -1), np.moveaxis(deltas, 1, -1), sizes, strict=True):
-        best = best_first(score := score.ravel(), before or -1)
-        delta = delta.reshape(-1, 4)[best] * spread.reshape(-1, 4)[best]
-        boxes = shifted_boxes(anchors.reshape(-1, 4)[best], delta, edge, float(np.log(1000 / 16)), np)
-        boxes = _inside(boxes, size[:2] - edge)
-        sides = (boxes[:, 2:] - boxes[:, :2]) / (size[2] if len(size) > 2 else 1) + edge
-        rows = np.column_stack([boxes, score[best]])[(sides >= max(least, 1)).all(1)]
-        if not len(rows):
-            rows = np.zeros((1, 5), rows.dtype)
-        elif threshold > 0:
-            rows = rows[np.argsort(rows[:, 4], stable=True)[::-1]]  # Of equal scores, the later wins.
-            rows = rows[survivors(rows[:, :4], threshold, eta, not edge, after or -1)]
-        found.append(rows)
-    rows, counts = np.concatenate(found), np.array(list(map(len, found)), np.int32)
-    return rows[:, :4], rows[:, 4:], counts, _lod_of_counts(counts)
+@kernel(no_grad=True)
+def _padded_proposals(
+    scores: Array,
+    bbox_deltas: Array,
+    im_shape: Array,
+    anchors: Array,
+    variances: Array,
+    *,
+    pre_nms_top_n: int,
+    post_nms_top_n: int,
+    nms_thresh: float,
+    min_size: float,
+    eta: float,
+    pixel_offset: bool = True,
+    is_scaled: bool = False,
+    room: int = 0,
+    xp: Namespace = jnp,
+) -> tuple[Array, Array, Array, Array]:
+    """If `is_scaled`, a third column of `im_shape` says how much each image was enlarged since `min_size` applied."""
+    images, edge, sizes = scores.shape[0], int(pixel_offset), im_shape[:, None]
+    if im_shape.shape[0] != images:
+        raise ValueError(f"there are scores for {images} images, but sizes for {im_shape.shape[0]}")
+    anchors, variances = (xp.reshape(each, (-1, 4)) for each in (anchors, variances))
+    scores = xp.moveaxis(scores, 1, -1).reshape(images, anchors.shape[0])
+    order, kept = best_of(scores, xp.ones((), bool), pre_nms_top_n or -1, xp, room)
+    scores, deltas = in_order(order, scores, xp.moveaxis(bbox_deltas, 1, -1).reshape(*scores.shape, 4), xp=xp)
+    boxes = shifted_boxes(xp.asarray(anchors)[order], deltas * xp.asarray(variances)[order], edge, _MOST_GROWTH, xp)
+    boxes = _inside(boxes, sizes[..., :2] - edge, xp)
+    sides = (boxes[..., 2:] - boxes[..., :2]) / (sizes[..., 2:3] if is_scaled else 1) + edge
+    rows, kept = xp.concatenate([boxes, scores[..., None]], -1), kept & (sides >= max(min_size, 1)).all(-1)
+    most = rows.shape[1]
+    if nms_thresh > 0:
+        order, kept = best_of(scores[:, ::-1], kept[:, ::-1], -1, xp)  # Of equal scores, the later wins.
+        (rows,), limit = in_order(order, rows[:, ::-1], xp=xp), post_nms_top_n or -1
+        kept = survivors(rows[..., :4], kept, nms_thresh, xp, eta=eta, normalized=not edge, limit=limit)
+        most = most if limit < 0 else min(most, limit)
+    kept = xp.concatenate([kept, ~kept.any(1, keepdims=True)], 1)  # An image without boxes gets one of zeros.
+    rows = compacted(kept, xp.pad(rows, [(0, 0), (0, 1), (0, 0)]), xp=xp)[0][: images * max(most, 1)]
+    return rows[:, :4], rows[:, 4:], kept.sum(1, dtype=np.int32), lengths_of(kept.sum(), kept.sum(), images, xp=xp)
 
 
-@kernel(host=True, no_grad=True)
+@kernel(host=True, bounded="_padded_distribution", candidates=lambda rois, *_: rois.shape[0], no_grad=True)
 def distribute_fpn_proposals(
     fpn_rois: Array,
     rois_num: Array | None = None,
@@ -107,15 +136,34 @@ def distribute_fpn_proposals(
     refer_scale: int,
     pixel_offset: bool = True,
 ) -> tuple[Arrays, Arrays, Array]:
-    counts, sides = _counts(rois_num, lod, len(fpn_rois)), fpn_rois[:, 2:] - fpn_rois[:, :2]
-    scales = np.sqrt(np.where((sides >= 0).all(1), (sides + pixel_offset).prod(1), 0))
-    levels = np.floor(np.log2(scales / refer_scale + 1e-6) + refer_level).clip(min_level, max_level)
-    images, chosen = np.repeat(range(len(counts)), counts), [levels == n for n in range(min_level, max_level + 1)]
-    return (
-        tuple(fpn_rois[each] for each in chosen),
-        tuple(np.bincount(images[each], minlength=len(counts)).astype(np.int32) for each in chosen),
-        np.argsort(np.argsort(levels, stable=True)).astype(np.int32)[:, None],
-    )
+    _counts(rois_num, lod, len(fpn_rois))
+    return _padded_distribution(**locals(), xp=np)[:-1]
+
+
+@kernel(no_grad=True)
+def _padded_distribution(
+    fpn_rois: Array,
+    rois_num: Array | None = None,
+    lod: Lod | None = None,
+    *,
+    min_level: int,
+    max_level: int,
+    refer_level: int,
+    refer_scale: int,
+    pixel_offset: bool = True,
+    xp: Namespace = jnp,
+) -> tuple[Arrays, Arrays, Array, Array]:
+    total, sides = fpn_rois.shape[0], fpn_rois[:, 2:] - fpn_rois[:, :2]
+    offsets = lod[-1] if lod and rois_num is None else offsets_of(total if rois_num is None else rois_num, xp)
+    scales = xp.sqrt(xp.where((sides >= 0).all(1), (sides[:, 0] + pixel_offset) * (sides[:, 1] + pixel_offset), 0))
+    levels = xp.floor(xp.log2(scales / refer_scale + 1e-6) + refer_level).clip(min_level, max_level)
+    chosen = levels == xp.arange(min_level, max_level + 1, dtype=levels.dtype)[:, None]
+    is_own = (xp.arange(total) >= offsets[:-1, None]) & (xp.arange(total) < offsets[1:, None])
+    counts, sizes = (chosen[:, None] & is_own).sum(2, dtype=np.int32), chosen.sum(1)
+    places = (chosen * (offsets_of(sizes, xp)[:-1, None] + chosen.cumsum(1) - 1)).sum(0, dtype=np.int32)
+    lengths = lengths_of(*sizes, *[counts.shape[1]] * len(sizes), total, xp=xp)
+    boxes = tuple(compacted(each, fpn_rois, xp=xp)[0] for each in chosen)
+    return boxes, tuple(counts), places[:, None], xp.where(offsets[-1] == total, lengths, -1)
 
 
 @kernel(host=True, no_grad=True)
@@ -159,8 +207,8 @@ def _retinanet_detection_output(
             levels.append(np.column_stack([labels[best] + 1, values[best], boxes]).astype(deltas.dtype))
         rows = np.concatenate(levels)
         rows = rows[best_first(rows[:, 1], -1)]
-        classes = [rows[rows[:, 0] == label] for label in np.unique(rows[:, 0])]
-        rows = np.concatenate([rows[:0], *(c[survivors(c[:, 2:], nms_threshold, nms_eta, False)] for c in classes)])
+        rows, every = rows[np.argsort(rows[:, 0], stable=True)], np.ones(len(rows), bool)
+        rows = rows[survivors(rows[:, 2:], every, nms_threshold, np, eta=nms_eta, normalized=False, kinds=rows[:, 0])]
         found.append(rows[best_first(rows[:, 1], keep_top_k)])
     return np.concatenate(found), _lod_of_counts(list(map(len, found)))
 

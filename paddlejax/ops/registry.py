@@ -60,6 +60,7 @@ class Op:
     may_trace: Callable[[Mapping[str, Any]], Collection[str]] | None = None
     host: bool = False
     bounded: str = ""
+    candidates: Callable[..., int] | None = None
     elementwise: bool = False
     no_grad: frozenset[str] = frozenset()
 
@@ -89,8 +90,11 @@ def kernel(function: Any = None, /, *, names: str = "", **options: Any) -> Any:
     index_error  The kind of error for an index outside that range.
     may_trace    Given a node's arguments, it names the attributes that may stay run-time values for that node.
     host         The output's shape depends on data. The kernel gets NumPy arrays and is never traced.
-    bounded      For such an op, one that an accelerator can run. It gives the result with its first axis padded, and
-                 the true length, which is -1 for input that only the host can explain.
+    bounded      For such an op, one that can be traced. It gives the outputs with their first axes padded, and then
+                 their true lengths, with -1 for input that only the host can explain. On NumPy it need not pad. If it
+                 takes `room`, a bound on the candidates, its costly part has one shape for any number of them. A form
+                 that it leaves to the host is a NotImplementedError.
+    candidates   For a bounded op on boxes: given the operands, how many of those compete with each other.
     elementwise  Operands broadcast against each other and no axis is special, so any layout will do.
     no_grad      The operands to which Paddle sends no gradient, or True for all. A `Scalar` never gets one.
     """

@@ -8,6 +8,7 @@ import numpy as np
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.ops.declaration import Array, DType, Ints, Namespace
 from paddlejax.ops.registry import kernel
+from paddlejax.ops.selection import compacted, lengths_of
 
 
 def _check_searchsorted(sorted_sequence: Array, values: Array, **_: object) -> None:
@@ -48,7 +49,7 @@ def _as_indices(dtype: DType, *arrays: Array) -> list[Array]:
     return [each.reshape(-1).astype(np.int64 if dtype is None else dtype) for each in arrays]
 
 
-@kernel(host=True, no_grad=True)
+@kernel(host=True, bounded="_padded_unique", no_grad=True)
 def unique(
     x: Array,
     *,
@@ -72,6 +73,28 @@ def unique(
         )
     first, inverse, counts = _as_indices(dtype, first, inverse, counts)
     return values, first, inverse, counts
+
+
+@kernel(no_grad=True)
+def _padded_unique(
+    x: Array,
+    *,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Ints = (),
+    dtype: DType = None,
+    is_sorted: bool = False,
+) -> tuple[Array, Array, Array, Array, Array]:
+    if axis or not is_sorted or x.dtype.kind == "c":
+        raise NotImplementedError("only the host finds unique slices, complex numbers, or values in their own order")
+    x = x.reshape(-1)
+    order = jnp.argsort(x)
+    starts = (x[order] != x[order[jnp.arange(x.size) - 1]]) | (jnp.arange(x.size) == 0)
+    (first,), runs, count = compacted(starts, order, xp=jnp), starts.cumsum() - 1, starts.sum()
+    inverse, counts = jnp.zeros_like(runs).at[order].set(runs), jnp.zeros_like(runs).at[runs].add(1)
+    values, (first, inverse, counts) = x[first], _as_indices(dtype, first, inverse, counts)
+    return values, first, inverse, counts, lengths_of(count, count, x.size, count, xp=jnp)
 
 
 @kernel(host=True, no_grad=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument, OutOfRange
+from paddlejax._eager import bounded
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.symbols import Dim, element, is_open, sizes_differ
 from paddlejax._eager.tensor import Tensor, from_array, from_number
@@ -15,7 +16,7 @@ from paddlejax._eager.views import assign_in_place, view
 from paddlejax.tensor._arguments import integers
 from paddlejax.tensor._exports import method
 from paddlejax.tensor._operands import cast, new_tensor
-from paddlejax.tensor._positions import coordinates, is_plain_data, picked, put
+from paddlejax.tensor._positions import coordinates, masked, picked, put
 
 _FAR = 2**31 - 1  # An open end, as the narrowest format spells it.
 
@@ -129,14 +130,14 @@ class _Index:
 
 @method
 def __getitem__(self: Tensor, item: Any) -> Tensor:
-    if isinstance(item, Tensor) and is_plain_data(self) and item._lazy.type == (self._shape, bool) and item.ndim:
-        return call("masked_select", self, item)
+    if isinstance(item, Tensor) and item._lazy.type == (self._shape, bool) and item.ndim:
+        return masked(self, item)
     parsed = _Index(self._shape, item)
     if not parsed.arrays:
         result = parsed.widen(parsed.cut(self, view), view)
         return view("unsqueeze", self, axis=()) if result is self else result
-    axes, arrays = parsed.positions()
-    return picked(parsed.widen(parsed.cut(self, call), call), axes, arrays)
+    part, ((place, first), *others) = parsed.widen(parsed.cut(self, call), call), parsed.arrays.items()
+    return masked(part, first, place) if not others and first._dtype.kind == "b" else picked(part, *parsed.positions())
 
 
 def value_like(value: Any, x: Tensor) -> Tensor:
@@ -161,8 +162,10 @@ def _through_arrays(part: Tensor, parsed: _Index, value: Tensor) -> Tensor:
     if not others and first._dtype.kind == "b" and value.size == 1:  # The mask need not be read.
         mask = call("reshape", first, shape=first._shape + (1,) * (part.ndim - place - first.ndim))
         return call("where", mask, _fitted(value, ()), part)
-    axes, arrays = parsed.positions()
-    return put(part, axes, arrays, value)
+    if not others and first._dtype.kind == "b" and not place and bounded.applies(part, first, value):
+        shape = bounded.rows_under(call, first)._shape[0], *part._shape[first.ndim :]
+        return call("index_put", part, [first], _fitted(value, shape))
+    return put(part, *parsed.positions(), value)
 
 
 def updated(x: Tensor, index: Any, value: Any) -> Tensor:

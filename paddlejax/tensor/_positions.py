@@ -7,24 +7,41 @@ from collections.abc import Sequence
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager import bounded
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.modes import modes
-from paddlejax._eager.placement import runs_on_gpu
 from paddlejax._eager.tensor import Tensor
-from paddlejax._eager.traced import is_traced
 from paddlejax.tensor._operands import cast
 
 
+def nonzero_places(x: Tensor) -> Tensor:
+    """Where `x` is not zero, as [n, rank]. A GPU gives up only the count."""
+    if is_plain_data(x) or not (x.ndim and bounded.applies(x)):
+        return call("nonzero", x)
+    mask = cast(x, np.dtype(bool))
+    return call("_counted_nonzero", mask, bounded.rows_under(call, mask))
+
+
 def coordinates(mask: Tensor) -> list[Tensor]:
-    """Where `mask` is not zero, as a vector for each axis."""
-    return call("unstack", call("nonzero", mask), axis=1, num=mask.ndim) if mask.ndim else []
+    """The same, as a vector for each axis."""
+    return call("unstack", nonzero_places(mask), axis=1, num=mask.ndim) if mask.ndim else []
 
 
 def is_plain_data(x: Tensor) -> bool:
-    """Whether `x` is off the tape, and on the host or a GPU, so that an op with no gradient loses nothing."""
+    """Whether `x` is off the tape and on the host, so that an op with no gradient loses nothing."""
     if modes.builder is not None or modes.capture is not None or (modes.grad_enabled and not x.stop_gradient):
         return False
-    return type(x._value().data) is np.ndarray or (not is_traced(x) and runs_on_gpu([x._lazy]))
+    return type(x._value().data) is np.ndarray
+
+
+def masked(x: Tensor, mask: Tensor, axis: int = 0) -> Tensor:
+    """`x`, indexed by a mask of its axes from `axis` on. A GPU gives up only the count."""
+    is_plain = is_plain_data(x)
+    if not (is_plain and type(mask._value().data) is np.ndarray) and bounded.applies(x, mask):
+        return call("_masked", x, mask, bounded.rows_under(call, mask), axis=axis)
+    if is_plain and x._shape == mask._shape:
+        return call("masked_select", x, mask)
+    return picked(x, range(axis, axis + mask.ndim), coordinates(mask))
 
 
 def places(x: Tensor, axis: int) -> Tensor:

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager import bounded
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.dtypes import numpy_dtype
 from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.views import assign_in_place
 from paddlejax.tensor._arguments import axis_of
 from paddlejax.tensor._operands import cast, promote
-from paddlejax.tensor._positions import coordinates
+from paddlejax.tensor._positions import coordinates, masked, nonzero_places
 
 __all__ = [
     "argmax", "argmin", "argsort", "argwhere", "bucketize", "kthvalue", "masked_select", "mode", "msort", "nonzero",
@@ -133,7 +134,7 @@ def where_(condition: Tensor, x: Any = None, y: Any = None, name: str | None = N
 
 def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
     """The positions of the elements that are not zero, as [n, rank], or as a vector for each axis."""
-    return tuple(coordinates(x)) if as_tuple else call("nonzero", x)
+    return tuple(coordinates(x)) if as_tuple else nonzero_places(x)
 
 
 def argwhere(input: Tensor) -> Tensor:
@@ -148,6 +149,8 @@ def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
     if x._shape != mask._shape:
         x, flags = call("broadcast_tensors", [x, cast(mask, x._dtype)])  # Paddle's op wants one dtype.
         mask = cast(flags, mask._dtype)
+    if bounded.applies(x, mask) and mask.ndim:
+        return masked(x, mask)
     # The op `masked_select` runs on the host, and has no gradient.
     return call("gather_nd", call("reshape", x, shape=[-1]), call("nonzero", call("reshape", mask, shape=[-1])))
 

@@ -60,21 +60,32 @@ def nms(
 ) -> Tensor:
     """The positions of the [x1, y1, x2, y2] boxes that no better box of their category overlaps, best first.
 
-    Without `scores`, an earlier box is better. It runs on the host.
+    Without `scores`, an earlier box is better.
     """
     if boxes._shape[1:] != (4,):
         raise InvalidArgument(f"boxes must have shape [n, 4], got {list(boxes._shape)}")
     if category_idxs is not None and categories is None:
         raise AssertionError("category_idxs needs categories, the list of those to keep")
+    wanted, limit = np.unique(np.asarray(() if categories is None else categories)), -1 if top_k is None else top_k
+    if any(map(is_symbolic, (boxes, scores, category_idxs))):
+        kept = _nms_in_paddles_ops(boxes, iou_threshold, scores, category_idxs, wanted.tolist())
+        return kept if isinstance(limit, int) and limit < 0 else kept[:limit]
+    # Callers list the categories that an image has, so the list is repeated up to a length that seldom changes.
+    listed = None if category_idxs is None else from_array(np.resize(wanted, -(-wanted.size // 128) * 128))
+    return call("_ranked_nms", boxes, scores, category_idxs, listed, threshold=iou_threshold, limit=limit)
+
+
+def _nms_in_paddles_ops(
+    boxes: Tensor, threshold: float, scores: Tensor | None, kinds: Tensor | None, wanted: Sequence[int]
+) -> Tensor:
+    """For a graph, which may be saved."""
     order = T.arange(boxes._shape[0]) if scores is None else (-scores).argsort(stable=True)
     boxes = boxes.gather(order)
-    if category_idxs is None:
-        return order.gather(call("nms", boxes, threshold=iou_threshold)[:top_k])
-    kinds, wanted = category_idxs.gather(order), set(np.ravel(np.asarray(categories)).tolist())
-    present = wanted if is_symbolic(kinds) else wanted.intersection(kinds.tolist())
-    groups = [(kinds == kind).nonzero().flatten() for kind in present]
-    kept = [group.gather(call("nms", boxes.gather(group), threshold=iou_threshold)) for group in groups]
-    return order.gather(T.concat([order[:0], *kept]).sort()[:top_k])
+    if kinds is None:
+        return order.gather(call("nms", boxes, threshold=threshold))
+    groups = [(kinds.gather(order) == kind).nonzero().flatten() for kind in wanted]
+    kept = [group.gather(call("nms", boxes.gather(group), threshold=threshold)) for group in groups]
+    return order.gather(T.concat([order[:0], *kept]).sort())
 
 
 def matrix_nms(

@@ -34,15 +34,9 @@ NOT_IN_A_TABLE = {
     "assign_out": {"x": ONE, "output": None},
     "_keep_other_rows": {"new": [ONE[None]], "old": [ONE[None]], "grad": ONE[None], "rows": np.True_[None, None]},
     "_window": {"starts": [np.int64(0)], "x": ONE, "axes": (0,), "lengths": (1,), "dropped": ()},
-    "_padded_select": {"x": ONE, "mask": ONE > 0},
-    "_padded_nonzero": {"condition": ONE},
-    "_checked_multinomial": {
-        "x": ONE,
-        "key0": np.uint32(1),
-        "key1": np.uint32(2),
-        "num_samples": 1,
-        "replacement": True,
-    },
+    "_counted_nonzero": {"mask": ONE > 0, "rows": np.empty((1, 0), bool)},
+    "_masked": {"x": ONE, "mask": ONE > 0, "rows": np.empty((1, 0), bool), "axis": 0},
+    "_padded_unique": {"x": ONE, "is_sorted": True},
     "_unscale": {"grads": [ONE], "scale": ONE},
     "_next_loss_scale": {"scale": ONE, "counts": np.int32([0, 0]), "overflows": [np.True_], "settings": [ONE[0]] * 4},
 }
@@ -68,7 +62,7 @@ def calls():
         for path in sorted(snippets.HERE.glob("cases/*.txt")):
             for line in snippets.lines_of(path):
                 snippets.outcome(paddlejax, line)
-    return NOT_IN_A_TABLE | found
+    return {OPS[name].bounded: args for name, args in found.items() if OPS[name].bounded} | NOT_IN_A_TABLE | found
 
 
 def _float_arrays(nest):

@@ -10,6 +10,7 @@ from paddlejax._engine.jax_compat import paddle_semantics
 
 STEP = 1e-6
 NOT_THE_SLOPE = {
+    "_padded_matrix_nms": "no gradient flows through the overlaps",
     **{name: "it passes straight through the rounding" for name in TRACEABLE if "quantize_dequantize" in name},
     **dict.fromkeys(["full_with_tensor", "logspace"], "it rounds to the dtype that it is told"),
     **dict.fromkeys(["_radam", "nextafter"], "it has no gradient"),

@@ -99,6 +99,8 @@ def compile_for(
 def resized(array: Cropped, shape: Shape) -> jax.Array:
     """Its buffer, cut or padded to this shape where it lies."""
     x = array.buffer
+    if not x.size and x.shape != shape:
+        return jax.device_put(np.empty(shape, x.dtype), devices.holder(x))
     return x if x.shape == shape else _resizer(devices.holder(x), x.shape, x.dtype, shape)(x)
 
 
