@@ -17,7 +17,7 @@ from paddlejax._eager import bounded, placement, sharding
 from paddlejax._eager.dtypes import numpy_dtype
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
-from paddlejax._eager.recording import record, takes_new_sizes
+from paddlejax._eager.recording import is_pending, record, takes_new_sizes
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.traced import TracedArray
 from paddlejax._eager.typed import Counts, TypedOp, TypedTableOp, regrouped
@@ -40,6 +40,7 @@ _NO_GRAD = {
 }
 _NUMBER_TYPES: dict[type, ArrayType] = {kind: ((), np.dtype(kind)) for kind in (bool, int, float, complex)}
 _SLICES = ("slice", "strided_slice")
+_LARGEST_TABLE = 16 << 20  # Bytes.
 _TENSOR = itertools.repeat(Tensor)
 _GENERATION = 4096
 # The young and the old. One that is used becomes young again.
@@ -111,7 +112,7 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
         if OPS[name].bounded and edges is None and (kept := bounded.run(call, OPS[name], operands, attributes)):
             return kept[0] if len(kept) == 1 else kept
         typed, results = _first_call(name, signature, len(operands), inputs, edges)
-    elif name in _SLICES and edges is None and type(inputs[0].data) is np.ndarray:
+    elif name in _SLICES and edges is None and _is_data_set(inputs[0]):
         # A batch cut from a data set: its position must not become part of the recording.
         results = _run_now(typed.run, typed, inputs)
     else:
@@ -191,7 +192,7 @@ def _first_call(
     typed = TypedTableOp(op, [lazy.type for lazy in inputs])
     weights = [lazy.type for lazy in inputs if lazy.is_weight] if edges or name in CONVOLUTIONS else ()
     is_resized = op.is_bucketed or (0 < len(weights) < len(inputs) and _has_met(op.cache_key, *weights))
-    is_batch = name in _SLICES and edges is None and type(inputs[0].data) is np.ndarray and settings.engine() == "auto"
+    is_batch = name in _SLICES and edges is None and _is_data_set(inputs[0]) and settings.engine() == "auto"
     if (
         op.op.host
         or (is_batch and modes.capture is None)
@@ -201,6 +202,14 @@ def _first_call(
         return typed if op.op.host else _keep(signature, typed), results
     typed.infer()
     return _keep(signature, typed), record(typed, inputs, edges)
+
+
+def _is_data_set(lazy: LazyArray) -> bool:
+    """Whether to cut it on the host. A table that is cut in the middle of a step belongs on the accelerator."""
+    data = lazy.data
+    return type(data) is np.ndarray and not (
+        is_pending() and data.dtype.kind in "fV" and data.nbytes <= _LARGEST_TABLE and records_at_once()
+    )
 
 
 def _has_met(*op_and_weights: Hashable) -> bool:

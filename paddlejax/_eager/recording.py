@@ -248,6 +248,11 @@ def _recording_at(home: homes.Home, recording: Recording) -> Recording:
     return recording
 
 
+def is_pending() -> bool:
+    """Whether this thread has recorded work that has not begun."""
+    return bool(_state.recording.steps) and not _state.recording.closed
+
+
 def takes_new_sizes(from_now_on: bool) -> bool:
     """Whether an op at sizes that are new is recorded, because one before it in this recording was."""
     recording = _state.recording

@@ -98,7 +98,7 @@ class _Recorded:
     ) -> None:
         self._work, self._origins = work.expanded()
         live = self._work.live()
-        live, self.integers = (live, []) if shardings else varying.generalised(live, len(leaves))
+        live, self.integers = (live, []) if shardings else varying.generalised(live, len(leaves), self._work.unchecked)
         self._live, leaves = live, [*leaves, *self.integers]
         read = {*self._work.outputs, *(slot for _, slots in live.values() for slot in slots)}
         self._used = used = sorted([~slot for slot in read if slot < 0])  # The leaves that are the graph's inputs.

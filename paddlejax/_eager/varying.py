@@ -1,141 +1,169 @@
-"""Recordings that differ only in integers are one program. The integers that have varied become its inputs.
+"""Recordings that differ only in sizes and numbers are one program. Those that have varied become its inputs.
 
-A slice's start becomes a run-time number. A size must be known while tracing, so it travels as the length of an empty
-array, and from there on is like the size of any input: it keys an exact executable, or becomes a bucket's symbol.
+A slice's start, a float or a constant of a captured graph becomes a run-time value. A size must be known while tracing,
+so it travels as the length of an empty array, and from there on is like the size of any input: it keys an exact
+executable, or becomes a bucket's symbol.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import jax
 import numpy as np
+from jax import lax
 
 from paddlejax._core.lru import Lru
+from paddlejax._eager import respelling
 from paddlejax._eager.lazy import LazyArray
-from paddlejax._eager.steps import Step
+from paddlejax._eager.respelling import Place
+from paddlejax._eager.steps import Constant, Step
 from paddlejax._eager.typed import TypedOp
-from paddlejax._engine.arrays import Array, Shape
+from paddlejax._engine.arrays import Array
 from paddlejax._engine.bound import BoundOp, Outputs, TableOp, Vjp
+from paddlejax._engine.host import traces
 from paddlejax.ops import OPS
 
-_SIZES = (
-    "shape",
-    "mask_shape",
-    "sections",
-    "repeat_times",
-    "paddings",
-    "lengths",
-)  # An op has one at most.
-_RANGES = frozenset({"strided_slice", "set_value", "set_value_with_tensor"})
-_FAR = 2**31 - 1
-_Integers = tuple[int, ...]
-_seen: Lru[int, tuple[dict[int, _Integers], dict[int, set[int]]]] = Lru(256)  # The first integers, and which varied.
+_SIZES = frozenset(
+    {"shape", "mask_shape", "target_shape", "sections", "repeat_times", "paddings", "lengths", "max_len"}
+    | {"out_size", "out_d", "out_h", "out_w", "num_rows", "num_columns", "num_classes"}
+)
+_OFFSETS = frozenset({"offsets", "diagonal", "shifts"})  # The integers that no shape depends on.
+_COPY = TableOp(OPS["assign"], {}, {"x": 0})
+_seen: Lru[int, _History] = Lru(256)
+_traceable: Lru[Hashable, bool] = Lru(1024)
 
 
-class Resized(BoundOp):
-    """An op, some of whose sizes are the lengths of the inputs that come before its own."""
+class Parametrised(BoundOp):
+    """An op whose first inputs give some of its attributes: `sizes` by their lengths, and then `numbers`."""
 
-    def __init__(self, op: TableOp, attribute: str, places: Sequence[int]) -> None:
-        self._op, self._attribute, self._places = op, attribute, places
-        self.name, self.cache_key = op.name, f"{self._with([0] * len(places)).cache_key} sized at {places}"
+    def __init__(self, op: TableOp, sizes: Sequence[Place], numbers: Sequence[Place]) -> None:
+        self._op, self._places, self._count = op, [*sizes, *numbers], len(sizes)
+        blank = respelling.with_values(op, dict.fromkeys(self._places))
+        self.name, self.integers, self.cache_key = op.name, blank.integers, f"{blank.cache_key} {sizes} {numbers}"
 
-    def _with(self, sizes: Sequence[int]) -> TableOp:
-        given, own = dict(zip(self._places, sizes)), _sizes(self._op)
-        return self._op.replacing(**{self._attribute: tuple([given.get(*each) for each in enumerate(own)])})
+    def _given(self, arrays: Sequence[Array], numbers: Sequence[object]) -> TableOp:
+        sizes = [each.shape[0] for each in arrays[: self._count]]
+        return respelling.with_values(self._op, dict(zip(self._places, [*sizes, *numbers])))
 
     def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
-        count = len(self._places)
-        return self._with([each.shape[0] for each in arrays[:count]]).trace(arrays[count:], device)
+        # Like Python's, these numbers take the dtype of the arrays that they meet.
+        numbers = [lax.full_like(x.dtype.type().item(), x) for x in arrays[self._count : len(self._places)]]
+        return self._given(arrays, numbers).trace(arrays[len(self._places) :], device)
 
     def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:
-        count = len(self._places)
-        return self._with([each.shape[0] for each in arrays[:count]]).on_host(arrays[count:])
+        numbers = [each.item() for each in arrays[self._count : len(self._places)]]
+        return self._given(arrays, numbers).on_host(arrays[len(self._places) :])
 
 
-def generalised(steps: Mapping[int, Step], leaf_count: int) -> tuple[dict[int, Step], list[LazyArray]]:
-    """The steps, with the integers that differed in earlier recordings like this one as further leaves."""
-    integers = {number: found for number, (typed, _) in steps.items() if (found := _integers(typed))}
-    outline = hash((*[(n, typed.name, slots) for n, (typed, slots) in steps.items()], *map(len, integers.values())))
-    first, varied = _seen.get(outline) or _seen.put(outline, (integers, {}))
-    result, leaves, shared = dict(steps), list[LazyArray](), dict[object, tuple[int, ...]]()
-    for number, own in integers.items():
-        places = varied.setdefault(number, set())
-        places.update([place for place, (a, b) in enumerate(zip(own, first.get(number, own))) if a != b])
-        if places:
-            typed, slots = steps[number]
-            op, extra = _rewritten(typed.op, typed.inputs[0][0] if typed.inputs else (), places)
-            if (key := (_forward(typed.op), typed.inputs[:1], *sorted(places))) not in shared:  # With its gradient.
-                shared[key] = tuple([~(leaf_count + len(leaves) + n) for n in range(len(extra))])
-                leaves += extra
-            general = TypedOp(op, [*[each.type for each in extra], *typed.inputs], typed.outputs)
-            general.counts, general.origin, general.forward = typed.counts, typed.origin, typed.forward
-            result[number] = general, shared[key] + slots
-    return result, leaves
+class _History:
+    """The recordings that have had one sequence of ops."""
+
+    def __init__(self, steps: Mapping[int, Step]) -> None:
+        self.first = {number: typed for number, (typed, _) in steps.items()}
+        # By step, a hash of the values that each place has had since it first varied. Equal ones share an input.
+        self.varied: dict[int, dict[Place, int]] = {}
+
+    def note(self, number: int, values: Mapping[Place, object]) -> dict[Place, int]:
+        """Those of a step's places that have varied."""
+        first, varied = _values(self.first[number]), self.varied.setdefault(number, {})
+        for place, value in values.items():
+            if place in varied or value != first.get(place, value):
+                varied[place] = hash((varied.get(place, first.get(place)), value))
+        return {place: past for place, past in varied.items() if place in values}
+
+
+class _Leaves:
+    """The further leaves of a recording that has `count`."""
+
+    def __init__(self, count: int) -> None:
+        self.arrays: list[LazyArray] = []
+        self._count, self._slots = count, dict[Hashable, int]()
+
+    def slot(self, key: Hashable, array: np.ndarray) -> int:
+        if (key := (key, array.shape, array.dtype)) not in self._slots:
+            self._slots[key] = ~(self._count + len(self.arrays))
+            self.arrays.append(LazyArray(array, (array.shape, array.dtype), is_number=not array.ndim))
+        return self._slots[key]
+
+
+def generalised(
+    steps: Mapping[int, Step], leaf_count: int, unchecked: Collection[int]
+) -> tuple[dict[int, Step], list[LazyArray]]:
+    """The steps, with what differed in earlier recordings like this one as further leaves.
+
+    A step that is `unchecked` stays as it is, since only an op of the table checks its indices.
+    """
+    outline = hash(tuple([(number, typed.name, slots) for number, (typed, slots) in steps.items()]))
+    history = _seen.get(outline) or _seen.put(outline, _History(steps))
+    result, leaves = dict(steps), _Leaves(leaf_count)
+    for number, (typed, slots) in steps.items():
+        is_same = number not in history.varied and typed.op.cache_key == history.first[number].op.cache_key
+        if is_same or number in unchecked or not (varied := history.note(number, _values(typed))):
+            continue
+        if _is_constant(typed):
+            arrays = typed.run(())
+            result[number] = _like(typed, _COPY, arrays), (leaves.slot(number, *arrays),)
+            continue
+        general, given = _parametrised(typed, varied)
+        keys = [(varied[place], array.tobytes()) for place, array in given.items()]
+        result[number] = general, (*map(leaves.slot, keys, given.values()), *slots)
+    return result, leaves.arrays
 
 
 def _forward(op: BoundOp) -> BoundOp:
     return _forward(op.forward) if isinstance(op, Vjp) else op
 
 
-def _sizes(op: TableOp) -> _Integers:
-    found = next((op.attributes[name] for name in _SIZES if name in op.attributes), None)
-    return found if isinstance(found, tuple) else ()
+def _is_constant(typed: TypedOp) -> bool:
+    """Whether it is made of its attributes alone, and small enough to be sent, as an identity matrix may not be."""
+    is_made = isinstance(typed.op, (Constant, TableOp)) and not typed.inputs and len(typed.outputs) == 1
+    return is_made and typed.name != "eye"
 
 
-def _integers(typed: TypedOp) -> _Integers:
+def _values(typed: TypedOp) -> dict[Place, object]:
+    """All that may vary in a step."""
+    if _is_constant(typed):
+        return {Place("", None): typed.op.cache_key}
     op = _forward(typed.op)
-    if not isinstance(op, TableOp) or typed.checks_indices:
-        return ()
-    if op.name == "slice":
-        window, starts = _as_window(op, typed.inputs[0][0])
-        return *_sizes(window), *starts
-    if op.name in _RANGES:
-        return *op.integer_list("starts"), *op.integer_list("ends")
-    return () if op.op.indices else _sizes(op)
+    return {**respelling.numbers_in(respelling.plain(op, typed.inputs))} if isinstance(op, TableOp) else {}
 
 
-def _as_window(op: TableOp, shape: Shape) -> tuple[TableOp, list[int]]:
-    """A slice as the lengths that it takes, and its starts."""
-    axes, starts, ends, dropped = (op.integer_list(name) for name in ("axes", "starts", "ends", "decrease_axis"))
-    axes, dropped = (tuple([axis % len(shape) for axis in each]) for each in (axes, dropped))
-    taken = [
-        range(shape[axis])[start : start + 1 or None] if axis in dropped else range(shape[axis])[start:end]
-        for axis, start, end in zip(axes, starts, ends)
-    ]
-    attributes: dict[str, object] = {"axes": axes, "lengths": tuple(map(len, taken)), "dropped": dropped}
-    window = TableOp(OPS["_window"], attributes, {"starts": slice(len(axes)), "x": len(axes)})
-    return window, [each.start for each in taken]
-
-
-def _from_the_end(op: TableOp, shape: Shape, places: Collection[int]) -> TableOp:
-    """Bounds that vary usually keep their distance from the end of their axis."""
-    sizes, bounds = (
-        [shape[axis] for axis in op.integer_list("axes")],
-        [*op.integer_list("starts"), *op.integer_list("ends")],
-    )
-    for place in places:
-        bound, size = bounds[place], sizes[place % len(sizes)]
-        bounds[place] = _FAR if bound >= size else bound - size if bound >= 0 else -_FAR if bound < -size else bound
-    return op.replacing(starts=tuple(bounds[: len(sizes)]), ends=tuple(bounds[len(sizes) :]))
-
-
-def _rewritten(op: BoundOp, shape: Shape, places: Collection[int]) -> tuple[BoundOp, list[LazyArray]]:
-    """An op that takes the integers at these `places` as its first inputs, and those. `shape` is its own input's."""
-    if isinstance(op, Vjp):
-        forward, extra = _rewritten(op.forward, shape, places)
-        return op.of(forward, len(extra)), extra
+def _parametrised(typed: TypedOp, varied: Collection[Place]) -> tuple[TypedOp, dict[Place, np.ndarray]]:
+    """An op that takes what it can of these places as its first inputs, and those."""
+    op = _forward(typed.op)
     assert isinstance(op, TableOp)
-    if op.name in _RANGES:
-        return _from_the_end(op, shape, places), []
-    op, starts = _as_window(op, shape) if op.name == "slice" else (op, [])
-    numbers = [LazyArray(np.array(each, np.int64), ((), np.dtype(np.int64)), is_number=True) for each in starts]
-    sizes = _sizes(op)
-    varying = [place for place, size in enumerate(sizes) if place in places and size > 0]
-    if op.name == "reshape" and varying and min(sizes) > 0:  # One size follows from the others, and may be a product.
-        varying.remove(free := next((place for place in varying if sizes[place] not in shape), varying[0]))
-        op = op.replacing(shape=(*sizes[:free], -1, *sizes[free + 1 :]))
-    if not varying:
-        return op, numbers
-    empty = [LazyArray.of(np.empty((sizes[place], 0), bool)) for place in varying]
-    return Resized(op, next(name for name in _SIZES if name in op.attributes), varying), empty + numbers
+    op = respelling.loosened(respelling.plain(op, typed.inputs), typed.inputs, varied)
+    values = {place: value for place, value in respelling.numbers_in(op).items() if place in varied}
+    sizes = {place: np.empty((int(n), 0), bool) for place, n in values.items() if place.name in _SIZES and n > 0}
+    numbers = {place: np.array(n) for place, n in values.items() if place.name in _OFFSETS or type(n) is float}
+
+    def taking(numbers: dict[Place, np.ndarray]) -> tuple[TypedOp, dict[Place, np.ndarray]]:
+        given = sizes | numbers
+        forward = Parametrised(op, list(sizes), list(numbers)) if given else op
+        return _like(typed, _with_forward(typed.op, forward, len(given)), list(given.values())), given
+
+    general, given = taking(numbers)
+    return (general, given) if not numbers or _traces(general) else taking({})
+
+
+def _traces(typed: TypedOp) -> bool:
+    """False if the kernel needs the value of one of its numbers, as to branch on it."""
+    key = typed.op.cache_key, *[dtype for _, dtype in typed.inputs]
+    if (known := _traceable.get(key)) is None:
+        try:
+            known = tuple(traces.result_types(typed.op, typed.inputs)[0]) == typed.outputs
+        except Exception:  # Whatever the reason, constants still work.
+            known = False
+        _traceable.put(key, known)
+    return known
+
+
+def _with_forward(op: BoundOp, forward: BoundOp, leading: int) -> BoundOp:
+    return op.of(_with_forward(op.forward, forward, leading), leading) if isinstance(op, Vjp) else forward
+
+
+def _like(typed: TypedOp, op: BoundOp, leading: Sequence[np.ndarray]) -> TypedOp:
+    general = TypedOp(op, [*[(each.shape, each.dtype) for each in leading], *typed.inputs], typed.outputs)
+    general.counts, general.origin, general.forward = typed.counts, typed.origin, typed.forward
+    return general

@@ -7,6 +7,7 @@ import functools
 import logging
 import math
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar, cast
@@ -19,12 +20,12 @@ from paddlejax._core.graph import Graph
 from paddlejax._core.lru import Lru
 from paddlejax._engine import devices, policy
 from paddlejax._engine.analysis import is_small
-from paddlejax._engine.arrays import Array, Cropped, Nest
+from paddlejax._engine.arrays import Array, Nest, Size
 from paddlejax._engine.background import Job
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.jaxprs import trace_flat
-from paddlejax._engine.symbolic import Pattern, Shapes, Sizes, Varying
+from paddlejax._engine.symbolic import Shapes, Sizes
 from paddlejax._engine.xla import disk_cache, report, tracing
 from paddlejax._engine.xla.buckets import Buckets
 from paddlejax._engine.xla.executable import Donations, Executable, Signature, Weights, compile_trace
@@ -34,6 +35,7 @@ MAX_EXECUTABLES = 24  # Of each kind, exact and bucket, for one graph.
 _MOST_WASTE = 16
 _MASK_COST = 0.1  # In runs.
 _MAX_FAILED_TRACES = 4
+_RARE_CALLS = 32
 
 Result = TypeVar("Result")
 Types = tuple[Hashable, ...]  # For each input, its shape and dtype, or a nest of those.
@@ -96,6 +98,7 @@ class _Family:
     buckets: Buckets | None = None
     failures: int = 0
     calls: int = 0
+    wanted: Counter[Sizes] = field(default_factory=Counter)  # The calls that each bucket would have suited best.
     executables: Lru[Sizes, Executable] = field(default_factory=lambda: Lru(MAX_EXECUTABLES))
 
 
@@ -160,8 +163,8 @@ class Code:
 
     # Exact sizes
 
-    def _function(self, *arrays: Array) -> tuple[list[Nest], jax.Array | None]:
-        return tracing.trace(self._graph, arrays, self._target.device)
+    def _function(self, *arrays: Array, met: list[Size] | None = None) -> tuple[list[Nest], jax.Array | None]:
+        return tracing.trace(self._graph, arrays, self._target.device, met)
 
     def _key(self, *parts: object) -> str | None:
         return None if self._target.shardings else f"{self.fingerprint} {parts}"
@@ -198,7 +201,7 @@ class Code:
             return None
         shapes, key = tuple([each.shape for each in arrays]), tuple([(each.ndim, each.dtype) for each in arrays])
         family = self.families.get(key) or self.families.put(key, _Family())
-        if family.buckets and family.buckets.pattern.match(shapes) is not None:
+        if family.buckets and family.buckets.match(shapes) is not None:
             return family
         family.strays = [*(each for each in family.strays[-3:] if each != shapes), shapes]
         examples = [*family.examples, *family.strays]
@@ -229,11 +232,11 @@ class Code:
         compile_exact: Callable[[str], None],
     ) -> Launch | None:
         buckets, shapes = family.buckets, tuple([each.shape for each in cast(Sequence[Array], inputs)])
-        if not buckets or not (all_sizes := buckets.pattern.match(shapes)):
+        if not buckets or not (all_sizes := buckets.match(shapes)):
             return None
         sizes = buckets.per_item(all_sizes)
         coarse, fine = (buckets.rounded(sizes, steps) for steps in (2, 4))
-        held = _held(buckets.pattern, inputs, coarse)  # Padding that is there already is kept, unless it is vast.
+        held = buckets.held(inputs, coarse)  # Padding that is there already is kept, unless it is vast.
         most = _MOST_WASTE * math.prod([max(size, _MOST_WASTE) for size in coarse])
         if held != coarse and buckets.fits(sizes, held) and math.prod(held) <= most:
             coarse = held
@@ -248,7 +251,7 @@ class Code:
             signature, dtypes = buckets.signature(bucket, donations()), [each.dtype for each in abstract]
 
             def build() -> Executable:
-                key = self._key(buckets.pattern, dtypes, bucket, sizes == all_sizes, signature.donations)
+                key = self._key(buckets.key, dtypes, bucket, sizes == all_sizes, signature.donations)
                 return Executable(self._build(key, lambda: buckets.compile(bucket, signature), why), signature)
 
             self._start((family, bucket), build, functools.partial(family.executables.put, bucket), wait)
@@ -263,7 +266,12 @@ class Code:
             )
 
         family.calls += 1
-        if (self._started <= policy.FREE_BUCKETS and family.calls <= policy.FREE_CALLS) or not closest():
+        if devices.platform(self._target.device) == "cpu":
+            is_worth = self._started <= policy.FREE_BUCKETS and family.calls <= policy.FREE_CALLS
+        else:  # The step waits for the compiler, so a larger bucket serves until these sizes prove common.
+            family.wanted[coarse] += 1
+            is_worth = family.wanted[coarse] > _RARE_CALLS
+        if is_worth or not closest():
             compile_bucket(coarse)
         if not (bucket := closest()) or not (executable := family.executables.get(bucket)):
             return None
@@ -329,17 +337,6 @@ class Code:
                     raise
                 self._failed.add(key)
                 logging.getLogger("paddlejax").warning("compiling failed, so the host goes on", exc_info=True)
-
-
-def _held(pattern: Pattern, inputs: Sequence[object], others: Sizes) -> Sizes:
-    """What the inputs are padded to, and `others` for the symbols along which none is."""
-    held = list(others)
-    for x, axes in zip(inputs, pattern.axes):
-        if isinstance(x, Cropped):
-            for axis, size, room in zip(axes, x.shape, x.buffer.shape):
-                if isinstance(axis, Varying) and room > size:
-                    held[axis.symbol] = (room - axis.offset) // axis.multiple
-    return tuple(held)
 
 
 def _abstract(inputs: Sequence[Nest]) -> list[jax.ShapeDtypeStruct]:

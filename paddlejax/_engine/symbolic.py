@@ -5,14 +5,15 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from paddlejax._core.lru import Lru
-from paddlejax._engine.arrays import Shape
-from paddlejax._engine.jax_compat import size_at
+from paddlejax._engine.arrays import Shape, Size
+from paddlejax._engine.jax_compat import size_at, symbols_in
 from paddlejax._engine.jaxprs import FlatJaxpr, is_symbolic, trace_flat
 
 Shapes = tuple[Shape, ...]  # One for each input.
@@ -72,21 +73,61 @@ def _relation(history: tuple[int, ...], base: tuple[int, ...], symbol: int) -> V
 
 
 class SymbolicTrace:
-    """`function(*inputs)` traced with a pattern's symbols."""
+    """`function(*inputs)` traced with a pattern's symbols.
 
-    def __init__(self, function: Callable[..., object], pattern: Pattern, dtypes: Sequence[np.dtype]) -> None:
+    An input's size may follow from others through the function itself, as that of a mask for a feature map does. So
+    `function` may add the sizes that it computes to `met`. If it then fails, it is tried again with each symbol that
+    equals one of those in all `examples` defined as that.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., object],
+        pattern: Pattern,
+        dtypes: Sequence[np.dtype],
+        examples: Sequence[Shapes] = (),
+        met: list[Size] | None = None,
+    ) -> None:
         count = 1 + max(axis.symbol for axes in pattern.axes for axis in axes if isinstance(axis, Varying))
         self.pattern, self._names = pattern, [f"s{number}" for number in range(count)]
         bounds = [f"{name} >= {pattern.least}" for name in self._names if pattern.least > 1]
         self.symbols = jax.export.symbolic_shape(",".join(self._names), constraints=bounds)
-        shapes = [
-            [a.multiple * self.symbols[a.symbol] + a.offset if isinstance(a, Varying) else a for a in axes]
-            for axes in pattern.axes
-        ]
-        self.inputs = list(map(jax.ShapeDtypeStruct, shapes, dtypes))
-        self.flat = trace_flat(function, *self.inputs)
-        self.axis_sizes = list({size: None for each in self.flat.types for size in each.shape if is_symbolic(size)})
         self._evaluated: Lru[Sizes, _Evaluation] = Lru(512)
+        self.defined: dict[int, Size] = {}  # By a symbol's number.
+        met = [] if met is None else met
+        while True:
+            sizes = [self.defined.get(*each) for each in enumerate(self.symbols)]
+            shapes = [
+                [a.multiple * sizes[a.symbol] + a.offset if isinstance(a, Varying) else a for a in axes]
+                for axes in pattern.axes
+            ]
+            self.inputs = list(map(jax.ShapeDtypeStruct, shapes, dtypes))
+            met.clear()
+            try:
+                self.flat = trace_flat(function, *self.inputs)
+                break
+            except Exception:
+                if not self._define(met, list(filter(None, map(pattern.match, examples)))):
+                    raise
+        self.axis_sizes = list({size: None for each in self.flat.types for size in each.shape if is_symbolic(size)})
+
+    def _define(self, met: Sequence[Size], examples: Sequence[Sizes]) -> bool:
+        """False if no further symbol can be defined."""
+        numbers, before = {history: number for number, history in enumerate(zip(*examples))}, len(self.defined)
+        for size in dict.fromkeys(filter(is_symbolic, met)):
+            number = numbers.get(tuple([self.values(each)[size] for each in examples]))
+            if number is not None and number not in self.defined:
+                trial = self.defined | {number: size}
+                if {self._names[each] for each in trial}.isdisjoint(chain(*map(symbols_in, trial.values()))):
+                    self.defined = trial
+        return len(self.defined) > before
+
+    def match(self, shapes: Shapes) -> Sizes | None:
+        """The values of the symbols that give these shapes, if any do. One that is defined counts as 1."""
+        if not (sizes := self.pattern.match(shapes)) or not self.defined:
+            return sizes
+        free = tuple([1 if number in self.defined else size for number, size in enumerate(sizes)])
+        return free if all(self.values(free)[size] == sizes[n] for n, size in self.defined.items()) else None
 
     def values(self, sizes: Sizes) -> Mapping[object, int]:
         """What any size comes to, symbolic or not, for these values of the symbols."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 import numpy as np
+from jax import core
 
 from paddlejax.ops.axes import resolve_axis
 from paddlejax.ops.declaration import Array, DType, Long, Namespace
@@ -15,14 +16,19 @@ def _check_matrices(x: Array, **_: object) -> None:
         raise ValueError(f"x must have at least 2 axes, got shape {list(x.shape)}")
 
 
+def _diagonals(x: Array, xp: Namespace) -> Array:
+    """The diagonal on which each element of a matrix lies."""
+    return xp.arange(x.shape[-1], dtype=np.int32) - xp.arange(x.shape[-2], dtype=np.int32)[:, None]
+
+
 @kernel(check=_check_matrices)
 def tril(x: Array, *, diagonal: int = 0, xp: Namespace = jnp) -> Array:
-    return xp.tril(x, diagonal)
+    return xp.where(_diagonals(x, xp) <= diagonal, x, xp.zeros((), x.dtype))
 
 
 @kernel(check=_check_matrices)
 def triu(x: Array, *, diagonal: int = 0, xp: Namespace = jnp) -> Array:
-    return xp.triu(x, diagonal)
+    return xp.where(_diagonals(x, xp) >= diagonal, x, xp.zeros((), x.dtype))
 
 
 def _check_diagonal(x: Array, *, axis1: int, axis2: int, **_: object) -> None:
@@ -36,8 +42,9 @@ def _check_diagonal(x: Array, *, axis1: int, axis2: int, **_: object) -> None:
 def diagonal(x: Array, *, offset: int = 0, axis1: int = 0, axis2: int = 1, xp: Namespace = jnp) -> Array:
     if xp is np:
         return np.diagonal(x, offset, axis1, axis2)
-    rows, columns = np.nonzero(np.eye(x.shape[axis1], x.shape[axis2], offset, bool))
-    return jnp.moveaxis(x, (axis1, axis2), (-2, -1))[..., rows, columns]
+    row, column = max(-offset, 0), max(offset, 0)
+    steps = jnp.arange(core.max_dim(core.min_dim(x.shape[axis1] - row, x.shape[axis2] - column), 0))
+    return jnp.moveaxis(x, (axis1, axis2), (-2, -1))[..., row + steps, column + steps]
 
 
 def _embedded(x: Array, offset: int, elsewhere: float, xp: Namespace) -> Array:

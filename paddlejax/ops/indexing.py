@@ -12,7 +12,7 @@ from jax import lax
 
 from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.axes import resolve_axis
-from paddlejax.ops.declaration import Array, Arrays, IntArray, Ints, IntScalar, Long, Longs, Namespace, Scalars, Shape
+from paddlejax.ops.declaration import Array, IntArray, Ints, IntScalar, Long, Longs, Namespace, Scalars
 from paddlejax.ops.registry import IndexRange, kernel
 from paddlejax.ops.selection import compacted, places_of
 
@@ -68,19 +68,6 @@ def slice(
 ) -> Array:
     index = _index(input, axes, starts, ends, [1] * len(axes), decrease_axis)
     return xp.asarray(input)[(*index, ...)]
-
-
-@kernel
-def _window(starts: Arrays, x: Array, *, axes: Longs, lengths: Shape, dropped: Longs, xp: Namespace = jnp) -> Array:
-    """A slice that lies inside `x`, and whose starts are run-time values."""
-    for axis, start, length in zip(axes, starts, lengths):
-        if xp is np:
-            x = x[(builtins.slice(None),) * axis + (builtins.slice(start, start + length),)]
-        elif length == 1 or (isinstance(length, int) and isinstance(x.shape[axis], int)):
-            x = lax.dynamic_slice_in_dim(x, start, length, axis, allow_negative_indices=False)
-        else:  # JAX cannot tell that a symbolic length fits.
-            x = jnp.take(x, start + jnp.arange(length), axis, mode="clip")
-    return x.squeeze(tuple(dropped))
 
 
 @kernel

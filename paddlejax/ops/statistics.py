@@ -10,6 +10,7 @@ from jax import lax
 
 from paddlejax.ops.axes import is_inexact, resolve_axis
 from paddlejax.ops.declaration import Array, Double, DType, IntArray, Ints, IntScalar, Long, Namespace
+from paddlejax.ops.diagonals import diagonal
 from paddlejax.ops.reduction import _axes, p_norm, running_product, scan
 from paddlejax.ops.registry import kernel
 
@@ -141,7 +142,7 @@ def _running_best(x: Array, axis: int, dtype: DType, largest: bool, xp: Namespac
 @kernel
 def trace(x: Array, *, offset: int = 0, axis1: int = 0, axis2: int = 1, xp: Namespace = jnp) -> Array:
     axis1, axis2 = resolve_axis(axis1, x.ndim), resolve_axis(axis2, x.ndim)
-    return xp.diagonal(x, offset, axis1, axis2).sum(-1, dtype=x.dtype)
+    return diagonal(x, offset=offset, axis1=axis1, axis2=axis2, xp=xp).sum(-1, dtype=x.dtype)
 
 
 @kernel(host=True, no_grad=True)

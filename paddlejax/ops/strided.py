@@ -5,8 +5,9 @@ from __future__ import annotations
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from paddlejax.ops.declaration import Array, Long, Longs, Namespace
+from paddlejax.ops.declaration import Array, Long, Longs, Namespace, Shape
 from paddlejax.ops.registry import kernel
 
 
@@ -42,6 +43,56 @@ def _write_strided(storage: Array, values: Array, *, strides: Longs, offset: Lon
         flat[positions] = values
         flat[positions[changes]] = values[changes]
     return flat.reshape(storage.shape)
+
+
+def _is_sure_to_fit(length: int, size: int) -> bool:
+    """JAX cannot tell that a symbolic length does."""
+    return length == 1 or (isinstance(length, int) and isinstance(size, int))
+
+
+def _window_index(rank: int, axes: Longs, offsets: Longs, lengths: Shape) -> tuple[slice, ...]:
+    cuts = {axis: slice(offset, offset + length) for axis, offset, length in zip(axes, offsets, lengths)}
+    return tuple([cuts.get(axis, slice(None)) for axis in range(rank)])
+
+
+@kernel
+def _read_window(
+    x: Array, *, axes: Longs, offsets: Longs, lengths: Shape, dropped: Longs, xp: Namespace = jnp
+) -> Array:
+    """A slice that lies inside `x`. Its offsets may be run-time values."""
+    if xp is np:
+        return x[_window_index(x.ndim, axes, offsets, lengths)].squeeze(tuple(dropped))
+    for axis, offset, length in zip(axes, offsets, lengths):
+        if _is_sure_to_fit(length, x.shape[axis]):
+            x = lax.dynamic_slice_in_dim(x, offset, length, axis, allow_negative_indices=False)
+        else:
+            x = jnp.take(x, offset + jnp.arange(length), axis, mode="clip")
+    return x.squeeze(tuple(dropped))
+
+
+@kernel
+def _write_window(
+    x: Array, values: Array, *, axes: Longs, offsets: Longs, lengths: Shape, dropped: Longs, xp: Namespace = jnp
+) -> Array:
+    """`x` with `values` in such a slice."""
+    shape = [dict(zip(axes, lengths)).get(*each) for each in enumerate(x.shape)]
+    values = xp.broadcast_to(values.astype(x.dtype), [size for axis, size in enumerate(shape) if axis not in dropped])
+    values = xp.expand_dims(values, tuple(dropped))
+    if xp is np:
+        x = x.copy()
+        x[_window_index(x.ndim, axes, offsets, lengths)] = values
+        return x
+    corner, masks = [jnp.int32(0)] * x.ndim, []
+    for axis, offset, length in zip(axes, offsets, lengths):
+        if _is_sure_to_fit(length, x.shape[axis]):
+            corner[axis] = jnp.asarray(offset, np.int32)
+        else:  # The whole axis is written, with its old elements outside the window.
+            places = jnp.arange(x.shape[axis]) - offset
+            values = jnp.take(values, places, axis, mode="clip")
+            masks.append(((places >= 0) & (places < length)).reshape(-1, *[1] * (x.ndim - axis - 1)))
+    for mask in masks:
+        values = jnp.where(mask, values, lax.dynamic_slice(x, corner, values.shape, allow_negative_indices=False))
+    return lax.dynamic_update_slice(x, values, corner, allow_negative_indices=False)
 
 
 @jax.custom_jvp

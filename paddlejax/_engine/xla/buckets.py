@@ -5,18 +5,19 @@ from __future__ import annotations
 import functools
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from paddlejax._core.lru import Lru
 from paddlejax._core.memory import aligned_empty
 from paddlejax._engine import background, devices
 from paddlejax._engine.arrays import Array, Cropped, Nest, Shape, Size
 from paddlejax._engine.jax_compat import paddle_semantics, symbols_in
 from paddlejax._engine.jaxprs import has_symbols, is_symbolic, trace_flat
-from paddlejax._engine.symbolic import Pattern, Shapes, Sizes, SymbolicTrace
+from paddlejax._engine.symbolic import Pattern, Shapes, Sizes, SymbolicTrace, Varying
 from paddlejax._engine.xla import lowering
 from paddlejax._engine.xla.disk_cache import Compiled
 from paddlejax._engine.xla.executable import Donations, Executable, Signature, Weights, compile_trace
@@ -27,6 +28,8 @@ PADDING: float = 0  # Any value gives the same results; the tests use NaN.
 _LARGEST_SIZE = 10_000_000  # Kernels take bounds beyond this to mean "to the end".
 _NOT_SMALL = 8
 _FIRST_CACHE = 64  # The least bucket for a size that grows from call to call.
+_LITTLE_WORK = 1 << 25  # Elements written. An accelerator does that in about the time of a launch.
+_FEW_SENT = 512  # Elements.
 _LARGE_ITEM = 100_000  # Elements written. Less is not worth a launch of its own.
 
 
@@ -42,24 +45,25 @@ class Buckets:
     def __init__(self, trace: SymbolicTrace, weights: int, target: Target, example: Shapes) -> None:
         self._trace, self._target = trace, target
         self._weights, self._inputs = trace.inputs[:weights], trace.inputs[weights:]
-        self.pattern = trace.pattern._replace(axes=trace.pattern.axes[weights:])
+        self.key = trace.pattern._replace(axes=trace.pattern.axes[weights:]), trace.defined
+        self._weight_shapes = tuple([each.shape for each in self._weights])
         self._outputs = jax.tree.unflatten(trace.flat.structure, trace.flat.output_types)[0]
         if not all(hasattr(each, "shape") for each in self._outputs):
             raise TypeError("an output is not a tensor")
         self.varying, self._cropped = (
             [n for n, each in enumerate(types) if has_symbols(each.shape)] for types in (self._inputs, self._outputs)
         )
-        self._mixed, self._true_sizes = self._rehearse(self.pattern.match(example) or ())
+        self._mixed, self._true_sizes = self._rehearse(self.match(example) or ())
         # On an accelerator, results keep their padding. One that grows, as a cache does, stays in its input's bucket.
         self._keeps_padding = devices.platform(target.device) != "cpu"
         sizes = {size for each in self._outputs for size in each.shape if self._keeps_padding}
         self._grown = {x: n for x in sizes for n, s in enumerate(trace.symbols) if not is_symbolic(x - s) and x - s > 0}
         # A CPU is as fast on one large item at a time, and then every batch size is the same bucket.
         self._batch = next((n for n, each in enumerate(trace.symbols) if self._is_batch(each)), None)
-        one = trace.values(self.per_item(self.pattern.match(example) or ()))
-        written = sum(math.prod([one[n] for n in trace.flat.types[x.results[0]].shape]) for x in trace.flat.equations)
-        if self._keeps_padding or written < _LARGE_ITEM or self.pattern.least > 1:
+        written = self._written(self.per_item(self.match(example) or ()))
+        if self._keeps_padding or written < _LARGE_ITEM or trace.pattern.least > 1:
             self._batch = None
+        self._roomy: Lru[Sizes, Sizes] = Lru(256)
 
     @classmethod
     def find(
@@ -69,7 +73,10 @@ class Buckets:
         examples: Sequence[Shapes],
         target: Target,
     ) -> Buckets | None:
-        """The most general that cover the examples, if any do. `types` are of the weights, and of an example."""
+        """The most general that cover the examples, if any do. `types` are of the weights, and of an example.
+
+        `function` adds the sizes of what it computes to its argument `met`.
+        """
         count = len(types) - len(examples[0])
         whole = [(*[each.shape for each in types[:count]], *shapes) for shapes in examples]
         # A kernel may need a size that is not small: batch norm treats a batch of one apart, and a window must fit.
@@ -78,9 +85,11 @@ class Buckets:
         )
         patterns = [Pattern.covering(whole), Pattern.covering(whole, related=True, least=max(least, 1))]
         patterns += Pattern.covering(whole, 32), Pattern.covering(whole, 256), Pattern.covering(whole, related=True)
+        met: list[Size] = []
+        function, dtypes = functools.partial(function, met=met), [each.dtype for each in types]
         for pattern in dict.fromkeys(each for each in patterns if each.match(whole[-1])):
             try:
-                return cls(SymbolicTrace(function, pattern, [x.dtype for x in types]), count, target, examples[-1])
+                return cls(SymbolicTrace(function, pattern, dtypes, whole, met), count, target, examples[-1])
             except Exception as error:  # Whatever the reason, exact shapes still work.
                 logging.getLogger("paddlejax").debug(
                     "no buckets for %s: %r", pattern.axes[count:], error, exc_info=True
@@ -111,6 +120,15 @@ class Buckets:
             and not involves([size for each in equations for size in self._mixed[each.results[0]]])
         )
 
+    def _written(self, sizes: Sizes) -> int:
+        """The elements that a run computes."""
+        flat = self._trace.flat
+        return _elements([flat.types[each.results[0]] for each in flat.equations], self._trace.values(sizes))
+
+    def match(self, shapes: Shapes) -> Sizes | None:
+        """The values of the symbols for inputs of these shapes, if the trace covers them."""
+        return self._trace.match(self._weight_shapes + shapes)
+
     def per_item(self, sizes: Sizes) -> Sizes:
         """The sizes of one call of an executable."""
         return tuple(1 if number == self._batch else size for number, size in enumerate(sizes))
@@ -120,7 +138,33 @@ class Buckets:
         true, least = self._trace.values(sizes), list(sizes)
         for size, number in self._grown.items():
             least[number] = max(least[number], true[size], _FIRST_CACHE)
-        return tuple([round_up(size, steps) for size in least])
+        bucket = tuple([round_up(size, steps) for size in least])
+        if not self._keeps_padding:
+            return bucket
+        return self._roomy.get(bucket) or self._roomy.put(bucket, self._with_room(bucket))
+
+    def _with_room(self, bucket: Sizes) -> Sizes:
+        """An accelerator takes long to compile, so a small size is padded further where that costs next to nothing."""
+
+        def sent(sizes: Sizes) -> int:
+            return _elements(self._inputs, self._trace.values(sizes))
+
+        most_written, most_sent = max(2 * self._written(bucket), _LITTLE_WORK), sent(bucket) + _FEW_SENT
+        for number in (n for n, size in enumerate(bucket) if size < _FIRST_CACHE and n not in self._trace.defined):
+            larger = (*bucket[:number], _FIRST_CACHE, *bucket[number + 1 :])
+            if sent(larger) <= most_sent and self._written(larger) <= most_written and self.fits(bucket, larger):
+                bucket = larger
+        return bucket
+
+    def held(self, inputs: Sequence[object], others: Sizes) -> Sizes:
+        """What the inputs are padded to, and `others` for the symbols along which none is."""
+        held = list(others)
+        for x, axes in zip(inputs, self._trace.pattern.axes[len(self._weights) :]):
+            if isinstance(x, Cropped):
+                for axis, size, room in zip(axes, x.shape, x.buffer.shape):
+                    if isinstance(axis, Varying) and room > size and axis.symbol not in self._trace.defined:
+                        held[axis.symbol] = (room - axis.offset) // axis.multiple
+        return tuple(held)
 
     def fits(self, sizes: Sizes, bucket: Sizes) -> bool:
         """Whether every array on the way is neither empty nor larger than it is in the bucket."""
@@ -186,6 +230,10 @@ class Buckets:
 
 def _at(types: Sequence[jax.ShapeDtypeStruct], values: Mapping[object, int]) -> list[jax.ShapeDtypeStruct]:
     return [jax.ShapeDtypeStruct(_shape_at(each.shape, values), each.dtype) for each in types]
+
+
+def _elements(types: Iterable[jax.ShapeDtypeStruct | jax.core.ShapedArray], values: Mapping[object, int]) -> int:
+    return sum([math.prod(_shape_at(each.shape, values)) for each in types])
 
 
 def _shape_at(shape: Sequence[object], values: Mapping[object, int]) -> Shape:

@@ -20,7 +20,7 @@ from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
 from paddlejax._core.graph import Graph, Node, Value, substitute
 from paddlejax._engine import devices
 from paddlejax._engine.analysis import SHAPE_OPS, gives_known, must_be_known
-from paddlejax._engine.arrays import Array, Nest
+from paddlejax._engine.arrays import Array, Nest, Size
 from paddlejax._engine.bound import BoundOp, Linearised, Outputs, TableOp, Vjp
 from paddlejax._engine.host import interpreter as host
 from paddlejax._engine.interpreter import Env, Interpreter, arguments, bind, explain, pair_results
@@ -47,9 +47,15 @@ class Untraceable(Exception):
         self.node = node
 
 
-def trace(graph: Graph, inputs: Sequence[Nest], device: jax.Device | None) -> tuple[list[Nest], jax.Array | None]:
-    """The graph's outputs, and a flag that is false if an index was out of range (None if none is checked)."""
+def trace(
+    graph: Graph, inputs: Sequence[Nest], device: jax.Device | None, met: list[Size] | None = None
+) -> tuple[list[Nest], jax.Array | None]:
+    """The graph's outputs, and a flag that is false if an index was out of range (None if none is checked).
+
+    `met` gets the sizes of the results as they come, so it has some even after a failure.
+    """
     tracer = Tracer(device)
+    tracer.met = met
     return tracer.run(graph, inputs), tracer.in_range
 
 
@@ -59,6 +65,7 @@ class Tracer(Interpreter):
     def __init__(self, device: jax.Device | None = None) -> None:
         self.known: dict[Value, Callable[[], Nest]] = {}  # Lazy, since few of the values that could be folded must be.
         self.in_range: jax.Array | None = None
+        self.met: list[Size] | None = None
         self._device = device
         # A node and its gradient share one `jax.vjp`. XLA merges plain ops that repeat, but would run a scan twice.
         self._wanted: dict[tuple[Value, ...], dict[str, set[int]]] = {}  # By the node's inputs, and then its op.
@@ -90,6 +97,8 @@ class Tracer(Interpreter):
             outputs = self.compute(node, op, arrays)
         except KERNEL_ERRORS as error:
             raise explain(error, node, env) from None
+        if self.met is not None:
+            self.met += [size for each in jax.tree.leaves(outputs) for size in np.shape(each)]
         if gives_known(node, self.known):
             self._remember(node, env, outputs)
         return outputs
