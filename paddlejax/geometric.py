@@ -10,6 +10,7 @@ import numpy as np
 from paddlejax import tensor as T
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dispatch import call
+from paddlejax._eager.symbols import is_open
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.initializer import _generator
 from paddlejax.tensor._exports import named
@@ -71,7 +72,8 @@ def _segment(how: str) -> Callable[..., Tensor]:
         if data.stop_gradient or 0 in data._shape:
             return call("segment_pool", data, segment_ids, pooltype=how.upper())[0]
         rows = T.arange(data._shape[0], dtype=segment_ids.dtype)  # That op runs on the host, and has no gradient.
-        return send_u_recv(data, rows, segment_ids, how, segment_ids[-1:] + 1)
+        last = segment_ids[-1:]  # Read before any arithmetic, which would make it wait for all pending work.
+        return send_u_recv(data, rows, segment_ids, how, (last if is_open(last) else last.item()) + 1)
 
     return named(reduce, f"segment_{how}", f"The {how} of the rows that share each of the sorted `segment_ids`.")
 

@@ -11,19 +11,12 @@ from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.tensor import Tensor
 from paddlejax.tensor._arguments import axis_of, integers
-from paddlejax.tensor._checks import has_zero, seen_anywhere
+from paddlejax.tensor._checks import checked_now, seen_anywhere
 from paddlejax.tensor._exports import export, with_aliases, write_out
 from paddlejax.tensor._operands import as_float, cast, new_tensor
 from paddlejax.tensor.diagonals import diagonal
 from paddlejax.tensor.products import cross, matmul, vecdot
 from paddlejax.tensor.random import randn
-
-
-def _finite(result: Tensor, problem: str, *inputs: Tensor) -> Tensor:
-    """Paddle raises where LAPACK fails, so this reads the result."""
-    if has_zero(result.isfinite()) and not any(has_zero(each.isfinite()) for each in inputs):
-        raise InvalidArgument(problem)
-    return result
 
 
 def _eye(x: Tensor) -> Tensor:
@@ -123,7 +116,7 @@ def cond(x: Tensor, p: Any = None, name: str | None = None) -> Tensor:
 
 def inv(x: Tensor, name: str | None = None) -> Tensor:
     """The inverse."""
-    return _finite(call("inverse", x), "a singular matrix has no inverse", x)
+    return checked_now(call("inverse", x))
 
 
 inverse = inv
@@ -176,7 +169,7 @@ def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
 
 def cholesky(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """The triangular `L` with `x = L @ L.T`, or its transpose."""
-    return _finite(call("cholesky", x, upper=upper), "cholesky needs a positive definite matrix")
+    return checked_now(call("cholesky", x, upper=upper))
 
 
 def eigh(x: Tensor, UPLO: str = "L", name: str | None = None) -> tuple[Tensor, Tensor]:
@@ -261,7 +254,7 @@ def lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, trans: str = "N", name: str 
 
 def solve(x: Tensor, y: Tensor, left: bool = True, name: str | None = None) -> Tensor:
     """The `X` with `x @ X = y`, or if not `left` with `X @ x = y`."""
-    return _finite(call("solve", x, y) if left else call("solve", x.mT, y.mT).mT, "the matrix is singular", x, y)
+    return checked_now(call("solve", x, y) if left else call("solve", x.mT, y.mT).mT)
 
 
 def triangular_solve(

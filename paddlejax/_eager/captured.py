@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +26,7 @@ from paddlejax._eager.traced import TracedArray, with_gradient
 from paddlejax._eager.typed import TypedOp, TypedTableOp
 from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, ArrayType, is_differentiable
-from paddlejax._engine.bound import BoundOp, Outputs, Results
+from paddlejax._engine.bound import BoundOp, Outputs, Results, TableOp
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.xla.tracing import Tracer
 
@@ -111,7 +112,8 @@ class _Spelt(BoundOp):
     @functools.cached_property
     def graph(self) -> Graph:
         work, live = self._live
-        return work.graph(live, dict(enumerate(self._inputs)))[0]
+        graph = work.graph(live, dict(enumerate(self._inputs)))[0]
+        return replace(graph, outputs=graph.outputs[: len(work.outputs)])
 
     @functools.cached_property
     def cache_key(self) -> str:  # type: ignore[override]
@@ -119,7 +121,7 @@ class _Spelt(BoundOp):
         return hashlib.sha256(repr(work.without_sizes(live)).encode()).hexdigest()
 
     def on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:
-        return Host().run(self.graph, arrays)[: len(self._work.outputs)]
+        return Host().run(self.graph, arrays)
 
 
 class CapturedGraph(TypedOp):
@@ -144,6 +146,9 @@ class CapturedGraph(TypedOp):
         super().__init__(_Spelt(work, inputs), inputs, [each._lazy.type for each in results])
         self._function, self.expansion, self.checks_indices = function, work, bool(unchecked)
         self.parts = [typed for typed, _ in work.steps if not isinstance(typed.op, steps.Constant)]
+        self.takes_indices = any(
+            isinstance(typed.op, TableOp) and typed.checks_indices and typed.op.op.indices for typed, _ in work.steps
+        )
         self.stopped = [index for index, each in enumerate(results) if each.stop_gradient]
 
     def _make_backward(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> TypedOp:
@@ -174,14 +179,14 @@ def requiring_grad(x: Tensor) -> Tensor:
 
 
 def zeros_like(x: Tensor) -> Tensor:
-    return call("full", shape=x._shape, value=0, dtype=x._dtype) if x._shape else from_array(np.zeros((), x._dtype))
+    return call("full_like", x, value=0) if x._shape else from_array(np.zeros((), x._dtype))
 
 
 class _ControlFlow(BoundOp):
     """The Graph's own `if` or `while`. Its first input is the condition."""
 
     def __init__(self, name: str, regions: Sequence[CapturedGraph], count: int) -> None:
-        if any(region.checks_indices for region in regions):
+        if any(region.takes_indices for region in regions):
             raise Uncapturable  # Driven by the host, they are checked on the user's line.
         self.name, self._regions, self._count = name, [each.op for each in regions], count
         self.cache_key = f"{name} {self._regions}"
@@ -213,6 +218,7 @@ class Branch(TypedOp):
             raise Uncapturable
         super().__init__(_ControlFlow("if", (true, false), len(true.outputs)), (flag, *true.inputs), true.outputs)
         self.parts = self._sides = true, false
+        self.checks_indices = true.checks_indices or false.checks_indices
 
     def for_user(self, arrays: Sequence[Array]) -> list[Array]:
         # Only the tape knows where gradients stop inside a region.
@@ -242,4 +248,5 @@ def loop(flag: ArrayType, body: CapturedGraph) -> TypedOp:
         raise Uncapturable
     typed = TypedOp(_ControlFlow("while", [body], len(carried)), (flag, *body.inputs), carried)
     typed.parts = [body]
+    typed.checks_indices = body.checks_indices
     return typed

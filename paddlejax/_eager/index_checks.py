@@ -64,8 +64,8 @@ def _passed(typed: TypedOp, read_input: Reader) -> bool:
         return _checked(
             typed, [read_input(n) if dtype.kind in "iu" else None for n, (_, dtype) in enumerate(typed.inputs)]
         )
-    graph = typed.expansion
-    assert graph
+    if not (graph := typed.expansion):  # A branch or a loop.
+        return False
     read = _StepReader(graph.steps, read_input)
     checking = [graph.steps[number] for number in graph.unchecked]
     return all(_passed(inner, lambda index, slots=slots: read(slots[index])) for inner, slots in checking)  # type: ignore[misc]

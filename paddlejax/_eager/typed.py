@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import jax
 import numpy as np
 
-from paddlejax._core.errors import KERNEL_ERRORS, PaddleError, as_paddle_error
+from paddlejax._core.errors import KERNEL_ERRORS, PaddleError, as_paddle_error, user_line
 from paddlejax._core.subnormals import is_subnormal
 from paddlejax._engine.analysis import is_float64_work
 from paddlejax._engine.arrays import Array, ArrayType, Nest, ShapeOnly
@@ -28,7 +28,7 @@ Counts = Sequence[int | None]  # For each output of an op: -1 for a tensor, a li
 class TypedOp:
     """Equal calls share one, so its identity stands for all of it in a recording's key."""
 
-    checks_indices = False
+    checks_indices = False  # Or a requirement: either may fail, depending on the elements.
     has_subnormal = False  # Among its attributes.
     forward: TypedOp | None = None  # For a gradient.
     expansion: Work | None = None  # For a captured graph.
@@ -92,6 +92,7 @@ class TypedTableOp(TypedOp):
 
     def __init__(self, op: TableOp, inputs: Sequence[ArrayType]) -> None:
         super().__init__(op, inputs, ())
+        op.line = user_line()
         self.has_subnormal = any(map(is_subnormal, op.attributes.values()))
         self._twins: dict[str, TypedTableOp] = {}
 
@@ -104,11 +105,14 @@ class TypedTableOp(TypedOp):
         return self._twins[origin]
 
     def check_indices(self, arrays: Sequence[np.ndarray | None]) -> bool:
-        """Raise for an index out of range. False if that depends on an input for which `arrays` has None."""
+        """Raise for an index out of range, or for an unmet requirement.
+
+        False if that depends on the result, or on an input for which `arrays` has None.
+        """
+        known = [ShapeOnly(*kind) if x is None else x for x, kind in zip(arrays, self.inputs)]
         try:
-            allowed = self.op.index_range(
-                [ShapeOnly(*kind) if x is None else x for x, kind in zip(arrays, self.inputs)]
-            )
+            allowed = self.op.index_range(known)
+            self.op.check_requirement(known, None)
         except (AttributeError, TypeError):
             return False
         if allowed and any(isinstance(each, ShapeOnly) for each in allowed):
@@ -117,14 +121,16 @@ class TypedTableOp(TypedOp):
         return True
 
     def on_host(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        if self.checks_indices:
-            self.check_indices(arrays)
-        return super().on_host(arrays)
+        return _flattened(self._outputs_on_host(arrays))[0]
+
+    def _outputs_on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:
+        return self.op.checked_on_host(arrays) if self.checks_indices else self.op.on_host(arrays)
 
     def _validate(self, arrays: Sequence[object]) -> None:
         """Also finds out whether its indices depend on its inputs' elements."""
         self.op.validate(arrays)
-        self.checks_indices = bool(self.op.op.indices) and not self.check_indices([None] * len(arrays))
+        has_checks = bool(self.op.op.indices or self.op.op.requires)
+        self.checks_indices = has_checks and not self.check_indices([None] * len(arrays))
 
     def infer(self) -> None:
         """Validate, and find the output types without computing."""
@@ -140,9 +146,7 @@ class TypedTableOp(TypedOp):
         """Validate and compute on the host, which shows the output types too."""
         try:
             self._validate(arrays)
-            if self.checks_indices:
-                self.check_indices(arrays)
-            results, self.counts = _flattened(self.op.on_host(arrays))
+            results, self.counts = _flattened(self._outputs_on_host(arrays))
         except KERNEL_ERRORS as error:
             raise self.explain(error) from None
         self.outputs = tuple([(each.shape, each.dtype) for each in results])

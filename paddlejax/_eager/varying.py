@@ -20,7 +20,7 @@ from paddlejax._eager.respelling import Place
 from paddlejax._eager.steps import Constant, Step
 from paddlejax._eager.typed import TypedOp
 from paddlejax._engine.arrays import Array
-from paddlejax._engine.bound import BoundOp, Outputs, TableOp, Vjp
+from paddlejax._engine.bound import BoundOp, Outputs, TableOp, Vjp, forward_of
 from paddlejax._engine.host import traces
 from paddlejax.ops import OPS
 
@@ -35,12 +35,16 @@ _traceable: Lru[Hashable, bool] = Lru(1024)
 
 
 class Parametrised(BoundOp):
-    """An op whose first inputs give some of its attributes: `sizes` by their lengths, and then `numbers`."""
+    """An op whose first inputs give some of its attributes: `sizes` by their lengths, and then `numbers`.
 
-    def __init__(self, op: TableOp, sizes: Sequence[Place], numbers: Sequence[Place]) -> None:
+    Reports know it as the call that it was made of.
+    """
+
+    def __init__(self, op: TableOp, sizes: Sequence[Place], numbers: Sequence[Place], call: TableOp) -> None:
+        self.name, self.attributes, self.line = call.name, call.attributes, call.line
         self._op, self._places, self._count = op, [*sizes, *numbers], len(sizes)
         blank = respelling.with_values(op, dict.fromkeys(self._places))
-        self.name, self.integers, self.cache_key = op.name, blank.integers, f"{blank.cache_key} {sizes} {numbers}"
+        self.integers, self.cache_key = blank.integers, f"{blank.cache_key} {sizes} {numbers}"
 
     def _given(self, arrays: Sequence[Array], numbers: Sequence[object]) -> TableOp:
         sizes = [each.shape[0] for each in arrays[: self._count]]
@@ -111,36 +115,32 @@ def generalised(
     return result, leaves.arrays
 
 
-def _forward(op: BoundOp) -> BoundOp:
-    return _forward(op.forward) if isinstance(op, Vjp) else op
-
-
 def _is_constant(typed: TypedOp) -> bool:
     """Whether it is made of its attributes alone, and small enough to be sent, as an identity matrix may not be."""
     is_made = isinstance(typed.op, (Constant, TableOp)) and not typed.inputs and len(typed.outputs) == 1
     return is_made and typed.name != "eye"
 
 
-def _values(typed: TypedOp) -> dict[Place, object]:
+def _values(typed: TypedOp) -> Mapping[Place, object]:
     """All that may vary in a step."""
     if _is_constant(typed):
         return {Place("", None): typed.op.cache_key}
-    op = _forward(typed.op)
-    return {**respelling.numbers_in(respelling.plain(op, typed.inputs))} if isinstance(op, TableOp) else {}
+    op = forward_of(typed.op)
+    return respelling.numbers_in(respelling.plain(op, typed.inputs)) if isinstance(op, TableOp) else {}
 
 
 def _parametrised(typed: TypedOp, varied: Collection[Place]) -> tuple[TypedOp, dict[Place, np.ndarray]]:
     """An op that takes what it can of these places as its first inputs, and those."""
-    op = _forward(typed.op)
-    assert isinstance(op, TableOp)
-    op = respelling.loosened(respelling.plain(op, typed.inputs), typed.inputs, varied)
+    call = forward_of(typed.op)
+    assert isinstance(call, TableOp)
+    op = respelling.loosened(respelling.plain(call, typed.inputs), typed.inputs, varied)
     values = {place: value for place, value in respelling.numbers_in(op).items() if place in varied}
     sizes = {place: np.empty((int(n), 0), bool) for place, n in values.items() if place.name in _SIZES and n > 0}
     numbers = {place: np.array(n) for place, n in values.items() if place.name in _OFFSETS or type(n) is float}
 
     def taking(numbers: dict[Place, np.ndarray]) -> tuple[TypedOp, dict[Place, np.ndarray]]:
         given = sizes | numbers
-        forward = Parametrised(op, list(sizes), list(numbers)) if given else op
+        forward = Parametrised(op, list(sizes), list(numbers), call) if given or op is not call else op
         return _like(typed, _with_forward(typed.op, forward, len(given)), list(given.values())), given
 
     general, given = taking(numbers)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, Self, cast
 
 import jax
@@ -14,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from paddlejax._core.dtypes import BY_NAME
+from paddlejax._core.errors import InvalidArgument
 from paddlejax._core.graph import Node, Value
 from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, ArrayType, Nest, is_differentiable
@@ -39,6 +41,8 @@ class BoundOp:
     name: str
     cache_key: str  # Tells it from every other, across processes too.
     integers: frozenset[int] = frozenset()  # Among its attributes. A symbolic size would not compare equal to one.
+    attributes: Mapping[str, object] = MappingProxyType({})
+    line = ""  # The user's, where it last met new types.
     is_bucketed = False  # It has been the first op of a graph that runs at varying sizes.
 
     def __repr__(self) -> str:
@@ -70,6 +74,8 @@ def _call(inputs: Arrays, *, function: BoundOp) -> Arrays:
 
 class TableOp(BoundOp):
     """`places` says which arrays go to each of the other arguments."""
+
+    attributes: dict[str, object]
 
     def __init__(self, op: Op, attributes: dict[str, object], places: Mapping[str, Position]) -> None:
         self.op, self.name, self.attributes, self._places = op, op.name, attributes, places
@@ -129,6 +135,13 @@ class TableOp(BoundOp):
             wrong, values, low, high = np.broadcast_arrays(wrong, *allowed)
             raise self.op.index_error(f"index {values[wrong][0]} is outside [{low[wrong][0]}, {high[wrong][0]})")
 
+    def meets_requirement(self, arrays: Sequence[object], result: object) -> Array | None:
+        return self.op.requires.holds(result, **self.arguments(arrays)) if self.op.requires else None
+
+    def check_requirement(self, arrays: Sequence[object], result: object) -> None:
+        if self.op.requires and (is_met := self.meets_requirement(arrays, result)) is not None and not is_met:
+            raise InvalidArgument(self.op.requires.problem)
+
     def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
         # Only these kernels are respelt, since that would drop another's own gradient rules.
         if devices.is_cpu(device) and self.op.function.__module__.endswith((".convolution", ".pooling")):
@@ -149,6 +162,13 @@ class TableOp(BoundOp):
         else:
             return super().on_host(arrays)
         return (to_numpy(result),) if len(self.op.outputs) == 1 else tuple(map(to_numpy, result))
+
+    def checked_on_host(self, arrays: Sequence[np.ndarray]) -> Outputs:
+        self.check_indices(self.index_range(arrays))
+        outputs = self.on_host(arrays)
+        if self.op.requires:
+            self.check_requirement(arrays, outputs[0])
+        return outputs
 
     def is_pointwise(self, types: Sequence[ArrayType]) -> bool:
         return self.op.elementwise and len({shape for shape, _ in types if shape}) == 1
@@ -221,6 +241,11 @@ class Vjp(BoundOp):
 
     def is_pointwise(self, types: Sequence[ArrayType]) -> bool:
         return self.forward.is_pointwise(types) and all(types[index][0] for index in self.wanted)
+
+
+def forward_of(op: BoundOp) -> BoundOp:
+    """The op itself, or the one whose gradient of any order it is."""
+    return forward_of(op.forward) if isinstance(op, Vjp) else op
 
 
 def _conjugate(x: Array) -> Array:

@@ -22,6 +22,7 @@ from paddlejax._engine import devices, policy
 from paddlejax._engine.analysis import is_small
 from paddlejax._engine.arrays import Array, Nest, Size
 from paddlejax._engine.background import Job
+from paddlejax._engine.bound import BoundOp, forward_of
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.jaxprs import trace_flat
@@ -297,7 +298,9 @@ class Code:
 
     def _reason(self, why: str, types: Sequence[jax.ShapeDtypeStruct]) -> report.Reason:
         before, self._last_compiled = self._last_compiled, types
-        return report.reason(why, types, before)
+        reason = report.reason(why, types, before)
+        ops = [forward_of(node.bound) for node in self._graph.nodes if isinstance(node.bound, BoundOp)]
+        return reason if before else report.with_change(reason, ops)
 
     @functools.cached_property
     def _summary(self) -> str:

@@ -11,7 +11,7 @@ from jax import lax
 
 from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.declaration import Array, Scalar
-from paddlejax.ops.registry import IndexRange, kernel
+from paddlejax.ops.registry import IndexRange, Requirement, kernel
 
 
 def _check_matrix(x: Array, **_: Any) -> None:
@@ -35,13 +35,22 @@ def _check_eigh(x: Array, UPLO: str, **_: Any) -> None:
         raise ValueError(f'UPLO must be "L" or "U", got {UPLO!r}')
 
 
+def _stays_finite(result: Array, x: Array, y: Array | None = None, **_: Any) -> Array:
+    """Where LAPACK fails, JAX gives NaN or infinities."""
+    finite = result.__array_namespace__().isfinite
+    return finite(result).all() | ~finite(x).all() | (y is not None and ~finite(y).all())
+
+
+_INVERTIBLE = Requirement(_stays_finite, "a singular matrix has no inverse")
+
+
 def _mirrored(x: Array, upper: bool) -> Array:
     """The Hermitian matrix with one triangle of `x`. Its gradient goes to both triangles."""
     full = jnp.triu(x) + jnp.triu(x, 1).mT.conj() if upper else jnp.tril(x) + jnp.tril(x, -1).mT.conj()
     return lax.stop_gradient(full) + (x - lax.stop_gradient(x))
 
 
-@kernel(check=_check_cholesky)
+@kernel(check=_check_cholesky, requires=Requirement(_stays_finite, "cholesky needs a positive definite matrix"))
 def cholesky(x: Array, *, upper: bool = False) -> Array:
     return jnp.linalg.cholesky(_mirrored(x, upper), upper=upper)
 
@@ -56,7 +65,7 @@ def eigvalsh(x: Array, *, uplo: str = "L", is_test: bool = False) -> tuple[Array
     return eigh(x, UPLO=uplo)[0], None
 
 
-@kernel(check=_check_square)
+@kernel(check=_check_square, requires=_INVERTIBLE)
 def inverse(x: Array) -> Array:
     return jnp.linalg.inv(x)
 
@@ -112,7 +121,9 @@ def slogdet(x: Array) -> Array:
     return jnp.stack([each.astype(x.dtype) for each in _slogdet(x)])
 
 
-@kernel(check=_check_square)
+@kernel(
+    check=_check_square, requires=_INVERTIBLE._replace(holds=lambda y, x, n: _stays_finite(y, x) if n < 0 else None)
+)
 def matrix_power(x: Array, *, n: int) -> Array:
     return jnp.linalg.matrix_power(x, n)
 
@@ -159,7 +170,7 @@ def lu_unpack(
     return permutation, jnp.tril(x, -1)[..., :k] + jnp.eye(rows, k, dtype=x.dtype), jnp.triu(x)[..., :k, :]
 
 
-@kernel(check=_check_square)
+@kernel(check=_check_square, requires=Requirement(_stays_finite, "the matrix is singular"))
 def solve(x: Array, y: Array) -> Array:
     if y.ndim == 1 or y.shape == x.shape[:-1]:
         return jnp.linalg.solve(x, y[..., None])[..., 0]

@@ -10,12 +10,12 @@ from jax import lax
 
 from paddlejax.ops.axes import is_inexact, number_like
 from paddlejax.ops.declaration import Array, Arrays, DType, Namespace, Scalar
-from paddlejax.ops.registry import kernel
+from paddlejax.ops.registry import Requirement, kernel
 
 # A row gives an op's name, and after a colon that of the array function if it differs.
 _UNARY_ROWS = """acos acosh asin asinh atan atanh ceil cos cosh exp expm1 floor log log10 log1p log2 reciprocal sign
     sin sinh sqrt square tan tanh trunc isfinite isinf isnan logical_not bitwise_not:invert"""
-_BINARY_ROWS = """add subtract multiply floor_divide remainder maximum minimum elementwise_pow:power equal not_equal
+_BINARY_ROWS = """add subtract multiply maximum minimum elementwise_pow:power equal not_equal
     less_than:less less_equal greater_than:greater greater_equal logical_and logical_or logical_xor bitwise_and
     bitwise_or bitwise_xor"""
 
@@ -48,10 +48,16 @@ def _promote(x: Array, y: Array) -> tuple[Array, Array]:
 
 for _rows, _family in ((_UNARY_ROWS, _unary), (_BINARY_ROWS, _binary)):
     for _row in _rows.split():
-        kernel(_family(_row.split(":")[-1]), names=_row.split(":")[0], elementwise=True, no_grad=_row == "floor_divide")
+        kernel(_family(_row.split(":")[-1]), names=_row.split(":")[0], elementwise=True)
+
+NONZERO_DIVISOR = Requirement(
+    lambda _, x, y: y.all() if {x.dtype.kind, y.dtype.kind} <= {*"biu"} else None, "integer division by zero"
+)
+kernel(_binary("floor_divide"), names="floor_divide", elementwise=True, requires=NONZERO_DIVISOR, no_grad=True)
+kernel(_binary("remainder"), names="remainder", elementwise=True, requires=NONZERO_DIVISOR)
 
 
-@kernel(elementwise=True)
+@kernel(elementwise=True, requires=NONZERO_DIVISOR)
 def divide(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
     x, y = _promote(x, y)
     if is_inexact(x):

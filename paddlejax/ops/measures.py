@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from paddlejax.ops.axes import resolve_axis, spatial_axes, window_padding
 from paddlejax.ops.declaration import Array, Ints, Longs, Namespace, Shape
-from paddlejax.ops.elementwise import divide
+from paddlejax.ops.elementwise import NONZERO_DIVISOR, divide
 from paddlejax.ops.pooling import _overhang, pool2d
 from paddlejax.ops.reduction import _axes, argsort, p_norm
 from paddlejax.ops.registry import kernel
@@ -141,7 +141,7 @@ def stanh(x: Array, *, scale_a: float = 0.67, scale_b: float = 1.7159, xp: Names
     return xp.tanh(x * scale_a) * scale_b
 
 
-@kernel(elementwise=True, no_grad=True)
+@kernel(elementwise=True, requires=NONZERO_DIVISOR, no_grad=True)
 def trunc_divide(x: Array, y: Array, *, xp: Namespace = jnp) -> Array:
     return xp.trunc(divide(x, y, xp=xp))
 

@@ -26,7 +26,7 @@ def _extend(x: Array, edges: Mapping[int, tuple[Any, Any]], mode: str, value: Sc
         if (before, after) != (0, 0):
             places = jnp.arange(before + size + after, dtype="int32") - before
             places = size - 1 - jnp.abs(size - 1 - jnp.abs(places)) if mode == "reflect" else places
-            x = jnp.take(x, places, axis, mode="wrap" if mode == "circular" else "clip")
+            x = jnp.take(x, places % size if mode == "circular" else places, axis, mode="clip")
     return x
 
 

@@ -108,11 +108,14 @@ def max_pool_with_index(
     ceil_mode: bool = False,
     xp: Namespace = jnp,
 ) -> tuple[Array, Array]:
+    if global_pooling or (adaptive and set(kernel_size) == {1}):  # Spelt so that it holds for symbolic sizes.
+        rows = x.reshape(*x.shape[:2], *[1] * (x.ndim - 3), math.prod(x.shape[2:]))
+        best = xp.argmax(rows, -1, keepdims=True)
+        return xp.take_along_axis(rows, best, -1), best.astype("int32")
     windows = []
     for axis, (n, k) in enumerate(zip(x.shape[2:], kernel_size)):
-        if adaptive or global_pooling:
-            count = 1 if global_pooling else k
-            windows.append([(i * n // count, -(-(i + 1) * n // count)) for i in range(count)])
+        if adaptive:
+            windows.append([(i * n // k, -(-(i + 1) * n // k)) for i in range(k)])
         else:
             slack = n + 2 * paddings[axis] - k
             last = slack + _overhang(slack, strides[axis], ceil_mode) - paddings[axis]

@@ -36,6 +36,13 @@ class IndexRange(NamedTuple):
     high: Any
 
 
+class Requirement(NamedTuple):
+    """`holds(result, **arguments)` gives a flag, or None if there is nothing to check. A false one is the `problem`."""
+
+    holds: Callable[..., Any]
+    problem: str
+
+
 def joined_ranges(*ranges: tuple[Any, int, int]) -> IndexRange:
     """One range for several arrays of indices, each with its own two bounds."""
     xp = ranges[0][0].__array_namespace__()
@@ -57,6 +64,7 @@ class Op:
     check: Callable[..., None] | None = None
     indices: Callable[..., IndexRange | None] | None = None
     index_error: type[PaddleError] = OutOfRange
+    requires: Requirement | None = None
     may_trace: Callable[[Mapping[str, Any]], Collection[str]] | None = None
     host: bool = False
     bounded: str = ""
@@ -88,6 +96,7 @@ def kernel(function: Any = None, /, *, names: str = "", **options: Any) -> Any:
     check        A validator. It is given every argument by name, and reads shapes, dtypes and attributes only.
     indices      Given every argument by name, it returns the `IndexRange` that Paddle enforces and JAX would clamp.
     index_error  The kind of error for an index outside that range.
+    requires     A `Requirement` on the elements, for whose lack Paddle raises where JAX would go on.
     may_trace    Given a node's arguments, it names the attributes that may stay run-time values for that node.
     host         The output's shape depends on data. The kernel gets NumPy arrays and is never traced.
     bounded      For such an op, one that can be traced. It gives the outputs with their first axes padded, and then

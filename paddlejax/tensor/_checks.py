@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from paddlejax._eager.modes import modes
+from paddlejax._eager.recording import flush
 from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.traced import is_traced
 
@@ -12,6 +13,8 @@ def seen_anywhere(flags: Tensor) -> bool:
     return modes.builder is None and not is_traced(flags) and bool(flags._value().numpy().any())
 
 
-def has_zero(x: Tensor) -> bool:
-    """Whether any element is known to be zero."""
-    return modes.builder is None and not is_traced(x) and not x._value().numpy().all()
+def checked_now(result: Tensor) -> Tensor:
+    """The result of an op that may fail, run at once: callers catch such an error, and try another matrix."""
+    if modes.builder is None and not is_traced(result):
+        flush()
+    return result

@@ -13,7 +13,6 @@ from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.views import view
-from paddlejax.tensor._checks import has_zero
 from paddlejax.tensor._exports import export, named
 from paddlejax.tensor._operands import as_float, as_tensor, cast, new_tensor, promote
 from paddlejax.tensor.logic import equal, isinf, isnan
@@ -127,14 +126,7 @@ def divide(x: Tensor, y: Any, name: str | None = None, *, rounding_mode: str | N
         return floor_divide(x, y)
     if rounding_mode != "trunc":
         raise InvalidArgument(f'rounding_mode must be None, "floor" or "trunc", got {rounding_mode!r}')
-    return call("trunc_divide", *_divisible(x, y))
-
-
-def _divisible(x: Any, y: Any) -> tuple[Tensor, Tensor]:
-    x, y = promote(x, y)
-    if y._dtype.kind in "biu" and has_zero(y):
-        raise InvalidArgument("integer division by zero")
-    return x, y
+    return call("trunc_divide", *promote(x, y))
 
 
 def true_divide(input: Tensor, other: Any) -> Tensor:
@@ -144,12 +136,12 @@ def true_divide(input: Tensor, other: Any) -> Tensor:
 
 def floor_divide(x: Tensor, y: Any, name: str | None = None) -> Tensor:
     """`x / y`, rounded down."""
-    return call("floor_divide", *_divisible(x, y))
+    return call("floor_divide", *promote(x, y))
 
 
 def remainder(x: Tensor, y: Any, name: str | None = None) -> Tensor:
     """`x % y`, with the sign of `y`."""
-    return call("remainder", *_divisible(x, y))
+    return call("remainder", *promote(x, y))
 
 
 sub, mul, div, mod, floor_mod = subtract, multiply, divide, remainder, remainder

@@ -54,9 +54,9 @@ def run_node(node: Node, env: Mapping[Value, Nest]) -> Outputs:
     """The outputs of a node without regions, as NumPy arrays."""
     try:
         op, arrays = bind(node, {value: to_numpy(env[value]) for value in node.inputs})
-        if not node.is_checked and isinstance(op, TableOp):
-            op.validate(arrays)
-            op.check_indices(op.index_range(arrays))
-        return op.on_host(arrays)  # type: ignore[arg-type]
+        if node.is_checked or not isinstance(op, TableOp):
+            return op.on_host(arrays)  # type: ignore[arg-type]
+        op.validate(arrays)
+        return op.checked_on_host(arrays)  # type: ignore[arg-type]
     except KERNEL_ERRORS as error:
         raise explain(error, node, env) from None

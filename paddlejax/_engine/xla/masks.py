@@ -7,6 +7,7 @@ elements along the axis must move them by the true size, which is a run-time val
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Unpack, cast
@@ -183,6 +184,24 @@ def _scan(at: PaddedEquation, *operands: Array, jaxpr: core.ClosedJaxpr, **p: Si
 
     empty = [jnp.zeros(at.padded(each.shape), each.dtype) for each in at.results[carried:]]
     return lax.fori_loop(jnp.int32(0), length, turn, [*operands[fixed : fixed + carried], *empty])
+
+
+def _cond(
+    at: PaddedEquation, index: Array, *operands: Array, branches: Sequence[core.ClosedJaxpr], **_: object
+) -> Results:
+    sides = [functools.partial(at.bucket.run, flatten(each), mixed=at.mixed) for each in branches]
+    return lax.switch(index, sides, operands)
+
+
+def _while(
+    at: PaddedEquation, *operands: Array, cond_nconsts: int, body_nconsts: int, **p: core.ClosedJaxpr
+) -> Results:
+    test, body, first = flatten(p["cond_jaxpr"]), flatten(p["body_jaxpr"]), cond_nconsts + body_nconsts
+    return lax.while_loop(
+        lambda state: at.bucket.run(test, [*operands[:cond_nconsts], *state], at.mixed)[0],
+        lambda state: at.bucket.run(body, [*operands[cond_nconsts:first], *state], at.mixed),
+        list(operands[first:]),
+    )
 
 
 # Primitives that move
@@ -405,6 +424,8 @@ _RULES: dict[str, Rule] = {
     "conv_general_dilated": _convolution,
     "dot_general": _dot,
     "scan": _scan,
+    "cond": _cond,
+    "while": _while,
     "slice": _slice,
     "split": _split,
     "tile": _tile,

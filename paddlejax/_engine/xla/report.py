@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import reprlib
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
+import numpy as np
 
 from paddlejax._core.errors import user_line
+from paddlejax._core.lru import Lru
 from paddlejax._core.memory import release_free_memory
 from paddlejax._engine import background
 from paddlejax._engine.xla import disk_cache
 from paddlejax._engine.xla.disk_cache import Compiled
+
+if TYPE_CHECKING:
+    from paddlejax._engine.bound import BoundOp
 
 
 class Compilation(NamedTuple):
@@ -39,6 +45,7 @@ class Reason(NamedTuple):
 
 _MANY = 32  # Compiles from one line. Buckets settle down before that.
 _counts: Counter[str] = Counter()
+_last_attributes: Lru[int, Sequence[tuple[str, Mapping[str, object]]]] = Lru(64)  # By the names of a graph's ops.
 _history: deque[Compilation] = deque(maxlen=1000)
 # A context around each wait, told what is compiled.
 watcher: Callable[[str], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
@@ -72,6 +79,26 @@ def reason(why: str, types: Sequence[jax.ShapeDtypeStruct], before: Sequence[jax
     return Reason(f"{why}, on {spelt([each for each in arrays if each.shape] or arrays)}", user_line())
 
 
+def with_change(why: Reason, ops: Sequence[BoundOp]) -> Reason:
+    """With the attributes in which a new graph's ops differ from those of the last graph like it."""
+    before = _last_attributes.get(key := hash(tuple([op.name for op in ops]))) or ()
+    _last_attributes.put(key, [(op.cache_key, op.attributes) for op in ops])
+    changes = {
+        f"op `{op.name}`{op.line and f' at {op.line}'}: {name} was {_brief(old[name])}, now {_brief(value)}": None
+        for op, (old_key, old) in zip(ops, before)
+        if op.cache_key != old_key
+        for name, value in op.attributes.items()
+        if name in old and repr(old[name]) != repr(value)
+    }
+    return why._replace(text="; ".join([why.text, *list(changes)[:3]]))
+
+
+def _brief(value: object) -> str:
+    return reprlib.repr(
+        value.tolist() if isinstance(value, np.ndarray) else list(value) if isinstance(value, tuple) else value
+    )
+
+
 def build(key: str | None, device: jax.Device, compile: Callable[[], Compiled], what: str, why: Reason) -> Compiled:
     """The executable under `key` on disk, or else a new one, which is stored there unless `key` is None."""
     start = time.perf_counter()
@@ -85,7 +112,7 @@ def build(key: str | None, device: jax.Device, compile: Callable[[], Compiled], 
     _history.append(Compilation(what, why.text, time.perf_counter() - start, stored is not None, why.line))
     _counts[why.line] += stored is None
     if stored is None and _counts[why.line] == _MANY:
-        advice = "compile_report() lists them; padding inputs to a few sizes may help"
+        advice = "compile_report() lists them; it helps to keep to a few sizes and values"
         logging.getLogger("paddlejax").warning(
             "%s has compiled %d times, last since %s. %s", why.line, _MANY, why.text, advice
         )

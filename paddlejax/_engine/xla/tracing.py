@@ -50,7 +50,7 @@ class Untraceable(Exception):
 def trace(
     graph: Graph, inputs: Sequence[Nest], device: jax.Device | None, met: list[Size] | None = None
 ) -> tuple[list[Nest], jax.Array | None]:
-    """The graph's outputs, and a flag that is false if an index was out of range (None if none is checked).
+    """The graph's outputs, and a flag that is false for an index out of range or an unmet requirement, or None.
 
     `met` gets the sizes of the results as they come, so it has some even after a failure.
     """
@@ -88,13 +88,16 @@ class Tracer(Interpreter):
         if OPS[node.op].host or any(value not in self.known for value in needed):
             raise Untraceable(node, "the shape of its result depends on the data")
         try:
-            op, arrays = bind(node, ChainMap({value: self.known[value]() for value in needed}, env))
-            arrays = [jnp.asarray(unseen(each)) if isinstance(each, np.ndarray) else each for each in arrays]
+            op, given = bind(node, ChainMap({value: self.known[value]() for value in needed}, env))
+            arrays = [jnp.asarray(unseen(each)) if isinstance(each, np.ndarray) else each for each in given]
             if not node.is_checked and isinstance(op, TableOp):
                 op.validate(arrays)
                 if allowed := op.index_range(arrays):
                     self._require(jnp.all((allowed.values >= allowed.low) & (allowed.values < allowed.high)))
             outputs = self.compute(node, op, arrays)
+            if not node.is_checked and isinstance(op, TableOp) and op.op.requires:
+                is_met = op.meets_requirement(given, outputs[0])
+                self._require(None if is_met is np.True_ else is_met)  # As for a constant divisor.
         except KERNEL_ERRORS as error:
             raise explain(error, node, env) from None
         if self.met is not None:
@@ -118,9 +121,9 @@ class Tracer(Interpreter):
                 outputs = op.trace(arrays, device)
         return exactness.rounded(op.name, outputs)
 
-    def _require(self, flag: jax.Array | None) -> None:
+    def _require(self, flag: Array | None) -> None:
         if flag is not None:
-            self.in_range = flag if self.in_range is None else self.in_range & flag
+            self.in_range = jnp.asarray(flag) if self.in_range is None else self.in_range & flag
 
     def _remember(self, node: Node, env: Env, outputs: Outputs) -> None:
         traced = dict(pair_results(node, outputs))
@@ -180,7 +183,8 @@ class Tracer(Interpreter):
         def iterate(state: list[Any]) -> list[Nest]:
             _, *values, flag = state
             cond, *values, fresh = body([None if first is None else each for each, first in zip(values, carried)])
-            return [_flag(cond), *_filled([*values, None if flag is None else flag & fresh], merged)]
+            goes_on = _flag(cond) if fresh is None else _flag(cond) & fresh  # After a failure it might never end.
+            return [goes_on, *_filled([*values, None if flag is None else flag & fresh], merged)]
 
         start: list[Any] = [_flag(cond), *_filled([*carried, None], merged)]
         _, *outputs, flag = lax.while_loop(lambda state: state[0], iterate, start)
