@@ -206,10 +206,10 @@ def _first_call(
 
 def _is_data_set(lazy: LazyArray) -> bool:
     """Whether to cut it on the host. A table that is cut in the middle of a step belongs on the accelerator."""
-    data = lazy.data
-    return type(data) is np.ndarray and not (
-        is_pending() and data.dtype.kind in "fV" and data.nbytes <= _LARGEST_TABLE and records_at_once()
-    )
+    if type(data := lazy.data) is not np.ndarray:
+        return False
+    is_table = data.ndim > 1 and data.dtype.kind in "fV" and data.nbytes <= _LARGEST_TABLE
+    return not (is_table and is_pending() and records_at_once())
 
 
 def _has_met(*op_and_weights: Hashable) -> bool:

@@ -10,8 +10,7 @@ from paddlejax._engine.bound import TableOp
 from paddlejax.ops import OPS
 from paddlejax.ops.axes import spatial_axes
 
-_RANGES = frozenset({"strided_slice", "_strided_slice_and_drop", "set_value", "set_value_with_tensor"})
-_FAR = 2**31 - 1
+_READS = frozenset({"slice", "strided_slice", "_strided_slice_and_drop"})
 
 
 class Place(NamedTuple):
@@ -43,32 +42,35 @@ def with_values(op: TableOp, values: Mapping[Place, object]) -> TableOp:
 def plain(op: TableOp, inputs: Sequence[ArrayType]) -> TableOp:
     """The op with its sizes and its offsets as attributes of their own."""
     attributes = op.attributes
-    if op.name == "slice":
-        return TableOp(OPS["_read_window"], _window(op, inputs[0][0], "decrease_axis"), {"x": 0})
-    if op.name == "set_value_with_tensor" and set(op.integer_list("steps")) == {1} and not attributes["none_axes"]:
-        window = _window(op, inputs[0][0], "decrease_axes")
+    if op.name in _READS:
+        return TableOp(OPS["_read_window"], {**_window(op, inputs[0][0])}, {"x": 0})
+    if op.name == "set_value_with_tensor" and not attributes["none_axes"]:
+        window = _window(op, inputs[0][0])
         if len(inputs[1][0]) + len(window["dropped"]) <= len(inputs[0][0]):
-            return TableOp(OPS["_write_window"], window, {"x": 0, "values": 1})
+            return TableOp(OPS["_write_window"], {**window}, {"x": 0, "values": 1})
     if op.name.endswith("_interp") and (tensors := attributes["size_tensor"]):
         sizes = dict(zip(["out_w", "out_h", "out_d"], [each.item() for each in reversed(tensors)]))  # type: ignore[call-overload]
         return op.replacing(**sizes, size_tensor=None, out_size=None, scale_tensor=None, scale=())
     return op
 
 
-def _window(op: TableOp, shape: Shape, dropping: str) -> dict[str, tuple[int, ...]]:
-    axes, dropped = (tuple([axis % len(shape) for axis in op.integer_list(name)]) for name in ("axes", dropping))
+def _window(op: TableOp, shape: Shape) -> dict[str, tuple[int, ...]]:
+    def listed(*names: str) -> Sequence[int]:
+        return next((op.integer_list(name) for name in names if name in op.attributes), ())
+
+    axes = tuple([axis % len(shape) for axis in listed("axes")])
+    dropped = tuple([axis % len(shape) for axis in listed("decrease_axis", "decrease_axes")])
+    bounds = zip(axes, listed("starts"), listed("ends"), listed("steps", "strides") or [1] * len(axes))
     taken = [
-        range(shape[axis])[start : start + 1 or None] if axis in dropped else range(shape[axis])[start:end]
-        for axis, start, end in zip(axes, op.integer_list("starts"), op.integer_list("ends"))
+        range(shape[axis])[start : start + 1 or None] if axis in dropped else range(shape[axis])[start:end:step]
+        for axis, start, end, step in bounds
     ]
-    offsets = tuple([each.start for each in taken])
-    return {"axes": axes, "offsets": offsets, "lengths": tuple(map(len, taken)), "dropped": dropped}
+    offsets, steps = tuple([each.start if each else 0 for each in taken]), tuple([each.step for each in taken])
+    return {"axes": axes, "offsets": offsets, "lengths": tuple(map(len, taken)), "steps": steps, "dropped": dropped}
 
 
 def loosened(op: TableOp, inputs: Sequence[ArrayType], varied: Collection[Place]) -> TableOp:
     """The op with those of the `varied` places that follow from its input's shape left to follow from it."""
-    if op.name in _RANGES:
-        return _from_the_end(op, inputs[0][0], varied)
     if op.name == "reshape" and min(sizes := op.integer_list("shape")) > 0:
         # One size follows from the others, and may be a product.
         free = min(varied, key=lambda place: (sizes[place.position or 0] in inputs[0][0], place.position))
@@ -76,16 +78,6 @@ def loosened(op: TableOp, inputs: Sequence[ArrayType], varied: Collection[Place]
     if op.name == "pool2d" and _covers_all(op, inputs[0][0]):
         return op.replacing(global_pooling=True, kernel_size=(1, 1), strides=(1, 1))
     return op
-
-
-def _from_the_end(op: TableOp, shape: Shape, varied: Collection[Place]) -> TableOp:
-    """Bounds that vary usually keep their distance from the end of their axis."""
-
-    def moved(name: str, position: int | None) -> int:
-        bound, size = op.integer_list(name)[position or 0], shape[op.integer_list("axes")[position or 0]]
-        return _FAR if bound >= size else bound - size if bound >= 0 else -_FAR if bound < -size else bound
-
-    return with_values(op, {place: moved(*place) for place in varied if place.name in ("starts", "ends")})
 
 
 def _covers_all(op: TableOp, shape: Shape) -> bool:

@@ -47,7 +47,7 @@ class Parametrised(BoundOp):
         self.integers, self.cache_key = blank.integers, f"{blank.cache_key} {sizes} {numbers}"
 
     def _given(self, arrays: Sequence[Array], numbers: Sequence[object]) -> TableOp:
-        sizes = [each.shape[0] for each in arrays[: self._count]]
+        sizes = [x.shape[0] - _extra(place) for x, place in zip(arrays[: self._count], self._places)]
         return respelling.with_values(self._op, dict(zip(self._places, [*sizes, *numbers])))
 
     def trace(self, arrays: Sequence[Array], device: jax.Device | None = None) -> Outputs:
@@ -115,6 +115,11 @@ def generalised(
     return result, leaves.arrays
 
 
+def _extra(place: Place) -> int:
+    """By how much a size's array is longer. A symbol is never 0, which a padding often is."""
+    return place.name == "paddings"
+
+
 def _is_constant(typed: TypedOp) -> bool:
     """Whether it is made of its attributes alone, and small enough to be sent, as an identity matrix may not be."""
     is_made = isinstance(typed.op, (Constant, TableOp)) and not typed.inputs and len(typed.outputs) == 1
@@ -135,7 +140,8 @@ def _parametrised(typed: TypedOp, varied: Collection[Place]) -> tuple[TypedOp, d
     assert isinstance(call, TableOp)
     op = respelling.loosened(respelling.plain(call, typed.inputs), typed.inputs, varied)
     values = {place: value for place, value in respelling.numbers_in(op).items() if place in varied}
-    sizes = {place: np.empty((int(n), 0), bool) for place, n in values.items() if place.name in _SIZES and n > 0}
+    lengths = {place: int(n) + _extra(place) for place, n in values.items() if place.name in _SIZES}
+    sizes = {place: np.empty((length, 0), bool) for place, length in lengths.items() if length > 0}
     numbers = {place: np.array(n) for place, n in values.items() if place.name in _OFFSETS or type(n) is float}
 
     def taking(numbers: dict[Place, np.ndarray]) -> tuple[TypedOp, dict[Place, np.ndarray]]:

@@ -36,7 +36,8 @@ MAX_EXECUTABLES = 24  # Of each kind, exact and bucket, for one graph.
 _MOST_WASTE = 16
 _MASK_COST = 0.1  # In runs.
 _MAX_FAILED_TRACES = 4
-_RARE_CALLS = 32
+_RARE_CALLS = 32  # For so many calls, an accelerator does with a larger bucket,
+_MOST_EXCESS = 3  # if that has at most so many times the work.
 
 Result = TypeVar("Result")
 Types = tuple[Hashable, ...]  # For each input, its shape and dtype, or a nest of those.
@@ -235,7 +236,7 @@ class Code:
         buckets, shapes = family.buckets, tuple([each.shape for each in cast(Sequence[Array], inputs)])
         if not buckets or not (all_sizes := buckets.match(shapes)):
             return None
-        sizes = buckets.per_item(all_sizes)
+        sizes, is_cpu = buckets.per_item(all_sizes), devices.is_cpu(self._target.device)
         coarse, fine = (buckets.rounded(sizes, steps) for steps in (2, 4))
         held = buckets.held(inputs, coarse)  # Padding that is there already is kept, unless it is vast.
         most = _MOST_WASTE * math.prod([max(size, _MOST_WASTE) for size in coarse])
@@ -259,15 +260,14 @@ class Code:
 
         def closest() -> Sizes | None:
             ready = [each for each, _ in family.executables.items() if buckets.fits(sizes, each)]
-            best = min(ready, key=math.prod, default=None)
-            return (
-                best
-                if best and math.prod(best) <= max(policy.HOST_SLOWDOWN * math.prod(sizes), math.prod(coarse))
-                else None
-            )
+            if is_cpu:
+                cost, most = math.prod, max(policy.HOST_SLOWDOWN * math.prod(sizes), math.prod(coarse))
+            else:
+                cost, most = buckets.work, _MOST_EXCESS * buckets.work(coarse)
+            return min([each for each in ready if cost(each) <= most], key=cost, default=None)
 
         family.calls += 1
-        if devices.platform(self._target.device) == "cpu":
+        if is_cpu:
             is_worth = self._started <= policy.FREE_BUCKETS and family.calls <= policy.FREE_CALLS
         else:  # The step waits for the compiler, so a larger bucket serves until these sizes prove common.
             family.wanted[coarse] += 1

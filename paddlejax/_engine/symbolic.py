@@ -29,18 +29,22 @@ class Varying(NamedTuple):
 
 
 class Pattern(NamedTuple):
-    """Input shapes in which some sizes vary. No symbol is below `least`."""
+    """Input shapes in which some sizes vary. No symbol is below its number in `least`."""
 
     axes: tuple[tuple[int | Varying, ...], ...]
-    least: int = 1
+    least: Sizes
 
     @classmethod
     def covering(
-        cls, examples: Sequence[Shapes], largest_multiple: int = 1, related: bool = False, least: int = 1
+        cls,
+        examples: Sequence[Shapes],
+        largest_multiple: int = 1,
+        related: bool = False,
+        least: Callable[[int], int] = lambda size: 1,
     ) -> Pattern:
         """Axes that have always been equal share a symbol, and if `related` so do those that kept a ratio or a gap.
 
-        Strided networks need to know a size's factors of 2.
+        Strided networks need to know a size's factors of 2. `least` gives a symbol's bound from its least value.
         """
         histories = [list(zip(*shapes)) for shapes in zip(*examples)]
         varied = {each: axis for axes in histories for axis, each in enumerate(axes) if len(set(each)) > 1}
@@ -52,7 +56,8 @@ class Pattern(NamedTuple):
                 found = Varying(math.gcd(largest_multiple if varied[history] else 1, *history), len(bases))
                 bases.append(history)
             described[history] = found
-        return cls(tuple(tuple(described.get(each, each[0]) for each in axes) for axes in histories), least)
+        bounds = tuple([max(least(min(each) // described[each].multiple), 1) for each in bases])
+        return cls(tuple(tuple(described.get(each, each[0]) for each in axes) for axes in histories), bounds)
 
     def match(self, shapes: Shapes) -> Sizes | None:
         """The values of the symbols that give these shapes, if any do."""
@@ -61,7 +66,7 @@ class Pattern(NamedTuple):
             for axis, size in zip(axes, shape) if axes != shape else ():
                 if isinstance(axis, Varying):
                     value = sizes.setdefault(axis.symbol, (size - axis.offset) // axis.multiple)
-                    axis = axis.multiple * max(value, self.least) + axis.offset
+                    axis = axis.multiple * max(value, self.least[axis.symbol]) + axis.offset
                 if size != axis:
                     return None
         return tuple([sizes[number] for number in range(len(sizes))])
@@ -88,9 +93,8 @@ class SymbolicTrace:
         examples: Sequence[Shapes] = (),
         met: list[Size] | None = None,
     ) -> None:
-        count = 1 + max(axis.symbol for axes in pattern.axes for axis in axes if isinstance(axis, Varying))
-        self.pattern, self._names = pattern, [f"s{number}" for number in range(count)]
-        bounds = [f"{name} >= {pattern.least}" for name in self._names if pattern.least > 1]
+        self.pattern, self._names = pattern, [f"s{number}" for number in range(len(pattern.least))]
+        bounds = [f"{name} >= {least}" for name, least in zip(self._names, pattern.least) if least > 1]
         self.symbols = jax.export.symbolic_shape(",".join(self._names), constraints=bounds)
         self._evaluated: Lru[Sizes, _Evaluation] = Lru(512)
         self.defined: dict[int, Size] = {}  # By a symbol's number.

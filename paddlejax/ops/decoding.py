@@ -71,10 +71,20 @@ def _check_viterbi(potentials: Array, transition_params: Array, lengths: Known, 
 def viterbi_decode(
     potentials: Array, transition_params: Array, lengths: Known, *, include_bos_eos_tag: bool = True
 ) -> tuple[Array, Array]:
-    # The last two tags stand for a sequence's end and its start.
-    closing, opening = transition_params[-2:] if include_bos_eos_tag else [jnp.zeros_like(transition_params[0])] * 2
     longest = int(np.max(lengths, initial=0))
     if longest > potentials.shape[1]:
         raise ValueError(f"a length of {longest} exceeds the {potentials.shape[1]} steps of the input")
-    tags, _, scores = _decode_padded(potentials[:, :longest], jnp.asarray(lengths), opening, closing, transition_params)
+    return _viterbi_all_steps(
+        potentials[:, :longest], transition_params, jnp.asarray(lengths), include_bos_eos_tag=include_bos_eos_tag
+    )
+
+
+@kernel(check=_check_viterbi, no_grad=True)
+def _viterbi_all_steps(
+    potentials: Array, transition_params: Array, lengths: Array, *, include_bos_eos_tag: bool
+) -> tuple[Array, Array]:
+    """The tags are as long as `potentials`, so the lengths are run-time values."""
+    # The last two tags stand for a sequence's end and its start.
+    closing, opening = transition_params[-2:] if include_bos_eos_tag else [jnp.zeros_like(transition_params[0])] * 2
+    tags, _, scores = _decode_padded(potentials, lengths, opening, closing, transition_params)
     return scores, tags.astype(int)

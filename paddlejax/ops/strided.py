@@ -1,4 +1,4 @@
-"""Reading and writing a tensor's storage by offset and strides, and what a write through a view does to gradients."""
+"""Reading and writing a tensor's storage by offsets and strides, and what a write through a view does to gradients."""
 
 from __future__ import annotations
 
@@ -45,51 +45,64 @@ def _write_strided(storage: Array, values: Array, *, strides: Longs, offset: Lon
     return flat.reshape(storage.shape)
 
 
-def _is_sure_to_fit(length: int, size: int) -> bool:
-    """JAX cannot tell that a symbolic length does."""
-    return length == 1 or (isinstance(length, int) and isinstance(size, int))
+def _is_a_block(length: int, step: int, size: int) -> bool:
+    """Whether XLA's dynamic slices serve. JAX cannot tell that a symbolic length fits."""
+    return length == 1 or (step == 1 and isinstance(length, int) and isinstance(size, int))
 
 
-def _window_index(rank: int, axes: Longs, offsets: Longs, lengths: Shape) -> tuple[slice, ...]:
-    cuts = {axis: slice(offset, offset + length) for axis, offset, length in zip(axes, offsets, lengths)}
-    return tuple([cuts.get(axis, slice(None)) for axis in range(rank)])
+def _window_index(rank: int, *lists: Longs) -> tuple[slice, ...]:
+    index = [slice(None)] * rank
+    for axis, offset, length, step in zip(*lists):
+        end = offset + length * step
+        index[axis] = slice(offset, None if end < 0 else end, step)
+    return tuple(index)
 
 
 @kernel
 def _read_window(
-    x: Array, *, axes: Longs, offsets: Longs, lengths: Shape, dropped: Longs, xp: Namespace = jnp
+    x: Array, *, axes: Longs, offsets: Longs, lengths: Shape, steps: Longs, dropped: Longs, xp: Namespace = jnp
 ) -> Array:
     """A slice that lies inside `x`. Its offsets may be run-time values."""
     if xp is np:
-        return x[_window_index(x.ndim, axes, offsets, lengths)].squeeze(tuple(dropped))
-    for axis, offset, length in zip(axes, offsets, lengths):
-        if _is_sure_to_fit(length, x.shape[axis]):
+        return x[_window_index(x.ndim, axes, offsets, lengths, steps)].squeeze(tuple(dropped))
+    for axis, offset, length, step in zip(axes, offsets, lengths, steps):
+        if _is_a_block(length, step, x.shape[axis]):
             x = lax.dynamic_slice_in_dim(x, offset, length, axis, allow_negative_indices=False)
         else:
-            x = jnp.take(x, offset + jnp.arange(length), axis, mode="clip")
+            x = jnp.take(x, offset + step * jnp.arange(length), axis, mode="clip")
     return x.squeeze(tuple(dropped))
 
 
 @kernel
 def _write_window(
-    x: Array, values: Array, *, axes: Longs, offsets: Longs, lengths: Shape, dropped: Longs, xp: Namespace = jnp
+    x: Array,
+    values: Array,
+    *,
+    axes: Longs,
+    offsets: Longs,
+    lengths: Shape,
+    steps: Longs,
+    dropped: Longs,
+    xp: Namespace = jnp,
 ) -> Array:
     """`x` with `values` in such a slice."""
     shape = [dict(zip(axes, lengths)).get(*each) for each in enumerate(x.shape)]
     values = xp.broadcast_to(values.astype(x.dtype), [size for axis, size in enumerate(shape) if axis not in dropped])
     values = xp.expand_dims(values, tuple(dropped))
+    if 0 in shape:
+        return x
     if xp is np:
         x = x.copy()
-        x[_window_index(x.ndim, axes, offsets, lengths)] = values
+        x[_window_index(x.ndim, axes, offsets, lengths, steps)] = values
         return x
     corner, masks = [jnp.int32(0)] * x.ndim, []
-    for axis, offset, length in zip(axes, offsets, lengths):
-        if _is_sure_to_fit(length, x.shape[axis]):
+    for axis, offset, length, step in zip(axes, offsets, lengths, steps):
+        if _is_a_block(length, step, x.shape[axis]):
             corner[axis] = jnp.asarray(offset, np.int32)
         else:  # The whole axis is written, with its old elements outside the window.
-            places = jnp.arange(x.shape[axis]) - offset
+            places, between = jnp.divmod(jnp.arange(x.shape[axis]) - offset, step)
             values = jnp.take(values, places, axis, mode="clip")
-            masks.append(((places >= 0) & (places < length)).reshape(-1, *[1] * (x.ndim - axis - 1)))
+            masks.append(((places >= 0) & (places < length) & (between == 0)).reshape(-1, *[1] * (x.ndim - axis - 1)))
     for mask in masks:
         values = jnp.where(mask, values, lax.dynamic_slice(x, corner, values.shape, allow_negative_indices=False))
     return lax.dynamic_update_slice(x, values, corner, allow_negative_indices=False)

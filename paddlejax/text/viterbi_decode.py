@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import Layer
 
@@ -20,8 +21,14 @@ def viterbi_decode(
 
     With `include_bos_eos_tag`, the last tag stands for a sequence's start and the one before it for its end.
     """
-    options = {"lengths": lengths, "include_bos_eos_tag": include_bos_eos_tag}
-    return call("viterbi_decode", potentials, transition_params, **options)
+    options = {"include_bos_eos_tag": include_bos_eos_tag}
+    if (
+        not is_symbolic(potentials)
+        and potentials.ndim == 3
+        and (longest := lengths.numpy().max(initial=0)) <= potentials.shape[1]
+    ):
+        return call("_viterbi_all_steps", potentials[:, :longest], transition_params, lengths, **options)
+    return call("viterbi_decode", potentials, transition_params, lengths=lengths, **options)
 
 
 class ViterbiDecoder(Layer):

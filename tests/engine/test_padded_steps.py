@@ -195,7 +195,9 @@ def test_a_primitive_and_its_gradient_go_by_the_true_sizes(name):
         y, pull = jax.vjp(MOVES[name], x)
         return y, *pull(jnp.cos(y))
 
-    trace = SymbolicTrace(function, Pattern.covering([((3, 4, 3),), ((4, 6, 3),)], least=3), [np.dtype("float32")])
+    trace = SymbolicTrace(
+        function, Pattern.covering([((3, 4, 3),), ((4, 6, 3),)], least=lambda _: 3), [np.dtype("float32")]
+    )
     x, true = randn(3, 5, 3), trace.values((3, 5))
     bucket = masks.Bucket(trace.values((4, 8)), lambda size: jnp.int32(true[size]))
     padded = jax.jit(lambda x: bucket.run(trace.flat, [x]))(np.pad(x, [(0, 1), (0, 3), (0, 0)], constant_values=np.nan))

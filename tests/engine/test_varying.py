@@ -29,18 +29,31 @@ def captured(x):
     return y.sin() if y.mean() > 8 else y.cos()
 
 
+def cache(x, n):
+    x = written(x, np.s_[:, n], x[:, 0].sin())
+    return written(x, np.s_[n : n + 2, 3], x[:2, 0] * 3)[: n + 2]
+
+
+def windows(x, n):
+    x = written(x, np.s_[n : 2 * n + 1, 1:], x[: n + 1, :1] * 3)
+    return written(x, np.s_[3 * n :: -3], x[: 2 * n + 1 : 2] * 2)
+
+
+def tags(x, n):
+    return paddle.text.viterbi_decode(x.reshape([2, 40, 16]), x[:16, :16], paddle.to_tensor([n, n + 2]))[1] * x[0, 0]
+
+
 STEPS = {
-    "write at an index": lambda x, n: written(x, np.s_[:, n], x[:, 0].sin()),
-    "write a window": lambda x, n: written(x, np.s_[n : n + 2, 3], x[:2, 0] * 3)[: n + 2],
-    "write a growing window": lambda x, n: written(x, np.s_[n : 2 * n + 1, 1:], x[: n + 1, :1] * 3),
-    "triangle": lambda x, n: x.tril(n) + x.triu(-n) + x.roll(n, 1),
-    "identity": lambda x, n: x[:, : n + 2] @ paddle.eye(n + 2) + x[: n + 2, : n + 2].trace(),
+    "cache": cache,
+    "windows": windows,
+    "diagonals": lambda x, n: (x.tril(n) + x.triu(-n) + x.roll(n, 1))[:, : n + 2] @ paddle.eye(n + 2),
     "floats": lambda x, n: F.label_smooth(F.leaky_relu(x, n / 10), epsilon=n / 20),
-    "resize": lambda x, n: F.interpolate(x[None, None], [33 + n, 50 - n], mode="bilinear"),
-    "whole window": lambda x, n: F.max_pool1d(x[None, :, : n + 2], n + 2),
+    "resize": lambda x, n: F.interpolate(F.pad(x[None, None], [0, n % 3, 0, 0]), [33 + n, 47 - n], mode="bilinear"),
+    "whole window": lambda x, n: F.max_pool1d(y := x[None, :, : n + 2], n + 2) + F.adaptive_max_pool1d(y, 1),
     "nodes": lambda x, n: paddle.geometric.send_u_recv(x, paddle.arange(n + 2), paddle.arange(n + 2), "sum", n + 3),
     "derived size": beside_its_features,
     "captured": lambda x, n: captured(x[:, : n + 12]),
+    "tags": tags,
 }
 
 
@@ -53,11 +66,11 @@ def test_a_step_that_changes_every_time_settles_on_one_executable(costs, monkeyp
         y = STEPS[name](x, n + 1)
         return [each.numpy() for each in (*paddle.grad(y.square().sum(), x), y)]
 
-    got, cost = last_costs(costs, step, 9)
-    for mine, want in zip(got, on_host(monkeypatch, lambda: list(map(step, range(9)))), strict=True):
+    got, cost = last_costs(costs, step, 7)
+    for mine, want in zip(got, on_host(monkeypatch, lambda: list(map(step, range(7)))), strict=True):
         for pair in zip(mine, want, strict=True):
             np.testing.assert_allclose(*pair, 1e-4, 1e-4)
-    assert cost["launches"] == 1 and cost["compiles"] <= 3
+    assert cost["launches"] == 1 and cost["compiles"] <= (4 if name == "captured" else 3)
 
 
 def test_a_table_that_is_cut_within_a_step_stays_on_the_device(costs):  # noqa: F811

@@ -107,7 +107,7 @@ def _shared(op: Traceable, types: Types) -> tuple[SymbolicTrace, Sizes] | None:
         seen.attempts += 1
         # The latest few may show a narrower pattern, which traces where one for every layer's width does not.
         patterns = dict.fromkeys(
-            Pattern.covering(x, least=_LEAST_SYMBOL) for x in (seen.examples, seen.examples[-_SIGHTINGS:])
+            Pattern.covering(x, least=lambda _: _LEAST_SYMBOL) for x in (seen.examples, seen.examples[-_SIGHTINGS:])
         )
         seen.trace = next(filter(None, (_symbolic(op, each, types) for each in patterns)), seen.trace)
     if not seen.trace or not (sizes := seen.trace.pattern.match(shapes)) or not op.integers.isdisjoint(sizes):

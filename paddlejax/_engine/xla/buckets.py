@@ -60,8 +60,9 @@ class Buckets:
         self._grown = {x: n for x in sizes for n, s in enumerate(trace.symbols) if not is_symbolic(x - s) and x - s > 0}
         # A CPU is as fast on one large item at a time, and then every batch size is the same bucket.
         self._batch = next((n for n, each in enumerate(trace.symbols) if self._is_batch(each)), None)
-        written = self._written(self.per_item(self.match(example) or ()))
-        if self._keeps_padding or written < _LARGE_ITEM or trace.pattern.least > 1:
+        self._work: Lru[Sizes, int] = Lru(256)
+        written = self.work(self.per_item(self.match(example) or ()))
+        if self._keeps_padding or written < _LARGE_ITEM or max(trace.pattern.least) > 1:
             self._batch = None
         self._roomy: Lru[Sizes, Sizes] = Lru(256)
 
@@ -80,11 +81,14 @@ class Buckets:
         count = len(types) - len(examples[0])
         whole = [(*[each.shape for each in types[:count]], *shapes) for shapes in examples]
         # A kernel may need a size that is not small: batch norm treats a batch of one apart, and a window must fit.
-        least = min(
-            _NOT_SMALL, *[min(each) for shapes in zip(*examples) for each in zip(*shapes) if len(set(each)) > 1]
+        covering = functools.partial(Pattern.covering, whole)
+        patterns = [covering(), covering(related=True, least=lambda size: min(size, _NOT_SMALL))]
+        patterns += (
+            covering(32),
+            covering(256),
+            covering(least=lambda size: max(size // 3, min(size, 2))),
+            covering(related=True),
         )
-        patterns = [Pattern.covering(whole), Pattern.covering(whole, related=True, least=max(least, 1))]
-        patterns += Pattern.covering(whole, 32), Pattern.covering(whole, 256), Pattern.covering(whole, related=True)
         met: list[Size] = []
         function, dtypes = functools.partial(function, met=met), [each.dtype for each in types]
         for pattern in dict.fromkeys(each for each in patterns if each.match(whole[-1])):
@@ -120,10 +124,11 @@ class Buckets:
             and not involves([size for each in equations for size in self._mixed[each.results[0]]])
         )
 
-    def _written(self, sizes: Sizes) -> int:
+    def work(self, sizes: Sizes) -> int:
         """The elements that a run computes."""
         flat = self._trace.flat
-        return _elements([flat.types[each.results[0]] for each in flat.equations], self._trace.values(sizes))
+        results = (flat.types[each.results[0]] for each in flat.equations)
+        return self._work.get(sizes) or self._work.put(sizes, _elements(results, self._trace.values(sizes)))
 
     def match(self, shapes: Shapes) -> Sizes | None:
         """The values of the symbols for inputs of these shapes, if the trace covers them."""
@@ -149,10 +154,10 @@ class Buckets:
         def sent(sizes: Sizes) -> int:
             return _elements(self._inputs, self._trace.values(sizes))
 
-        most_written, most_sent = max(2 * self._written(bucket), _LITTLE_WORK), sent(bucket) + _FEW_SENT
+        most_written, most_sent = max(2 * self.work(bucket), _LITTLE_WORK), sent(bucket) + _FEW_SENT
         for number in (n for n, size in enumerate(bucket) if size < _FIRST_CACHE and n not in self._trace.defined):
             larger = (*bucket[:number], _FIRST_CACHE, *bucket[number + 1 :])
-            if sent(larger) <= most_sent and self._written(larger) <= most_written and self.fits(bucket, larger):
+            if sent(larger) <= most_sent and self.work(larger) <= most_written and self.fits(bucket, larger):
                 bucket = larger
         return bucket
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import reprlib
+import textwrap
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -94,9 +94,8 @@ def with_change(why: Reason, ops: Sequence[BoundOp]) -> Reason:
 
 
 def _brief(value: object) -> str:
-    return reprlib.repr(
-        value.tolist() if isinstance(value, np.ndarray) else list(value) if isinstance(value, tuple) else value
-    )
+    plain = value.tolist() if isinstance(value, np.ndarray) else list(value) if isinstance(value, tuple) else value
+    return textwrap.shorten(str(plain), 60, placeholder=" ...")
 
 
 def build(key: str | None, device: jax.Device, compile: Callable[[], Compiled], what: str, why: Reason) -> Compiled:
