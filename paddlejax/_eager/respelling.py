@@ -22,7 +22,7 @@ class Place(NamedTuple):
 
 def numbers_in(op: TableOp) -> dict[Place, int | float]:
     """The integers and floats among its attributes."""
-    found = {}
+    found: dict[Place, int | float] = {}
     for name, value in op.attributes.items():
         elements = enumerate(value) if isinstance(value, tuple) else [(None, value)]
         found |= {Place(name, position): each for position, each in elements if type(each) in (int, float)}

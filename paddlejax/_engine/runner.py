@@ -260,6 +260,7 @@ class Code:
 
         def closest() -> Sizes | None:
             ready = [each for each, _ in family.executables.items() if buckets.fits(sizes, each)]
+            cost: Callable[[Sizes], int]
             if is_cpu:
                 cost, most = math.prod, max(policy.HOST_SLOWDOWN * math.prod(sizes), math.prod(coarse))
             else:
