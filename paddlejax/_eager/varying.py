@@ -110,7 +110,9 @@ def generalised(
             result[number] = _like(typed, _COPY, arrays), (leaves.slot(number, *arrays),)
             continue
         general, given = _parametrised(typed, varied)
-        keys = [(varied[place], array.tobytes()) for place, array in given.items()]
+        keys = [
+            varied[place] if array.ndim else (varied[place], place, array.tobytes()) for place, array in given.items()
+        ]
         result[number] = general, (*map(leaves.slot, keys, given.values()), *slots)
     return result, leaves.arrays
 

@@ -46,6 +46,7 @@ MASKABLE = {
     "all": lambda net, x: net.all(x=net.isfinite(x=x), axis=(3,)),
     "argmin": lambda net, x: net.argmin(x=x, axis=3),
     "reversed cumsum": lambda net, x: net.cumsum(x=x, axis=3, reverse=True, exclusive=True),
+    "top k": lambda net, x: net.topk(x=x, k=2),
     "max pool": lambda net, x: net.pool2d(x=x, **POOL),
     "average pool": lambda net, x: net.pool2d(x=x, pooling_type="avg", paddings=(1, 1), **POOL),
     "winograd": lambda net, x: net.conv(net.conv(net.concat(x=(x, x), axis=2), 2, 64, 1), 64, 64),
@@ -61,7 +62,6 @@ MASKABLE = {
     "squeeze of what may be 1": lambda net, x: net.squeeze(x=x),
 }
 EXACT_ONLY = {
-    "top k": lambda net, x: net.topk(x=x, k=2),
     "SAME with a stride": lambda net, x: net.conv(x, 2, 2, stride=2, padding_algorithm="SAME"),
 }
 

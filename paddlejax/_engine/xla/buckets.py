@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -62,7 +63,7 @@ class Buckets:
         self._batch = next((n for n, each in enumerate(trace.symbols) if self._is_batch(each)), None)
         self._work: Lru[Sizes, int] = Lru(256)
         written = self.work(self.per_item(self.match(example) or ()))
-        if self._keeps_padding or written < _LARGE_ITEM or max(trace.pattern.least) > 1:
+        if self._keeps_padding or written < _LARGE_ITEM or trace.pattern.least[self._batch or 0] > 1:
             self._batch = None
         self._roomy: Lru[Sizes, Sizes] = Lru(256)
 
@@ -154,9 +155,10 @@ class Buckets:
         def sent(sizes: Sizes) -> int:
             return _elements(self._inputs, self._trace.values(sizes))
 
-        most_written, most_sent = max(2 * self.work(bucket), _LITTLE_WORK), sent(bucket) + _FEW_SENT
-        for number in (n for n, size in enumerate(bucket) if size < _FIRST_CACHE and n not in self._trace.defined):
-            larger = (*bucket[:number], _FIRST_CACHE, *bucket[number + 1 :])
+        most_written, most_sent = max(1.25 * self.work(bucket), _LITTLE_WORK), sent(bucket) + _FEW_SENT
+        free = [number for number in range(len(bucket)) if number not in self._trace.defined]
+        for size, number in itertools.product((_NOT_SMALL, _FIRST_CACHE), free):
+            larger = (*bucket[:number], max(size, bucket[number]), *bucket[number + 1 :])
             if sent(larger) <= most_sent and self.work(larger) <= most_written and self.fits(bucket, larger):
                 bucket = larger
         return bucket
