@@ -25,7 +25,7 @@ def numbers_in(op: TableOp) -> dict[Place, int | float]:
     found: dict[Place, int | float] = {}
     for name, value in op.attributes.items():
         elements = enumerate(value) if isinstance(value, tuple) else [(None, value)]
-        found |= {Place(name, position): each for position, each in elements if type(each) in (int, float)}
+        found |= {Place(name, n): x for n, x in elements if isinstance(x, (int, float)) and not isinstance(x, bool)}
     return found
 
 

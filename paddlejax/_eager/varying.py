@@ -144,7 +144,7 @@ def _parametrised(typed: TypedOp, varied: Collection[Place]) -> tuple[TypedOp, d
     values = {place: value for place, value in respelling.numbers_in(op).items() if place in varied}
     lengths = {place: int(n) + _extra(place) for place, n in values.items() if place.name in _SIZES}
     sizes = {place: np.empty((length, 0), bool) for place, length in lengths.items() if length > 0}
-    numbers = {place: np.array(n) for place, n in values.items() if place.name in _OFFSETS or type(n) is float}
+    numbers = {place: np.array(n) for place, n in values.items() if place.name in _OFFSETS or isinstance(n, float)}
 
     def taking(numbers: dict[Place, np.ndarray]) -> tuple[TypedOp, dict[Place, np.ndarray]]:
         given = sizes | numbers
