@@ -8,7 +8,6 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from paddlejax._core.errors import InvalidArgument
 from paddlejax.ops.axes import resolve_axis

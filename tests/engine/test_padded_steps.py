@@ -147,7 +147,7 @@ ORDERED = {
     "largest": lambda x: x.topk(9)[1],
     "least": lambda x: x.topk(9, largest=False)[1],
     "cummax": lambda x: x.cummax(1)[1],
-    "cumprod": lambda x: paddle.grad(x[:, 7:].cumprod(1).sum() + x[:, 7:].prod(), x)[0],
+    "cumprod": lambda x: paddle.grad((y := x.nan_to_num(1, 2, 3)).cumprod(1).sum() + y.prod(), x)[0],
 }
 
 
