@@ -12,7 +12,7 @@ STEP = 1e-6
 NOT_THE_SLOPE = {
     "_padded_matrix_nms": "no gradient flows through the overlaps",
     **{name: "it passes straight through the rounding" for name in TRACEABLE if "quantize_dequantize" in name},
-    **dict.fromkeys(["full_with_tensor", "logspace"], "it rounds to the dtype that it is told"),
+    **dict.fromkeys(["full_with_tensor", "logspace", "_linear_in"], "it rounds to the dtype that it is told"),
     **dict.fromkeys(["_radam", "nextafter"], "it has no gradient"),
     "_overwritten": "it stands for a write that the tape knows nothing of",
     "spectral_norm": "the singular vectors count as constants",
