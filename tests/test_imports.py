@@ -11,8 +11,8 @@ import paddlejax
 ROOT = Path(paddlejax.__file__).parent
 # A package may import only those before it. `__init__` gathers the API, and the last row is written against that.
 ORDER = """
-    _release _core _alias errors version reader ops _engine _formats inference
-    _eager device random regularizer profiler tensor utils cuda fft linalg special io hub
+    _release _core _alias errors version reader ops _engine _formats
+    _eager device random regularizer profiler tensor utils cuda fft linalg special io hub inference
     _builder autograd nn compat functional signal geometric sparse distribution quantization vision text audio
     static jit metric optimizer amp distributed callbacks hapi incubate interop
     _compat _jupyter __init__

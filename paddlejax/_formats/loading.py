@@ -48,7 +48,8 @@ def load(model: File, params: File | None = None, outputs: Sequence[str] | None 
         params = locate.find_parameters(Path(model), sorted(kept))
     arrays = _read_parameters(params, saved.parameters, kept, used)
     constants = {value: arrays[value] for _, value in sorted(kept.items())}
-    return replace(saved, parameters=kept, graph=replace(saved.graph, constants=constants))
+    info_file = None if params is None or isinstance(params, bytes) else Path(f"{os.fspath(params)}.info").absolute()
+    return replace(saved, parameters=kept, graph=replace(saved.graph, constants=constants), info_file=info_file)
 
 
 def _advice(unsupported: str) -> str:
@@ -91,9 +92,11 @@ def _entry(state: Any, value: Value) -> np.ndarray:
 
 def load_with_info(model: str | os.PathLike[str], params: str | os.PathLike[str] | None = None) -> SavedProgram:
     """`load`, with the structured names and flags of the `.pdiparams.info` file if there is one."""
-    saved = load(model, params)
-    path = Path(f"{params or locate.find_parameters(locate.find_model(Path(model)), [])}.info")
-    if not os.path.isfile(path):
+    return with_info(load(model, params))
+
+
+def with_info(saved: SavedProgram) -> SavedProgram:
+    if not (path := saved.info_file) or not os.path.isfile(path):
         return saved
     with blaming(os.fspath(path), OSError, PaddleError), path.open("rb") as file:
         entries = read_pickle(file)
@@ -101,6 +104,20 @@ def load_with_info(model: str | os.PathLike[str], params: str | os.PathLike[str]
             raise InvalidArgument("it does not describe parameters: it is not a dict of dicts")
     found = {name: ParameterInfo.from_entry(entries[name]) for name in saved.parameters if name in entries}
     return replace(saved, info=saved.info | found)
+
+
+def read_variables(folder: Path) -> dict[str, np.ndarray]:
+    """The tensors of a folder that has a file for each, by its path. Programs and hidden files are passed over."""
+    arrays = {}
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        name = path.relative_to(folder)
+        if not locate.is_program(path) and not any(part.startswith(".") for part in name.parts):
+            with opened(path, "parameter") as file:
+                arrays[name.as_posix()] = array = read_tensors(file, [value := Value(path.name)], ())[value]
+                array.flags.writeable = True
+    if not arrays:
+        raise InvalidArgument(f"{folder}: the folder holds no saved program and no parameters")
+    return arrays
 
 
 def read_program(model: File, outputs: Sequence[str] | None = None) -> SavedProgram:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from paddlejax._core.errors import InvalidArgument, NotFound
 
+TRAINING_GRAPH = b'{"paddlejax_program":'  # How the program of our `static.save` starts.
 _MODEL_SUFFIXES = (".json", ".pdmodel")
 _FLUID_MODELS = ("__model__", "__model__.json", "model")
 _FLUID_PARAMETERS = ("__params__", "params", "__parameters__", "__variables__", "weights")
@@ -28,6 +29,14 @@ def find_model(path: Path) -> Path:
     if path.suffix in _MODEL_SUFFIXES or path.name == "__model__":
         raise missing(path)
     raise NotFound(f"no saved program at {path}: neither {prefix.name}.json nor {prefix.name}.pdmodel exists there")
+
+
+def is_program(path: Path) -> bool:
+    """Whether the file goes by a program's name. macOS leaves `._` files in archives."""
+    if path.name == "model":
+        return path.is_file() and _head(path).startswith(b"\n")  # A ProgramDesc starts with its first block.
+    is_named = path.name in _FLUID_MODELS or path.suffix == ".pdmodel" or (path.suffix == ".json" and _is_pir(path))
+    return is_named and not path.name.startswith("._") and not path.is_dir()
 
 
 def find_parameters(model: Path, names: list[str]) -> Path:
@@ -64,6 +73,7 @@ def _model_in(folder: Path, fallback: Sequence[Path] = ()) -> Path:
     models = [folder / name for name in _FLUID_MODELS if (folder / name).is_file()][:1]
     if not models:
         found = [*filter(_is_pir, sorted(folder.glob("*.json"))), *sorted(folder.glob("*.pdmodel"))]
+        found = [path for path in found if not is_training_graph(path)]
         # One model in both formats counts once. macOS leaves `._` files in archives.
         models = list({path.stem: path for path in reversed(found) if not path.name.startswith("._")}.values())
     if not (models := models or list(fallback[:1])):
@@ -77,8 +87,15 @@ def _is_pir(path: Path) -> bool:
     """Tells a program from the `config.json` beside it."""
     if path.with_suffix(".pdiparams").exists():
         return True
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(256)
+    head = _head(path) if path.is_file() else b""
     return b'"base_code"' in head or b'"regions"' in head  # Keys come in any order.
+
+
+def is_training_graph(path: Path) -> bool:
+    """Whether our `static.save` wrote it."""
+    return os.path.isfile(path) and _head(path).startswith(TRAINING_GRAPH)
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(256)

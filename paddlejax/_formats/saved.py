@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from paddlejax._core.errors import InvalidArgument
@@ -54,6 +55,7 @@ class SavedProgram:
     unsupported: list[str] = field(default_factory=list)  # Op types, and attributes or slots of known ones.
     info: dict[str, ParameterInfo] = field(default_factory=dict)  # By the names in `parameters`.
     lod_levels: dict[str, int] = field(default_factory=dict)  # By the names of the feeds.
+    info_file: Path | None = None  # Where a `.pdiparams.info` file would lie.
     detached: set[Value] = field(default_factory=set)  # Results that stop gradients, though an operand takes them.
 
     def info_of(self, name: str, dtype: Any) -> ParameterInfo:

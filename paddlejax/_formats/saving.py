@@ -57,6 +57,18 @@ def records(arrays: Collection[np.ndarray]) -> Callable[[BinaryIO], None]:
     return write
 
 
+def destination(path: str | os.PathLike[str], format: str | None, default: str) -> tuple[Path, str]:
+    """The prefix and the format that a path stands for. A folder gets the prefix `model`."""
+    prefix = Path(path)
+    if not os.path.basename(path) or prefix.is_dir():
+        return prefix / "model", format or default
+    if (named := prefix.suffix[1:]) not in _WRITERS:
+        return prefix, format or default
+    if format not in (None, named):
+        raise InvalidArgument(f"format {format} contradicts the suffix of {os.fspath(path)}")
+    return prefix.with_suffix(""), named
+
+
 def save(saved: SavedProgram, prefix: str | os.PathLike[str], format: str = "pdmodel") -> Path:
     """Write `prefixed_files`, and return the program's."""
     write_together(files := prefixed_files(saved, prefix, format))

@@ -47,6 +47,8 @@ def load_dygraph(model_path: Any, keep_name_table: bool = False) -> tuple[Any, .
     prefix = os.fspath(model_path).removesuffix(".pdparams").removesuffix(".pdopt")
     paths = [prefix + ".pdparams", prefix + ".pdopt"]
     if not any(map(os.path.exists, paths)):
+        if os.path.isdir(prefix):  # Of `save_params` or `save_inference_model`.
+            return paddle.load(prefix), None
         raise InvalidArgument(f"neither {paths[0]} nor {paths[1]} exists")
     options = {"return_numpy": True, "keep_name_table": keep_name_table}
     return tuple(paddle.load(path, **options) if os.path.exists(path) else None for path in paths)

@@ -11,9 +11,23 @@ import numpy as np
 
 from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet, Unimplemented
 from paddlejax._core.memory import aligned_copy
+from paddlejax._eager import tensor as eager
+from paddlejax._eager.graph_mode import building
 from paddlejax._engine.devices import to_host
 from paddlejax.inference._enums import DataType
+from paddlejax.inference._hooks import as_tensor
 from paddlejax.inference._loaded import LoDArray, TensorSpec
+from paddlejax.tensor._dense import DenseTensor
+
+
+def elements(given: object) -> Any:
+    """What a Tensor or a DenseTensor holds now, on its device. Anything else is left as it is."""
+    if isinstance(given, DenseTensor):
+        return LoDArray(elements(given._held()), given.lod()) if given.lod() else elements(given._held())
+    if isinstance(given, eager.Tensor):
+        with building(None):
+            return given._value().array()
+    return given
 
 
 class Tensor:
@@ -22,6 +36,7 @@ class Tensor:
     def __init__(self, spec: TensorSpec, is_input: bool) -> None:
         self._spec, self._is_input = spec, is_input
         self._array: Any = None
+        self._shared: eager.Tensor | DenseTensor | None = None
         self._lod: list[list[int]] = []
         self._reshaped: tuple[int, ...] | None = None
 
@@ -39,7 +54,15 @@ class Tensor:
         if not isinstance(data, np.ndarray) or data.dtype.kind in "OSUmM":
             got = f"dtype {data.dtype}" if isinstance(data, np.ndarray) else type(data).__name__
             raise InvalidType(f"input {self._spec.name!r} takes a NumPy array of numbers, got {got}")
-        self._array, self._reshaped = aligned_copy(data), None
+        self._array, self._reshaped, self._shared = aligned_copy(data), None, None
+
+    def share_external_data(self, data: eager.Tensor | DenseTensor) -> None:
+        """Have each run read an input from this tensor, as it is then, or write an output into it."""
+        if not isinstance(data, eager.Tensor | DenseTensor):
+            got = type(data).__name__
+            raise InvalidType(f"share_external_data takes a Tensor or a DenseTensor, got {got}; use copy_from_cpu")
+        self._shared, self._reshaped = data, None
+        self._array = self._shared_array()
 
     def copy_to_cpu(self) -> np.ndarray:
         """The value, as a new array that later runs leave alone."""
@@ -71,12 +94,23 @@ class Tensor:
         except TypeError:
             raise InvalidType(f"the LoD of {self._spec.name!r} must be lists of integer offsets, got {lod!r}") from None
 
+    def _shared_array(self) -> Any:
+        return elements(self._shared._held() if isinstance(self._shared, DenseTensor) else self._shared)
+
+    def _set_result(self, array: Any, lod: list[list[int]]) -> None:
+        self._array, self._lod = array, lod
+        if isinstance(self._shared, DenseTensor):
+            self._shared.set(as_tensor(array, self._spec.name))
+        elif self._shared is not None:
+            with building(None):
+                self._shared._store(as_tensor(array, self._spec.name)._value())
+
     def _require_input(self, method: str) -> None:
         if not self._is_input:
             raise PreconditionNotMet(f"{method} is for inputs, and {self._spec.name!r} is an output")
 
     def _value(self) -> Any:
-        array = self._array
+        array = self._shared_array() if self._is_input and self._shared is not None else self._array
         if array is None:
             remedy = "copy_from_cpu on its handle" if self._is_input else "run"
             raise PreconditionNotMet(f"{self._spec.name!r} has no value; call {remedy} first")

@@ -5,19 +5,23 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from paddlejax._core.errors import InvalidArgument, PaddleError
-from paddlejax._core.graph import Graph
+from paddlejax._core.graph import Graph, TensorType, Value
 from paddlejax._engine import passes, pure
+from paddlejax._engine.arrays import Nest
 from paddlejax._engine.jax_compat import unseen
 from paddlejax._engine.partition import PartitionedGraph
-from paddlejax._formats import loading
+from paddlejax._formats import loading, saving
 from paddlejax._formats.saved import SavedProgram
 from paddlejax.inference._feeds import check_feed, checked_lod
 
@@ -35,6 +39,9 @@ class LoDArray(NamedTuple):
 
     array: Any
     lod: Sequence[Any]
+
+
+Results = list[tuple[Any, list[list[int]]]]  # Each output, with its LoD.
 
 
 def load_program(
@@ -123,6 +130,31 @@ class LoadedProgram:
         count = len(self._saved.output_names)
         return _one_or_many([_with_lod(*pair) for pair in zip(results[:count], results[count:] or [()] * count)])
 
+    def save(
+        self, path: str | os.PathLike[str], params: Mapping[str, ArrayLike] | None = None, format: str | None = None
+    ) -> Path:
+        """Write the program for Paddle or paddlejax to load, with `params` in place of its own. Returns its file.
+
+        `path` is a prefix, or ends in `.json` or `.pdmodel`. Without that or a `format`, the format is the one it had.
+        """
+        saved = loading.with_info(self._saved)
+        if params is not None:
+            saved = replace(saved, graph=replace(saved.graph, constants=self._constants(params)))
+        return saving.save(saved, *saving.destination(path, format, "json" if saved.format == "PIR" else "pdmodel"))
+
+    def _constants(self, params: Mapping[str, ArrayLike]) -> dict[Value, np.ndarray]:
+        constants = dict(self._saved.graph.constants)
+        for name in params.keys() ^ self._saved.parameters.keys():
+            raise InvalidArgument(f"{self._title}: params {'has an unknown' if name in params else 'lacks'} {name!r}")
+        for name, value in self._saved.parameters.items():
+            old, new = constants[value], np.asarray(params[name])
+            # JAX narrows 64-bit types by default, so those come back narrow.
+            if new.shape != old.shape or new.dtype not in (old.dtype, jax.dtypes.canonicalize_dtype(old.dtype)):
+                want, got = (TensorType(each.dtype, each.shape) for each in (old, new))
+                raise InvalidArgument(f"{self._title}: {name!r} must be {want}, got {got}")
+            constants[value] = new.astype(old.dtype, copy=False)
+        return constants
+
     @functools.cached_property
     def _pruned(self) -> Graph:
         return passes.prune(self._saved.graph)
@@ -135,8 +167,11 @@ class LoadedProgram:
                 )
             return self._runner
 
-    def _run(self, given: Sequence[Any]) -> list[tuple[Any, list[list[int]]]]:
-        """Each output with its LoD. The arrays may be on the device, or be views of an input."""
+    def _run(self, given: Sequence[Any], run: Callable[[Sequence[Nest]], list[Nest]] | None = None) -> Results:
+        """Each output with its LoD. The arrays may be on the device, or be views of an input.
+
+        `run` takes the place of the tuned path.
+        """
         arrays, lods = _split(given)
         arrays = [array if isinstance(array, jax.Array) else np.asarray(array) for array in arrays]
         feeds, count = self._saved.feeds, len(self._saved.output_names)
@@ -147,7 +182,7 @@ class LoadedProgram:
         except PaddleError as error:
             raise error.within(self._title) from None
         try:
-            results = self._prepared()(arrays + levels if self._saved.has_lod else arrays)
+            results = (run or self._prepared())(arrays + levels if self._saved.has_lod else arrays)
         except PaddleError as error:
             shapes = ", ".join(f"{feed.name!r} of shape {list(array.shape)}" for feed, array in zip(feeds[:4], arrays))
             raise error.within(f"{self._title}, given {shapes}" if shapes else self._title) from None

@@ -57,7 +57,8 @@ def load(path: File, **configs: Any) -> Any:
 
     `return_numpy=True` gives arrays in place of Tensors, as static mode always does, and `keep_name_table=True`
     keeps a state dict's table of parameter names. The prefix or folder of an inference model gives its parameters as
-    arrays; `model_filename` and `params_filename` name the files in such a folder.
+    arrays; `model_filename` and `params_filename` name the files in such a folder. So does a folder with one file
+    for each parameter and no program.
     """
     as_arrays = configs.pop("return_numpy", False) or in_static_mode()
     keep_names = configs.pop("keep_name_table", False)
@@ -92,6 +93,8 @@ def _inference_state(path: Path, model: str | None, params: str | None) -> dict[
     try:
         found = loading.locate.find_model(path / model if model else path)
     except NotFound as error:
+        if path.is_dir() and not (model or params):
+            return loading.read_variables(path)
         raise InvalidArgument(error.cause if path.is_dir() else f"{path}: the file does not exist") from None
     saved = loading.load_with_info(found, params and found.parent / params)
     keys = {name: info.structured_name for name, info in saved.info.items()}
