@@ -9,7 +9,7 @@ import os
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -28,6 +28,8 @@ from paddlejax._formats.pir import read_pir
 from paddlejax._formats.program_desc import read_program_desc
 from paddlejax._formats.saved import ParameterInfo, SavedProgram
 from paddlejax._formats.tensor_stream import read_tensors
+from paddlejax._formats.training import TrainingProgram, read_training_graph
+from paddlejax._formats.training_desc import read_training_desc
 
 
 def load(model: File, params: File | None = None, outputs: Sequence[str] | None = None) -> SavedProgram:
@@ -106,16 +108,17 @@ def with_info(saved: SavedProgram) -> SavedProgram:
     return replace(saved, info=saved.info | found)
 
 
-def read_variables(folder: Path) -> dict[str, np.ndarray]:
-    """The tensors of a folder that has a file for each, by its path. Programs and hidden files are passed over."""
+def read_variables(folder: Path, names: Container[str] | None = None) -> dict[str, np.ndarray]:
+    """The tensors of a folder that has a file for each, by its path: all, or those of `names` that are there."""
     arrays = {}
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         name = path.relative_to(folder)
-        if not locate.is_program(path) and not any(part.startswith(".") for part in name.parts):
+        is_hidden = any(part.startswith(".") for part in name.parts)
+        if not (is_hidden or locate.is_program(path)) if names is None else name.as_posix() in names:
             with opened(path, "parameter") as file:
                 arrays[name.as_posix()] = array = read_tensors(file, [value := Value(path.name)], ())[value]
                 array.flags.writeable = True
-    if not arrays:
+    if not arrays and names is None:
         raise InvalidArgument(f"{folder}: the folder holds no saved program and no parameters")
     return arrays
 
@@ -123,14 +126,28 @@ def read_variables(folder: Path) -> dict[str, np.ndarray]:
 def read_program(model: File, outputs: Sequence[str] | None = None) -> SavedProgram:
     """A program file alone, told apart by its content. Unsupported ops are listed in the result, not refused."""
     with opened(model, "program") as file:
-        if (size := file.seek(0, io.SEEK_END)) > MAX_PROGRAM_BYTES:
-            raise InvalidArgument(f"it has {size} bytes, and a program may have {MAX_PROGRAM_BYTES}")
-        file.seek(0)
-        data = file.read()
+        if (data := _content(file)).startswith(locate.TRAINING_GRAPH):
+            advice = "Program.parse_from_string reads it, and save_inference_model writes a program to serve"
+            raise InvalidArgument(f"it is the training program of paddlejax's static.save; {advice}")
         with _collector_paused():
             saved = (read_pir if JSON_START.match(data) else read_program_desc)(data, outputs)
         _check_ends(saved)
         return saved
+
+
+def read_training_program(model: File) -> TrainingProgram | None:
+    """The program that `static.save` wrote, ours or Paddle 2's. None for a file of another kind."""
+    with opened(model, "program") as file:
+        if (data := _content(file)).startswith(locate.TRAINING_GRAPH):
+            return read_training_graph(data)
+        return None if JSON_START.match(data) else read_training_desc(data)
+
+
+def _content(file: BinaryIO) -> bytes:
+    if (size := file.seek(0, io.SEEK_END)) > MAX_PROGRAM_BYTES:
+        raise InvalidArgument(f"it has {size} bytes, and a program may have {MAX_PROGRAM_BYTES}")
+    file.seek(0)
+    return file.read()
 
 
 def _check_ends(saved: SavedProgram) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,9 +35,15 @@ def find_model(path: Path) -> Path:
 def is_program(path: Path) -> bool:
     """Whether the file goes by a program's name. macOS leaves `._` files in archives."""
     if path.name == "model":
-        return path.is_file() and _head(path).startswith(b"\n")  # A ProgramDesc starts with its first block.
+        return holds_program(path)
     is_named = path.name in _FLUID_MODELS or path.suffix == ".pdmodel" or (path.suffix == ".json" and _is_pir(path))
     return is_named and not path.name.startswith("._") and not path.is_dir()
+
+
+def holds_program(path: Path) -> bool:
+    """Whether the file starts as a program does, whatever its name. A ProgramDesc starts with block 0."""
+    head = _head(path) if path.is_file() else b""
+    return bool(re.match(rb"(?s)\n.{1,5}\x08\0\x10|\{.*\"(base_code|regions|paddlejax_program)\"", head))
 
 
 def find_parameters(model: Path, names: list[str]) -> Path:

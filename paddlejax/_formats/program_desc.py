@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -32,6 +32,13 @@ class _Key(NamedTuple):
 
 def read_program_desc(data: bytes, wanted: Sequence[str] | None = None) -> SavedProgram:
     """The program in `data`, or the part that computes `wanted`, without the values of its parameters."""
+    program = parse(data)
+    if wanted is not None:
+        pruning.prune_program_desc(program, wanted)
+    return Reader(program).read()
+
+
+def parse(data: bytes) -> Any:
     try:
         program = schema.ProgramDesc.FromString(data)
     except DecodeError:
@@ -39,9 +46,7 @@ def read_program_desc(data: bytes, wanted: Sequence[str] | None = None) -> Saved
     if program is None or not program.IsInitialized() or not program.blocks:
         raise InvalidArgument("not a valid ProgramDesc: it is truncated or damaged, or no Paddle program at all")
     limits.check_op_count(sum(len(block.ops) for block in program.blocks))
-    if wanted is not None:
-        pruning.prune_program_desc(program, wanted)
-    return _Reader(program).read()
+    return program
 
 
 def _slots(messages: Any) -> dict[str, list[str]]:
@@ -49,27 +54,33 @@ def _slots(messages: Any) -> dict[str, list[str]]:
     return {slot.parameter: names for slot in messages[:] if (names := slot.arguments[:])}
 
 
-class _Reader:
+class Reader:
+    structural: tuple[str, ...] = STRUCTURAL_OPS  # The ops that have a method here.
+
     def __init__(self, program: Any) -> None:
         self.program = program
         self.variables = [{variable.name: variable for variable in block.vars} for block in program.blocks]
         self.open_blocks: list[int] = []
         self.seen_blocks: set[int] = set()
         self.counts = Counter(op.type for block in program.blocks for op in block.ops)
-        self.unsupported = dict.fromkeys(map(str, self.counts.keys() - LEGACY_OPS.keys() - set(STRUCTURAL_OPS)))
+        self.unsupported = dict.fromkeys(map(str, self.counts.keys() - LEGACY_OPS.keys() - set(self.structural)))
         self.feeds: list[tuple[int, Value, Value]] = []
         self.fetches: list[tuple[int, str, Value, Value | None]] = []
         self.has_lod = any(name in LEGACY_OPS and LEGACY_OPS[name].uses_lod for name in self.counts) or any(
             each.type.dense_tensor.lod_level for each in self.variables[0].values() if not each.persistable
         )
 
-    def read(self) -> SavedProgram:
-        scope, parameters = Scope(), {}
+    def parameters(self, scope: Scope) -> dict[str, Value]:
+        parameters = {}
         for variables in self.variables:
             for name, variable in variables.items():
                 if variable.persistable and variable.type.type == schema.DENSE_TENSOR:
                     parameters[name] = Value(name, _declared_type(variable))
                     scope.write(_Key(0, name), parameters[name])
+        return parameters
+
+    def read(self) -> SavedProgram:
+        parameters = self.parameters(scope := Scope())
         self._block(0, scope)
         if not self.fetches and not self.unsupported:
             raise InvalidArgument(pruning.NO_OUTPUTS)
@@ -85,16 +96,19 @@ class _Reader:
             graph, names, parameters, self.has_lod, "ProgramDesc", version, self.counts, sorted(self.unsupported)
         )
         saved.lod_levels = {feed.name: self.variables[0][feed.name].type.dense_tensor.lod_level for feed in saved.feeds}
+        saved.info = self.infos(graph, parameters)
+        return saved
+
+    def infos(self, graph: Graph, parameters: Container[str]) -> dict[str, ParameterInfo]:
         statistics = {
             node.args[name].name for node in graph.walk() if node.op == "batch_norm" for name in ("mean", "variance")
         }
-        for variables in self.variables:
-            saved.info |= {
-                name: _info(each, name in statistics)
-                for name, each in variables.items()
-                if name in parameters and each.persistable
-            }
-        return saved
+        return {
+            name: _info(each, name in statistics)
+            for variables in self.variables
+            for name, each in variables.items()
+            if name in parameters and each.persistable
+        }
 
     def _find(self, name: str) -> tuple[_Key, Any]:
         """The innermost variable of that name, and its VarDesc if it has one."""
@@ -136,7 +150,7 @@ class _Reader:
             try:
                 if op.type in LEGACY_OPS:
                     self._table_op(op, LEGACY_OPS[op.type], inputs, outputs, scope, origin)
-                elif op.type in STRUCTURAL_OPS:
+                elif op.type in self.structural:
                     attributes = {each.name: decode(each).value for each in op.attrs if not _is_hint(each.name)}
                     getattr(self, f"_{op.type}")(inputs, outputs, attributes, scope, origin)
             except NotImplementedError as error:

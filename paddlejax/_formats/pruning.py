@@ -16,23 +16,23 @@ def prune_program_desc(program: Any, wanted: Sequence[str]) -> None:
     """Leave block 0 with the ops that `wanted` need, a feed for each input of those, and a fetch for each name."""
     block, blocks = program.blocks[0], program.blocks
     variables = {each.name: each for each in block.vars}
-    ops = [op for op in block.ops if op.type not in ("feed", "fetch") and not _attribute(op, "op_role", 0) & _UPDATES]
-    results = [name for op in ops if not _attribute(op, "op_role", 0) & 1 for name in _names(op.outputs)]
+    ops = [op for op in block.ops if op.type not in ("feed", "fetch") and not attribute(op, "op_role", 0) & _UPDATES]
+    results = [name for op in ops if not attribute(op, "op_role", 0) & 1 for name in names_in(op.outputs)]
     _require_known(wanted, variables, results)
     needed, kept = set(wanted), []
     for op in reversed(ops):
         # Batch norm names its statistics as results too, and an earlier op may still be the one that is wanted.
-        written = {name for name in _names(op.outputs) if name not in variables or not variables[name].persistable}
+        written = {name for name in names_in(op.outputs) if name not in variables or not variables[name].persistable}
         if not needed.isdisjoint(written):
-            inside = _attribute(op, "sub_block", None)
+            inside = attribute(op, "sub_block", None)
             needed -= written if inside is None and op.type != "write_to_array" else set()
-            needed.update(_names(op.inputs), _named_by_attributes(op))
+            needed.update(names_in(op.inputs), _named_by_attributes(op))
             if inside is not None and 0 < inside < len(blocks):
-                needed.update(name for each in blocks[inside].ops for name in _names(each.inputs))
+                needed.update(name for each in blocks[inside].ops for name in names_in(each.inputs))
             kept.append(op)
-    fed = [name for op in block.ops if op.type == "feed" for name in _names(op.outputs)]
-    made = {name for op in kept for name in _names(op.outputs)}.difference(fed)
-    fed += [name for op in reversed(kept) for name in _names(op.inputs)] + list(wanted)
+    fed = [name for op in block.ops if op.type == "feed" for name in names_in(op.outputs)]
+    made = {name for op in kept for name in names_in(op.outputs)}.difference(fed)
+    fed += [name for op in reversed(kept) for name in names_in(op.inputs)] + list(wanted)
     free = {name for name in needed - made if name in variables and not variables[name].persistable}
     pruned = type(block)()
     for column, name in enumerate(name for name in dict.fromkeys(fed) if name in free):
@@ -42,19 +42,23 @@ def prune_program_desc(program: Any, wanted: Sequence[str]) -> None:
         pruned.ops.add(type="fetch", inputs=[{"parameter": "X", "arguments": [name]}], attrs=[_column(column)])
     del block.ops[:]
     block.ops.extend(pruned.ops)
+    clear_unreached_blocks(blocks)
+
+
+def clear_unreached_blocks(blocks: Any) -> None:
     reached = [0]
     for index in reached:
-        inner = {_attribute(op, "sub_block", 0) for op in blocks[index].ops}.difference(reached)
+        inner = {attribute(op, "sub_block", 0) for op in blocks[index].ops}.difference(reached)
         reached += [each for each in inner if 0 < each < len(blocks)]
     for index in set(range(len(blocks))).difference(reached):
         del blocks[index].ops[:]
 
 
-def _names(slots: Any) -> list[str]:
+def names_in(slots: Any) -> list[str]:
     return [name for slot in slots for name in slot.arguments]
 
 
-def _attribute(op: Any, name: str, default: int | None) -> Any:
+def attribute(op: Any, name: str, default: int | None) -> Any:
     found = (decode(each).value for each in op.attrs if each.name == name)
     return next((each for each in found if type(each) is int), default)
 

@@ -27,6 +27,7 @@ File = str | os.PathLike[str] | io.BytesIO
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict)
 # Releases number their dtypes differently, but all have these names.
 _DTYPE_GLOBALS = {repr(each): each for each in dtypes.DTYPES.values()}
+program_class: Any = None  # `static.Program`, which registers itself.
 
 
 def save(obj: Any, path: File, protocol: int = 4, **configs: Any) -> None:
@@ -45,7 +46,8 @@ def save(obj: Any, path: File, protocol: int = 4, **configs: Any) -> None:
         raise InvalidArgument(f"save takes a path or a BytesIO, got {type(path).__name__}")
     if not isinstance(path, io.BytesIO) and (not os.path.basename(path) or os.path.isdir(path)):
         raise InvalidArgument(f"{os.fspath(path)!r} is a folder; save needs the name of a file")
-    write = _record_writer(obj) if binary else writer(obj, protocol)
+    is_program = type(obj) is program_class
+    write = _record_writer(obj) if binary else _program_writer(obj) if is_program else writer(obj, protocol)
     write(path) if isinstance(path, io.BytesIO) else write_together({Path(path): write})
 
 
@@ -58,7 +60,7 @@ def load(path: File, **configs: Any) -> Any:
     `return_numpy=True` gives arrays in place of Tensors, as static mode always does, and `keep_name_table=True`
     keeps a state dict's table of parameter names. The prefix or folder of an inference model gives its parameters as
     arrays; `model_filename` and `params_filename` name the files in such a folder. So does a folder with one file
-    for each parameter and no program.
+    for each parameter and no program. A program's file gives its Program.
     """
     as_arrays = configs.pop("return_numpy", False) or in_static_mode()
     keep_names = configs.pop("keep_name_table", False)
@@ -70,6 +72,8 @@ def load(path: File, **configs: Any) -> Any:
         return _inference_state(Path(path), *file_names)
     if any(file_names):
         raise InvalidArgument("model_filename and params_filename are for the folder of an inference model")
+    if not isinstance(path, io.BytesIO) and loading.locate.holds_program(Path(path)):
+        return program_class._read(path)
     start = path.tell() if isinstance(path, io.BytesIO) else 0
     with opened(path.getvalue()[start:] if isinstance(path, io.BytesIO) else path, "checkpoint") as file:
         file.seek(0)
@@ -107,6 +111,11 @@ def _inference_state(path: Path, model: str | None, params: str | None) -> dict[
 def _refuse_others(function: str, configs: dict[str, Any]) -> None:
     if configs:
         raise InvalidArgument(f"{function} has no option {', '.join(configs)}")
+
+
+def _program_writer(program: Any) -> Callable[[BinaryIO], None]:
+    content = program.serialize_to_string()
+    return lambda file: file.writelines([content])
 
 
 def _record_writer(tensor: Tensor) -> Callable[[BinaryIO], None]:

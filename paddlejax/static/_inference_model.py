@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -153,11 +152,7 @@ def _as_input(given: Any, feed: Any) -> Any:
 
 def deserialize_program(data: bytes) -> Program:
     """The Program of a program file's content. Its parameters have no values until `deserialize_persistables`."""
-    saved = loading.read_program(data)
-    if saved.unsupported:
-        raise NotImplementedError(f"unsupported ops: {', '.join(sorted(saved.unsupported))}")
-    zeros = {v: np.broadcast_to(np.zeros((), v.type.dtype), v.type.shape) for v in saved.parameters.values() if v.type}
-    return Program._of(Imported(replace(saved, graph=replace(saved.graph, constants=zeros)), "program"))[0]
+    return Program.parse_from_string(data)
 
 
 def deserialize_persistables(program: Program, data: bytes, executor: Any) -> Program:

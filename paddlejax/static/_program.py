@@ -13,7 +13,7 @@ from paddlejax._builder.block import Block, active_block
 from paddlejax._builder.importing import Imported
 from paddlejax._builder.spec import declared_shape
 from paddlejax._builder.views import Copies
-from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
 from paddlejax._core.graph import Node, TensorType, Value
 from paddlejax._core.lru import Lru
 from paddlejax._eager.dtypes import float_dtype
@@ -23,9 +23,10 @@ from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.protocols import Builder, Initialiser
 from paddlejax._eager.symbols import StateSymbol
 from paddlejax._eager.tensor import Tensor, wrap
+from paddlejax._formats import loading
 from paddlejax.device import set_device
 from paddlejax.ops import OPS
-from paddlejax.static import _listing
+from paddlejax.static import _listing, _resuming
 from paddlejax.static._scope import Scope, global_scope
 from paddlejax.tensor._dense import DenseTensor
 
@@ -161,6 +162,31 @@ class Program:
             block.feeds[feed.name] = block.tensor(block.symbol(feed.name, feed.type))
         with building(block):
             return block.program, imported.inline(list(block.feeds.values()), state)
+
+    @classmethod
+    def parse_from_string(cls, binary_str: bytes) -> Program:
+        """The Program of a program file's content, for training or for inference. Its variables have no values yet."""
+        if not isinstance(binary_str, bytes):
+            raise InvalidType(f"expected the bytes of a program file, got {type(binary_str).__name__}")
+        return cls._read(binary_str)
+
+    @classmethod
+    def _read(cls, file: loading.File) -> Program:
+        if training := loading.read_training_program(file):
+            _resuming.restore((program := cls())._block, training)
+            return program
+        if (saved := loading.read_program(file)).unsupported:
+            raise Unimplemented(f"unsupported ops: {', '.join(sorted(saved.unsupported))}")
+        zeros = {
+            v: np.broadcast_to(np.zeros((), v.type.dtype), v.type.shape) for v in saved.parameters.values() if v.type
+        }
+        return cls._of(Imported(replace(saved, graph=replace(saved.graph, constants=zeros)), "program"))[0]
+
+    def serialize_to_string(self) -> bytes:
+        """The whole program, for paddlejax's `parse_from_string`. `serialize_program` writes what Paddle reads."""
+        return _resuming.serialized(self._block)
+
+    desc = property(lambda self: self, doc="Where Paddle 2 has `serialize_to_string`.")
 
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
         """The listing that `print` shows. It is always complete, so the arguments change nothing."""
