@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from paddlejax._cli import check, convert, demo, doctor, export, infer, inspect, run
+from paddlejax._cli import check, convert, demo, doctor, export, infer, inspect, run, warm
 from paddlejax._core.errors import PaddleError, printable
 from paddlejax._core.memory import keep_free_memory
 from paddlejax._release import PADDLE_RELEASE, RELEASE
@@ -16,6 +16,7 @@ COMMANDS = {
     "demo": demo,
     "inspect": inspect,
     "infer": infer,
+    "warm": warm,
     "convert": convert,
     "export": export,
     "check": check,

@@ -47,3 +47,23 @@ def write(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
+
+
+@np.errstate(all="ignore")
+def compared(got: np.ndarray, want: np.ndarray, tolerance: float) -> tuple[bool, str]:
+    """Whether they agree, and how well. Integers must be equal, and so must NaNs and infinities."""
+    if got.shape != want.shape or got.dtype != want.dtype:
+        return False, f"it is {got.dtype}{list(got.shape)}, and should be {want.dtype}{list(want.shape)}"
+    if got.dtype.kind in "biu":
+        wrong, detail = got != want, "equal"
+    else:
+        got, want = (each.astype(np.complex128 if each.dtype.kind == "c" else np.float64) for each in (got, want))
+        finite = np.isfinite(want)
+        error, scale = np.abs(got - want), np.abs(want).max(initial=0, where=finite)
+        wrong = np.where(finite, ~(error <= tolerance * scale), (got != want) & ~(np.isnan(got) & np.isnan(want)))
+        detail = f"the largest error is {error.max(initial=0, where=finite):.3g}, in values up to {scale:.3g}"
+    if not wrong.any():
+        return True, detail
+    first = tuple(np.argwhere(wrong)[0].tolist())
+    found = f"{wrong.sum()} of {wrong.size} elements, first at {list(first)}: {got[first]:.7g} for {want[first]:.7g}"
+    return False, found if got.dtype.kind in "biu" else f"{found}; {detail}"

@@ -6,19 +6,21 @@ import argparse
 import os
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from paddlejax._cli import arrays
+from paddlejax._cli.options import by_input, named_integers
 from paddlejax._core import settings
 from paddlejax._core.errors import InvalidArgument
 from paddlejax.device import get_device
 from paddlejax.inference._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
+from paddlejax.inference._shapes import random_array
 
-_RUNS = 10
+_RUNS, _TOLERANCE = 10, 1e-4
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -29,26 +31,43 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add(
         "--params", metavar="FILE", help="the parameter file, if it has an unusual name; MODEL is then the program file"
     )
-    sized: dict[str, Any] = {"action": "append", "default": [], "type": _named_integers}
+    sized: dict[str, Any] = {"action": "append", "default": [], "type": named_integers}
     add("--shape", metavar="[NAME=]1,3,64,64", help="the shape of a random input", **sized)
     add("--lod", metavar="[NAME=]0,2,5", help="the offsets of an input's sequences; repeat it for each level", **sized)
+    add(
+        "--expect",
+        metavar="FILE",
+        type=Path,
+        help="compare the outputs with a .npy or .npz file; status 1 if they differ",
+    )
+    add(
+        "--tolerance",
+        metavar="T",
+        type=float,
+        help=f"the error allowed, as a share of an output's largest value (default: {_TOLERANCE})",
+    )
     add("--runs", metavar="N", type=int, help=f"time N compiled runs (default: {_RUNS} on random inputs, else none)")
 
 
-def execute(args: argparse.Namespace) -> None:
+def execute(args: argparse.Namespace) -> int:
     if args.inputs and args.shape:
         raise InvalidArgument("--shape is for random inputs, and files were given")
     if (runs := (0 if args.inputs else _RUNS) if args.runs is None else args.runs) < 0:
         raise InvalidArgument(f"--runs must not be negative, got {runs}")
+    if args.tolerance is not None and not (args.expect and args.tolerance >= 0):
+        raise InvalidArgument("--tolerance goes with --expect, and must not be negative")
+    expected = args.expect and arrays.read(args.expect)
     if args.output:
         arrays.check_target(args.output)
     program, loading_ms = _timed(lambda: load_program(args.model, args.params))
     names = [spec.name for spec in program.inputs]
-    lods = _by_input("--lod", args.lod, names)
+    if args.expect and names and not args.inputs:
+        raise InvalidArgument("--expect needs the inputs that gave those answers, and not random ones")
+    lods = by_input("--lod", args.lod, names)
     if args.inputs:
         given = _from_files(args.inputs, names)
     else:
-        shapes, rng = _by_input("--shape", args.shape, names), np.random.default_rng(0)
+        shapes, rng = by_input("--shape", args.shape, names), np.random.default_rng(0)
         given = {spec.name: _random(spec, shapes[spec.name], lods[spec.name], rng) for spec in program.inputs}
     feeds = [LoDArray(array, lods[name]) for name, array in zip(names, program._in_order((), given))]
     results, first_ms = _timed(lambda: program._run(feeds))
@@ -65,6 +84,29 @@ def execute(args: argparse.Namespace) -> None:
     if runs:
         print(f"{'device':<12}{get_device()}\n{'load':<12}{loading_ms:,.1f} ms\n{'first run':<12}{first_ms:,.1f} ms")
         _time_steady_state(program, feeds, runs)
+    if not args.expect:
+        return 0
+    wanted = _by_output(args.expect, expected, [spec.name for spec in program.outputs], outputs)
+    tolerance = _TOLERANCE if args.tolerance is None else args.tolerance
+    verdicts = {name: arrays.compared(outputs[name], array, tolerance) for name, array in wanted.items()}
+    for name, (agrees, detail) in verdicts.items():
+        print(f"{'agrees' if agrees else 'differs':<12}{name!r}: {detail}")
+    for name in [name for name in outputs if name not in wanted]:
+        print(f"{'unchecked':<12}{name!r}: {args.expect} does not have it")
+    return int(not all(agrees for agrees, _ in verdicts.values()))
+
+
+def _by_output(
+    path: Path, expected: np.ndarray | dict[str, np.ndarray], names: list[str], outputs: Container[str]
+) -> dict[str, np.ndarray]:
+    """By name or, since each format and `np.savez` have names of their own, else in order."""
+    named = expected if isinstance(expected, dict) else {"": expected}
+    if named and all(name in outputs for name in named):
+        return named
+    if len(named) != len(names) or any(name in outputs for name in named):
+        got = list(named) if isinstance(expected, dict) else "one array"
+        raise InvalidArgument(f"{path}: it holds {got}, but the outputs are {names}")
+    return dict(zip(names, named.values()))
 
 
 def _time_steady_state(program: LoadedProgram, feeds: Sequence[Any], runs: int) -> None:
@@ -83,24 +125,6 @@ def _time_steady_state(program: LoadedProgram, feeds: Sequence[Any], runs: int) 
 def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
     start = time.perf_counter()
     return work(), (time.perf_counter() - start) * 1e3
-
-
-def _named_integers(text: str) -> tuple[str, list[int]]:
-    name, _, numbers = text.rpartition("=")
-    parts = numbers.replace("x", ",").split(",")
-    if not all(part.strip().isdecimal() for part in parts):
-        raise argparse.ArgumentTypeError(f"expected whole numbers with commas between them, got {numbers!r}")
-    return name, list(map(int, parts))
-
-
-def _by_input(option: str, pairs: Iterable[tuple[str, Any]], names: list[str]) -> dict[str, list[Any]]:
-    """The values of an option for each input. The name may be left out where there is only one."""
-    grouped: dict[str, list[Any]] = {name: [] for name in names}
-    for name, value in pairs:
-        if (name := name or (names[0] if len(names) == 1 else "")) not in grouped:
-            raise InvalidArgument(f"{option} needs NAME= with one of the inputs {names}, got {name!r}")
-        grouped[name].append(value)
-    return grouped
 
 
 def _from_files(sources: Sequence[str], names: list[str]) -> dict[str, np.ndarray]:
@@ -128,11 +152,7 @@ def _random(spec: TensorSpec, shapes: list[list[int]], lod: list[list[int]], rng
     if -1 in shape:
         example = ",".join(str(64 if size < 0 else size) for size in shape)
         raise InvalidArgument(f"input {spec.name!r} has free sizes; choose them, as in --shape {spec.name}={example}")
-    try:
-        # Integers are often indices, and 0 and 1 are in the range of any table.
-        return np.asarray(rng.integers(0, 2, shape) if spec.dtype.kind in "biu" else rng.random(shape), spec.dtype)
-    except ValueError as error:
-        raise InvalidArgument(f"input {spec.name!r} cannot have shape {shape}: {error}") from None
+    return random_array(spec.name, shape, spec.dtype, rng)
 
 
 def _summary(array: np.ndarray) -> str:

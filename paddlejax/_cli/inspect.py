@@ -1,4 +1,4 @@
-"""Describe a saved program without running it, and list the ops that paddlejax lacks."""
+"""Describe a saved program, or each in a folder: whether it runs, whether it is one jitted function, and why not."""
 
 from __future__ import annotations
 
@@ -8,19 +8,58 @@ import math
 from pathlib import Path
 from typing import Any
 
-from paddlejax._core.errors import printable
+from paddlejax._cli.audit import audit, failure
+from paddlejax._cli.options import by_input, named_integers
+from paddlejax._core.errors import InvalidArgument, PaddleError, printable
 from paddlejax._core.graph import Value
 from paddlejax._formats import loading, locate
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="its folder, its prefix or either of its files")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add = parser.add_argument
+    add(
+        "model", metavar="MODEL", type=Path, help="its folder, its prefix or either of its files; or a folder of models"
+    )
+    add("--params", metavar="FILE", type=Path, help="the parameter file, if it has an unusual name")
+    sized: dict[str, Any] = {"action": "append", "default": [], "type": named_integers}
+    add("--shape", metavar="[NAME=]1,3,64,64", help="the shape to try an input at; otherwise it is guessed", **sized)
+    add("--json", action="store_true", help="print one JSON object")
+    add("--strict", action="store_true", help="exit with status 1 unless every program runs")
 
 
-def execute(args: argparse.Namespace) -> None:
-    report = _report(locate.find_model(args.model))
-    print(json.dumps(report, indent=2) if args.json else _as_text(report))
+def execute(args: argparse.Namespace) -> int:
+    files = locate.find_models(args.model) if args.model.is_dir() else []
+    if len(files) > 1 or (files and files[0].parent != args.model):
+        if args.params:
+            raise InvalidArgument(f"--params is for one model, and {args.model} is a folder of models")
+        reports = _fleet(args, files)
+    else:
+        reports = [report := _report(file := locate.find_model(args.model))]
+        shapes = by_input("--shape", args.shape, [each["name"] for each in report["inputs"]])
+        report |= audit(file, {name: each[-1] for name, each in shapes.items() if each}, args.params)
+        print(json.dumps(report, indent=2) if args.json else _as_text(report))
+    return int(args.strict and not all(each["runs"] for each in reports))
+
+
+def _fleet(args: argparse.Namespace, files: list[Path]) -> list[dict[str, Any]]:
+    """A line for each as soon as it is known. A `--shape` is for those that have such an input."""
+    reports, names = [], [printable(str(file.relative_to(args.model))) for file in files]
+    for file, name in zip(files, names):
+        try:
+            inputs = [each["name"] for each in (report := _report(file))["inputs"]]
+            shapes = {key or inputs[0]: x for key, x in args.shape if key in inputs or (not key and len(inputs) == 1)}
+            report |= audit(file, shapes)
+        except (PaddleError, OSError) as error:
+            report = {"file": str(file), **failure(error, file)}
+        reports.append(report)
+        if not args.json:
+            jitted = "one jitted function" if report["jitted"] else f"cut by {report['cut_by']}"
+            verdict = f"runs, {jitted}" if report["runs"] else f"does not run: {report['error']}"
+            print(f"{name:<{max(map(len, names))}}  {printable(verdict)}", flush=True)
+    running, whole = (sum(each[key] for each in reports) for key in ("runs", "jitted"))
+    total = f"{running} of {len(reports)} run, {whole} as one jitted function"
+    print(json.dumps({"models": reports}, indent=2) if args.json else total)
+    return reports
 
 
 def _report(file: Path) -> dict[str, Any]:
@@ -61,7 +100,10 @@ def _as_text(report: dict[str, Any]) -> str:
             *(f"{count:>6,} {name}" for name, count in report["ops"].items()),
         ],
         "unsupported": report["unsupported"],
+        "runs": [f"yes, on {report['tried']}" if report["runs"] else f"no: {report['error']}"],
     }
+    if report["runs"]:
+        sections["jitted"] = ["yes, as one function" if report["jitted"] else f"no: it is cut by {report['cut_by']}"]
     return "\n".join(
         f"{'' if number else title:<13}" + printable(line).replace("\n", r"\n")
         for title, lines in sections.items()

@@ -13,6 +13,7 @@ from paddlejax._core.errors import PaddleError
 from paddlejax._core.graph import Graph, Node, Value
 from paddlejax._core.subnormals import has_subnormals
 from paddlejax._engine import devices, policy
+from paddlejax._engine.ahead import Ready, Rehearsal
 from paddlejax._engine.analysis import gives_known, has_subnormal, is_float64_work, is_small, is_traceable
 from paddlejax._engine.arrays import DOUBLES, Array, Cropped, Nest
 from paddlejax._engine.bound import Outputs
@@ -84,6 +85,7 @@ class _Segment:
 
     def __init__(self, graph: Graph, owner: PartitionedGraph) -> None:
         self.graph, self._runner = graph, Runner(graph, Target(owner.device, owner.numerics), owner.repeatable)
+        self._ready, self._is_whole = Ready(self._runner), graph.nodes == owner._graph.nodes
         self._platform, self._always_waits = devices.platform(owner.device), owner.engine == "xla"
         self._weight_elements = sum(each.size for each in self._runner.weights.arrays)
         self._may_lack_dtypes = devices.lacks_float64(owner.device)
@@ -104,10 +106,12 @@ class _Segment:
         return found
 
     def __call__(self, inputs: Sequence[Nest]) -> list[Nest]:
+        if rehearsal := Rehearsal.current.get():
+            return rehearsal.run(self._ready, inputs, self._is_whole)
         needs_host = any(isinstance(x := inputs[n], np.ndarray) and has_subnormals(x) for n in self._delicate)
         elements = self._weight_elements + sum([getattr(each, "size", 0) for each in inputs])
         wait = self._always_waits or policy.cannot_wait(self._platform, elements)
-        if not needs_host and (launch := self._runner.find(inputs, wait)):
+        if not needs_host and (launch := self._ready.find(inputs) or self._runner.find(inputs, wait)):
             outputs, in_range = launch(self._runner.weights, inputs)
             if in_range is None or in_range:
                 return [np.asarray(each) if isinstance(each, Cropped) else each for each in outputs]

@@ -17,8 +17,8 @@ from paddlejax._core.lru import Lru
 HOST_SLOWDOWN = 6  # The host is about this many times slower than compiled code.
 FREE_BUCKETS = 8  # Once sizes vary, so many buckets are compiled on sight,
 FREE_CALLS = 32  # within so many calls. A size that comes later is rare, and can use a larger bucket.
-SLOW_HOST = 500_000  # A longer run only takes the cores from the compiler, so it waits instead.
-SLOW_STEP = min(60_000 * processor.cores(), SLOW_HOST)  # The same for a recording, which is sure to wait at some call.
+# A recording is sure to wait at some call. A longer one would only take the cores from the compiler, so waits at once.
+SLOW_STEP = min(60_000 * processor.cores(), 500_000)
 _LARGE_WORK = 1_000_000  # Elements.
 LARGE_READ = 1 << 16
 LAUNCH = 75

@@ -141,7 +141,7 @@ class Code:
             return None  # No executable could gain on the host.
         with self._lock:
             self._policy.now += time
-            self._adopt(wait, is_slow=time > (policy.SLOW_STEP if self._repeatable else policy.SLOW_HOST))
+            self._adopt(wait, is_slow=self._repeatable and time > policy.SLOW_STEP)
             if found := self.exact.get(types):
                 return found
 

@@ -32,6 +32,17 @@ def find_model(path: Path) -> Path:
     raise NotFound(f"no saved program at {path}: neither {prefix.name}.json nor {prefix.name}.pdmodel exists there")
 
 
+def find_models(folder: Path) -> list[Path]:
+    """Every program at any depth, with one in both formats counted once. Links are followed."""
+    found, seen = [], set()
+    for root, folders, names in os.walk(folder, followlinks=True):
+        seen.add(os.path.realpath(root))
+        folders[:] = sorted(x for x in folders if x[0] != "." and os.path.realpath(Path(root, x)) not in seen)
+        paths = [path for name in sorted(names) if is_program(path := Path(root, name)) and not is_training_graph(path)]
+        found += [path for path in paths if path.suffix != ".pdmodel" or path.with_suffix(".json") not in paths]
+    return found
+
+
 def is_program(path: Path) -> bool:
     """Whether the file goes by a program's name. macOS leaves `._` files in archives."""
     if path.name == "model":

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._core.graph import Value
+
+
+class LoDArray(NamedTuple):
+    """Sequences laid end to end in `array`. `lod` has their offsets by level: `[[0, 2, 5]]` for lengths 2 and 3."""
+
+    array: Any
+    lod: Sequence[Any]
 
 
 def check_feed(feed: Value, array: Any, legacy: bool, traced: bool = False) -> None:

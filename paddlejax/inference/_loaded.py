@@ -23,6 +23,8 @@ from paddlejax._engine.jax_compat import unseen
 from paddlejax._engine.partition import PartitionedGraph
 from paddlejax._formats import loading, saving
 from paddlejax._formats.saved import SavedProgram
+from paddlejax.inference import _warming
+from paddlejax.inference._feeds import LoDArray as LoDArray
 from paddlejax.inference._feeds import check_feed, checked_lod
 
 
@@ -32,13 +34,6 @@ class TensorSpec(NamedTuple):
     name: str
     dtype: np.dtype | None
     shape: tuple[int, ...] | None
-
-
-class LoDArray(NamedTuple):
-    """Sequences laid end to end in `array`. `lod` has their offsets by level: `[[0, 2, 5]]` for lengths 2 and 3."""
-
-    array: Any
-    lod: Sequence[Any]
 
 
 Results = list[tuple[Any, list[list[int]]]]  # Each output, with its LoD.
@@ -54,7 +49,11 @@ def load_program(
     """
     if outputs is not None and (isinstance(outputs, str) or not outputs or {*map(type, outputs)} != {str}):
         raise InvalidArgument(f"outputs must be a list of the names of variables, got {outputs!r}")
-    return LoadedProgram(loading.load(path, params, outputs), "program" if isinstance(path, bytes) else os.fspath(path))
+    program = LoadedProgram(
+        loading.load(path, params, outputs), "program" if isinstance(path, bytes) else os.fspath(path)
+    )
+    _warming.follow_note(program)
+    return program
 
 
 class LoadedProgram:
@@ -129,6 +128,19 @@ class LoadedProgram:
             raise error.within(self._title) from None
         count = len(self._saved.output_names)
         return _one_or_many([_with_lod(*pair) for pair in zip(results[:count], results[count:] or [()] * count)])
+
+    def compile(self, /, *shapes: object, **named: object) -> None:
+        """Return once calls with inputs of these shapes neither wait for the compiler nor run on the host.
+
+        Give each input, in order or by name, a shape or an example array. A size may be a `range` or a list of sizes:
+        `compile((range(1, 9), 3, 224, 224))`. An input that is left out has its declared shape, and the batch sizes of
+        the others. Each call adds to the earlier ones.
+        """
+        names = [feed.name for feed in self._saved.feeds]
+        if len(shapes) > len(names) or not named.keys().isdisjoint(names[: len(shapes)]):
+            got = f"{len(shapes)} by position and {list(named)} by name"
+            raise InvalidArgument(f"{self._title}: compile takes one shape for each of {names}, got {got}")
+        _warming.compile_for(self, dict(zip(names, shapes)) | named)
 
     def save(
         self, path: str | os.PathLike[str], params: Mapping[str, ArrayLike] | None = None, format: str | None = None

@@ -18,6 +18,7 @@ from paddlejax.inference._config import Config
 from paddlejax.inference._handle import Tensor, elements
 from paddlejax.inference._hooks import Hook, HookedRun, as_tensor
 from paddlejax.inference._loaded import LoadedProgram, Results
+from paddlejax.inference._warming import follow_note
 from paddlejax.tensor._dense import DenseTensor
 
 
@@ -29,6 +30,7 @@ class Predictor:
             raise InvalidType(f"a predictor is made from a Config, got {type(config).__name__}")
         self._program: LoadedProgram = config._load()
         self._program._prepared()
+        follow_note(self._program)
         self._make_handles()
 
     def get_input_names(self) -> list[str]:
@@ -64,6 +66,10 @@ class Predictor:
             return [jax.tree.map(lambda each: np.array(to_host(each)), array) for array, _ in results]
         self._into_handles(lambda: [each._fed() for each in self._inputs])
         return None
+
+    def compile(self, /, *shapes: object, **named: object) -> None:
+        """Compile for these shapes now, for this predictor and its clones. See `LoadedProgram.compile`."""
+        self._program.compile(*shapes, **named)
 
     def register_input_hook(self, hook: Hook, /) -> None:
         """Call `hook(op, name, tensor)` for each input of each op. Runs then go op by op, on the host."""

@@ -17,12 +17,13 @@ import jax
 import jaxlib
 
 from paddlejax._core import processor, settings
+from paddlejax._core.errors import Unavailable
 from paddlejax._core.files import replacing
 from paddlejax._core.graph import Graph, Value, substitute
 from paddlejax._engine import devices
 
 MAX_BYTES = 2 << 30
-_SUFFIX = ".executable"
+EXECUTABLE = ".executable"
 _log = logging.getLogger("paddlejax")
 Prepared = tuple[int, str]  # The number of a weight, and a name in `cpu_rewrites.PREPARED_REWRITES`.
 
@@ -34,11 +35,21 @@ class Compiled(NamedTuple):
     prepared: tuple[Prepared, ...] = ()
 
 
+def circumstances(device: jax.Device) -> dict[str, str]:
+    """What must be the same for code to be reused. The processor's features and number of cores are compiled in."""
+    return {
+        "release of paddlejax": _source(),
+        "release of JAX": f"{jax.__version__} {jaxlib.__version__}",
+        "processor": f"{platform.machine()} {processor.features()}",
+        "number of cores": str(processor.cores()),
+        "device": f"{devices.locate(device)[0]} {device.device_kind} {device.id} {device.client.platform_version}",
+        "XLA_FLAGS": f"{os.environ.get('XLA_FLAGS')} {os.environ.get('LIBTPU_INIT_ARGS')}",
+    }
+
+
 def fingerprint(graph: Graph, device: jax.Device) -> str:
     """Everything but the input types that decides a graph's code."""
-    hardware = devices.locate(device)[0], device.device_kind, device.id, device.client.platform_version
-    options = os.environ.get("XLA_FLAGS"), os.environ.get("LIBTPU_INIT_ARGS")
-    digest = hashlib.sha256(f"{_installation()} {hardware} {options}".encode())
+    digest = hashlib.sha256(repr(circumstances(device)).encode())
     for line in _describe(graph, {}):
         digest.update(repr(line).encode())
     return digest.hexdigest()
@@ -61,23 +72,69 @@ def _describe(graph: Graph, numbers: dict[Value, list[int]]) -> Iterator[object]
 
 
 @functools.cache
-def _installation() -> str:
-    """Our source, JAX's release and the processor, whose features and number of cores are compiled in."""
+def _source() -> str:
     digest = hashlib.sha256()
     package = Path(__file__).parents[2]
     for folder in ("_core", "ops", "_engine", "_eager"):
         digest.update(b"".join(map(Path.read_bytes, sorted((package / folder).rglob("*.py")))))
-    machine = platform.machine(), processor.features(), processor.cores()
-    return f"{digest.hexdigest()} {jax.__version__} {jaxlib.__version__} {machine}"
+    return digest.hexdigest()
 
 
-def _path(key: str) -> Path | None:
+def _path(key: str, suffix: str) -> Path | None:
     folder = settings.cache_folder()
-    return folder and folder / (hashlib.sha256(key.encode()).hexdigest()[:40] + _SUFFIX)
+    return folder and folder / (hashlib.sha256(key.encode()).hexdigest()[:40] + suffix)
 
 
 def _checksum(key: str, payload: bytes) -> bytes:
     return hashlib.sha256(key.encode() + payload).digest()
+
+
+def _is_trusted(file: os.stat_result, folder: os.stat_result) -> bool:
+    """A file is machine code in a pickle, so nobody may have had a hand in it but this user, or root in an image."""
+    if not hasattr(os, "getuid"):
+        return True
+    checked = [file] if file.st_uid == os.getuid() else [file, folder]
+    return all(each.st_uid in (0, os.getuid()) and not each.st_mode & 0o022 for each in checked)
+
+
+def read(key: str, suffix: str = EXECUTABLE) -> bytes | None:
+    """What `write` left under `key`, if it is whole and can be trusted."""
+    try:
+        if not (path := _path(key, suffix)) or not path.is_file():
+            return None
+        with path.open("rb") as file:
+            if not _is_trusted(os.fstat(file.fileno()), path.parent.stat()):
+                _warn_of_strangers(path.parent)
+                return None
+            checksum, payload = file.read(32), file.read()
+    except OSError as error:
+        _log.debug("cannot read the compile cache: %s", error)
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # Eviction goes by age.
+    return payload if checksum == _checksum(key, payload) else None
+
+
+@functools.cache
+def _warn_of_strangers(folder: Path) -> None:
+    _log.warning("passing over compiled code in %s that is another user's, or that others can change", folder)
+
+
+def write(key: str, payload: bytes, suffix: str = EXECUTABLE) -> None:
+    if path := _path(key, suffix):
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with replacing(path, 0o600) as file:
+            file.write(_checksum(key, payload) + payload)
+
+
+def confirm(entries: Iterable[tuple[str, str]], is_shared: bool) -> None:
+    """Raise unless each key has its file. With `is_shared`, every user may then read those."""
+    for key, suffix in entries:
+        if not (path := _path(key, suffix)) or not path.is_file():
+            cause = f"is the disk full, or does it need more than {MAX_BYTES >> 30} GiB?"
+            raise Unavailable(f"{settings.cache_folder()}: compiled code could not be kept there; {cause}")
+        if is_shared:
+            path.chmod(0o644)
 
 
 def load(key: str, device: jax.Device) -> Compiled | None:
@@ -85,18 +142,8 @@ def load(key: str, device: jax.Device) -> Compiled | None:
     try:
         from jax.experimental import serialize_executable
 
-        if not (path := _path(key)) or not path.is_file():
+        if not (payload := read(key)):
             return None
-        with path.open("rb") as file:
-            status = os.fstat(file.fileno())
-            # The file is machine code in a pickle, so nobody else may have had a hand in it.
-            if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
-                return None
-            checksum, payload = file.read(32), file.read()
-        if checksum != _checksum(key, payload):
-            return None
-        with contextlib.suppress(OSError):
-            path.touch()  # Eviction goes by age.
         code, arguments, results, layouts = pickle.loads(payload)
         code = serialize_executable.deserialize_and_load(code, arguments, results, device.client, [device])
         return Compiled(code, layouts)
@@ -110,13 +157,10 @@ def store(key: str, executable: Compiled) -> None:
     try:
         from jax.experimental import serialize_executable
 
-        if not (path := _path(key)):
+        if not (folder := settings.cache_folder()):
             return
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        payload = pickle.dumps((*serialize_executable.serialize(executable.code), executable.prepared))
-        with replacing(path, 0o600) as file:
-            file.write(_checksum(key, payload) + payload)
-        files = {each: each.stat() for each in path.parent.glob(f"*{_SUFFIX}")}
+        write(key, pickle.dumps((*serialize_executable.serialize(executable.code), executable.prepared)))
+        files = {each: each.stat() for each in folder.glob(f"*{EXECUTABLE}")}
         total = 0
         for each in sorted(files, key=lambda each: -files[each].st_mtime):
             if (total := total + files[each].st_size) > MAX_BYTES:

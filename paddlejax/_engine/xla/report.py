@@ -60,6 +60,11 @@ def compile_report() -> list[Compilation]:
     return list(_history)
 
 
+def compiles() -> int:
+    """How many executables this process has made, and not loaded."""
+    return _counts.total()
+
+
 def summary(ops: Iterable[str]) -> str:
     """`3 ops (2 add, 1 relu)`."""
     counts = Counter(ops)

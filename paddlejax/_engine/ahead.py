@@ -1,0 +1,175 @@
+"""Compiles ahead of the first call. A rehearsal on samples shows which segments run, and on what types."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+
+import jax
+import numpy as np
+
+from paddlejax._core.lru import Lru
+from paddlejax._engine import devices
+from paddlejax._engine.arrays import Nest
+from paddlejax._engine.host.interpreter import Host
+from paddlejax._engine.jax_compat import paddle_semantics
+from paddlejax._engine.jaxprs import trace_flat
+from paddlejax._engine.runner import MAX_EXECUTABLES, InBucket, Launch, Runner, Types, _abstract, types_of
+from paddlejax._engine.symbolic import Sizes
+from paddlejax._engine.xla.buckets import Buckets
+from paddlejax._engine.xla.disk_cache import Compiled
+from paddlejax._engine.xla.executable import Executable, Signature, compile_trace
+
+FEW_SHAPES = 4  # So many are better compiled as they are.
+_UNROUNDED = 1 << 30  # Rungs to a doubling.
+Abstract = list[jax.ShapeDtypeStruct]
+
+
+class Ready:
+    """A segment's executables that were asked for. They are never dropped, and nothing is compiled in their place."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner, self._code = runner, runner.code
+        self.keys: list[str] = []  # In the disk cache.
+        self._exact: dict[Types, Executable] = {}
+        self._padded: list[tuple[list[tuple[int, np.dtype]], Buckets, dict[Sizes, Executable]]] = []
+        self._chosen: Lru[Types, Launch] = Lru(1024)
+
+    def find(self, inputs: Sequence[Nest]) -> Launch | None:
+        if not self.keys:
+            return None
+        types = types_of(inputs)
+        return self._exact.get(types) or self._chosen.get(types) or self._choose(types, inputs)
+
+    def _choose(self, types: Types, inputs: Sequence[Nest]) -> Launch | None:
+        for family, buckets, executables in reversed(self._padded):
+            if family == _family(inputs) and (sizes := buckets.pattern.match(_shapes(inputs))):
+                fitting = [each for each in executables if buckets.fits(buckets.per_item(sizes), each)]
+                if bucket := min(fitting, key=math.prod, default=None):
+                    run = functools.partial(buckets.run, executables[bucket], sizes, bucket)
+                    return self._chosen.put(types, InBucket(executables[bucket].signature, buckets.varying, run))
+        return None
+
+    def compile_exact(self, abstract: Abstract) -> None:
+        code, types = self._code, types_of(abstract)  # type: ignore[arg-type]
+        signature = Signature(code._target, abstract, {})
+
+        def compile() -> Compiled:
+            flat = trace_flat(code._function, *code._weights, *abstract)
+            return compile_trace(flat, code._target, code._weights, signature)
+
+        if types not in self._exact:
+            self._exact[types] = self._built((types, {}), compile, signature)
+
+    def compile_between(self, examples: Sequence[Abstract]) -> bool:
+        """Buckets for all sizes from the least to the largest of the examples. False if padding would not be exact."""
+        code, family = self._code, _family(examples[-1])
+        if not family or any(_family(each) != family for each in examples):
+            return False
+        shapes = list(map(_shapes, examples))
+        buckets = Buckets.find(code._function, [*code._weights, *examples[-1]], shapes, code._target)
+        if not buckets or not all(matches := [buckets.pattern.match(each) for each in shapes]):
+            return False
+        histories = list(zip(*[buckets.per_item(each) for each in matches if each]))
+        least, most = tuple(map(min, histories)), tuple(map(max, histories))
+        grid = list(dict.fromkeys(buckets.rounded(each, _UNROUNDED) for each in _ladders(least, most)))
+        if not all(any(buckets.fits(sizes, each) for each in grid) for sizes in _edges(least, most)):
+            return False
+        executables = {}
+        for bucket in grid:
+            signature = buckets.signature(bucket, {})
+            compile = functools.partial(buckets.compile, bucket, signature)
+            executables[bucket] = self._built((buckets.pattern, family, bucket), compile, signature)
+        self._padded.append((family, buckets, executables))
+        self._chosen = Lru(1024)
+        return True
+
+    def _built(self, parts: tuple[object, ...], compile: Callable[[], Compiled], signature: Signature) -> Executable:
+        key, why = self._code._key(*parts), self._code._reason("it was asked for ahead", signature.types)
+        compiled = devices.checked(self._code._target.device, lambda: self._code._build(key, compile, why))
+        self.runner.weights.on_device(compiled.prepared)
+        self.keys.append(str(key))
+        return Executable(compiled, signature)
+
+
+def _family(inputs: Sequence[object]) -> list[tuple[int, np.dtype]]:
+    """Empty unless all are tensors."""
+    kinds = [(each.ndim, each.dtype) for each in inputs if hasattr(each, "ndim") and hasattr(each, "dtype")]
+    return kinds if len(kinds) == len(inputs) else []
+
+
+def _shapes(inputs: Sequence[object]) -> tuple[tuple[int, ...], ...]:
+    return tuple(map(np.shape, inputs))  # type: ignore[arg-type]
+
+
+def _ladders(least: Sizes, most: Sizes) -> Iterable[Sizes]:
+    """Down from the largest sizes, each rung about two thirds of the last, or less if they would be too many."""
+    ratio = 1.5
+    while True:
+        rungs = [
+            dict.fromkeys(max(round(high / ratio**n), low) for n in range(int(math.log(high / low, ratio)) + 1))
+            for low, high in zip(least, most)
+        ]
+        if math.prod(map(len, rungs)) <= MAX_EXECUTABLES:
+            return itertools.product(*rungs)
+        ratio *= 1.1
+
+
+def _edges(least: Sizes, most: Sizes) -> Iterable[Sizes]:
+    """Each size through its range, with the others at one end. Not every array on the way grows with the input."""
+    for corner, (axis, low) in itertools.product((least, most), enumerate(least)):
+        for size in range(low, most[axis] + 1, (most[axis] - low) // 512 | 1):
+            yield *corner[:axis], size, *corner[axis + 1 :]
+
+
+class _Seen(BaseException):
+    """Nothing is left to learn from this sample."""
+
+
+class Rehearsal:
+    """While one is under way, segments hand it their inputs."""
+
+    current: ContextVar[Rehearsal | None] = ContextVar("rehearsal", default=None)
+
+    def __init__(self, samples: Iterable[Callable[[], object]]) -> None:
+        self.seen: dict[Ready, dict[Types, Abstract]] = {}
+        token = self.current.set(self)
+        try:
+            for run in samples:
+                with contextlib.suppress(_Seen):
+                    run()
+        finally:
+            self.current.reset(token)
+
+    def run(self, ready: Ready, inputs: Sequence[Nest], is_whole: bool) -> list[Nest]:
+        code = ready.runner.code
+        if ready not in self.seen and any(node.regions for node in ready.runner.graph.nodes):
+            jax.eval_shape(code._function, *code._weights, *inputs)  # If it is untraceable, the caller cuts it.
+        self.seen.setdefault(ready, {})[types_of(inputs)] = _abstract(inputs)
+        if is_whole:
+            raise _Seen
+        return ready.runner.on_host(inputs, Host())
+
+    @paddle_semantics
+    @np.errstate(all="ignore")
+    def compile(self, is_complete: bool) -> bool:
+        """Compile for the samples and, unless they are all the shapes there are, for the sizes between them.
+
+        False if that cannot be done for the first segment or the heaviest. The others' sizes may follow from data.
+        """
+        heaviest = max(self.seen, key=lambda each: sum(x.size for x in each.runner.weights.arrays), default=None)
+        main = [*itertools.islice(self.seen, 1), *filter(None, [heaviest])]
+        for ready in dict.fromkeys([*main, *self.seen]):
+            examples = list(self.seen[ready].values())
+            if len(examples) > (FEW_SHAPES if is_complete else 1):
+                if ready.compile_between(examples):
+                    continue
+                if ready in main and not is_complete:
+                    return False
+            for each in examples[:MAX_EXECUTABLES]:
+                ready.compile_exact(each)
+        return True
