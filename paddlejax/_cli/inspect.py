@@ -46,7 +46,8 @@ def _fleet(args: argparse.Namespace, files: list[Path]) -> list[dict[str, Any]]:
     reports, names = [], [printable(str(file.relative_to(args.model))) for file in files]
     for file, name in zip(files, names):
         try:
-            inputs = [each["name"] for each in (report := _report(file))["inputs"]]
+            report = _report(file)
+            inputs = [each["name"] for each in report["inputs"]]
             shapes = {key or inputs[0]: x for key, x in args.shape if key in inputs or (not key and len(inputs) == 1)}
             report |= audit(file, shapes)
         except (PaddleError, OSError) as error:
