@@ -58,6 +58,37 @@ def test_inspect_lists_every_unsupported_op_and_escapes_their_names(cli):
         assert r"\x1b[2J" in text and "matmul_v9" in text and "\x1b" not in text
 
 
+def test_inspect_audits_each_model_in_a_folder(cli):
+    save_linear("fleet/good/model")
+    save_linear("fleet/mismatched/model", shape=(-1, 3))
+    Path("fleet/mismatched/model.pdiparams").write_bytes(Path("model.pdiparams").read_bytes()[:-4])
+    Path("fleet/empty.pdmodel").touch()
+    spec = paddlejax.static.InputSpec([None, None], "float32", "x")
+    paddlejax.jit.save(lambda x: paddlejax.arange(x.sum().astype("int64")), "fleet/cut/model", [spec])
+    paddlejax.jit.save(lambda x: x.reshape([7, 11]), "fleet/fussy/model", [spec])
+    empty, cut, fussy, good, mismatched = json.loads(cli("inspect fleet --json"))["models"]
+    assert (good["runs"], good["jitted"], good["tried"]) == (True, True, {"x": [1, 3], "shift": [2]})
+    assert (cut["runs"], cut["jitted"]) == (True, False) and "arange" in cut["cut_by"]
+    for report, cause in (empty, "is empty"), (mismatched, "truncated"), (fussy, "reshape"):
+        assert not report["runs"] and cause in report["error"]
+    assert cli("inspect fleet").endswith("2 of 5 run, 1 as one jitted function\n")
+    cli("inspect fleet --strict", status=1)
+    cli("inspect fleet/fussy --shape 7,11 --strict")
+
+
+def test_infer_compares_with_expected_outputs(cli, capsys):
+    y = X @ WEIGHT + SHIFT
+    np.savez("in_order.npz", y, np.maximum(y, 0))
+    assert cli("infer model both.npz --expect in_order.npz").count("agrees") == 2
+    for wrong, detail in [(y + 0.01, "4 of 4 elements"), (y * np.nan, "for nan"), (y[:1], "should be float32[1, 2]")]:
+        np.savez("named.npz", y=wrong)
+        assert main(["infer", "model", "both.npz", "--expect", "named.npz"]) == 1
+        assert detail in (out := capsys.readouterr().out) and "unchecked   'positive'" in out
+    np.savez("close.npz", y=y + 0.01)
+    cli("infer model both.npz --expect close.npz --tolerance 0.01")
+    assert "the outputs are" in cli("infer model both.npz --expect x.npy", status=1)
+
+
 @pytest.mark.parametrize("inputs", ["x.npy shift.npy", "shift=shift.npy x.npy", "both.npz"])
 def test_infer_from_files(cli, inputs):
     cli(f"infer model {inputs} -o out.npz")

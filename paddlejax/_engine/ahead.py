@@ -17,12 +17,11 @@ from paddlejax._engine import devices
 from paddlejax._engine.arrays import Nest
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
-from paddlejax._engine.jaxprs import trace_flat
-from paddlejax._engine.runner import MAX_EXECUTABLES, InBucket, Launch, Runner, Types, _abstract, types_of
+from paddlejax._engine.runner import MAX_EXECUTABLES, InBucket, Launch, Runner, Types, abstract_of, types_of
 from paddlejax._engine.symbolic import Sizes
 from paddlejax._engine.xla.buckets import Buckets
 from paddlejax._engine.xla.disk_cache import Compiled
-from paddlejax._engine.xla.executable import Executable, Signature, compile_trace
+from paddlejax._engine.xla.executable import Executable, Signature
 
 FEW_SHAPES = 4  # So many are better compiled as they are.
 _UNROUNDED = 1 << 30  # Rungs to a doubling.
@@ -47,7 +46,7 @@ class Ready:
 
     def _choose(self, types: Types, inputs: Sequence[Nest]) -> Launch | None:
         for family, buckets, executables in reversed(self._padded):
-            if family == _family(inputs) and (sizes := buckets.pattern.match(_shapes(inputs))):
+            if family == _family(inputs) and (sizes := buckets.match(_shapes(inputs))):
                 fitting = [each for each in executables if buckets.fits(buckets.per_item(sizes), each)]
                 if bucket := min(fitting, key=math.prod, default=None):
                     run = functools.partial(buckets.run, executables[bucket], sizes, bucket)
@@ -55,15 +54,11 @@ class Ready:
         return None
 
     def compile_exact(self, abstract: Abstract) -> None:
-        code, types = self._code, types_of(abstract)  # type: ignore[arg-type]
-        signature = Signature(code._target, abstract, {})
-
-        def compile() -> Compiled:
-            flat = trace_flat(code._function, *code._weights, *abstract)
-            return compile_trace(flat, code._target, code._weights, signature)
-
-        if types not in self._exact:
-            self._exact[types] = self._built((types, {}), compile, signature)
+        if (types := types_of(abstract)) not in self._exact:  # type: ignore[arg-type]
+            signature = Signature(self._code._target, abstract, {})
+            self._exact[types] = self._built(
+                (types, {}), functools.partial(self._code.compile_at, signature), signature
+            )
 
     def compile_between(self, examples: Sequence[Abstract]) -> bool:
         """Buckets for all sizes from the least to the largest of the examples. False if padding would not be exact."""
@@ -72,7 +67,7 @@ class Ready:
             return False
         shapes = list(map(_shapes, examples))
         buckets = Buckets.find(code._function, [*code._weights, *examples[-1]], shapes, code._target)
-        if not buckets or not all(matches := [buckets.pattern.match(each) for each in shapes]):
+        if not buckets or not all(matches := [buckets.match(each) for each in shapes]):
             return False
         histories = list(zip(*[buckets.per_item(each) for each in matches if each]))
         least, most = tuple(map(min, histories)), tuple(map(max, histories))
@@ -83,13 +78,14 @@ class Ready:
         for bucket in grid:
             signature = buckets.signature(bucket, {})
             compile = functools.partial(buckets.compile, bucket, signature)
-            executables[bucket] = self._built((buckets.pattern, family, bucket), compile, signature)
+            executables[bucket] = self._built((buckets.key, family, bucket), compile, signature)
         self._padded.append((family, buckets, executables))
         self._chosen = Lru(1024)
         return True
 
     def _built(self, parts: tuple[object, ...], compile: Callable[[], Compiled], signature: Signature) -> Executable:
-        key, why = self._code._key(*parts), self._code._reason("it was asked for ahead", signature.types)
+        key = self._code._key(*parts)
+        why = self._code._reason("it was asked for ahead", signature.types)._replace(is_asked=True)
         compiled = devices.checked(self._code._target.device, lambda: self._code._build(key, compile, why))
         self.runner.weights.on_device(compiled.prepared)
         self.keys.append(str(key))
@@ -149,7 +145,7 @@ class Rehearsal:
         code = ready.runner.code
         if ready not in self.seen and any(node.regions for node in ready.runner.graph.nodes):
             jax.eval_shape(code._function, *code._weights, *inputs)  # If it is untraceable, the caller cuts it.
-        self.seen.setdefault(ready, {})[types_of(inputs)] = _abstract(inputs)
+        self.seen.setdefault(ready, {})[types_of(inputs)] = abstract_of(inputs)
         if is_whole:
             raise _Seen
         return ready.runner.on_host(inputs, Host())

@@ -146,7 +146,7 @@ class Code:
                 return found
 
             def compile_exact(why: str) -> None:
-                abstract = _abstract(inputs)
+                abstract = abstract_of(inputs)
                 self._compile_exact(types, abstract, donations(), self._reason(why, abstract), wait)
 
             family = self._family(inputs, time, wait) if not self._target.shardings else None
@@ -157,7 +157,7 @@ class Code:
             ):
                 return launch
             if not self._repeatable and self._policy.is_new(types) and not wait:
-                self._load_exact(types, _abstract(inputs))
+                self._load_exact(types, abstract_of(inputs))
             is_earned = self._policy.earns_exact(types, time)
             if not self.exact.get(types) and (wait or (is_earned and family not in self._pending)):
                 compile_exact("it is not to run on the host" if wait else "it keeps running")
@@ -175,6 +175,10 @@ class Code:
         if (key := self._key(types, {})) and (stored := disk_cache.load(key, self._target.device)):
             self.exact.put(types, Executable(stored, Signature(self._target, abstract, {})))
 
+    def compile_at(self, signature: Signature) -> disk_cache.Compiled:
+        flat = trace_flat(self._function, *self._weights, *signature.types)
+        return compile_trace(flat, self._target, self._weights, signature)
+
     def _compile_exact(
         self,
         types: Types,
@@ -185,11 +189,8 @@ class Code:
     ) -> None:
         signature = Signature(self._target, abstract, donations)
 
-        def compile() -> disk_cache.Compiled:
-            flat = trace_flat(self._function, *self._weights, *abstract)
-            return compile_trace(flat, self._target, self._weights, signature)
-
         def build() -> Executable:
+            compile = functools.partial(self.compile_at, signature)
             return Executable(self._build(self._key(types, donations), compile, why), signature)
 
         self._start(types, build, functools.partial(self.exact.put, types), wait)
@@ -219,7 +220,7 @@ class Code:
 
         if wait or self._policy.earns_buckets(key, time, family.failures):
             find = functools.partial(
-                Buckets.find, self._function, [*self._weights, *_abstract(inputs)], examples, self._target
+                Buckets.find, self._function, [*self._weights, *abstract_of(inputs)], examples, self._target
             )
             self._start(family, find, adopt, wait)
         return self.families.get(key)
@@ -248,7 +249,7 @@ class Code:
         def compile_bucket(bucket: Sizes) -> None:
             if family.executables.get(bucket) or (family, bucket) in {*self._pending, *self._failed}:
                 return
-            abstract = _abstract(inputs)
+            abstract = abstract_of(inputs)
             why = self._reason("sizes vary, and need a new bucket", abstract)
             signature, dtypes = buckets.signature(bucket, donations()), [each.dtype for each in abstract]
 
@@ -343,7 +344,7 @@ class Code:
                 logging.getLogger("paddlejax").warning("compiling failed, so the host goes on", exc_info=True)
 
 
-def _abstract(inputs: Sequence[Nest]) -> list[jax.ShapeDtypeStruct]:
+def abstract_of(inputs: Sequence[Nest]) -> list[jax.ShapeDtypeStruct]:
     return jax.tree.map(lambda each: jax.ShapeDtypeStruct(each.shape, each.dtype), list(inputs))
 
 

@@ -55,9 +55,10 @@ def read_training_desc(data: bytes) -> TrainingProgram | None:
     program = program_desc.parse(data)
     if any(op.type == "fetch" for op in program.blocks[0].ops):
         return None
-    with_gradient = {
-        each.name.removesuffix(_GRAD) for block in program.blocks for each in block.vars if _GRAD in each.name
-    }
+    read = [
+        name for block in program.blocks for op in block.ops if op.type != "sum" for name in pruning.names_in(op.inputs)
+    ]
+    with_gradient = {name.partition(_GRAD)[0] for name in read if _GRAD in name}
     _join_backward_ops(program.blocks[0])
     pruning.clear_unreached_blocks(program.blocks)
     return _TrainingReader(program, with_gradient).read_training()
@@ -150,6 +151,17 @@ class _TrainingReader(program_desc.Reader):
                 raise NotImplementedError("dropout")
             if node.op == "dropout" and not node.args["is_test"]:
                 scope.nodes[number] = self._drawing(node, scope)
+        # Gradients stop at an op if nothing in the file takes those of its results further.
+        names = [name for group in outputs.values() for name in group]
+        for name in names if self._with_gradient and self._with_gradient.isdisjoint(names) else ():
+            key, variable = self._find(name)
+            if (
+                (value := scope.read(key))
+                and value.type
+                and value.type.dtype.kind not in "biu"
+                and not variable.persistable
+            ):
+                self._write(scope, name, scope.emit("share_data", {"x": value}, origin)[0], None)
 
     def _drawing(self, node: Node, scope: Scope) -> Node:
         if scope.parent or node.args["fix_seed"]:
@@ -161,11 +173,9 @@ class _TrainingReader(program_desc.Reader):
 
     def _gradient(self, inputs: Any, outputs: Any, attributes: Any, scope: Scope, origin: str) -> None:
         loss, starts = (tuple(self._value(scope, name) for name in inputs.get(slot, ())) for slot in ("Loss", "X"))
-        # A variable that stops gradients is known by having none in the file.
-        named = [[value for value in node.results if value.name] for node in scope.nodes]
-        blocked = tuple(each[0] for each in named if each and self._with_gradient.isdisjoint(x.name for x in each))
+        self._with_gradient.clear()  # What follows is not differentiated.
         results = tuple(Value() for _ in starts)
-        args = {"outputs": loss, "inputs": starts, "seeds": (None,), "blocked": blocked}
+        args = {"outputs": loss, "inputs": starts, "seeds": (None,), "blocked": ()}
         scope.nodes.append(Node("gradient", args, results, origin=origin))
         for name, value in zip(outputs.get("Out", ()), results):
             self._write(scope, name, value, None)

@@ -94,13 +94,13 @@ def follow_note(program: LoadedProgram) -> None:
     """Make ready whatever `fill_cache` was asked for. What the cache lacks is compiled now, and not in a request."""
     if not (content := disk_cache.read(_note_key(program._saved), _NOTE)):
         return
-    note, before = json.loads(content), report.compiles()
+    note, before = json.loads(content), report.compiled_ahead()
     try:
         for shapes in note["shapes"]:
             compile_for(program, {name: list(map(_choices, axes)) for name, axes in shapes.items()})
     except PaddleError as error:
         _log.warning("the shapes that %s was warmed for do not suit it: %s", program._title, error)
-    if count := report.compiles() - before:
+    if count := report.compiled_ahead() - before:
         changed = [name for name, value in _circumstances(program).items() if note["made_for"].get(name) != value]
         cause = f"was warmed with another {', '.join(changed)}" if changed else "lacks them"
         _log.warning("loading %s compiled %d executables, since the cache %s", program._title, count, cause)

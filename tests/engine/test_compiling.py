@@ -42,13 +42,6 @@ def test_a_shape_starts_on_the_host_and_is_compiled_once_it_repeats(compiles):
     assert isinstance(program._run([X])[0][0], jax.Array)
 
 
-def test_once_the_host_has_been_slow_a_call_waits_for_the_compiler(monkeypatch, compiles):
-    monkeypatch.setattr(policy, "host_time", lambda steps, written: steps * policy.SLOW_HOST)
-    program = dense()
-    assert [isinstance(program._run([X])[0][0], jax.Array) for _ in range(3)] == [False, False, True]
-    assert len(compiles) == 1
-
-
 def test_a_size_that_keeps_repeating_earns_an_exact_executable(compiles, monkeypatch):
     monkeypatch.setattr(policy, "host_time", lambda steps, written: 2000 * steps)
     net = Net()

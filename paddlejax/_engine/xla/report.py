@@ -41,9 +41,11 @@ class Compilation(NamedTuple):
 class Reason(NamedTuple):
     text: str
     line: str
+    is_asked: bool = False  # By the user, who then needs no warning.
 
 
 _MANY = 32  # Compiles from one line. Buckets settle down before that.
+_ASKED = "ahead"  # What those that were asked for are counted under.
 _counts: Counter[str] = Counter()
 _last_attributes: Lru[int, Sequence[tuple[str, Mapping[str, object]]]] = Lru(64)  # By the names of a graph's ops.
 _history: deque[Compilation] = deque(maxlen=1000)
@@ -60,9 +62,9 @@ def compile_report() -> list[Compilation]:
     return list(_history)
 
 
-def compiles() -> int:
-    """How many executables this process has made, and not loaded."""
-    return _counts.total()
+def compiled_ahead() -> int:
+    """How many of the executables that were asked for had to be compiled, and could not be loaded."""
+    return _counts[_ASKED]
 
 
 def summary(ops: Iterable[str]) -> str:
@@ -114,8 +116,8 @@ def build(key: str | None, device: jax.Device, compile: Callable[[], Compiled], 
         if time.perf_counter() - start > 1:
             release_free_memory()
     _history.append(Compilation(what, why.text, time.perf_counter() - start, stored is not None, why.line))
-    _counts[why.line] += stored is None
-    if stored is None and _counts[why.line] == _MANY:
+    _counts[_ASKED if why.is_asked else why.line] += stored is None
+    if stored is None and not why.is_asked and _counts[why.line] == _MANY:
         advice = "compile_report() lists them; it helps to keep to a few sizes and values"
         logging.getLogger("paddlejax").warning(
             "%s has compiled %d times, last since %s. %s", why.line, _MANY, why.text, advice
