@@ -19,7 +19,8 @@ from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._formats import loading
 from paddlejax._formats.saved import SavedProgram
-from paddlejax.inference._loaded import LoadedProgram, LoDArray
+from paddlejax.inference._feeds import LoDArray, shape_of
+from paddlejax.inference._loaded import LoadedProgram
 from paddlejax.inference._shapes import completed
 from paddlejax.inference._warming import made_up
 
@@ -46,7 +47,7 @@ def audit(file: Path, shapes: Mapping[str, Sequence[int]], params: Path | None =
         inputs = _inputs_that_run(program, shapes)
     except Exception as error:
         return failure(error, file)
-    tried = {name: list(np.shape(each.array if isinstance(each, LoDArray) else each)) for name, each in inputs.items()}
+    tried = {name: shape_of(each) for name, each in inputs.items()}
     given = [LoDArray(x.array, list(map(np.array, x.lod))) if isinstance(x, LoDArray) else x for x in inputs.values()]
     try:
         jax.eval_shape(program.apply, program.params, *given)
@@ -106,6 +107,6 @@ class _Trial(Host):
         outputs = super().region(graph, inputs)
         if graph in self._turns:
             self._turns[graph] += 1
-            if self._turns[graph] >= _MOST_TURNS or not np.all(outputs[0]):
+            if self._turns[graph] >= _MOST_TURNS or not np.asarray(outputs[0]).all():
                 outputs[0], self._turns[graph] = np.array(False), 0
         return outputs

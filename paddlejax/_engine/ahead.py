@@ -66,7 +66,7 @@ class Ready:
         if not family or any(_family(each) != family for each in examples):
             return False
         shapes = list(map(_shapes, examples))
-        buckets = Buckets.find(code._function, [*code._weights, *examples[-1]], shapes, code._target)
+        buckets = Buckets.find(code._function, [*code._weights, *examples[-1]], shapes, code._target, has_least=True)
         if not buckets or not all(matches := [buckets.match(each) for each in shapes]):
             return False
         histories = list(zip(*[buckets.per_item(each) for each in matches if each]))

@@ -123,7 +123,7 @@ class _TrainingReader(program_desc.Reader):
         self._block(0, scope)
         if self.unsupported:
             raise Unimplemented(f"unsupported ops: {', '.join(sorted(self.unsupported))}")
-        last = {name: value for name in variables if (value := scope.read(self._find(name)[0]))}
+        last = {name: found for name in variables if (found := scope.read(self._find(name)[0]))}
         graph = Graph((), tuple(scope.nodes), ())
         infos = self.infos(graph, state)
         return TrainingProgram(

@@ -19,6 +19,10 @@ class LoDArray(NamedTuple):
     lod: Sequence[Any]
 
 
+def shape_of(given: Any) -> list[int]:
+    return list((given.array if isinstance(given, LoDArray) else given).shape)
+
+
 def check_feed(feed: Value, array: Any, legacy: bool, traced: bool = False) -> None:
     """Refuse an array that is not of the input's declared dtype and shape."""
     declared = feed.type

@@ -10,7 +10,7 @@ import numpy as np
 from paddlejax._core.graph import Node, Value
 from paddlejax._eager.graph_mode import building
 from paddlejax._eager.tensor import Tensor, from_array
-from paddlejax._engine.arrays import Nest
+from paddlejax._engine.arrays import Array, Nest
 from paddlejax._engine.bound import Outputs
 from paddlejax._engine.devices import to_host
 from paddlejax._engine.host.interpreter import Host
@@ -53,7 +53,7 @@ class HookedRun(Host):
             hook(op, name, as_tensor(to_host(array), name))
 
 
-def as_tensor(array: Nest, name: str) -> Tensor:
+def as_tensor(array: Array, name: str) -> Tensor:
     """An array of a run as a Tensor of its own. On the host it may be a view of an input, so it is copied."""
     with building(None):
         tensor = from_array(np.array(array) if isinstance(array, np.ndarray | np.generic) else array)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def _axes(name: str, shape: object) -> list[Choices]:
     def choices(size: object) -> Choices:
         if isinstance(size, range) and size and size.start > 0 and size.step > 0:
             return size
-        sizes = list(size) if isinstance(size, list | tuple | set) else [size]
+        sizes: list[Any] = list(size) if isinstance(size, list | tuple | set) else [size]
         if not sizes or not all(isinstance(each, int | np.integer) and each > 0 for each in sizes):
             raise InvalidArgument(f"input {name!r}: a size is a positive number, or a range or list of them: {size!r}")
         return tuple(sorted({int(each) for each in sizes}))

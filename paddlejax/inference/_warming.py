@@ -17,7 +17,7 @@ from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.xla import disk_cache, report
 from paddlejax._formats.saved import SavedProgram
-from paddlejax.inference._feeds import LoDArray
+from paddlejax.inference._feeds import LoDArray, shape_of
 from paddlejax.inference._shapes import Axis, Box, Shapes, completed, random_array
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _log = logging.getLogger("paddlejax")
 def compile_for(program: LoadedProgram, given: Mapping[str, object]) -> set[str]:
     """Each of `given` is a shape or an example. Returns the keys of the executables in the disk cache."""
     examples = {name: each for name, each in given.items() if isinstance(each, LoDArray) or hasattr(each, "dtype")}
-    fixed = {name: (each.array if isinstance(each, LoDArray) else each).shape for name, each in examples.items()}  # type: ignore[attr-defined]
+    fixed = {name: shape_of(each) for name, each in examples.items()}
     try:
         shapes = completed(program._saved.feeds, {**given, **fixed})
     except PaddleError as error:
@@ -59,7 +59,8 @@ def compile_for(program: LoadedProgram, given: Mapping[str, object]) -> set[str]
             raise error.within(program._title) from None
         if len(box.varying) == 1 and copies * box.size > _MOST_SHAPES:
             cause = f"padding cannot serve these sizes, and {copies * box.size} shapes are too many to compile singly"
-            raise Unimplemented(f"{program._title}: {cause}; give larger steps, or list at most {_MOST_SHAPES}")
+            advice = f"a larger step or a larger first size may let it, or else list at most {_MOST_SHAPES}"
+            raise Unimplemented(f"{program._title}: {cause}; {advice}")
         parts = box.split()
         return set[str]().union(*[cover(each, copies * len(parts)) for each in parts])
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from nets import Net, randn
 from small_programs import WEIGHT, save_linear
+from test_simulated_accelerator import costs  # noqa: F401
 
 import paddlejax as paddle
 from paddlejax._cli import main
@@ -116,3 +117,12 @@ def test_no_request_waits_for_the_compiler_however_slow_the_host(tmp_path, monke
     runner.report.compile_report()
     model(randn(2, 3), SHIFT)
     assert len(host_runs) == 10
+
+
+def test_an_accelerator_compiles_nothing_after_warming(tmp_path, costs, compiled):  # noqa: F811
+    model = paddle.load_program(save_linear(tmp_path / "model"))
+    model.compile((range(1, 100), 3))
+    count, before = compiled(), costs["launches"]
+    for x in map(randn, (1, 50, 99), [3] * 3):
+        np.testing.assert_allclose(model(x, SHIFT)[0], x @ WEIGHT, atol=1e-5)
+    assert (compiled(), costs["launches"] - before) == (count, 3)

@@ -74,10 +74,12 @@ class Buckets:
         types: Sequence[jax.ShapeDtypeStruct],
         examples: Sequence[Shapes],
         target: Target,
+        has_least: bool = False,
     ) -> Buckets | None:
         """The most general that cover the examples, if any do. `types` are of the weights, and of an example.
 
-        `function` adds the sizes of what it computes to its argument `met`.
+        `function` adds the sizes of what it computes to its argument `met`. With `has_least`, no smaller sizes than
+        the examples' will come.
         """
         count = len(types) - len(examples[0])
         whole = [(*[each.shape for each in types[:count]], *shapes) for shapes in examples]
@@ -90,6 +92,7 @@ class Buckets:
             covering(least=lambda size: max(size // 3, min(size, 2))),
             covering(related=True),
         )
+        patterns += [covering(multiple, least=lambda size: size) for multiple in (1, 32) if has_least]
         met: list[Size] = []
         function, dtypes = functools.partial(function, met=met), [each.dtype for each in types]
         for pattern in dict.fromkeys(each for each in patterns if each.match(whole[-1])):
