@@ -77,6 +77,7 @@ def test_zero_copy_calls(config):
     for name, array in zip(predictor.get_input_names(), (X, SHIFT)):
         predictor.get_input_tensor(name).copy_from_cpu(array)
     assert predictor.zero_copy_run()
+    assert paddle.static.deserialize_program(predictor.get_serialized_program()).global_block().has_var("w")
     assert predictor.get_output_tensor("y").copy_to_cpu().tolist() == Y.tolist()
 
 

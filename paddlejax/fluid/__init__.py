@@ -56,5 +56,6 @@ def _add_paths(parent: object, names: str, module: object = None) -> None:
 
 _add_paths(sys.modules[__name__], "backward compiler data_feeder executor input param_attr reader")
 _add_paths(sys.modules[__name__], "unique_name", unique_name)
+_add_paths(sys.modules[__name__], "core_avx", core)
 _add_paths(layers, "control_flow learning_rate_scheduler loss metric_op nn ops tensor")
 _add_paths(dygraph, "base checkpoint container layers learning_rate_scheduler nn")

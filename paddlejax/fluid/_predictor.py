@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from paddlejax._core.dtypes import BY_NAME
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._engine.devices import to_host
+from paddlejax._formats import saving
 from paddlejax.inference import Config, DataType, Predictor
 from paddlejax.inference._loaded import LoDArray
 
@@ -153,6 +154,10 @@ class PaddlePredictor(Predictor):
         """Compute the output handles from the input handles. A failure raises, so the result is True."""
         super().run()
         return True
+
+    def get_serialized_program(self) -> bytes:
+        """The program as a ProgramDesc."""
+        return saving.serialize(self._program._saved).program
 
     def get_input_tensor_shape(self) -> dict[str, list[int]]:
         """The declared shape of each input."""
