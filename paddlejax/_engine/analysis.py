@@ -54,12 +54,12 @@ def is_traceable(node: Node, known: Container[Value]) -> bool:
     for region, outer in zip(node.regions, node.region_arguments()):
         fixed = len(node.args.get("carried", ()))
         inner = {own for own, value in zip(region.inputs[fixed:], outer[fixed:]) if value in known}
-        if not _traces_whole(region, inner):
+        if not traces_whole(region, inner):
             return False
     return True
 
 
-def _traces_whole(graph: Graph, known: set[Value]) -> bool:
+def traces_whole(graph: Graph, known: set[Value]) -> bool:
     known.update(graph.constants)
     for node in graph.nodes:
         if not is_traceable(node, known):

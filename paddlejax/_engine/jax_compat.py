@@ -143,6 +143,11 @@ def size_at(size: Size, symbols: dict[str, Size]) -> int:
     return int(size._evaluate(symbols)) if jax.export.is_symbolic_dim(size) else size
 
 
+def size_value(size: Size, symbols: Mapping[str, jax.Array]) -> jax.Array:
+    """The same for run-time values."""
+    return size._evaluate(symbols) if jax.export.is_symbolic_dim(size) else size
+
+
 def symbols_in(size: Size) -> set[str]:
     """The names of the symbols in a size."""
     return set(size._get_vars()) if jax.export.is_symbolic_dim(size) else set()

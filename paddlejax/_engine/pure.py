@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 
@@ -10,22 +11,30 @@ import jax.extend
 
 from paddlejax._core.errors import Unimplemented
 from paddlejax._core.graph import Graph, Node, Value
-from paddlejax._engine.analysis import is_small
+from paddlejax._engine.analysis import is_small, traces_whole
 from paddlejax._engine.arrays import Array, Nest
 from paddlejax._engine.bound import BoundOp, Outputs, TableOp
+from paddlejax._engine.bounded.padded import Padded
+from paddlejax._engine.bounded.tracer import BoundedTracer
 from paddlejax._engine.jax_compat import users_semantics
 from paddlejax._engine.xla.tracing import Tracer, Untraceable
 
 
-def apply(graph: Graph, constants: Mapping[Value, Array], inputs: Sequence[Nest]) -> list[Nest]:
+def apply(
+    graph: Graph, constants: Mapping[Value, Array], inputs: Sequence[Nest], bound: int | None = None
+) -> Sequence[Nest | Padded]:
     """The outputs of `graph` with other values for its constants, under the caller's JAX settings."""
-    tracer = _UserTracer()
     # Where a parameter decides a shape, it must be the saved one.
-    tracer.known.update({value: array.copy for value, array in graph.constants.items() if is_small(array)})
+    known = {value: array for value, array in graph.constants.items() if is_small(array)}
+    tracer = _UserTracer()
+    tracer.known.update({value: array.copy for value, array in known.items()})
     without_constants = Graph((*graph.inputs, *constants), graph.nodes, graph.outputs)
     try:
         with users_semantics():
-            return tracer.run(without_constants, [*inputs, *constants.values()])
+            with contextlib.suppress(Untraceable):
+                if traces_whole(graph, set(known)):
+                    return tracer.run(without_constants, [*inputs, *constants.values()])
+            return BoundedTracer(_UserTracer, bound).trace(graph, inputs, constants)
     except Untraceable as error:
         raise Unimplemented(f"{error}, so JAX cannot trace this program. Call the program itself instead") from None
 

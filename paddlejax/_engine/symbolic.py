@@ -96,7 +96,7 @@ class SymbolicTrace:
         self.pattern, self._names = pattern, [f"s{number}" for number in range(len(pattern.least))]
         bounds = [f"{name} >= {least}" for name, least in zip(self._names, pattern.least) if least > 1]
         self.symbols = jax.export.symbolic_shape(",".join(self._names), constraints=bounds)
-        self._evaluated: Lru[Sizes, _Evaluation] = Lru(512)
+        self._evaluated: Lru[Sizes, Evaluation] = Lru(512)
         self.defined: dict[int, Size] = {}  # By a symbol's number.
         met = [] if met is None else met
         while True:
@@ -136,7 +136,7 @@ class SymbolicTrace:
     def values(self, sizes: Sizes) -> Mapping[object, int]:
         """What any size comes to, symbolic or not, for these values of the symbols."""
         if (values := self._evaluated.get(sizes)) is None:
-            values = self._evaluated.put(sizes, _Evaluation(dict(zip(self._names, sizes))))
+            values = self._evaluated.put(sizes, Evaluation(dict(zip(self._names, sizes))))
         return values
 
     def at(self, sizes: Sizes) -> FlatJaxpr:
@@ -157,7 +157,9 @@ def concrete(item: object, values: Mapping[object, int]) -> object:
     return values[item] if is_symbolic(item) else item
 
 
-class _Evaluation(dict[object, int]):
+class Evaluation(dict[object, int]):
+    """What any size comes to, for these values of the symbols."""
+
     def __init__(self, symbols: dict[str, int]) -> None:
         self._symbols = symbols
 

@@ -297,3 +297,11 @@ LEGACY_OPS: dict[str, Row] = {
     **FUSED_ROWS,
     **MEASURE_OPS,
 }
+_UNUSED_BY_LISTS = "axes infer_flags decrease_axis"
+# What `slice` is on a tensor array, by whether it gives one too.
+LIST_SLICES = {
+    True: Row("slice_array", ignore=_UNUSED_BY_LISTS, starts=_bounds("starts"), ends=_bounds("ends")),
+    False: Row(
+        "slice_array_dense", ignore=f"{_UNUSED_BY_LISTS} ends EndsTensor EndsTensorList", starts=_bounds("starts")
+    ),
+}

@@ -227,7 +227,8 @@ class _Reader:
         for stop, output in zip(stops, outputs):
             if not stop or is_reached:
                 (self.detached if stop else self.taped).update(values_in([output]))
-        if op["#"].endswith("_") and declared.name not in ("batch_norm", "share_data"):  # They leave `x` alone.
+        is_in_place = op["#"].endswith("_") or declared.name == "array_pop"
+        if is_in_place and declared.name not in ("batch_norm", "share_data"):  # They leave `x` alone.
             target = self._variable(op["I"][1 if declared.name == "assign_out" else 0])
             self.variables[op["O"][0]["%"]] = target
             scope.write(target, outputs[0])

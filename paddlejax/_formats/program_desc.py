@@ -13,7 +13,7 @@ from paddlejax._core.errors import InvalidArgument, as_paddle_error
 from paddlejax._core.graph import Graph, TensorType, Value
 from paddlejax._formats import limits, pruning, schema
 from paddlejax._formats.attributes import AttrType, canonicalize, decode
-from paddlejax._formats.legacy_ops import LEGACY_OPS
+from paddlejax._formats.legacy_ops import LEGACY_OPS, LIST_SLICES
 from paddlejax._formats.legacy_rows import HINTS, LegacyOp, Row, Slot, element_type
 from paddlejax._formats.saved import ParameterInfo, SavedProgram, by_column
 from paddlejax._formats.scopes import Scope
@@ -118,6 +118,9 @@ class Reader:
                 return _Key(0 if is_parameter else block, name), variable
         return _Key(0, name), None
 
+    def _is_list(self, name: str) -> bool:
+        return (variable := self._find(name)[1]) is not None and variable.type.type == schema.TENSOR_ARRAY
+
     def _value(self, scope: Scope, name: str) -> Value:
         if (value := scope.read(self._find(name)[0])) is None:
             if self.unsupported:  # One of those may write it; the caller reports them.
@@ -165,6 +168,8 @@ class Reader:
     def _table_op(self, op: Any, row: Row, inputs: Any, outputs: Any, scope: Scope, origin: str) -> None:
         if op.type == "write_to_array":
             inputs["Out"] = outputs["Out"]  # It changes its output in place.
+        elif op.type == "slice" and self._is_list(inputs["Input"][0]):
+            row = LIST_SLICES[self._is_list(outputs["Out"][0])]
         attributes = self._attributes(op, row, scope)
         for slot in inputs.keys() - row.used - row.ignored:
             raise NotImplementedError(f"input {slot}")

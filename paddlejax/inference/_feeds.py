@@ -18,6 +18,9 @@ class LoDArray(NamedTuple):
     array: Any
     lod: Sequence[Any]
 
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.array, dtype, copy=copy)
+
 
 def shape_of(given: Any) -> list[int]:
     return list((given.array if isinstance(given, LoDArray) else given).shape)

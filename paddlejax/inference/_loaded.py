@@ -40,18 +40,24 @@ Results = list[tuple[Any, list[list[int]]]]  # Each output, with its LoD.
 
 
 def load_program(
-    path: loading.File, params: loading.File | None = None, *, outputs: Sequence[str] | None = None
+    path: loading.File,
+    params: loading.File | None = None,
+    *,
+    outputs: Sequence[str] | None = None,
+    bound: int | None = None,
 ) -> LoadedProgram:
     """Load a saved program of any format from its folder, its prefix, either of its files, or its bytes.
 
     `params` is the parameter file or its bytes, where that does not lie beside the program under a usual name. With
     `outputs`, the names of variables, only what those need is loaded. That is how a training program is opened.
+    `bound` is for `apply`: the most turns of a loop, and the largest size, where the program sets no limit.
     """
+    if bound is not None and (type(bound) is not int or bound < 1):
+        raise InvalidArgument(f"bound must be a positive integer, got {bound!r}")
     if outputs is not None and (isinstance(outputs, str) or not outputs or {*map(type, outputs)} != {str}):
         raise InvalidArgument(f"outputs must be a list of the names of variables, got {outputs!r}")
-    program = LoadedProgram(
-        loading.load(path, params, outputs), "program" if isinstance(path, bytes) else os.fspath(path)
-    )
+    title = "program" if isinstance(path, bytes) else os.fspath(path)
+    program = LoadedProgram(loading.load(path, params, outputs), title, bound=bound)
     _warming.follow_note(program)
     return program
 
@@ -67,9 +73,11 @@ class LoadedProgram:
         fuse: bool = True,
         half: passes.Half | None = None,
         repeatable: bool = False,
+        bound: int | None = None,
     ) -> None:
         self._saved, self._title, self._device, self._fuse, self._half = saved, title, device, fuse, half
         self._repeatable = repeatable  # See `Runner`.
+        self._bound = bound
         self._lock = threading.Lock()
         self._runner: PartitionedGraph | None = None
 
@@ -108,7 +116,7 @@ class LoadedProgram:
         """The program as a pure function of `params`, for `jax.jit`, `vmap` and `grad`. Returns JAX arrays.
 
         It follows the caller's JAX settings, so 64-bit types are narrowed unless `jax_enable_x64` is on. Indices are
-        not checked. An op whose output shape depends on the data raises an error that names it.
+        not checked. An output whose size depends on the data is a `Padded`.
         """
         arrays, lods = _split(self._in_order(inputs, named))
         constants = {}
@@ -123,7 +131,7 @@ class LoadedProgram:
         try:
             for feed, array in zip(self._saved.feeds, arrays):
                 check_feed(feed, array, self._saved.format != "PIR", traced=True)
-            results = pure.apply(self._pruned, constants, arrays + levels)
+            results = pure.apply(self._pruned, constants, arrays + levels, self._bound)
         except PaddleError as error:
             raise error.within(self._title) from None
         count = len(self._saved.output_names)

@@ -18,9 +18,9 @@ from paddlejax.ops.selection import best_first, best_of, compacted, in_order, le
 _MOST_GROWTH = float(np.log(1000 / 16))
 
 
-@kernel(host=True)
-def _lod_of_counts(counts: Array) -> Lod:
-    return (offsets_of(counts, np),)
+@kernel
+def _lod_of_counts(counts: Array, *, xp: Namespace = jnp) -> Lod:
+    return (offsets_of(counts, xp),)
 
 
 def _counts(counts: Array | None, lod: Lod | None, total: int) -> Array:
@@ -80,7 +80,7 @@ def legacy_generate_proposals(
 ) -> tuple[Array, Array, Array, Lod]:
     args = dict(locals(), is_scaled=im_info.shape[1] > 2)
     boxes, best, counts, _ = _padded_proposals(im_shape=args.pop("im_info"), **args, xp=np)
-    return boxes, best, counts, _lod_of_counts(counts)
+    return boxes, best, counts, _lod_of_counts(counts, xp=np)
 
 
 @kernel(no_grad=True)
@@ -145,6 +145,7 @@ def _padded_distribution(
     fpn_rois: Array,
     rois_num: Array | None = None,
     lod: Lod | None = None,
+    length: Array | None = None,
     *,
     min_level: int,
     max_level: int,
@@ -153,12 +154,14 @@ def _padded_distribution(
     pixel_offset: bool = True,
     xp: Namespace = jnp,
 ) -> tuple[Arrays, Arrays, Array, Array]:
-    total, sides = fpn_rois.shape[0], fpn_rois[:, 2:] - fpn_rois[:, :2]
+    """With `length`, only so many of the boxes are no padding."""
+    rows, total = xp.arange(fpn_rois.shape[0]), fpn_rois.shape[0] if length is None else length
+    sides = fpn_rois[:, 2:] - fpn_rois[:, :2]
     offsets = lod[-1] if lod and rois_num is None else offsets_of(total if rois_num is None else rois_num, xp)
     scales = xp.sqrt(xp.where((sides >= 0).all(1), (sides[:, 0] + pixel_offset) * (sides[:, 1] + pixel_offset), 0))
     levels = xp.floor(xp.log2(scales / refer_scale + 1e-6) + refer_level).clip(min_level, max_level)
-    chosen = levels == xp.arange(min_level, max_level + 1, dtype=levels.dtype)[:, None]
-    is_own = (xp.arange(total) >= offsets[:-1, None]) & (xp.arange(total) < offsets[1:, None])
+    chosen = (levels == xp.arange(min_level, max_level + 1, dtype=levels.dtype)[:, None]) & (rows < total)
+    is_own = (rows >= offsets[:-1, None]) & (rows < offsets[1:, None])
     counts, sizes = (chosen[:, None] & is_own).sum(2, dtype=np.int32), chosen.sum(1)
     places = (chosen * (offsets_of(sizes, xp)[:-1, None] + chosen.cumsum(1) - 1)).sum(0, dtype=np.int32)
     lengths = lengths_of(*sizes, *[counts.shape[1]] * len(sizes), total, xp=xp)
@@ -210,7 +213,7 @@ def _retinanet_detection_output(
         rows, every = rows[np.argsort(rows[:, 0], stable=True)], np.ones(len(rows), bool)
         rows = rows[survivors(rows[:, 2:], every, nms_threshold, np, eta=nms_eta, normalized=False, kinds=rows[:, 0])]
         found.append(rows[best_first(rows[:, 1], keep_top_k)])
-    return np.concatenate(found), _lod_of_counts(list(map(len, found)))
+    return np.concatenate(found), _lod_of_counts(list(map(len, found)), xp=np)
 
 
 @kernel(host=True, no_grad=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.ops.declaration import Array, DType, IntScalar, Known, Lod, Namespace, TensorArray
+from paddlejax.ops.declaration import Array, DType, IntArray, IntScalar, Known, Lod, Namespace, TensorArray
 from paddlejax.ops.registry import kernel
 
 _LONGEST = 1_000_000
@@ -30,6 +30,22 @@ def array_read(array: TensorArray, *, i: IntScalar, xp: Namespace = jnp) -> Arra
     if not 0 <= i < len(array) or array[i] is None:
         raise IndexError(f"nothing was written at index {i} of a tensor array of length {len(array)}")
     return array[i]
+
+
+@kernel
+def slice_array(input: TensorArray, *, starts: IntArray, ends: IntArray, xp: Namespace = jnp) -> TensorArray:
+    return input[starts[0] : ends[0]]
+
+
+@kernel
+def slice_array_dense(input: TensorArray, *, starts: IntArray, xp: Namespace = jnp) -> Array:
+    return array_read(input, i=starts[0] + len(input) * (starts[0] < 0))
+
+
+@kernel
+def array_pop(input: TensorArray, *, index: int = -1, xp: Namespace = jnp) -> tuple[TensorArray, Array]:
+    item, index = slice_array_dense(input, starts=(index,)), index % len(input)
+    return input[:index] + input[index + 1 :], item
 
 
 @kernel
