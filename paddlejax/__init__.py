@@ -33,6 +33,7 @@ from paddlejax._eager.graph_mode import in_dynamic_mode
 from paddlejax._eager.limits import finfo, iinfo
 from paddlejax._eager.random import Generator
 from paddlejax._eager.tensor import Size, Tensor
+from paddlejax._engine.bounded.padded import Padded
 from paddlejax._engine.xla.report import compile_report
 from paddlejax._formats.custom_ops import register_op
 from paddlejax._release import PADDLE_RELEASE

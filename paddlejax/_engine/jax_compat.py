@@ -143,7 +143,7 @@ def size_at(size: Size, symbols: dict[str, Size]) -> int:
     return int(size._evaluate(symbols)) if jax.export.is_symbolic_dim(size) else size
 
 
-def size_value(size: Size, symbols: Mapping[str, jax.Array]) -> jax.Array:
+def size_value(size: Size, symbols: dict[str, jax.Array]) -> jax.Array:
     """The same for run-time values."""
     return size._evaluate(symbols) if jax.export.is_symbolic_dim(size) else size
 

@@ -88,8 +88,17 @@ def each_row_apart(x):
 
 @pytest.mark.parametrize(
     "function",
-    [masked, sizes_from_two_ways, best_if_many, written_in_part, list_that_grows, cache_that_grows, many_known_turns, each_row_apart],
-)  # fmt: skip
+    [
+        masked,
+        sizes_from_two_ways,
+        best_if_many,
+        written_in_part,
+        list_that_grows,
+        cache_that_grows,
+        many_known_turns,
+        each_row_apart,
+    ],
+)
 def test_sizes_that_depend_on_data(function, tmp_path):
     cases = [randn(6, 3, seed=n) for n in range(3)]
     cases += [-abs(cases[0]), abs(cases[1]), np.where(np.arange(6)[:, None] == 2, 1, -1) * abs(cases[2])]

@@ -102,8 +102,7 @@ def test_a_shape_that_depends_on_data_cuts_the_graph(engine, compiles):
     program = net.program(net.log(x=net.masked_select(x=x, mask=net.greater_than(x=x, y=np.ones(1, "float32")))))
     np.testing.assert_allclose(program(np.float32([1, -1, 2, -2])), [1, 2], 1e-6)
     assert len(compiles) == 2 * (engine == "xla")
-    with pytest.raises(Unimplemented, match=r"op masked_select.*depends on the data"):
-        program.apply(program.params, randn(4))
+    np.testing.assert_allclose(program.apply(program.params, np.float32([1, -1, 2, -2])), [1, 2], 1e-6)
 
 
 def test_a_loop_has_forward_gradients_and_is_named_when_reverse_ones_are_asked():

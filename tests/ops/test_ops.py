@@ -61,11 +61,15 @@ def test_op_gives_the_same_inside_a_model(case, run, tmp_path):
 def test_op_traces_with_64_bit_types_off_or_says_why_not(case):
     data, feeds = program_and_feeds(case)
     try:
-        results = jax.eval_shape(partial(paddlejax.load_program(data).apply, {}), *feeds)
+        results = jax.eval_shape(apply := partial(paddlejax.load_program(data).apply, {}), *feeds)
     except PaddleError as error:
         assert "depends on the data" in str(error)
     else:
         expected = [(each.shape, jax.dtypes.canonicalize_dtype(each.dtype)) for each, _ in answers(case, feeds)]
+        if any(isinstance(each, paddlejax.Padded) for each, _ in with_lods(results)):
+            results = tuple(np.asarray(each) for each in with_lods(jax.jit(apply)(*feeds)))
+            for result, answer in zip(results, answers(case, feeds), strict=True):
+                assert_same(result, answer.array.astype(result.dtype))
         assert [(each.shape, each.dtype) for each, _ in with_lods(results)] == expected
 
 

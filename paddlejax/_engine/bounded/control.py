@@ -146,11 +146,11 @@ def _rolled(tracer: BoundedTracer, body: Graph, state: Items, captured: Items) -
     if not _is_bounded(layout := _combined([state, early[0], after(turns)], _hull)):
         raise Unbounded("a size in it grows by more at each turn")
 
-    def iterate(packed: tuple[Nest, Array]) -> tuple[Nest, Array]:
+    def iterate(packed: tuple[Nest, jax.Array]) -> tuple[Nest, jax.Array]:
         with tracer.apart() as is_right:
             return _packed(tracer, turn(cast(Items, _unpacked(packed[0], layout))), layout), is_right()
 
-    def goes_on(packed: tuple[Nest, Array]) -> jax.Array:
+    def goes_on(packed: tuple[Nest, jax.Array]) -> jax.Array:
         return _flag(cast(Items, _unpacked(packed[0], layout))[0]) & packed[1]
 
     start = _packed(tracer, state, layout)
@@ -214,7 +214,7 @@ def _combined(items: Sequence[Item], combine: Callable[[Sequence[Range]], Range]
             elements = tensors[0].known
     may_be_unwritten = len(tensors) < len(items) or any(x.is_written is not None for x in tensors)
     array = jax.ShapeDtypeStruct([range_of(each)[1] for each in shape], model.array.dtype)
-    return Bounded(cast(Array, array), shape, elements, model.is_list, np.True_ if may_be_unwritten else None)
+    return Bounded(cast(Array, array), shape, elements, model.is_list, np.array(True) if may_be_unwritten else None)
 
 
 def _list_layout(items: Item) -> Bounded:
@@ -236,7 +236,7 @@ def _packed(tracer: BoundedTracer, item: Item, layout: Item) -> Nest:
             tracer.require(value_of(item.shape[0]) == len(layout))
             item = tuple(map(Bounded.of, item.resized((len(layout), *item.shape[1:])).array))
         items = item if isinstance(item, tuple) else [None] * len(layout or ())
-        return layout and tuple(_packed(tracer, *pair) for pair in zip(items, layout))
+        return None if layout is None else tuple(_packed(tracer, *pair) for pair in zip(items, layout))
     x = stacked(item) if item else None
     if x is None or _kind(x) != _kind(layout):
         sizes = jnp.array([range_of(each)[0] for each in layout.shape], np.int32)

@@ -44,4 +44,4 @@ class Padded:
         if len(rows := np.unique(sizes.reshape(-1, sizes.shape[-1]), axis=0)) > 1:
             raise InvalidArgument("the results of this batch differ in size, so take `np.asarray` of each")
         ends = rows[0] if array.ndim >= sizes.ndim else ()  # A 0-D result has one size, for failures.
-        return np.array(array[(..., *map(slice, ends))], dtype)
+        return np.array(array[(*[slice(None)] * (sizes.ndim - 1), *map(slice, ends))], dtype)

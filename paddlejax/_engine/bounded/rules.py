@@ -98,10 +98,9 @@ def _span(start: Size, end: Size, size: Size) -> tuple[jax.Array, Size]:
         return jnp.int32(0), size
     low = min(shortest, least) - last if first >= 0 and shortest >= 0 else 0
     high = (min(longest, most) if shortest >= 0 else most + min(longest, 0)) - max(first, 0)
-    start, end = (value_of(each) for each in (start, end))
-    start, end = (jnp.clip(jnp.where(x < 0, x + value_of(size), x), 0, value_of(size)) for x in (start, end))
-    high = most if longest >= 0 > shortest else high
-    return start, size_in(max(low, 0), max(high, 0), jnp.maximum(end - start, 0))
+    high, whole = most if longest >= 0 > shortest else high, value_of(size)
+    begin, stop = (jnp.clip(jnp.where(x < 0, x + whole, x), 0, whole) for x in map(value_of, (start, end)))
+    return begin, size_in(max(low, 0), max(high, 0), jnp.maximum(stop - begin, 0))
 
 
 def _position(at: BoundedTracer, index: Size, size: Size) -> jax.Array:
@@ -198,12 +197,14 @@ def _set_value(
         raise ValueError(f"a value of {len(values.shape)} dimensions cannot be written to {len(kept)}")
     sizes = dict(zip(reversed(kept), reversed(values.shape)))
     source = values.array.reshape([range_of(sizes.get(axis, 1))[1] for axis in range(len(spans))])
-    is_inside: Array = np.True_
+    is_inside = jnp.asarray(True)
     for axis, (start, length) in enumerate(spans):
         places, own = jnp.arange(x.array.shape[axis]) - start, value_of(sizes.get(axis, 1))
         at.require((own == 1) | (own == value_of(length)))
         source = jnp.take(source, jnp.minimum(places, own - 1), axis, mode="clip") if source.shape[axis] > 1 else source
-        is_inside &= ((places >= 0) & (places < value_of(length))).reshape(-1, *[1] * (len(spans) - axis - 1))
+        is_inside = is_inside & ((places >= 0) & (places < value_of(length))).reshape(
+            -1, *[1] * (len(spans) - axis - 1)
+        )
     return [Bounded(jnp.where(is_inside, source.astype(x.array.dtype), x.array), x.shape)]
 
 
@@ -259,7 +260,8 @@ def _array_to_tensor(at: BoundedTracer, _: bool, node: Node, x: Item, axis: int,
     if use_stack:
         shape.insert(axis, length)
     else:
-        shape[axis] = size_in(*[width * end for end in range_of(length)], width * value_of(length))
+        least, most = range_of(length)
+        shape[axis] = size_in(width * least, width * most, width * value_of(length))
     result = Bounded(array.reshape([range_of(size)[1] for size in shape]), tuple(shape))
     return result, Bounded(jnp.full(len(x.array), width, np.int32), (length,))
 

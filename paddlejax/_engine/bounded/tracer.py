@@ -37,7 +37,7 @@ class BoundedTracer:
 
     def __init__(self, plain: Callable[[], Tracer], bound: int | None) -> None:
         self._plain, self._bound = plain, bound
-        self.is_right: Array = np.True_  # False after an index out of range, or sizes that did not fit.
+        self.is_right: Array = np.array(True)  # False after an index out of range, or sizes that did not fit.
         self._may_be_cut = False
         self._guesses: dict[Count, Count] = {}
         self._derived: dict[Hashable, Count] = {}  # So that equal sums of sizes are known to be equal.
@@ -57,7 +57,8 @@ class BoundedTracer:
         def result(x: Bounded) -> Array | Padded:
             if x.is_padded or self._may_be_cut:
                 return Padded(
-                    jnp.asarray(x.filled(0)), jnp.where(self.is_right, x.sizes() if x.shape else np.int32([0]), -1)
+                    jnp.asarray(x.filled(0)),
+                    jnp.where(self.is_right, x.sizes() if x.shape else jnp.zeros(1, np.int32), -1),
                 )
             return jnp.where(self.is_right, x.array, np.nan) if x.array.dtype.kind == "f" else x.array
 
@@ -98,7 +99,7 @@ class BoundedTracer:
     @contextlib.contextmanager
     def apart(self) -> Iterator[Callable[[], jax.Array]]:
         """For a region, whose tracers must not get out. It gives what reads the region's own flag."""
-        outer, self.is_right = (self.is_right, self._derived.copy()), np.True_
+        outer, self.is_right = (self.is_right, self._derived.copy()), np.array(True)
         try:
             yield lambda: jnp.asarray(self.is_right)
         finally:
@@ -111,7 +112,7 @@ class BoundedTracer:
         return self._bound
 
     def as_size(self, size: Size) -> Size:
-        """An integer of the graph's as the size of an axis. Failing a bound, it has that of the inputs' longest axis."""
+        """An integer of the graph's as the size of an axis. Failing a bound, the inputs' longest axis is one."""
         if not isinstance(size, Count) or (size.is_bounded and size.low >= 0):
             return size
         self._may_be_cut |= not size.is_bounded
@@ -215,12 +216,12 @@ class BoundedTracer:
 
         for count, size in merges.items():
             self.require(value_of(count) == value_of(size))
-        sizes = dict(zip(free, map(self.as_size, free)))
-        highs = Evaluation({name: range_of(size)[1] for name, size in zip(names, sizes.values())})
-        found: dict[object, Size] = {symbols[count]: size for count, size in sizes.items()}
+        bounded = dict(zip(free, map(self.as_size, free)))
+        highs = Evaluation({name: range_of(size)[1] for name, size in zip(names, bounded.values())})
+        found: dict[object, Size] = {symbols[count]: size for count, size in bounded.items()}
 
         def true(size: object) -> jax.Array:
-            return jnp.asarray(size_value(size, dict(zip(names, map(value_of, sizes.values())))), np.int32)
+            return jnp.asarray(size_value(size, dict(zip(names, map(value_of, bounded.values())))), np.int32)
 
         def size_of(size: object) -> Size:
             if is_symbolic(size) and size not in found:
@@ -230,8 +231,8 @@ class BoundedTracer:
                 found[size] = self._derived[key]
             return found.get(size, cast(int, size))
 
-        def fitted(x: Bounded) -> Array:
-            return x.resized([size_of(size) for size in symbolic(x.shape)]).array
+        def fitted(x: Bounded) -> jax.Array:
+            return jnp.asarray(x.resized([size_of(size) for size in symbolic(x.shape)]).array)
 
         arrays = Bucket(highs, true).run(flat, [fitted(x) for x in jax.tree.leaves(given)])
         results = [Bounded(x, tuple(map(size_of, kind.shape))) for x, kind in zip(arrays, flat.output_types)]
