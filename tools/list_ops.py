@@ -19,8 +19,8 @@ here, and loading it names them all in one error.
 
 A PIR file (`.json`) names an op as `1.add`, or `1.add_` in place. A ProgramDesc (`.pdmodel`, `__model__`) uses the
 legacy types. Some of those become several PHI ops, and the table lists each beside its main one. An op marked *host*
-has an output whose shape depends on the data: it runs on NumPy, between the compiled parts of a program, and not under
-`jax.jit`. So does any other op whose shape operand is computed from data, such as `viterbi_decode` with its lengths.
+has an output whose shape depends on the data: a call of a program runs it on NumPy, between the compiled parts.
+[Saved programs](saved-programs.md#sizes-that-depend-on-data) says which of them run under `jax.jit`.
 
 Each op is tested on both engines against answers recorded from Paddle 2.6.2 (legacy) and 3.3.1 (PIR), or against a
 formula where Paddle can't run the case or gets it wrong. The cases are in `tests/ops/tables/`, and

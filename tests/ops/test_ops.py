@@ -1,5 +1,6 @@
 """Every op against the answers that real Paddle gave."""
 
+import re
 from functools import partial
 
 import jax
@@ -15,7 +16,7 @@ import paddlejax
 from paddlejax import LoDArray
 from paddlejax._formats import loading
 from paddlejax._formats.legacy_ops import LEGACY_OPS
-from paddlejax.errors import PaddleError
+from paddlejax.errors import OutOfRange, PaddleError
 
 WITHOUT_LODS = [
     case
@@ -61,13 +62,17 @@ def test_op_gives_the_same_inside_a_model(case, run, tmp_path):
 def test_op_traces_with_64_bit_types_off_or_says_why_not(case):
     data, feeds = program_and_feeds(case)
     try:
-        results = jax.eval_shape(apply := partial(paddlejax.load_program(data).apply, {}), *feeds)
+        results = jax.eval_shape(apply := partial(paddlejax.load_program(data, bound=24).apply, {}), *feeds)
     except PaddleError as error:
         assert "depends on the data" in str(error)
     else:
         expected = [(each.shape, jax.dtypes.canonicalize_dtype(each.dtype)) for each, _ in answers(case, feeds)]
         if any(isinstance(each, paddlejax.Padded) for each, _ in with_lods(results)):
-            results = tuple(np.asarray(each) for each in with_lods(jax.jit(apply)(*feeds)))
+            try:
+                results = tuple(np.asarray(each) for each in with_lods(jax.jit(apply)(*feeds)))
+            except OutOfRange:  # These are fed sizes that are negative or no integers.
+                assert re.search("range|reshape|pad3d", case.name)
+                return
             for result, answer in zip(results, answers(case, feeds), strict=True):
                 assert_same(result, answer.array.astype(result.dtype))
         assert [(each.shape, each.dtype) for each, _ in with_lods(results)] == expected

@@ -335,7 +335,9 @@ def _distribute(at: BoundedTracer, _: bool, node: Node, fpn_rois: Bounded, **arg
 def _unique(at: BoundedTracer, is_plain: bool, node: Node, **args: object) -> Items:
     if not is_plain:
         return NotImplemented
-    values, first, inverse, counts, lengths = _kernel("_padded_unique", **args)
+    values, first, inverse, counts, lengths = _kernel(
+        "_padded_unique", **args | {"dtype": args["dtype"] or np.dtype(int)}
+    )
     size = size_in(0, len(values), lengths)
     return _rows(values, size), _rows(first, size), Bounded.of(inverse), _rows(counts, size)
 

@@ -80,6 +80,8 @@ class BoundedTracer:
                 raise Untraceable(node, str(reason)) from None
             except PaddleError:
                 raise
+            except NotImplementedError as error:  # Of a bounded kernel.
+                raise Untraceable(node, f"the shape of its result depends on the data, and {error}") from None
             except KERNEL_ERRORS as error:
                 raise explain(error, node, {value: _arrays(env[value]) for value in node.inputs}) from None
         return [None if value is None else env[value] for value in graph.outputs]
