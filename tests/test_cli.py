@@ -64,11 +64,11 @@ def test_inspect_audits_each_model_in_a_folder(cli):
     Path("fleet/mismatched/model.pdiparams").write_bytes(Path("model.pdiparams").read_bytes()[:-4])
     Path("fleet/empty.pdmodel").touch()
     spec = paddlejax.static.InputSpec([None, None], "float32", "x")
-    paddlejax.jit.save(lambda x: paddlejax.arange(x.sum().astype("int64")), "fleet/cut/model", [spec])
+    paddlejax.jit.save(lambda x: paddlejax.bincount(x[0].astype("int64")), "fleet/cut/model", [spec])
     paddlejax.jit.save(lambda x: x.reshape([7, 11]), "fleet/fussy/model", [spec])
     empty, cut, fussy, good, mismatched = json.loads(cli("inspect fleet --json"))["models"]
     assert (good["runs"], good["jitted"], good["tried"]) == (True, True, {"x": [1, 3], "shift": [2]})
-    assert (cut["runs"], cut["jitted"]) == (True, False) and "arange" in cut["cut_by"]
+    assert (cut["runs"], cut["jitted"]) == (True, False) and "bincount" in cut["cut_by"]
     for report, cause in (empty, "is empty"), (mismatched, "truncated"), (fussy, "reshape"):
         assert not report["runs"] and cause in report["error"]
     assert cli("inspect fleet").endswith("2 of 5 run, 1 as one jitted function\n")

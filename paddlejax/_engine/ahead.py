@@ -131,7 +131,8 @@ class Rehearsal:
 
     current: ContextVar[Rehearsal | None] = ContextVar("rehearsal", default=None)
 
-    def __init__(self, samples: Iterable[Callable[[], object]]) -> None:
+    def __init__(self, samples: Iterable[Callable[[], object]], is_complete: bool) -> None:
+        self.is_complete = is_complete  # Whether the samples have all the shapes there are.
         self.seen: dict[Ready, dict[Types, Abstract]] = {}
         token = self.current.set(self)
         try:
@@ -143,7 +144,7 @@ class Rehearsal:
 
     def run(self, ready: Ready, inputs: Sequence[Nest], is_whole: bool) -> list[Nest]:
         code = ready.runner.code
-        if ready not in self.seen and any(node.regions for node in ready.runner.graph.nodes):
+        if ready not in self.seen and (code._target.pads or any(node.regions for node in ready.runner.graph.nodes)):
             jax.eval_shape(code._function, *code._weights, *inputs)  # If it is untraceable, the caller cuts it.
         self.seen.setdefault(ready, {})[types_of(inputs)] = abstract_of(inputs)
         if is_whole:
@@ -152,7 +153,7 @@ class Rehearsal:
 
     @paddle_semantics
     @np.errstate(all="ignore")
-    def compile(self, is_complete: bool) -> bool:
+    def compile(self) -> bool:
         """Compile for the samples and, unless they are all the shapes there are, for the sizes between them.
 
         False if that cannot be done for the first segment or the heaviest. The others' sizes may follow from data.
@@ -161,10 +162,10 @@ class Rehearsal:
         main = [*itertools.islice(self.seen, 1), *filter(None, [heaviest])]
         for ready in dict.fromkeys([*main, *self.seen]):
             examples = list(self.seen[ready].values())
-            if len(examples) > (FEW_SHAPES if is_complete else 1):
+            if len(examples) > (FEW_SHAPES if self.is_complete else 1):
                 if ready.compile_between(examples):
                     continue
-                if ready in main and not is_complete:
+                if ready in main and not self.is_complete:
                     return False
             for each in examples[:MAX_EXECUTABLES]:
                 ready.compile_exact(each)

@@ -14,17 +14,19 @@ from paddlejax._core.graph import Graph, Node, Value
 from paddlejax._core.subnormals import has_subnormals
 from paddlejax._engine import devices, policy
 from paddlejax._engine.ahead import Ready, Rehearsal
-from paddlejax._engine.analysis import gives_known, has_subnormal, is_float64_work, is_small, is_traceable
+from paddlejax._engine.analysis import gives_known, has_subnormal, is_float64_work, is_small, is_traceable, traces_whole
 from paddlejax._engine.arrays import DOUBLES, Array, Cropped, Nest
 from paddlejax._engine.bound import Outputs
+from paddlejax._engine.bounded.padded import Padded
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.interpreter import Env
 from paddlejax._engine.jax_compat import numerics, paddle_semantics, unseen
-from paddlejax._engine.runner import Runner
+from paddlejax._engine.runner import Runner, Types, types_of
 from paddlejax._engine.xla.lowering import Target
 from paddlejax._engine.xla.tracing import Tracer, Untraceable
 
 _MAX_SEGMENT_NODES = 5000  # XLA's compile time grows faster than the program.
+_MOST_WHOLE = 2  # Shapes for which a graph that would be cut is compiled as one.
 _PRODUCTS = ("conv", "matmul")
 
 
@@ -38,8 +40,13 @@ class PartitionedGraph:
             self.device = device or devices.current()
             constants = {v: a if is_small(a) else self._placed(a) for v, a in graph.constants.items()}
             self._graph = Graph(graph.inputs, graph.nodes, graph.outputs, constants)
-            self.numerics = flags.numerics
-            self._driver = _Driver(self._graph, self)
+            self._start(flags.numerics)
+
+    def _start(self, numerics: flags.Numerics) -> None:
+        self.numerics = numerics
+        self._driver = _Driver(self._graph, self)
+        self._whole: dict[Types, _Segment | None] = {}
+        self._most_whole = _MOST_WHOLE if _gains_as_one(self._graph, self.device) else 0
 
     def __call__(self, inputs: Sequence[Nest]) -> list[Nest]:
         """The outputs, as NumPy or JAX arrays. They may be views of the inputs or the weights."""
@@ -51,15 +58,39 @@ class PartitionedGraph:
         if self.engine == "host" or settings.is_kept_to_the_host():
             return Host().run(self._graph, inputs)
         if self.numerics != asked:
-            self.numerics = asked
-            self._driver = _Driver(self._graph, self)
+            self._start(asked)
         inputs = [self._placed(x) if isinstance(x, jax.Array) else unseen(x) for x in inputs]
-        return devices.checked(self.device, lambda: jax.block_until_ready(self._driver(inputs)))
+        return devices.checked(self.device, lambda: jax.block_until_ready(self._as_one(inputs) or self._driver(inputs)))
+
+    def _as_one(self, inputs: Sequence[Nest]) -> list[Nest] | None:
+        """The outputs from one launch, for the first shapes that come. Segments serve the others, in buckets."""
+        if not self._most_whole:
+            return None
+        types, rehearsal = types_of(inputs), Rehearsal.current.get()
+        if rehearsal:  # From now on, only what is asked for is compiled so.
+            self._most_whole = -1
+        if types not in self._whole and (rehearsal.is_complete if rehearsal else len(self._whole) < self._most_whole):
+            self._whole[types] = _Segment(self._graph, self, pads=True)
+        try:
+            return segment(inputs) if (segment := self._whole.get(types)) else None
+        except Untraceable:
+            self._whole[types] = None
+            return None
 
     def _placed(self, array: Array) -> Array:
         if array.dtype in DOUBLES and devices.lacks_float64(self.device):
             return devices.to_host(array)
         return devices.to_device(array, self.device)
+
+
+def _gains_as_one(graph: Graph, device: jax.Device) -> bool:
+    """On an accelerator each cut costs a wait. A CPU does better on the true sizes than on their bounds."""
+    known = {value for value, array in graph.constants.items() if is_small(array)}
+    if devices.is_cpu(device) or (traces_whole(graph, known) and all(node.op != "while" for node in graph.walk())):
+        return False
+    dtypes = {value.type.dtype for node in graph.walk() for value in node.results if value.type}
+    needs_host = devices.flushes_subnormals(device) and any(has_subnormal(x, graph.constants) for x in graph.nodes)
+    return not needs_host and not (devices.lacks_float64(device) and any(each in DOUBLES for each in dtypes))
 
 
 def _float64_nodes(graph: Graph, inputs: Sequence[Nest]) -> set[Node]:
@@ -83,8 +114,9 @@ def _float64_nodes(graph: Graph, inputs: Sequence[Nest]) -> set[Node]:
 class _Segment:
     """A stretch of traceable nodes."""
 
-    def __init__(self, graph: Graph, owner: PartitionedGraph) -> None:
-        self.graph, self._runner = graph, Runner(graph, Target(owner.device, owner.numerics), owner.repeatable)
+    def __init__(self, graph: Graph, owner: PartitionedGraph, pads: bool = False) -> None:
+        self.graph = graph
+        self._runner = Runner(graph, Target(owner.device, owner.numerics, pads=pads), owner.repeatable)
         self._ready, self._is_whole = Ready(self._runner), graph.nodes == owner._graph.nodes
         self._platform, self._always_waits = devices.platform(owner.device), owner.engine == "xla"
         self._weight_elements = sum(each.size for each in self._runner.weights.arrays)
@@ -114,7 +146,7 @@ class _Segment:
         if not needs_host and (launch := self._ready.find(inputs) or self._runner.find(inputs, wait)):
             outputs, in_range = launch(self._runner.weights, inputs)
             if in_range is None or in_range:
-                return [np.asarray(each) if isinstance(each, Cropped) else each for each in outputs]
+                return [np.asarray(each) if isinstance(each, (Cropped, Padded)) else each for each in outputs]
         return self._runner.on_host(inputs, Host())
 
 

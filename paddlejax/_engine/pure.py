@@ -34,7 +34,8 @@ def apply(
             with contextlib.suppress(Untraceable):
                 if traces_whole(graph, set(known)):
                     return tracer.run(without_constants, [*inputs, *constants.values()])
-            return BoundedTracer(_UserTracer, bound).trace(graph, inputs, constants)
+            largest = bound or max([1, *(size for each in jax.tree.leaves(inputs) for size in each.shape)])
+            return BoundedTracer(_UserTracer, bound, largest).trace(graph, inputs, constants)
     except Untraceable as error:
         raise Unimplemented(f"{error}, so JAX cannot trace this program. Call the program itself instead") from None
 

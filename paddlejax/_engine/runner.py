@@ -23,6 +23,7 @@ from paddlejax._engine.analysis import is_small
 from paddlejax._engine.arrays import Array, Nest, Size
 from paddlejax._engine.background import Job
 from paddlejax._engine.bound import BoundOp, forward_of
+from paddlejax._engine.bounded.tracer import trace_padded
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.jaxprs import trace_flat
@@ -129,8 +130,8 @@ class Code:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        device, numerics, numbers, _ = self._target
-        return f"{disk_cache.fingerprint(self._graph, device)} {self._weights} {numerics} {numbers}"
+        device, numerics, numbers, _, pads = self._target
+        return f"{disk_cache.fingerprint(self._graph, device)} {self._weights} {numerics} {numbers} {pads}"
 
     def find(
         self, types: Types, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations]
@@ -166,6 +167,8 @@ class Code:
     # Exact sizes
 
     def _function(self, *arrays: Array, met: list[Size] | None = None) -> tuple[list[Nest], jax.Array | None]:
+        if self._target.pads:
+            return cast(tuple[list[Nest], jax.Array], trace_padded(self._graph, arrays, self._target.device))
         return tracing.trace(self._graph, arrays, self._target.device, met)
 
     def _key(self, *parts: object) -> str | None:

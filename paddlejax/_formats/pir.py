@@ -23,6 +23,7 @@ STRUCTURAL_OPS = ("p", "1.data", "1.fetch", "0.combine", "0.split", "0.slice", "
 SEQUENCE_OPS = (
     "sequence_pool", "sequence_conv", "sequence_expand", "sequence_softmax", "lstm", "gru", "crf_decoding", "row_conv",
     "lod_reset", "im2sequence", "add_position_encoding", "beam_search", "ctc_align", "edit_distance",
+    "distribute_fpn_proposals",
 )  # fmt: skip
 _HINTS = frozenset(
     [
@@ -222,6 +223,9 @@ class _Reader:
             if value is not None:
                 self._define(scope, result["%"], result["TT"], value)
                 self._set_lod(scope, result["%"], outputs[-1] if declared.outputs[-1] == "Lod" else lod)
+        if declared.name == "distribute_fpn_proposals":  # Each level has its own.
+            for key, counts in zip(self.variables[op["O"][0]["%"]], outputs[1]):
+                scope.write(("lod", key), scope.emit("_lod_of_counts", {"counts": counts}, origin)[0])
         stops = next((_attribute(each["AT"]) for each in op.get("OA", ()) if each["N"] == "stop_gradient"), ())
         is_reached = not self.taped.isdisjoint(values_in(args.values()))
         for stop, output in zip(stops, outputs):

@@ -51,9 +51,9 @@ def compile_for(program: LoadedProgram, given: Mapping[str, object]) -> set[str]
     def cover(box: Box, copies: int) -> set[str]:
         is_complete = box.size <= FEW_SHAPES
         samples = box.whole() if is_complete else box.samples()
-        rehearsal = Rehearsal(functools.partial(program._run, inputs(each)) for each in samples)
+        rehearsal = Rehearsal((functools.partial(program._run, inputs(each)) for each in samples), is_complete)
         try:
-            if rehearsal.compile(is_complete):
+            if rehearsal.compile():
                 return {key for ready in rehearsal.seen for key in ready.keys}
         except PaddleError as error:
             raise error.within(program._title) from None

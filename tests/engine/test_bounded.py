@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nets import randn
+from test_simulated_accelerator import costs, on_host  # noqa: F401
 
 import paddlejax as paddle
 from paddlejax.static import InputSpec
@@ -176,3 +177,15 @@ def cutting(tmp_path_factory):
 def test_slices_by_run_time_ends_are_pythons(cutting, ends):
     x = np.arange(5, dtype="float32")
     np.testing.assert_array_equal(cutting({}, x, np.int32(ends)), x[ends[0] : ends[1]][ends[2] : ends[3]])
+
+
+@pytest.mark.parametrize("function", [best_if_many, list_that_grows])
+def test_an_accelerator_runs_the_whole_program_in_one_launch(function, tmp_path, costs, monkeypatch):  # noqa: F811
+    cases = [randn(6, 3, seed=n) for n in range(3)]
+    wanted = on_host(monkeypatch, lambda: list(map(loaded(tmp_path, function, cases[0]), cases)))
+    monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
+    model = paddle.load_program(tmp_path / "model")
+    for x, want in zip(cases, wanted):
+        for got, each in zip(model(x), want, strict=True):
+            np.testing.assert_allclose(got, each, atol=1e-5, strict=True)
+    assert (costs["compiles"], costs["launches"]) == (1, 3)

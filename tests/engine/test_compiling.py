@@ -56,6 +56,7 @@ def test_a_size_that_keeps_repeating_earns_an_exact_executable(compiles, monkeyp
 
 def test_executables_are_bounded(on, compiles, monkeypatch):
     monkeypatch.setattr(runner, "MAX_EXECUTABLES", 2)
+    monkeypatch.setattr(runner.Buckets, "find", lambda *_: None)
     net = Net()
     x = net.input(-1)
     program = on("xla", net.program(net.argsort(x=net.concat(x=(x, x)))))

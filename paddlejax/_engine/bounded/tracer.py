@@ -32,23 +32,27 @@ Env = Mapping[Value, Item]
 Merges = dict[Count, Size]  # Sizes that an op needs to be equal to others.
 
 
-class BoundedTracer:
-    """`plain` makes the tracers for single nodes. `bound` is for the sizes and loops that the graph does not bound."""
+def trace_padded(graph: Graph, inputs: Sequence[Nest], device: jax.Device) -> tuple[list[Nest | Padded], Array]:
+    """The outputs, and whether they are right. A size that the graph does not bound is Untraceable."""
+    tracer = BoundedTracer(lambda: Tracer(device), None, None)
+    return tracer.trace(graph, inputs, {}), tracer.is_right
 
-    def __init__(self, plain: Callable[[], Tracer], bound: int | None) -> None:
-        self._plain, self._bound = plain, bound
+
+class BoundedTracer:
+    """`plain` makes the tracers for single nodes. The limits are for the loops and sizes that the graph gives none."""
+
+    def __init__(self, plain: Callable[[], Tracer], most_turns: int | None, largest: int | None) -> None:
+        self._plain, self._most_turns, self._largest = plain, most_turns, largest
         self.is_right: Array = np.array(True)  # False after an index out of range, or sizes that did not fit.
         self._may_be_cut = False
         self._guesses: dict[Count, Count] = {}
         self._derived: dict[Hashable, Count] = {}  # So that equal sums of sizes are known to be equal.
-        self._largest_input = 1
 
     def trace(self, graph: Graph, inputs: Sequence[Nest], weights: Mapping[Value, Array]) -> list[Nest | Padded]:
         """The outputs, with `weights` in the place of constants. One that decides a shape must be the graph's own.
 
         All are Padded, and so can report a failure, if a bound is not the graph's own.
         """
-        self._largest_input = max([1, *(size for each in jax.tree.leaves(inputs) for size in each.shape)])
         outputs = self.run(graph, jax.tree.map(Bounded.of, inputs), weights)
         for each in outputs:
             if isinstance(each, Bounded) and each.is_written is not None:
@@ -108,17 +112,18 @@ class BoundedTracer:
             self.is_right, self._derived = outer
 
     def most_turns(self) -> int:
-        if self._bound is None:
+        if self._most_turns is None:
             raise Unbounded("its results grow and nothing limits its turns, as `load_program(..., bound=N)` would")
         self._may_be_cut = True
-        return self._bound
+        return self._most_turns
 
     def as_size(self, size: Size) -> Size:
-        """An integer of the graph's as the size of an axis. Failing a bound, the inputs' longest axis is one."""
+        """An integer of the graph's as the size of an axis."""
         if not isinstance(size, Count) or (size.is_bounded and size.low >= 0):
             return size
         self._may_be_cut |= not size.is_bounded
-        high = size.high if size.is_bounded else self._bound or self._largest_input
+        if (high := size.high if size.is_bounded else self._largest) is None:
+            raise Unbounded("nothing bounds the size of its result")
         self.require((value_of(size) >= 0) & (value_of(size) <= high))
         if size.source is not None and size.source.dtype.kind == "f":
             self.require(jnp.ravel(size.source)[size.place] == value_of(size))

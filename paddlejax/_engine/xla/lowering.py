@@ -30,6 +30,7 @@ class Target(NamedTuple):
     numerics: Numerics = Numerics()
     numbers: tuple[int, ...] = ()  # The inputs that are Python numbers. Each transfer costs, so they travel together.
     shardings: tuple[jax.sharding.Sharding, ...] = ()  # On a mesh: each input's, and then the replicated one.
+    pads: bool = False  # Whether sizes that depend on data are traced too, which gives Padded outputs.
 
     def home(self, index: int = -1) -> jax.Device | jax.sharding.Sharding:
         """Where an input belongs, or any other array."""
