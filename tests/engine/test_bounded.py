@@ -56,6 +56,15 @@ def written_in_part(x):
     return canvas, paddle.unique((x > 0).astype("int32").sum(1))
 
 
+def cut_to_the_longest(x):
+    lengths = (x > 0).astype("int64").sum(1)
+    is_small = lengths[0] * 2**29 < 2**30 + 9  # No size is that large.
+    return (
+        x[:, : lengths.max()] * paddle.nn.functional.sequence_mask(lengths, dtype="float32"),
+        x[x > 0] if is_small else x[x < 0],
+    )
+
+
 def list_that_grows(x):
     state, rows, turn = x[0], [], paddle.zeros([], "int64")
     while turn < 20 and state.abs().sum() < 40:
@@ -94,6 +103,7 @@ def each_row_apart(x):
         sizes_from_two_ways,
         best_if_many,
         written_in_part,
+        cut_to_the_longest,
         list_that_grows,
         cache_that_grows,
         many_known_turns,

@@ -14,7 +14,7 @@ import numpy as np
 
 from paddlejax._core.graph import Node, Value, values_in
 from paddlejax._engine.arrays import Nest
-from paddlejax._engine.bounded.values import Bounded, Count, Item, Size, listed, range_of, size_in
+from paddlejax._engine.bounded.values import UNBOUNDED, Bounded, Count, Item, Size, listed, range_of, size_in
 from paddlejax._engine.host.interpreter import run_node
 
 _MOST_KNOWN, _MOST_COUNTS = 4096, 256  # Elements.
@@ -24,10 +24,11 @@ _MOVING = frozenset(
 )
 # Their results are least and greatest where each operand is.
 _MONOTONIC = frozenset(
-    {"add", "subtract", "multiply", "scale", "increment", "maximum", "minimum", "sum", "cumsum", "max", "min", "clip"}
+    {"add", "subtract", "multiply", "scale", "increment", "maximum", "minimum", "max", "min", "clip"}
     | {"less_than", "less_equal", "greater_than", "greater_equal", "logical_and", "logical_or", "logical_not"}
 )
-_MONOTONIC_IF_POSITIVE = frozenset({"floor_divide", "prod"})
+_MONOTONIC_IF_FINITE = frozenset({"floor_divide", "prod", "sum", "cumsum"})  # And not negative.
+_NARROW = frozenset(map(np.dtype, ["int8", "uint8", "int16"]))  # They may wrap around.
 # The outcome that bounds the left side, and by how much more than the right.
 _UPPER_BOUNDS = {
     "greater_than": (False, 0),
@@ -55,7 +56,7 @@ def deduce(node: Node, env: Mapping[Value, Item], results: Sequence[Bounded]) ->
         x.array.size > _MOST_COUNTS or (x.elements is None and x.array.dtype.kind not in "biu") for x in others.values()
     ):
         return
-    elif node.op == "cast" and results[0].array.dtype != bool:
+    elif node.op == "cast" and results[0].array.dtype.itemsize >= 4:
         (x,) = others.values()
         found = [listed(x.integers(), x.array.shape)]
     elif node.op in _MOVING and others.keys() <= {*(moved := values_in([next(iter(node.args.values()))]))}:
@@ -65,13 +66,15 @@ def deduce(node: Node, env: Mapping[Value, Item], results: Sequence[Bounded]) ->
             numbers[value] = np.arange(inputs[value].array.size).reshape(inputs[value].array.shape) + len(pool)
             pool += inputs[value].integers()
         found = [listed([pool[n] for n in each.ravel()], each.shape) for each in run(numbers)]
-    elif node.op in _MONOTONIC | _MONOTONIC_IF_POSITIVE and results[0].array.dtype.kind in "biu":
+    elif node.op in _MONOTONIC | _MONOTONIC_IF_FINITE and results[0].array.dtype.kind in "biu":
         ends = [_ends(x) for x in others.values()]
-        if node.op in _MONOTONIC or all((low > 0).all() for low, _ in ends):
+        is_finite = all(np.isfinite(high).all() and (low >= (node.op == "floor_divide")).all() for low, high in ends)
+        if (node.op in _MONOTONIC or is_finite) and results[0].array.dtype not in _NARROW:
             known |= {value: _widened(x) for value, x in inputs.items() if value in known}
-            corners = np.array([run(dict(zip(others, each)))[0].ravel() for each in itertools.product(*ends)])
-            ranges = enumerate(zip(corners.min(0), corners.max(0)))
-            sizes = [size_in(*ends, results[0].array, n) for n, ends in ranges]
+            with np.errstate(all="ignore"):
+                corners = np.array([run(dict(zip(others, x)))[0].ravel() for x in itertools.product(*ends)], float)
+            lows, highs = np.nan_to_num(corners.min(0), nan=-np.inf), np.nan_to_num(corners.max(0), nan=np.inf)
+            sizes = [size_in(*each, results[0].array, n) for n, each in enumerate(zip(np.floor(lows), np.ceil(highs)))]
             if len(sizes) == 1 and isinstance(sizes[0], Count) and node.op in (*_UPPER_BOUNDS, "logical_not"):
                 sizes[0].implies = _implication(node.op, *[inputs[value].integers()[0] for value in node.inputs])
             found = [listed(sizes, results[0].array.shape)]
@@ -99,9 +102,11 @@ def narrowed(items: tuple[Item, ...], cond: Bounded, outcome: bool) -> tuple[Ite
 
 
 def _ends(x: Bounded) -> list[np.ndarray]:
-    ends = np.array(list(map(range_of, x.integers())), bool if x.array.dtype == bool else np.int64).reshape(-1, 2)
-    return [each.reshape(x.array.shape) for each in ends.T]
+    """The least and the greatest elements. As floats they cannot overflow, and no bound is infinity."""
+    ends = np.array(list(map(range_of, x.integers())), float).reshape(-1, 2).T
+    ends = np.where(abs(ends) < UNBOUNDED, ends, [[-np.inf], [np.inf]])
+    return [each.reshape(x.array.shape).astype(bool if x.array.dtype == bool else float) for each in ends]
 
 
 def _widened(x: Bounded) -> np.ndarray:
-    return np.asarray(x.known, np.int64 if x.array.dtype.kind in "iu" else None)
+    return np.asarray(x.known, float if x.array.dtype.kind in "iu" else None)

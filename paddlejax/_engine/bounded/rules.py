@@ -88,6 +88,17 @@ def _squeeze(at: BoundedTracer, _: bool, node: Node, x: Bounded, axis: Sequence[
     return NotImplemented
 
 
+@_rule("sequence_mask")
+def _sequence_mask(
+    at: BoundedTracer, is_plain: bool, node: Node, x: Bounded, max_len: Size, out_dtype: np.dtype
+) -> Items:
+    if isinstance(max_len, int) and max_len >= 0:
+        return NotImplemented
+    size = at.as_size(max_len if isinstance(max_len, Count) else cast(Bounded, at.apply("max", x=x)).integers()[0])
+    mask = jnp.arange(range_of(size)[1]) < x.array[..., None]
+    return [Bounded(mask.astype(jax.dtypes.canonicalize_dtype(out_dtype)), (*x.shape, size))]
+
+
 # Slices
 
 

@@ -14,7 +14,7 @@ from jax import lax
 from paddlejax._engine.arrays import Array
 
 UNBOUNDED = 1 << 30
-_HUGE = 1 << 24  # A bound that came from UNBOUNDED by arithmetic is still beyond this.
+_HUGE = 1 << 24  # No axis is padded to so many elements.
 
 
 @dataclass(eq=False)
@@ -35,8 +35,8 @@ class Count:
 Size = int | Count
 
 
-def size_in(low: int, high: int, source: Array | None = None, place: int = 0) -> Size:
-    low, high = (min(max(int(each), -UNBOUNDED), UNBOUNDED) for each in (low, high))
+def size_in(low: float, high: float, source: Array | None = None, place: int = 0) -> Size:
+    low, high = (int(min(max(each, -UNBOUNDED), UNBOUNDED)) for each in (low, high))
     return low if low == high and abs(low) < UNBOUNDED else Count(low, high, source, place)
 
 
@@ -47,7 +47,7 @@ def range_of(size: Size) -> tuple[int, int]:
 def value_of(size: Size) -> jax.Array:
     if isinstance(size, Count):
         element = jnp.ravel(size.source)[size.place]  # type: ignore[arg-type]
-        return (jnp.minimum(element, UNBOUNDED) if element.dtype.itemsize > 4 else element).astype(np.int32)
+        return (jnp.clip(element, -UNBOUNDED, UNBOUNDED) if element.dtype.itemsize > 4 else element).astype(np.int32)
     return jnp.int32(min(max(size, -UNBOUNDED), UNBOUNDED))
 
 
