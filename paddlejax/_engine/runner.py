@@ -169,7 +169,9 @@ class Code:
     def _function(self, *arrays: Array, met: list[Size] | None = None) -> tuple[list[Nest], jax.Array | None]:
         if self._target.pads:
             return cast(tuple[list[Nest], jax.Array], trace_padded(self._graph, arrays, self._target.device))
-        return tracing.trace(self._graph, arrays, self._target.device, met)
+        device = self._target.device
+        is_portable = self._target.shardings and not devices.is_cpu(device)  # cuDNN takes only some shardings.
+        return tracing.trace(self._graph, arrays, None if is_portable else device, met)
 
     def _key(self, *parts: object) -> str | None:
         return None if self._target.shardings else f"{self.fingerprint} {parts}"

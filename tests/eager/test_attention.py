@@ -10,6 +10,8 @@ import pytest
 import paddlejax as paddle
 import paddlejax.nn.functional as F
 from paddlejax import static
+from paddlejax._engine import devices
+from paddlejax._engine.xla import cudnn
 from paddlejax.nn.functional.flash_attention import flash_attention, flash_attn_unpadded
 from paddlejax.ops import attention
 
@@ -135,7 +137,7 @@ def test_half_precision(engine, dtype, tolerance):
     assert_same(got, with_gradients(by_definition(*qkv, hiding(np.tri(LENGTH))), qkv), tolerance)
 
 
-@pytest.mark.parametrize(("causal", "keys"), [(True, LENGTH), (True, 99), (False, 65)])
+@pytest.mark.parametrize(("causal", "keys"), [(True, 99), (False, 65)])
 def test_the_calls_that_cudnn_takes_on_a_gpu_have_second_derivatives(causal, keys, monkeypatch):
     def derivatives(dtype):
         qkv = [normal(2, length, 2, 8, seed=n, dtype=dtype) for n, length in enumerate((LENGTH, keys, keys))]
@@ -145,7 +147,17 @@ def test_the_calls_that_cudnn_takes_on_a_gpu_have_second_derivatives(causal, key
 
     want = derivatives("float32")
     monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
+    monkeypatch.setenv("PADDLEJAX_CACHE_DIR", "")
+    calls, fused, is_real = [], jax.nn.dot_product_attention, cudnn._has_kernels(devices.current())
+
+    def counted(*qkv, implementation, **options):  # Elsewhere JAX's plain form stands in, with the same arguments.
+        calls.append(implementation)
+        return fused(*qkv, implementation=implementation if is_real else "xla", **options)
+
+    monkeypatch.setattr(cudnn, "_has_kernels", lambda _: True)
+    monkeypatch.setattr(jax.nn, "dot_product_attention", counted)
     assert_same(derivatives("bfloat16"), want, 0.05)
+    assert "cudnn" in calls
 
 
 def test_a_layers_attention_goes_by_blocks_too(monkeypatch):

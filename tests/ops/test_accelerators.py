@@ -57,7 +57,7 @@ def test_a_training_step_lowers_without_the_forms_that_suit_a_cpu(monkeypatch, k
     monkeypatch.setenv("PADDLEJAX_CACHE_DIR", "")
     monkeypatch.setattr(running, "_by_recording", Lru(4))
     monkeypatch.setattr(running, "_by_graph", Lru(4))
-    monkeypatch.setattr(tracing, "trace", lambda graph, inputs, device: trace(graph, inputs, None))
+    monkeypatch.setattr(tracing, "trace", lambda graph, inputs, *_: trace(graph, inputs, None))
     monkeypatch.setattr(runner, "compile_trace", for_both)
     nn.functional.cross_entropy(model(images), labels).backward()
     optimizer.step()
