@@ -3,8 +3,8 @@
     python tools/check_exports.py FOLDER [FOLDER ...] [-k TEXT] [--to jax|stablehlo]
 
 A FOLDER holds cases, at any depth, with the `case.json` and `case.npz` that `check_writers.py` describes. Each export
-runs in a process that cannot import paddlejax: `model.py` on every recorded run, and the StableHLO artifact, lowered
-for CPU, CUDA and TPU, on the first. A program whose shapes depend on its data is listed as refused, and is no failure.
+runs in a process that cannot import paddlejax: `model.py` on every recorded run whose shapes it takes, and the
+StableHLO artifact, lowered for CPU, CUDA and TPU, on the first. A program that is refused by name is no failure.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -38,9 +39,19 @@ else:
     assert set(artifact.platforms) == {"cpu", "cuda", "tpu"}, artifact.platforms
     call, runs = artifact.call, 1
 for run in range(runs):
-    outputs = jax.tree.leaves(call(*(arrays[f"{run}/in/{name}"] for name in arrays["inputs"])))
+    try:
+        outputs = call(*(arrays[f"{run}/in/{name}"] for name in arrays["inputs"]))
+    except ValueError as error:
+        if run and "this export is for" in str(error):
+            continue
+        raise
+    outputs = outputs if len(arrays["outputs"]) > 1 else [outputs]
     assert len(outputs) == len(arrays["outputs"]), f"there are {len(outputs)} outputs"
     for index, got in enumerate(outputs):
+        if isinstance(got, tuple):
+            got, sizes = map(np.asarray, got)
+            assert (sizes >= 0).all(), f"run {run}, output {index}: the run failed"
+            got = got[tuple(map(slice, sizes[: got.ndim]))]
         want = arrays[f"{run}/out/{index}"]
         assert got.shape == want.shape, f"run {run}, output {index}: shape {got.shape}, not {want.shape}"
         limit = spec["tolerance"] * np.abs(want[np.isfinite(want)]).max(initial=0) if want.dtype.kind == "f" else 0
@@ -52,7 +63,7 @@ for run in range(runs):
 def check(case: Path, to: str) -> tuple[str, str]:
     """The verdict, and its cause."""
     arrays, spec = np.load(case / "case.npz"), json.loads((case / "case.json").read_text())
-    with tempfile.TemporaryDirectory() as out:
+    with tempfile.TemporaryDirectory() as out, warnings.catch_warnings(action="ignore"):
         try:
             export(case / spec["model"], out, to, example=[arrays[f"0/in/{name}"] for name in arrays["inputs"]])
         except PaddleError as error:

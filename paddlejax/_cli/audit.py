@@ -40,10 +40,10 @@ def failure(error: Exception, file: Path) -> Verdict:
     return Verdict(runs=False, error=_cause(error, file), tried={}, jitted=False, cut_by=None)
 
 
-def audit(file: Path, shapes: Mapping[str, Sequence[int]], params: Path | None = None) -> Verdict:
+def audit(file: Path, shapes: Mapping[str, Sequence[int]], params: Path | None, bound: int | None) -> Verdict:
     """Any error is a finding: one program must not end the audit of the others."""
     try:
-        program = LoadedProgram(loading.load(file, params), str(file))
+        program = LoadedProgram(loading.load(file, params), str(file), bound=bound)
         inputs = _inputs_that_run(program, shapes)
     except Exception as error:
         return failure(error, file)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from paddlejax._core.errors import InvalidArgument, printable
+from paddlejax._core.errors import InvalidArgument, Unimplemented, printable
 from paddlejax._formats import loading, locate, saving
 
 _FORMATS = ("json", "pdmodel")
@@ -19,13 +19,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
-    prefix, format = Path(args.out), args.format or "json"
-    if args.out.endswith("/") or prefix.is_dir():
-        prefix /= "model"
-    elif prefix.suffix[1:] in _FORMATS:
-        prefix, format = prefix.with_suffix(""), prefix.suffix[1:]
-    if args.format not in (None, format):
-        raise InvalidArgument(f"--format {args.format} contradicts the suffix of {args.out}")
+    prefix, format = saving.destination(args.out, args.format, "json")
+    if args.out.lower().endswith(".onnx"):
+        advice = "`paddlejax export` writes JAX source or StableHLO, and paddle2onnx reads what `convert` writes"
+        raise Unimplemented(f"{args.out}: paddlejax does not write ONNX; {advice}")
     model = locate.find_model(args.model)
     sources = {model.resolve(), (args.params or locate.find_parameters(model, [])).resolve()}
     for suffix in (*_FORMATS, "pdiparams"):

@@ -23,11 +23,14 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--params", metavar="FILE", type=Path, help="the parameter file, if it has an unusual name")
     sized: dict[str, Any] = {"action": "append", "default": [], "type": named_integers}
     add("--shape", metavar="[NAME=]1,3,64,64", help="the shape to try an input at; otherwise it is guessed", **sized)
+    add("--bound", metavar="N", type=int, help="the most turns, and the largest size, where a program sets no limit")
     add("--json", action="store_true", help="print one JSON object")
     add("--strict", action="store_true", help="exit with status 1 unless every program runs")
 
 
 def execute(args: argparse.Namespace) -> int:
+    if args.bound is not None and args.bound < 1:
+        raise InvalidArgument(f"--bound must be positive, got {args.bound}")
     files = locate.find_models(args.model) if args.model.is_dir() else []
     if len(files) > 1 or (files and files[0].parent != args.model):
         if args.params:
@@ -36,7 +39,7 @@ def execute(args: argparse.Namespace) -> int:
     else:
         reports = [report := _report(file := locate.find_model(args.model))]
         shapes = by_input("--shape", args.shape, [each["name"] for each in report["inputs"]])
-        report |= audit(file, {name: each[-1] for name, each in shapes.items() if each}, args.params)
+        report |= audit(file, {name: each[-1] for name, each in shapes.items() if each}, args.params, args.bound)
         print(json.dumps(report, indent=2) if args.json else _as_text(report))
     return int(args.strict and not all(each["runs"] for each in reports))
 
@@ -49,7 +52,7 @@ def _fleet(args: argparse.Namespace, files: list[Path]) -> list[dict[str, Any]]:
             report = _report(file)
             inputs = [each["name"] for each in report["inputs"]]
             shapes = {key or inputs[0]: x for key, x in args.shape if key in inputs or (not key and len(inputs) == 1)}
-            report |= audit(file, shapes)
+            report |= audit(file, shapes, None, args.bound)
         except (PaddleError, OSError) as error:
             report = {"file": str(file), **failure(error, file)}
         reports.append(report)

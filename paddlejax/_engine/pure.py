@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import jax
 import jax.extend
@@ -21,7 +21,11 @@ from paddlejax._engine.xla.tracing import Tracer, Untraceable
 
 
 def apply(
-    graph: Graph, constants: Mapping[Value, Array], inputs: Sequence[Nest], bound: int | None = None
+    graph: Graph,
+    constants: Mapping[Value, Array],
+    inputs: Sequence[Nest],
+    bound: int | None = None,
+    bounded: Callable[..., BoundedTracer] = BoundedTracer,
 ) -> Sequence[Nest | Padded]:
     """The outputs of `graph` with other values for its constants, under the caller's JAX settings."""
     # Where a parameter decides a shape, it must be the saved one.
@@ -35,7 +39,7 @@ def apply(
                 if traces_whole(graph, set(known)):
                     return tracer.run(without_constants, [*inputs, *constants.values()])
             largest = bound or max([1, *(size for each in jax.tree.leaves(inputs) for size in each.shape)])
-            return BoundedTracer(_UserTracer, bound, largest).trace(graph, inputs, constants)
+            return bounded(_UserTracer, bound, largest).trace(graph, inputs, constants)
     except Untraceable as error:
         raise Unimplemented(f"{error}, so JAX cannot trace this program. Call the program itself instead") from None
 

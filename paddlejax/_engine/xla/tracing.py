@@ -21,7 +21,7 @@ from paddlejax._core.graph import Graph, Node, Value, substitute
 from paddlejax._engine import devices
 from paddlejax._engine.analysis import SHAPE_OPS, gives_known, must_be_known
 from paddlejax._engine.arrays import Array, Nest, Size
-from paddlejax._engine.bound import BoundOp, Linearised, Outputs, TableOp, Vjp
+from paddlejax._engine.bound import BoundOp, Linearised, Outputs, TableOp, Vjp, to_numpy
 from paddlejax._engine.host import interpreter as host
 from paddlejax._engine.interpreter import Env, Interpreter, arguments, bind, explain, pair_results
 from paddlejax._engine.jax_compat import unseen
@@ -35,6 +35,7 @@ Body = Callable[[Sequence[Nest]], list[Any]]  # From a region's inputs to its ou
 _SIZE_ARITHMETIC = frozenset(
     {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "scale", "prod", "cast", "assign"}
     | {"concat", "stack", "split", "split_with_num", "slice", "gather", "reshape", "squeeze", "unsqueeze", "flatten"}
+    | {"unstack", "unbind", "strided_slice", "index_select", "flip", "roll", "transpose", "tile", "expand", "sum"}
     | {"full_with_tensor", "less_than", "less_equal", "greater_than", "greater_equal"}
 )
 
@@ -134,10 +135,16 @@ class Tracer(Interpreter):
         def fold() -> dict[Value, Nest]:
             if node.op in SHAPE_OPS:
                 return {node.results[0]: np.asarray(OPS[node.op].function(**arguments(node, shaped), xp=np))}
-            inputs = {value: source() for value, source in sources.items()}
+            inputs = {value: to_numpy(source()) for value, source in sources.items()}
             if node.op not in _SIZE_ARITHMETIC and any(map(_is_symbolic, inputs.values())):
                 raise InconclusiveDimensionOperation(f"{node.origin} computes with a symbolic size")
-            return dict(pair_results(node, host.run_node(node, inputs)))
+            # `step` has validated it. Here dtypes may differ: a size may be symbolic, or narrowed beside an int64.
+            try:
+                op, arrays = bind(node, inputs)
+                run = op.checked_on_host if isinstance(op, TableOp) and not node.is_checked else op.on_host
+                return dict(pair_results(node, run(arrays)))  # type: ignore[arg-type]
+            except KERNEL_ERRORS as error:
+                raise explain(error, node, inputs) from None
 
         for value in node.results:
             self.known[value] = lambda value=value: _settle(fold()[value], traced[value])  # type: ignore[misc]

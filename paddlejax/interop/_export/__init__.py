@@ -3,38 +3,39 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.util
-import io
 import os
-import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import jax
 import numpy as np
 
 from paddlejax._builder.spec import InputSpec
-from paddlejax._core.errors import KERNEL_ERRORS, InvalidArgument, InvalidType, PaddleError, Unavailable, Unimplemented
+from paddlejax._core.errors import KERNEL_ERRORS, InvalidArgument, InvalidType, PaddleError, Unimplemented
 from paddlejax._core.files import write_together
+from paddlejax._core.graph import TensorType
 from paddlejax._eager.graph_mode import building
 from paddlejax._eager.modes import no_grad
 from paddlejax._eager.tensor import Tensor
-from paddlejax._engine import pure
-from paddlejax._engine.jax_compat import narrowed, paddle_semantics, unseen
 from paddlejax._formats import loading
 from paddlejax._formats.saved import SavedProgram
 from paddlejax.inference._loaded import LoadedProgram
-from paddlejax.interop._export import trial
+from paddlejax.interop._export import choices, targets, trial
 from paddlejax.interop._export.plan import ExportPlan, exportable
-from paddlejax.interop._export.writing import model_source
+from paddlejax.interop._export.whole import WholeTrace
 from paddlejax.jit._layers import evaluating
 from paddlejax.jit._saving import _traced
 from paddlejax.tensor import to_tensor
 
 TARGETS = ("jax", "stablehlo")
-_PLATFORMS = ("cpu", "cuda", "tpu")
+Run = Callable[..., list[Any]]  # From arrays to a list of outputs.
+
+
+class ExportNote(UserWarning):
+    """Something that the user should know of an export that was written."""
 
 
 def export(
@@ -44,50 +45,67 @@ def export(
     input_spec: Sequence[Any] | None = None,
     *,
     example: Sequence[Any] | None = None,
+    shapes: choices.Shapes | None = None,
+    outputs: Sequence[str | int] | None = None,
+    tolerance: float | None = None,
+    bound: int | None = None,
 ) -> list[Path]:
     """Write a saved program, a Layer in eval mode or a function into the folder `out`, and return the new files.
 
     `to="jax"` writes `model.py` and `weights.npz`, and `"stablehlo"` the `jax.export` artifact `model.stablehlo`.
     Nothing is written unless the export gives the model's outputs on `example`, an array for each input, or on random
-    ones. An artifact keeps the example's sizes on all axes but the batch. `input_spec` is as for `jit.save`.
+    ones, to within `tolerance` of each output's largest value. An artifact keeps the example's sizes on all axes but
+    the batch. `shapes` fixes those of inputs by name, and `outputs` chooses some by name or position. `input_spec` is
+    as for `jit.save`, and `bound` as for `load_program`.
     """
     if to not in TARGETS:
         raise InvalidArgument(f"to must be one of {TARGETS}, got {to!r}")
-    if to == "stablehlo" and not importlib.util.find_spec("flatbuffers"):
-        raise Unavailable("JAX needs flatbuffers to write StableHLO: pip install flatbuffers")
     if not isinstance(example, list | tuple | None) or not isinstance(input_spec, list | tuple | None):
         raise InvalidType("input_spec and example must each be a list, with an item for each input")
+    if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
+        raise InvalidArgument(f"tolerance must be a number that is not negative, got {tolerance!r}")
+    if bound is not None and (type(bound) is not int or bound < 1):
+        raise InvalidArgument(f"bound must be a positive integer, got {bound!r}")
     if Path(out).exists() and not Path(out).is_dir():
         raise InvalidArgument(f"{out} is a file, and an export needs a folder")
+    if isinstance(model, str | os.PathLike):
+        model, outputs = open_program(model, None, outputs)
+    given = None if example is None else [np.asarray(each) for each in example]
     with _original(model, input_spec) as (saved, run):
-        plan = ExportPlan(saved)
-        given = None if example is None else [np.asarray(each) for each in example]
-        inputs, expected = trial.sample(saved.feeds, run) if given is None else (given, run(*given))
-    try:
-        files, outputs = _source(plan, inputs) if to == "jax" else _artifact(saved, inputs, given is not None)
-    except PaddleError:
-        raise
-    except KERNEL_ERRORS as error:
-        raise Unimplemented(f"JAX cannot trace this model: {error}") from error
-    trial.compare(outputs, expected)
+        places = choices.positions(outputs, saved.output_names)
+        chosen = replace(saved.graph, outputs=tuple(saved.graph.outputs[place] for place in places))
+        saved = replace(saved, graph=chosen, output_names=[saved.output_names[place] for place in places])
+        job = _Job(saved, to, bound or (model._bound if isinstance(model, LoadedProgram) else None), given)
+        types = choices.input_types(saved.feeds, shapes, given)
+        files, notes = job.checked(types, lambda *arrays: [*map(run(*arrays).__getitem__, places)], tolerance)
     write_together({Path(out, name): files[name] for name in sorted(files)})  # The code comes before its weights.
+    for note in notes:
+        warnings.warn(note, ExportNote, stacklevel=2)
     return [Path(out, name) for name in files]
 
 
+def open_program(
+    path: str | os.PathLike[str], params: str | None, outputs: Sequence[str | int] | None
+) -> tuple[LoadedProgram, Sequence[str | int] | None]:
+    """The program, and the outputs that are still to be chosen. Names may be those of inner variables."""
+    names = [each for each in outputs if isinstance(each, str)] if isinstance(outputs, list | tuple) else []
+    by_name = bool(names) and len(names) == len(outputs or ())
+    saved = loading.with_info(loading.load(path, params, names if by_name else None))
+    return LoadedProgram(saved, os.fspath(path)), None if by_name else outputs
+
+
 @contextlib.contextmanager
-def _original(model: Any, input_spec: Any) -> Iterator[tuple[SavedProgram, Callable[..., Any]]]:
-    """The model as a program, and a function that runs the model itself on arrays."""
-    if isinstance(model, str | os.PathLike):
-        model = LoadedProgram(loading.load_with_info(model), os.fspath(model))
+def _original(model: Any, input_spec: Any) -> Iterator[tuple[SavedProgram, Run]]:
+    """The model as a program, and a function that runs the model itself."""
     if isinstance(model, LoadedProgram):
         if input_spec is not None:
             raise InvalidArgument("input_spec is for a Layer or a function; a saved program declares its inputs")
-        yield model._saved, model
+        yield model._saved, _running(model)
         return
     if not callable(model):
         raise InvalidType(f"export takes a path, a loaded program, a Layer or a function, got {type(model).__name__}")
 
-    def run(*arrays: Any) -> Any:
+    def run(*arrays: Any) -> list[Any]:
         outputs = jax.tree.leaves(model(*map(to_tensor, arrays)))
         return [each._value().numpy() for each in outputs if isinstance(each, Tensor)]
 
@@ -95,52 +113,78 @@ def _original(model: Any, input_spec: Any) -> Iterator[tuple[SavedProgram, Calla
         names = {} if owner is None else {id(x): key for key, x in owner.state_dict().items()}
         saved = _traced(model, input_spec, names, "json")
         is_flat = input_spec is not None and all(isinstance(each, InputSpec | Tensor) for each in input_spec)
-        yield saved, run if is_flat else LoadedProgram(saved, "the captured model")
+        yield saved, run if is_flat else _running(LoadedProgram(saved, "the captured model"))
 
 
-def _source(plan: ExportPlan, inputs: Sequence[Any]) -> tuple[dict[str, bytes], Any]:
-    """The files, and what their very bytes compute."""
-    source = model_source(plan).encode()
-    weights, module = _archive(plan.weights), dict[str, Any](__name__="model")
-    exec(compile(source, "model.py", "exec", dont_inherit=True), module)
-
-    def run() -> Any:
-        return jax.jit(module["apply"])(module["load_params"](io.BytesIO(weights)), *map(unseen, inputs))
-
-    return {"weights.npz": weights, "model.py": source}, paddle_semantics(run)()
+def _running(program: LoadedProgram) -> Run:
+    return lambda *arrays: [array for array, _ in program._run(program._in_order(arrays, {}))]
 
 
-def _archive(weights: Mapping[str, np.ndarray]) -> bytes:
-    """What `runtime.load_params` reads. A type that `.npy` lacks, such as bfloat16, is stored as bits and named."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, array in weights.items():
-            key = quote(name, safe="", errors="surrogatepass")
-            if array.dtype.isbuiltin == 2:
-                key, array = f"{key}@{array.dtype.name}", array.view(f"u{array.itemsize}")
-            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-    return buffer.getvalue()
+class _NotSymbolic(Exception):
+    """The export needs fixed sizes, for this reason."""
 
 
-def _artifact(saved: SavedProgram, inputs: Sequence[Any], keeps_sizes: bool) -> tuple[dict[str, bytes], Any]:
-    """The file, and what it computes once read back. Inputs share the symbol of each axis."""
-    graph, scope, inputs, types = exportable(saved), jax.export.SymbolicScope(), list(map(narrowed, inputs)), []
-    for feed, array in zip(graph.inputs, inputs):
-        sizes = list(map(str, array.shape))
-        for axis, size in enumerate(feed.type.shape if feed.type else ()):
-            if size < 0 and not (axis and keeps_sizes):
-                sizes[axis] = f"size{axis}" if axis else "batch"
-        types.append(jax.ShapeDtypeStruct(jax.export.symbolic_shape(",".join(sizes), scope=scope), array.dtype))
+@dataclass
+class _Job:
+    saved: SavedProgram
+    to: str
+    bound: int | None
+    example: list[np.ndarray] | None
 
-    def model(*arrays: Any) -> Any:
-        outputs = pure.apply(graph, {value: narrowed(array) for value, array in graph.constants.items()}, arrays)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+    def checked(
+        self, types: Sequence[TensorType], run: Run, tolerance: float | None
+    ) -> tuple[dict[str, bytes], list[str]]:
+        """The files and the notes. Free sizes stay free if they can; otherwise they are the example's."""
+        graph, notes = exportable(self.saved), []
+        inputs, expected = trial.sample(types, run) if self.example is None else (self.example, run(*self.example))
+        try:
+            files, outputs = self._made(types, inputs)
+        except _NotSymbolic as reason:
+            if self.example is None:
+                for feed, kind in zip(graph.inputs, types):
+                    if -1 in kind.shape[1:]:
+                        advice = f"give {feed.name!r}, which is {kind}, a shape or an example"
+                        raise Unimplemented(f"sizes must be fixed, since {reason}; {advice}") from reason.__cause__
+                inputs, expected = trial.sample([choices.with_batch(kind, 1) for kind in types], run)
+            fixed = [TensorType(each.dtype, each.shape) for each in inputs]
+            files, outputs = self._made(fixed, inputs)
+            listed = ", ".join(f"{feed.name!r} {list(kind.shape)}" for feed, kind in zip(graph.inputs, fixed))
+            notes.append(f"The batch and all other sizes are fixed, to {listed}, since {reason}.")
+        return files, notes + trial.compare(outputs, expected, tolerance, graph, inputs)
 
-    try:
-        data = bytes(jax.export.export(jax.jit(model), platforms=_PLATFORMS)(*types).serialize())
-    except (PaddleError, *KERNEL_ERRORS) as error:
-        hint = "; an example would fix all but the batch" if any("size" in str(each.shape) for each in types) else ""
-        cause = str(error).partition("\n")[0]
-        raise Unimplemented(f"cannot lower for shapes {[each.shape for each in types]}{hint}: {cause}") from error
-    return {"model.stablehlo": data}, jax.export.deserialize(bytearray(data)).call(*inputs)
+    def _made(self, types: Sequence[TensorType], inputs: Sequence[np.ndarray]) -> targets.Made:
+        """Its outputs are a list, with a `Padded` for each pair."""
+        shapes = [list(array.shape) for array in inputs]
+        for shape, kind in zip(shapes, types):
+            for axis, size in enumerate(kind.shape[: len(shape)]):
+                shape[axis] = -1 if size < 0 and not (axis and self.example) else shape[axis]
+        is_free = any(-1 in kind.shape for kind in types)
+        try:
+            if self.to == "jax":
+                try:
+                    return targets.source(ExportPlan(self.saved), inputs)
+                except (PaddleError, *KERNEL_ERRORS):
+                    if not (whole := WholeTrace(exportable(self.saved), inputs, self.bound)).is_bounded:
+                        raise
+            else:
+                whole = WholeTrace(exportable(self.saved), inputs, self.bound)
+            if whole.is_bounded and is_free:
+                raise _NotSymbolic("sizes in the model depend on the data")
+            if self.to == "jax":
+                files, outputs = targets.source(ExportPlan(self.saved, whole.entries), inputs, whole)
+            else:
+                files, outputs = self._lowered(inputs, shapes)
+        except PaddleError:
+            raise
+        except KERNEL_ERRORS as error:
+            raise Unimplemented(f"JAX cannot trace this model: {error}") from error
+        return files, jax.tree.unflatten(whole.tail.structure, jax.tree.leaves(outputs))
+
+    def _lowered(self, inputs: Sequence[np.ndarray], shapes: Sequence[Sequence[int]]) -> targets.Made:
+        try:
+            return targets.artifact(exportable(self.saved), inputs, shapes, self.bound)
+        except (PaddleError, *KERNEL_ERRORS) as error:
+            if not any(-1 in shape for shape in shapes):
+                raise
+            cause = (error.cause if isinstance(error, PaddleError) else str(error)).partition("\n")[0]
+            raise _NotSymbolic(f"JAX cannot keep them symbolic: {cause.rstrip('.')}") from error

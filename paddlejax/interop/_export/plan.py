@@ -16,9 +16,12 @@ from paddlejax.ops import OPS
 
 
 def exportable(saved: SavedProgram) -> Graph:
-    """The graph from the feeds to the fetches, unless JAX alone cannot run it."""
-    graph = prune(replace(saved.graph, inputs=saved.feeds, outputs=saved.graph.outputs[: len(saved.output_names)]))
-    offsets = set(saved.graph.inputs).difference(saved.feeds)
+    """The graph from the feeds to the fetches, unless it needs more than its feeds and JAX."""
+    lods = dict(zip(saved.graph.inputs[len(saved.feeds) :], saved.feeds))
+    offsets = {lod for lod, feed in lods.items() if saved.lod_levels.get(feed.name)}
+    absent = dict.fromkeys(lods.keys() - offsets, ())  # An image has none, though NMS would pass it on.
+    nodes = tuple(node.reading(absent) for node in saved.graph.nodes)
+    graph = prune(Graph(saved.feeds, nodes, saved.graph.outputs[: len(saved.output_names)], saved.graph.constants))
     for node in graph.walk():
         if node.regions:
             continue
@@ -26,8 +29,6 @@ def exportable(saved: SavedProgram) -> Graph:
             raise _refusal(node, "it runs Python code or the tape")
         if node.args.get("key0"):
             raise _refusal(node, "it draws random numbers")
-        if OPS[node.op].host:
-            raise _refusal(node, "it runs only on the host, since the shape of its result may depend on the data")
         if not offsets.isdisjoint(node.inputs):
             raise _refusal(node, "it reads the LoD of an input")
     return graph
@@ -41,8 +42,12 @@ def _refusal(node: Node, reason: str) -> Unimplemented:
 class ExportPlan:
     """The graph to write, its constants and weights, and the values that are computed on NumPy."""
 
-    def __init__(self, saved: SavedProgram) -> None:
+    def __init__(self, saved: SavedProgram, outputs: tuple[Value, ...] | None = None) -> None:
         graph = exportable(saved)
+        graph = graph if outputs is None else prune(replace(graph, outputs=outputs))
+        for node in graph.walk():
+            if not node.regions and OPS[node.op].host:
+                raise _refusal(node, "it runs only on the host")
         self.weights: dict[str, Any] = {}
         self.weight_names: dict[Value, str] = {}
         for name, value in saved.parameters.items():

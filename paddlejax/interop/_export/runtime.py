@@ -37,6 +37,12 @@ def _now(function: Callable[..., Any], /, *operands: Any, **attributes: Any) -> 
         return jax.tree.map(np.asarray, function(*operands, **attributes))
 
 
+def _exactly(shape: tuple[int, ...], name: str, array: Any) -> Any:
+    if jnp.shape(array) != shape:
+        raise ValueError(f"this export is for {name} of shape {shape}, got {jnp.shape(array)}")
+    return jnp.asarray(array)
+
+
 def _truth(condition: Any) -> Any:
     return jnp.reshape(condition, ()).astype(bool)
 

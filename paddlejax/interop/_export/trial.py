@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -10,16 +11,31 @@ import jax.numpy as jnp
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument, PaddleError, PreconditionNotMet
-from paddlejax._core.graph import TensorType, Value
+from paddlejax._core.graph import Graph, Node, TensorType, values_in
+from paddlejax._engine.arrays import Nest
+from paddlejax._engine.bound import Outputs
+from paddlejax._engine.bounded.padded import Padded
+from paddlejax._engine.host.interpreter import Host
+from paddlejax._engine.interpreter import Env
+from paddlejax._engine.jax_compat import paddle_semantics
 
 _FREE_SIZES = ((2, 32), (2, 48), (1, 224), (1, 1))  # For the first axis, and for the others.
+_TOLERANCE, _HALF_TOLERANCE = 2e-3, 5e-2
+
+# The ops that rank, and the argument that they rank by.
+_RANKED = dict.fromkeys(["topk", "argsort", "argmax", "argmin", "kthvalue"], "x")
+_RANKED |= dict.fromkeys(["multiclass_nms3", "matrix_nms", "_ranked_nms"], "scores")
+_RANKED |= dict.fromkeys(["generate_proposals", "legacy_generate_proposals"], "scores")
+_RANKED |= {"collect_fpn_proposals": "multi_level_scores"}
+_TIE = 1e-4  # Scores that differ by this share may change places by rounding.
+_SHAKES = 8
 
 
-def sample(feeds: Sequence[Value], run: Callable[..., Any]) -> tuple[list[np.ndarray], Any]:
+def sample(types: Sequence[TensorType], run: Callable[..., Any]) -> tuple[list[np.ndarray], Any]:
     """Random inputs that the original accepts, and its outputs."""
     rng, errors = np.random.default_rng(0), []
     for batch, size in _FREE_SIZES:
-        inputs = [_random(feed.type, batch, size, rng) for feed in feeds if feed.type]
+        inputs = [_random(kind, batch, size, rng) for kind in types]
         try:
             return inputs, run(*inputs)
         except PaddleError as error:
@@ -34,19 +50,73 @@ def _random(kind: TensorType, batch: int, size: int, rng: np.random.Generator) -
     return np.asarray(rng.random(shape)).astype(kind.dtype)
 
 
-def compare(outputs: Any, expected: Any) -> None:
-    """Integers must be equal, and floats within a share of the output's largest magnitude."""
-    for index, pair in enumerate(zip(jax.tree.leaves(outputs), jax.tree.leaves(expected), strict=True)):
-        got, want = map(np.asarray, pair)
+def compare(
+    outputs: Any, expected: Any, tolerance: float | None, graph: Graph, inputs: Sequence[np.ndarray]
+) -> list[str]:
+    """Raise unless they agree, in all that does not hang on ties in `graph`. Returns a note on what does."""
+    pairs = list(zip(_arrays(outputs), _arrays(expected), strict=True))
+    wrong = [_differs(got, want, tolerance) for got, want in pairs]
+    left, shaken = wrong, _hanging_on_ties(graph, inputs, tolerance)
+    while any(map(np.any, left)) and (tied := next(shaken, None)):
+        left = [each & ~mask if each.shape == mask.shape else each & bool(mask.ndim) for each, mask in zip(wrong, tied)]
+    for index, ((got, want), each) in enumerate(zip(pairs, left)):
         failure = f"nothing was written, since output {index} of the export differs from the original's"
-        if got.shape != want.shape:
+        if each.any() and got.shape != want.shape:
             raise PreconditionNotMet(f"{failure}: it has shape {list(got.shape)}, not {list(want.shape)}")
-        if jnp.issubdtype(want.dtype, jnp.inexact):
-            share = 5e-2 if want.dtype.itemsize < 4 else 2e-3
-            got, want = got.astype(complex), want.astype(complex)
-            scale = np.abs(want[np.isfinite(want)]).max(initial=0)
-            same = np.isclose(got, want, rtol=0, atol=share * scale + 1e-7, equal_nan=True)
-        else:
-            same = got == want
-        if not same.all():
-            raise PreconditionNotMet(f"{failure} in {np.count_nonzero(~same)} of {same.size} elements")
+        if each.any():
+            error = np.abs(got.astype(complex) - want.astype(complex)).max(initial=0, where=each.reshape(got.shape))
+            raise PreconditionNotMet(f"{failure} in {each.sum()} of {each.size} elements, by up to {error:.3g}")
+    excused = [index for index, each in enumerate(wrong) if each.any()]
+    return [f"Outputs {excused} differ only where ties among scores decide."] if excused else []
+
+
+def _arrays(outputs: Any) -> list[np.ndarray]:
+    return list(map(np.asarray, jax.tree.leaves(outputs, is_leaf=lambda each: isinstance(each, Padded))))
+
+
+def _differs(got: np.ndarray, want: np.ndarray, tolerance: float | None) -> np.ndarray:
+    """Integers must be equal, and floats within a share of the largest magnitude. For other shapes it is one True."""
+    if got.shape != want.shape:
+        return np.array(True)
+    if not jnp.issubdtype(want.dtype, jnp.inexact):
+        return np.atleast_1d(got != want)
+    share = (_HALF_TOLERANCE if want.dtype.itemsize < 4 else _TOLERANCE) if tolerance is None else tolerance
+    got, want = got.astype(complex), want.astype(complex)
+    limit = share * np.abs(want[np.isfinite(want)]).max(initial=0) + 1e-7 * (tolerance is None)
+    return np.atleast_1d(~np.isclose(got, want, rtol=0, atol=limit, equal_nan=True))
+
+
+def _hanging_on_ties(graph: Graph, inputs: Sequence[np.ndarray], tolerance: float | None) -> Iterator[list[np.ndarray]]:
+    """Ever fuller masks of the elements that move when scores are shaken; one True where a shape does."""
+    if not any(node.op in _RANKED for node in graph.walk()):
+        return
+    still = _Shaken(0, 0)(graph, inputs)
+    moved = [np.zeros(each.shape or 1, bool) for each in still]
+    for number in range(_SHAKES):  # Each noise is used with both signs, so one of the two swaps any pair.
+        outputs = _Shaken(number // 2, (-1) ** number)(graph, inputs)
+        fresh = [_differs(got, want, tolerance) for got, want in zip(outputs, still)]
+        moved = [old | new if old.ndim and new.ndim else np.array(True) for old, new in zip(moved, fresh)]
+        # Boxes that change places may share some of their numbers, by chance.
+        yield [x.any(-1, keepdims=True) & x.any(tuple(range(x.ndim - 1))) if x.ndim > 1 else x for x in moved]
+
+
+class _Shaken(Host):
+    """Adds a little noise to all that is ranked."""
+
+    def __init__(self, seed: int, sign: int) -> None:
+        self._rng, self._sign = np.random.default_rng(seed), sign
+
+    @paddle_semantics
+    @np.errstate(all="ignore")
+    def __call__(self, graph: Graph, inputs: Sequence[Nest]) -> list[np.ndarray]:
+        return _arrays(self.run(graph, inputs))
+
+    def step(self, node: Node, env: Env) -> Outputs:
+        scores = values_in([node.args.get(_RANKED.get(node.op, ""))])
+        return super().step(node, ChainMap({value: jax.tree.map(self._shake, env[value]) for value in scores}, env))
+
+    def _shake(self, x: np.ndarray) -> np.ndarray:
+        if not jnp.issubdtype(x.dtype, jnp.floating):
+            return x
+        share = self._sign * max(_TIE, 2 * float(jnp.finfo(x.dtype).eps))
+        return np.asarray(x * (1 + share * self._rng.uniform(-1, 1, x.shape))).astype(x.dtype)

@@ -10,27 +10,35 @@ import keyword
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from paddlejax._core.errors import Unimplemented
 from paddlejax._core.graph import Graph, Node, Value, values_in
 from paddlejax._engine import jax_compat
 from paddlejax._engine.analysis import SHAPE_OPS, is_small
+from paddlejax._engine.jaxprs import FlatJaxpr
 from paddlejax.interop._export import runtime
+from paddlejax.interop._export.layout import function_lines, indented, tuple_of, wrapped
 from paddlejax.interop._export.plan import ExportPlan
+from paddlejax.interop._export.primitives import Printer
+from paddlejax.interop._export.whole import WholeTrace, as_pairs
 from paddlejax.ops import OPS, registry
 from paddlejax.ops.source import Module
 
-_WIDTH = 112  # Inside `apply` and its `with`.
 _HEADER = '''"""A Paddle model in plain JAX: `apply(load_params(), *inputs)`. The ops that it uses follow it."""'''
+_TAIL = "# From here on sizes depend on the data. Arrays are padded to their bounds, and ops are spelt out in `lax`."
 
 
-def model_source(plan: ExportPlan) -> str:
-    """The text of `model.py`. Large constants are added to the plan's weights."""
-    return _Writer(plan).text()
+def model_source(plan: ExportPlan, whole: WholeTrace | None = None) -> str:
+    """The text of `model.py`. Large constants are added to the plan's weights.
+
+    With `whole`, the plan gives its entries, and its tail follows.
+    """
+    return _Writer(plan).text(whole)
 
 
 class _Writer:
@@ -44,22 +52,48 @@ class _Writer:
         self.settings = self.module.include(jax_compat.__name__, "users_semantics")
         self.kernels = {op: self.module.kernel(op) for op in sorted({n.op for n in plan.graph.walk() if not n.regions})}
 
-    def text(self) -> str:
+    def text(self, whole: WholeTrace | None) -> str:
         graph = self.plan.graph
         inputs = [self._name(feed, feed.name, "x") for feed in graph.inputs]
-        types = [f"{name}: {feed.type or 'any array'}" for name, feed in zip(inputs, graph.inputs)]
-        body = [*self._block(graph), f"return {', '.join(self._spelt(each) for each in graph.outputs)}"]
+        kinds = whole.input_types if whole else [feed.type or "any array" for feed in graph.inputs]
+        types = [f"{name}: {kind}" for name, kind in zip(inputs, kinds)]
+        taken = [f"{name} = jnp.asarray({name})" for name in inputs]
+        body, results = list(self._block(graph)), [self._spelt(each) for each in graph.outputs]
+        if whole:
+            exactly = self._helper("_exactly")
+            taken = [f"{x} = {exactly}({kind.shape}, {x!a}, {x})" for x, kind in zip(inputs, whole.input_types)]
+            types += ["", "An output whose size depends on the data is a pair: a padded array, and its true sizes."]
+            types += ["Those are -1 if the run failed."]
+            body += self._tail(whole.tail, results)
+        else:
+            body.append(f"return {', '.join(results)}")
         lines = [
             '"""The outputs, as a pure function for `jax.jit`, `vmap` and `grad`. Below, -1 is any size.',
             *("", *types, '"""'),
             "params = jax.tree.map(jnp.asarray, params)",
-            *(f"{name} = jnp.asarray({name})" for name in inputs),
+            *taken,
             f"with {self.settings}():",
-            *_indented(body),
+            *indented(body),
         ]
-        apply = "\n".join([f"def apply({', '.join(['params', *inputs])}):", *_indented(lines)])
+        apply = "\n".join([f"def apply({', '.join(['params', *inputs])}):", *indented(lines)])
         imports = "\n".join(sorted(self.module.imports))
         return "\n\n\n".join([f"{_HEADER}\n\n{imports}", self.loader, apply, *self.module.definitions]) + "\n"
+
+    def _tail(self, tail: FlatJaxpr, entries: Sequence[str]) -> Iterator[str]:
+        def constant(array: np.ndarray) -> str:
+            if not array.ndim and array.dtype.isbuiltin == 1:
+                return f"np.{array.dtype.name}({self._spelt(array.item())})"
+            self.plan.constants[value := Value()] = array
+            return self._value(value, False)
+
+        printer = Printer(self.module, self._fresh, self._spelt, constant)
+        names = [self._fresh("v") for _ in entries]
+        yield from ("", _TAIL)
+        for name, entry, slot in zip(names, entries, tail.inputs):  # It was traced with or without 64-bit types.
+            yield f"{name} = jnp.asarray({entry}, {tail.types[slot].dtype.name!a})"
+        lines, results = printer.block(tail, names)
+        yield from lines
+        yield f"return {_nested(as_pairs(jax.tree.unflatten(tail.structure, results)))}"
 
     def _helper(self, name: str) -> str:
         return self.module.include(runtime.__name__, name)
@@ -82,7 +116,7 @@ class _Writer:
     def _target(self, output: Any, node: Node) -> str:
         """A result is called after the layer whose weight its op reads, else as in the model, else after the op."""
         if type(output) is tuple:
-            return _tuple(self._target(each, node) for each in output)
+            return tuple_of(self._target(each, node) for each in output)
         if output not in self.plan.read:
             return "_"
         layers = [self.plan.weight_names.get(value, "").rpartition(".")[0] for value in node.inputs if not node.regions]
@@ -113,8 +147,8 @@ class _Writer:
             function, arguments = self._helper("_now"), [function, *arguments]
         targets = [self._target(output, node) for output in node.outputs]
         if len(op.outputs) > 1 and set(targets[1:]) - {"_"}:
-            return _wrapped(f"{', '.join(targets + ['_'] * (len(op.outputs) - len(targets)))} = {function}", arguments)
-        return _wrapped(f"{targets[0]} = {function}", arguments, "[0]" if len(op.outputs) > 1 else "")
+            return wrapped(f"{', '.join(targets + ['_'] * (len(op.outputs) - len(targets)))} = {function}", arguments)
+        return wrapped(f"{targets[0]} = {function}", arguments, "[0]" if len(op.outputs) > 1 else "")
 
     def _may_vary(self, value: Value) -> bool:
         is_float = value.type is None or value.type.dtype.kind in "fcV"
@@ -133,7 +167,7 @@ class _Writer:
             self._spelt(each, is_size or each in self.plan.on_numpy) if type(each) is Value else self._spelt(each, True)
             for each in parts
         ]
-        text = _tuple(texts) if type(arg) is tuple else texts[0]
+        text = tuple_of(texts) if type(arg) is tuple else texts[0]
         if not values_in([arg]) or kind.startswith("Known") or not (convert := registry._CONVERTERS.get(kind)):
             return text
         if convert.__name__.isidentifier():
@@ -147,16 +181,16 @@ class _Writer:
             results = [
                 self._spelt(own, outer in self.plan.on_numpy) for own, outer in zip(region.outputs, node.outputs)
             ]
-            yield from _function(f"{name}()", body, results)
+            yield from function_lines(f"{name}()", body, results)
         condition, (true, false) = self._spelt(node.args["cond"], self.plan.is_decided(node)), branches
-        targets = _tuple(self._target(output, node) for output in node.outputs)
+        targets = tuple_of(self._target(output, node) for output in node.outputs)
         if self.plan.is_decided(node):
             yield f"{targets} = {true}() if {condition} else {false}()"
             return
         if any(None in region.outputs for region in node.regions):
             fill = self._helper("_or_zeros")
             true, false = f"lambda: {fill}({true}(), {false})", f"lambda: {fill}({false}(), {true})"
-        yield from _wrapped(f"{targets} = jax.lax.cond", [f"{self._helper('_truth')}({condition})", true, false])
+        yield from wrapped(f"{targets} = jax.lax.cond", [f"{self._helper('_truth')}({condition})", true, false])
 
     def _while(self, node: Node) -> Iterator[str]:
         def state(condition: Any, *values: Any) -> list[str]:
@@ -164,13 +198,15 @@ class _Writer:
 
         (region,), name, start = node.regions, self._fresh("loop_body"), self._fresh("loop_start")
         first = state(node.args["cond"], *node.args["carried"])
-        carried = _tuple(["_", *(self._name(value, value.name, "carried") for value in region.inputs)])
-        yield from _function(f"{name}(state)", [f"{carried} = state", *self._block(region)], state(*region.outputs))
-        yield f"{start} = {_tuple(first)}"
+        carried = tuple_of(["_", *(self._name(value, value.name, "carried") for value in region.inputs)])
+        yield from function_lines(
+            f"{name}(state)", [f"{carried} = state", *self._block(region)], state(*region.outputs)
+        )
+        yield f"{start} = {tuple_of(first)}"
         if None in node.args["carried"]:
             yield f"{start} = {self._helper('_or_zeros')}({start}, {name}, {start})"
-        targets = _tuple(["_", *(self._target(output, node) for output in node.outputs)])
-        yield from _wrapped(f"{targets} = jax.lax.while_loop", ["lambda state: state[0]", name, start])
+        targets = tuple_of(["_", *(self._target(output, node) for output in node.outputs)])
+        yield from wrapped(f"{targets} = jax.lax.while_loop", ["lambda state: state[0]", name, start])
 
     def _spelt(self, item: Any, on_numpy: bool = False) -> str:
         """An expression for a value or an attribute, with its arrays on NumPy or on JAX."""
@@ -186,7 +222,7 @@ class _Writer:
             return f"slice{self._spelt((item.start, item.stop, item.step))}"
         if type(item) in (tuple, list):
             parts = [self._spelt(each, on_numpy) for each in item]
-            return _tuple(parts) if type(item) is tuple else f"[{', '.join(parts)}]"
+            return tuple_of(parts) if type(item) is tuple else f"[{', '.join(parts)}]"
         if isinstance(item, np.dtype):
             return f"np.dtype({item.name!a})"
         if isinstance(item, np.generic):
@@ -219,23 +255,5 @@ def _is_default(arg: Any, default: Any, kind: str) -> bool:
     return type(arg) is type(default) and repr(arg) == repr(default)
 
 
-def _tuple(parts: Iterable[str]) -> str:
-    parts = list(parts)
-    return f"({parts[0]},)" if len(parts) == 1 else f"({', '.join(parts)})"
-
-
-def _indented(lines: Iterable[str]) -> list[str]:
-    return [line and f"    {line}" for line in lines]
-
-
-def _function(signature: str, body: Sequence[str], results: Sequence[str]) -> list[str]:
-    return ["", f"def {signature}:", *_indented([*body, f"return {_tuple(results)}"]), ""]
-
-
-def _wrapped(head: str, arguments: Sequence[str], tail: str = "") -> list[str]:
-    """A call on one line, or else with its arguments on one, or else with each on its own."""
-    joined = ", ".join(arguments)
-    if len(line := f"{head}({joined}){tail}") <= _WIDTH:
-        return [line]
-    inner = [joined] if len(joined) + 4 <= _WIDTH else [f"{each}," for each in arguments]
-    return [f"{head}(", *_indented(inner), f"){tail}"]
+def _nested(names: object) -> str:
+    return tuple_of(map(_nested, names)) if isinstance(names, tuple) else str(names)
