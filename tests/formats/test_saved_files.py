@@ -108,6 +108,7 @@ def test_convert(tmp_path, monkeypatch, capsys, fluid, arguments, written):
     [
         (["m", "m"], "which is being converted"),
         (["m", "n.json", "--format", "pdmodel"], "contradicts"),
+        (["m", "n.onnx"], "does not write ONNX"),
         (["o", "n"], "no saved"),
     ],
 )

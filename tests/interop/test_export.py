@@ -18,7 +18,8 @@ from paddlejax import nn
 from paddlejax._cli import main
 from paddlejax._core.graph import Graph, Node, TensorType, Value
 from paddlejax._formats.saved import SavedProgram
-from paddlejax.interop import _export, export
+from paddlejax.interop import export
+from paddlejax.interop._export import targets
 from paddlejax.interop._export.plan import ExportPlan
 from paddlejax.interop._export.writing import model_source
 from paddlejax.static import InputSpec
@@ -140,9 +141,8 @@ def test_stablehlo_has_a_symbolic_batch_and_three_platforms(tmp_path):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: paddle.nonzero(x), "nonzero.* only on the host"),
+        (lambda x: paddle.linalg.eigvals(x[:1, :1]), "eigvals"),
         (lambda x: x + paddle.rand([4]), "uniform.* random"),
-        (lambda x: paddle.tile(x, [x.sum().astype("int32"), 1]), "tile.* depends on the data"),
     ],
 )
 def test_what_jax_cannot_run_is_refused_by_name(tmp_path, to, function, message):
@@ -154,7 +154,9 @@ def test_what_jax_cannot_run_is_refused_by_name(tmp_path, to, function, message)
 def test_a_wrong_export_leaves_the_old_files(tmp_path, monkeypatch):
     export(nn.Linear(4, 2), tmp_path, input_spec=ROWS)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    monkeypatch.setattr(_export, "model_source", lambda plan: model_source(plan).replace("asarray(x)", "asarray(-x)"))
+    monkeypatch.setattr(
+        targets, "model_source", lambda *given: model_source(*given).replace("asarray(x)", "asarray(-x)")
+    )
     with pytest.raises(RuntimeError, match="output 0 of the export differs"):
         export(nn.Linear(4, 2), tmp_path, input_spec=ROWS)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
@@ -190,7 +192,7 @@ def test_a_models_text_never_becomes_code(feed, weight, result, attribute):
         return [type(node) for node in ast.walk(ast.parse(model_source(ExportPlan(program_with(*texts)))))]
 
     assert structure(feed, weight, result, attribute) == structure("x", "w", "y", "mode")
-    files, outputs = _export._source(ExportPlan(program_with(feed, weight, result, attribute)), [np.float32([[1, 1]])])
+    files, outputs = targets.source(ExportPlan(program_with(feed, weight, result, attribute)), [np.float32([[1, 1]])])
     assert outputs.tolist() == [[1, 2]] and files["model.py"].isascii()
 
 

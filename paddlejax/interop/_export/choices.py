@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import jax
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument, InvalidType
-from paddlejax._core.graph import TensorType, Value
+from paddlejax._core.graph import TensorType
+from paddlejax._formats.saved import SavedProgram
+from paddlejax.inference._feeds import check_feed
 
 Shapes = Mapping[str, Sequence[int | None]]
 
@@ -25,11 +28,10 @@ def positions(outputs: Sequence[str | int] | None, names: Sequence[str]) -> list
     return [each if isinstance(each, int) else names.index(each) for each in outputs]
 
 
-def input_types(
-    feeds: Sequence[Value], shapes: Shapes | None, example: Sequence[np.ndarray] | None
-) -> list[TensorType]:
+def input_types(saved: SavedProgram, shapes: Shapes | None, example: Sequence[np.ndarray] | None) -> list[TensorType]:
     """Those that the model declares, with the sizes of `shapes`."""
-    types = {feed.name: feed.type for feed in feeds if feed.type}
+    feeds = {feed.name: feed for feed in saved.feeds}
+    types = {name: feed.type for name, feed in feeds.items() if feed.type}
     if not isinstance(shapes, Mapping | None):
         raise InvalidType(f"shapes must be a dict with some of the inputs {list(types)} as its keys, got {shapes!r}")
     batches = []
@@ -43,6 +45,7 @@ def input_types(
         if len(sizes) != len(own):
             raise InvalidArgument(f"input {name!r} is {types[name]}, so it cannot have shape {sizes}")
         types[name] = replace(types[name], shape=tuple(old if new < 0 else int(new) for old, new in zip(own, sizes)))
+        check_feed(feeds[name], jax.ShapeDtypeStruct(types[name].shape, types[name].dtype), saved.format != "PIR")
         batches += [types[name].shape[0]] if own[:1] == (-1,) else []
     for name, kind in types.items():
         if batches and kind.shape[:1] == (-1,) and name not in (shapes or ()) and example is None:

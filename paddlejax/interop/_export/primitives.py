@@ -15,27 +15,28 @@ from paddlejax._core.errors import Unimplemented
 from paddlejax._engine.jax_compat import scan_counts
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, flatten
 from paddlejax.interop._export.layout import function_lines, tuple_of, wrapped
-from paddlejax.ops.source import Module
 
 Lines = list[str]
 
 # A primitive is the function of its name, with its operands and then its parameters by name, except for these.
 _FUNCTIONS = {"add_any": "add", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "not": "bitwise_not"}
-_FUNCTIONS |= {"lt_to": "lt", "le_to": "le", "eq_to": "eq"}
 _CALLS = {
     "argmax": "lax.argmax({0}, *{axes}, {index_dtype})",
     "argmin": "lax.argmin({0}, *{axes}, {index_dtype})",
     "concatenate": "lax.concatenate([{all}], {dimension})",
+    "conj": "lax.conj({0})",
     "copy": "{0}",
     "convert_element_type": "lax.convert_element_type({0}, {new_dtype})",
     "dynamic_slice": "lax.dynamic_slice({0}, [{after_1}], {slice_sizes}, allow_negative_indices=False)",
     "dynamic_update_slice": "lax.dynamic_update_slice({0}, {1}, [{after_2}], allow_negative_indices=False)",
     "iota": "lax.broadcasted_iota({dtype}, {shape}, {dimension})",
     "one_minus_square": "(1 + {0}) * (1 - {0})",
+    "optimization_barrier": "lax.optimization_barrier([{all}])",
     "sort": "lax.sort([{all}], {dimension}, {is_stable}, {num_keys})",
     "stack": "jnp.stack([{all}], {axis})",
     "tile": "jnp.tile({0}, {reps})",
     "unstack": "jnp.unstack({0}, axis={axis})",
+    **{name: f"lax.{name}_p.bind({{all}})" for name in ("lt_to", "le_to", "eq_to")},  # They have no function.
     **{
         f"reduce_window_{name}": f"lax.reduce_window({{0}}, {{{start}}}, lax.{function}, {{window_dimensions}}, "
         "{window_strides}, {padding}, {base_dilation}, {window_dilation})"
@@ -50,13 +51,11 @@ class Printer:
 
     def __init__(
         self,
-        module: Module,
         fresh: Callable[[str], str],
         spelt: Callable[[object], str],
         constant: Callable[[np.ndarray], str],
     ) -> None:
         self._fresh, self._spelt, self._constant = fresh, spelt, constant
-        assert module.include(__name__, "lax") == "lax"
 
     def block(self, flat: FlatJaxpr, inputs: Sequence[str]) -> tuple[Lines, list[str]]:
         """The statements, and an expression for each output."""

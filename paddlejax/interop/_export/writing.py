@@ -54,6 +54,8 @@ class _Writer:
 
     def text(self, whole: WholeTrace | None) -> str:
         graph = self.plan.graph
+        if whole:
+            self.module.include(Printer.__module__, "lax")  # Before any name of the model's could take it.
         inputs = [self._name(feed, feed.name, "x") for feed in graph.inputs]
         kinds = whole.input_types if whole else [feed.type or "any array" for feed in graph.inputs]
         types = [f"{name}: {kind}" for name, kind in zip(inputs, kinds)]
@@ -86,7 +88,7 @@ class _Writer:
             self.plan.constants[value := Value()] = array
             return self._value(value, False)
 
-        printer = Printer(self.module, self._fresh, self._spelt, constant)
+        printer = Printer(self._fresh, self._spelt, constant)
         names = [self._fresh("v") for _ in entries]
         yield from ("", _TAIL)
         for name, entry, slot in zip(names, entries, tail.inputs):  # It was traced with or without 64-bit types.
