@@ -66,7 +66,7 @@ class Printer:
                 names[slot] = self._constant(np.asarray(flat.literals[slot], flat.types[slot].dtype))
             return names[slot]
 
-        control = {"cond": self._cond, "while": self._while, "scan": self._scan}
+        control: dict[str, Callable[..., Lines]] = {"cond": self._cond, "while": self._while, "scan": self._scan}
         for equation in flat.equations:
             operands, targets = list(map(read, equation.operands)), [self._fresh("v") for _ in equation.results]
             names.update(zip(equation.results, targets))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -96,8 +95,14 @@ def _hanging_on_ties(graph: Graph, inputs: Sequence[np.ndarray], tolerance: floa
         outputs = _Shaken(number // 2, (-1) ** number)(graph, inputs)
         fresh = [_differs(got, want, tolerance) for got, want in zip(outputs, still)]
         moved = [old | new if old.ndim and new.ndim else np.array(True) for old, new in zip(moved, fresh)]
-        # Boxes that change places may share some of their numbers, by chance.
-        yield [x.any(-1, keepdims=True) & x.any(tuple(range(x.ndim - 1))) if x.ndim > 1 else x for x in moved]
+        yield list(map(_with_crossings, moved))
+
+
+def _with_crossings(mask: np.ndarray) -> np.ndarray:
+    """Also where a marked row meets a marked column: boxes that change places may share some numbers by chance."""
+    if mask.ndim < 2:
+        return mask
+    return np.asarray(mask.any(-1, keepdims=True) & mask.any(tuple(range(mask.ndim - 1))))
 
 
 class _Shaken(Host):
@@ -113,7 +118,8 @@ class _Shaken(Host):
 
     def step(self, node: Node, env: Env) -> Outputs:
         scores = values_in([node.args.get(_RANKED.get(node.op, ""))])
-        return super().step(node, ChainMap({value: jax.tree.map(self._shake, env[value]) for value in scores}, env))
+        shaken = {value: jax.tree.map(self._shake, env[value]) for value in scores}
+        return super().step(node, env | shaken if shaken else env)
 
     def _shake(self, x: np.ndarray) -> np.ndarray:
         if not jnp.issubdtype(x.dtype, jnp.floating):

@@ -33,7 +33,7 @@ class WholeTrace:
 
         def watching(*args: object) -> BoundedTracer:
             self.is_bounded = True
-            return _Watching(*args, graph=graph, values=plain, seen=seen)  # type: ignore[arg-type]
+            return _Watching(*args, graph=graph, values=plain, seen=seen)
 
         def function(feeds: Sequence[Array], constants: Sequence[Array]) -> object:
             outputs = pure.apply(graph, dict(zip(graph.constants, constants)), feeds, bound, watching)
@@ -62,7 +62,7 @@ def _type(array: Array) -> jax.ShapeDtypeStruct:
 def _plain_results(graph: Graph) -> list[Value]:
     """The values that no control flow and no size that depends on data comes before."""
     known = {value for value, array in graph.constants.items() if is_small(array)}
-    given, results = {*graph.inputs, *graph.constants}, []
+    given, results = {*graph.inputs, *graph.constants}, list[Value]()
     for node in graph.nodes:
         if not node.regions and given.issuperset(node.inputs) and is_traceable(node, known):
             given.update(node.results)
