@@ -56,6 +56,9 @@ for run in range(runs):
         assert got.shape == want.shape, f"run {run}, output {index}: shape {got.shape}, not {want.shape}"
         limit = spec["tolerance"] * np.abs(want[np.isfinite(want)]).max(initial=0) if want.dtype.kind == "f" else 0
         wrong = np.count_nonzero(~np.isclose(got, want, rtol=0, atol=limit, equal_nan=True))
+        if wrong and want.ndim == 2 and want.shape[1] == 6:  # Boxes with equal scores may come in any order.
+            same = np.isclose(np.asarray(got)[:, None], want, rtol=0, atol=limit).all(-1)
+            wrong *= not (same.any(0).all() and same.any(1).all())
         assert not wrong, f"run {run}, output {index}: {wrong} of {want.size} elements differ"
 """
 
