@@ -53,6 +53,7 @@ for run in range(runs):
             assert (sizes >= 0).all(), f"run {run}, output {index}: the run failed"
             got = got[tuple(map(slice, sizes[: got.ndim]))]
         want = arrays[f"{run}/out/{index}"]
+        want = want.astype(got.dtype) if want.dtype == np.float64 else want
         assert got.shape == want.shape, f"run {run}, output {index}: shape {got.shape}, not {want.shape}"
         limit = spec["tolerance"] * np.abs(want[np.isfinite(want)]).max(initial=0) if want.dtype.kind == "f" else 0
         wrong = np.count_nonzero(~np.isclose(got, want, rtol=0, atol=limit, equal_nan=True))

@@ -47,6 +47,6 @@ def execute(args: argparse.Namespace) -> None:
     options = {"shapes": shapes, "outputs": outputs, "tolerance": args.tolerance, "bound": args.bound}
     with warnings.catch_warnings(record=True, action="always", category=ExportNote) as notes:
         paths = export(program, args.out, args.to, example=example, **options)
-    for line in (*paths, *(note.message for note in notes)):
+    for line in (*paths, *(note.message for note in notes if note.category is ExportNote)):
         print(printable(str(line)))
     print(f"Its outputs match the original's on {'the example' if example else 'random inputs'}.")

@@ -136,6 +136,12 @@ def test_arithmetic_on_sizes_keeps_the_batch_symbolic(tmp_path):
     np.testing.assert_array_equal(artifact(tmp_path).call(X[:1]), X[:1].reshape(1, 2, 2))
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_float64_placeholder_narrows_without_failing_the_check(tmp_path):
+    export(lambda x: (x, paddle.full([1], 1.77113e279, "float64")), tmp_path, "stablehlo", ROWS)
+    assert artifact(tmp_path).call(X)[1].tolist() == [np.inf]
+
+
 def off_by(monkeypatch, error):
     """Exported source then scales its input, as other rounding would."""
     changed = f"asarray(x) * np.float32({error})"

@@ -80,6 +80,9 @@ def _differs(got: np.ndarray, want: np.ndarray, tolerance: float | None) -> np.n
     if not jnp.issubdtype(want.dtype, jnp.inexact):
         return np.atleast_1d(got != want)
     share = (_HALF_TOLERANCE if want.dtype.itemsize < 4 else _TOLERANCE) if tolerance is None else tolerance
+    if (got.dtype, want.dtype) == (np.float32, np.float64):  # Paddle's placeholder, 1.77e279, narrows to infinity.
+        with np.errstate(over="ignore"):
+            want = want.astype(np.float32)
     got, want = got.astype(complex), want.astype(complex)
     limit = share * np.abs(want[np.isfinite(want)]).max(initial=0) + 1e-7 * (tolerance is None)
     return np.atleast_1d(~np.isclose(got, want, rtol=0, atol=limit, equal_nan=True))
