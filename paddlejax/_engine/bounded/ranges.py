@@ -38,6 +38,7 @@ _UPPER_BOUNDS = {
 }
 
 
+@np.errstate(all="ignore")
 def deduce(node: Node, env: Mapping[Value, Item], results: Sequence[Bounded]) -> None:
     """Give the results their `elements`, where those of the inputs tell."""
     inputs = {value: x for value in node.inputs if isinstance(x := env[value], Bounded) and not x.is_padded}
@@ -71,8 +72,7 @@ def deduce(node: Node, env: Mapping[Value, Item], results: Sequence[Bounded]) ->
         is_finite = all(np.isfinite(high).all() and (low >= (node.op == "floor_divide")).all() for low, high in ends)
         if (node.op in _MONOTONIC or is_finite) and results[0].array.dtype not in _NARROW:
             known |= {value: _widened(x) for value, x in inputs.items() if value in known}
-            with np.errstate(all="ignore"):
-                corners = np.array([run(dict(zip(others, x)))[0].ravel() for x in itertools.product(*ends)], float)
+            corners = np.array([run(dict(zip(others, x)))[0].ravel() for x in itertools.product(*ends)], float)
             lows, highs = np.nan_to_num(corners.min(0), nan=-np.inf), np.nan_to_num(corners.max(0), nan=np.inf)
             sizes = [size_in(*each, results[0].array, n) for n, each in enumerate(zip(np.floor(lows), np.ceil(highs)))]
             if len(sizes) == 1 and isinstance(sizes[0], Count) and node.op in (*_UPPER_BOUNDS, "logical_not"):
