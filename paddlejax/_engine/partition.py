@@ -56,7 +56,7 @@ class PartitionedGraph:
     @np.errstate(all="ignore")
     def _run(self, inputs: Sequence[Nest], asked: flags.Numerics) -> list[Nest]:
         if self.engine == "host" or settings.is_kept_to_the_host():
-            return Host().run(self._graph, inputs)
+            return Host().run(self._graph, list(map(unseen, inputs)))
         if self.numerics != asked:
             self._start(asked)
         inputs = [self._placed(x) if isinstance(x, jax.Array) else unseen(x) for x in inputs]
