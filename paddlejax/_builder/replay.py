@@ -28,7 +28,9 @@ from paddlejax._engine.interpreter import explain, pair_results
 from paddlejax.ops import OPS
 
 _MOST_UNROLLED = 2000  # Steps. A longer loop is driven from the host, since XLA's time grows faster than its input.
-_ARRAY_OPS = frozenset({"create_array", "array_write", "array_read", "array_length"})  # They touch no elements.
+_ARRAY_OPS = frozenset(  # They touch no elements.
+    {"create_array", "array_write", "array_read", "array_length", "slice_array", "slice_array_dense", "array_pop"}
+)
 
 
 class GraphFunction:

@@ -98,3 +98,5 @@ def check_arrays(block: Graph, arrays: Collection[Value], spent: set[Value]) -> 
             raise Unimplemented("a tensor array cannot be saved if an earlier state of it is used after a write")
         if node.op == "array_write":
             spent.add(node.args["array"])
+        elif node.op == "array_pop":
+            spent.add(node.args["input"])

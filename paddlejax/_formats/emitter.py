@@ -100,6 +100,8 @@ class Emitter:
             value.type = self._settled(given, found)
         if op.outputs == ("TensorArray",) or (node.op == "assign" and args["x"] in self.arrays):
             self.arrays.update(new.results)
+        if node.op == "array_pop":
+            self.arrays.add(new.results[0])
         if node.op == "array_write":
             args["array"].type = args["array"].type or new.results[0].type
         if node.op in _LITERALS and not new.inputs:

@@ -31,6 +31,8 @@ def derived_types(node: Node) -> list[TensorType | None]:
         return [common_type(node.args["x"].type, node.args["array"].type)]
     if node.op == "array_read":
         return [node.args["array"].type]
+    if node.op in ("slice_array", "slice_array_dense", "array_pop"):
+        return [node.args["input"].type] * len(node.results)
     if node.op == "array_length":
         return [TensorType(np.dtype("int64"), (1,))]
     if node.op != "create_array" and not OPS[node.op].host and all(value.type for value in node.inputs):

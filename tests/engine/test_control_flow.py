@@ -3,6 +3,9 @@ import numpy as np
 import pytest
 from nets import Net, randn
 
+import paddlejax
+from paddlejax._formats import schema
+from paddlejax._formats.attributes import AttrType
 from paddlejax.errors import InvalidArgument, OutOfRange, Unimplemented
 
 ZERO = np.zeros(1, "int64")
@@ -114,3 +117,35 @@ def test_a_loop_has_forward_gradients_and_is_named_when_reverse_ones_are_asked()
     np.testing.assert_array_equal(jax.jit(jax.jacfwd(total))(randn(4, 2))[:, 0], [4, 3, 2, 1])
     with pytest.raises(Unimplemented, match="op while"):
         jax.grad(total)(randn(4, 2))
+
+
+def test_a_tensor_array_is_sliced_and_popped(engine):
+    net = Net()
+    x, items = net.input(2), net.create_array()
+    for number in range(4):
+        items = net.array_write(array=items, x=net.scale(x=x, scale=float(number)), i=np.int64([number]))
+    rest = net.array_pop(input=net.slice_array(input=items, starts=(1,), ends=(9,)), index=1)
+    popped = net.scope.nodes[-1].outputs[1]
+    program = net.program(popped, net.slice_array_dense(input=rest, starts=(-1,)), net.array_length(x=rest))
+    for results in program(np.float32([1, 2])), program.apply(program.params, np.float32([1, 2])):
+        assert [each.tolist() for each in results] == [[2, 4], [3, 6], [2]]
+
+
+def test_the_legacy_slice_takes_an_item_of_a_tensor_array(tmp_path):
+    def multiples(x):
+        items = []
+        for number in paddlejax.arange(x.sum().astype("int64")):
+            items.append(x * number.astype("float32"))
+        return items[0]
+
+    paddlejax.jit.save(multiples, str(tmp_path / "saved"), [paddlejax.static.InputSpec([2])])
+    paddlejax.load_program(tmp_path / "saved").save(tmp_path / "old.pdmodel")
+    program = schema.ProgramDesc.FromString((tmp_path / "old.pdmodel").read_bytes())
+    (op,) = (each for each in program.blocks[0].ops if each.type == "read_from_array")
+    (array,) = (slot.arguments for slot in op.inputs if slot.parameter == "X")
+    op.type, array = "slice", list(array)
+    del op.inputs[:], op.attrs[:]
+    op.inputs.add(parameter="Input", arguments=array)
+    for name, number in ("axes", 0), ("starts", 2), ("ends", 3), ("decrease_axis", 0):
+        op.attrs.add(name=name, type=AttrType.INTS, ints=[number])
+    assert paddlejax.load_program(program.SerializeToString())(np.float32([1, 2])).tolist() == [2, 4]
