@@ -17,6 +17,7 @@ from paddlejax._cli.options import by_input, named_integers
 from paddlejax._core import settings
 from paddlejax._core.errors import InvalidArgument
 from paddlejax.device import get_device
+from paddlejax._engine.passes import precision
 from paddlejax.inference._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 from paddlejax.inference._shapes import random_array
 
@@ -46,6 +47,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         type=float,
         help=f"the error allowed, as a share of an output's largest value (default: {_TOLERANCE})",
     )
+    add("--precision", choices=precision.NAMES, help="that of convolutions and matrix products")
     add("--runs", metavar="N", type=int, help=f"time N compiled runs (default: {_RUNS} on random inputs, else none)")
 
 
@@ -59,7 +61,7 @@ def execute(args: argparse.Namespace) -> int:
     expected = args.expect and arrays.read(args.expect)
     if args.output:
         arrays.check_target(args.output)
-    program, loading_ms = _timed(lambda: load_program(args.model, args.params))
+    program, loading_ms = _timed(lambda: load_program(args.model, args.params, precision=args.precision))
     names = [spec.name for spec in program.inputs]
     if args.expect and names and not args.inputs:
         raise InvalidArgument("--expect needs the inputs that gave those answers, and not random ones")
@@ -111,7 +113,7 @@ def _by_output(
 
 def _time_steady_state(program: LoadedProgram, feeds: Sequence[Any], runs: int) -> None:
     if settings.engine() == "auto":  # It compiles in the background, and would go on using the host meanwhile.
-        program = LoadedProgram(program._saved, program._title)
+        program = LoadedProgram(program._saved, program._title, precision=program._precision)
         os.environ["PADDLEJAX_ENGINE"] = "xla"
         try:
             print(f"{'compile':<12}{_timed(lambda: program._run(feeds))[1]:,.1f} ms")

@@ -20,7 +20,7 @@ HINTS = re.compile(
     r"op_(role|role_var|namescope|callstack|device)|with_quant_attr|is_test|force_cpu|place_type|force_fp32_output"
     r"|use_(cudnn|mkldnn|onednn|quantizer|addto)|(mkldnn|onednn)_data_type|workspace_size_MB|exhaustive_search"
     r"|deterministic|[Ss]cale_(in|in_eltwise|out|weights|x|y)|fuse_brelu_threshold|([xy]_)?data_format|in_?place"
-    r"|\w+_threshold|skip_quant|quantization_type|(activation_|weight_|quantize_weight_)bits|\w+_quant_scale|bit_length"
+    r"|\w+_threshold|skip_quant|quantization_type|(activation_|weight_|quantize_weight_)bits|.+_quant_scale|bit_length"
     r"|support_int8|enable_int8|name|struct_name"
 )
 

@@ -20,7 +20,7 @@ from paddlejax._core.errors import (
     Unimplemented,
 )
 from paddlejax._core.graph import TensorType, Value, values_in
-from paddlejax._formats import locate
+from paddlejax._formats import locate, quantised
 from paddlejax._formats.limits import MAX_PROGRAM_BYTES, check_shape
 from paddlejax._formats.opening import JSON_START, File, blaming, opened, title_of
 from paddlejax._formats.pickles import read_pickle
@@ -48,7 +48,7 @@ def load(model: File, params: File | None = None, outputs: Sequence[str] | None 
     kept = {name: value for name, value in saved.parameters.items() if outputs is None or value in used}
     if params is None and not isinstance(model, bytes):
         params = locate.find_parameters(Path(model), sorted(kept))
-    arrays = _read_parameters(params, saved.parameters, kept, used)
+    arrays = quantised.as_floats(saved, _read_parameters(params, saved, kept, used))
     constants = {value: arrays[value] for _, value in sorted(kept.items())}
     info_file = None if params is None or isinstance(params, bytes) else Path(f"{os.fspath(params)}.info").absolute()
     return replace(saved, parameters=kept, graph=replace(saved.graph, constants=constants), info_file=info_file)
@@ -61,9 +61,10 @@ def _advice(unsupported: str) -> str:
 
 
 def _read_parameters(
-    params: File | None, stored: Mapping[str, Value], kept: Mapping[str, Value], used: Container[Value]
+    params: File | None, saved: SavedProgram, kept: Mapping[str, Value], used: Container[Value]
 ) -> dict[Value, np.ndarray]:
     path, arrays = None if params is None or isinstance(params, bytes) else Path(params), dict[Value, np.ndarray]()
+    stored, integers = saved.parameters, quantised.may_be_integers(saved)
     if not kept and (stored or not params or (path and _absent_or_empty(path))):
         return arrays
     if params is None:
@@ -71,7 +72,7 @@ def _read_parameters(
     if path and path.is_dir():
         for name, value in kept.items():
             with opened(locate.variable_file(path, name), "parameter") as file:
-                arrays |= read_tensors(file, [value], used)
+                arrays |= read_tensors(file, [value], used, integers)
         return arrays
     if path and path.suffix == ".pdparams":  # As `paddle.static.save` writes beside a training program.
         with opened(path, "checkpoint") as file:
@@ -79,7 +80,7 @@ def _read_parameters(
             state = read_pickle(file)
             return {value: _entry(state, value) for value in kept.values()}
     with opened(params, "parameter") as file:
-        return read_tensors(file, [stored[name] for name in sorted(stored)], used)
+        return read_tensors(file, [stored[name] for name in sorted(stored)], used, integers)
 
 
 def _entry(state: Any, value: Value) -> np.ndarray:

@@ -66,6 +66,7 @@ class Reader:
         self.unsupported = dict.fromkeys(map(str, self.counts.keys() - LEGACY_OPS.keys() - set(self.structural)))
         self.feeds: list[tuple[int, Value, Value]] = []
         self.fetches: list[tuple[int, str, Value, Value | None]] = []
+        self.weight_steps: dict[str, list[float]] = {}
         self.has_lod = any(name in LEGACY_OPS and LEGACY_OPS[name].uses_lod for name in self.counts) or any(
             each.type.dense_tensor.lod_level for each in self.variables[0].values() if not each.persistable
         )
@@ -96,7 +97,7 @@ class Reader:
             graph, names, parameters, self.has_lod, "ProgramDesc", version, self.counts, sorted(self.unsupported)
         )
         saved.lod_levels = {feed.name: self.variables[0][feed.name].type.dense_tensor.lod_level for feed in saved.feeds}
-        saved.info = self.infos(graph, parameters)
+        saved.info, saved.weight_steps = self.infos(graph, parameters), self.weight_steps
         return saved
 
     def infos(self, graph: Graph, parameters: Container[str]) -> dict[str, ParameterInfo]:
@@ -195,6 +196,8 @@ class Reader:
             name = message.name
             if name in row.used:
                 decoded[name] = decode(message)
+            elif name.endswith("_quant_scale") and message.floats:
+                self.weight_steps[name.removesuffix("_quant_scale")] = message.floats[:]
             elif name not in row.ignored and not _is_hint(name) and decode(message).value:
                 # Options that Paddle has since removed are switched off by false, 0 or nothing.
                 raise NotImplementedError(f"attribute {name}")

@@ -57,11 +57,16 @@ class SavedProgram:
     lod_levels: dict[str, int] = field(default_factory=dict)  # By the names of the feeds.
     info_file: Path | None = None  # Where a `.pdiparams.info` file would lie.
     detached: set[Value] = field(default_factory=set)  # Results that stop gradients, though an operand takes them.
+    weight_steps: dict[str, list[float]] = field(default_factory=dict)  # Where only the weights were quantised.
 
     def info_of(self, name: str, dtype: Any) -> ParameterInfo:
         """Without an entry, a named tensor of floats is a trainable parameter and any other is a buffer."""
         is_weight = name in self.parameters and dtype.kind not in "biu"
         return self.info.get(name, ParameterInfo("", is_weight, is_weight))
+
+    @property
+    def is_quantised(self) -> bool:
+        return any("dequantize" in name for name in self.op_counts)
 
     @property
     def feeds(self) -> tuple[Value, ...]:

@@ -21,10 +21,13 @@ from paddlejax._formats.schema import TensorDesc
 _MAX_LOD_LEVELS, _MAX_DESCRIPTOR_BYTES = 16, 1024
 
 
-def read_tensors(file: BinaryIO, wanted: Iterable[Value], used: Container[Value]) -> dict[Value, np.ndarray]:
+def read_tensors(
+    file: BinaryIO, wanted: Iterable[Value], used: Container[Value], quantised: Container[Value] = ()
+) -> dict[Value, np.ndarray]:
     """One record for each of `wanted`, in order, with nothing left over.
 
     Those in `used` must be of the declared type. The others need not: an RNN's dropout state, for one, never is.
+    Those in `quantised` may be short integers instead, and a list of scales may be a matrix of one row.
     """
     end = file.seek(0, io.SEEK_END)
     file.seek(0)
@@ -33,7 +36,7 @@ def read_tensors(file: BinaryIO, wanted: Iterable[Value], used: Container[Value]
         if file.tell() == end:
             raise InvalidArgument(f"it ends before parameter {value.name!r}: it is truncated, or of another model")
         stored = _read_header(file, end, value.name)
-        if value in used and not _fits(stored, value.type):
+        if value in used and not _fits(stored, value.type, value in quantised):
             raise InvalidArgument(
                 f"it does not match the program: parameter {value.name!r} is {value.type}, but the file has {stored}"
             )
@@ -53,11 +56,18 @@ def write_tensor(file: BinaryIO, array: np.ndarray) -> None:
     file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
-def _fits(stored: TensorType, declared: TensorType | None) -> bool:
+def _fits(stored: TensorType, declared: TensorType | None, is_quantised: bool) -> bool:
     if declared is None:
         return True
     want, got = declared.shape or (1,), stored.shape or (1,)  # Releases disagree about 0-D.
-    return stored.dtype == declared.dtype and len(want) == len(got) and all(a in (-1, b) for a, b in zip(want, got))
+    if is_quantised and got == (1, *want):
+        got = want
+    are_levels = is_quantised and stored.dtype in (np.int8, np.int16) and declared.dtype.kind == "f"
+    return (
+        (are_levels or stored.dtype == declared.dtype)
+        and len(want) == len(got)
+        and all(a in (-1, b) for a, b in zip(want, got))
+    )
 
 
 def _require(file: BinaryIO, end: int, size: int, name: str) -> None:

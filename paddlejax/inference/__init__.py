@@ -4,6 +4,7 @@ from paddlejax._release import PADDLE_RELEASE, RELEASE
 from paddlejax.inference._config import Config
 from paddlejax.inference._enums import DataType, PlaceType, PrecisionType, get_num_bytes_of_data_type
 from paddlejax.inference._handle import Tensor
+from paddlejax.inference._mixed_precision import convert_to_mixed_precision
 from paddlejax.inference._predictor import Predictor, PredictorPool, create_predictor
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Predictor",
     "PredictorPool",
     "Tensor",
+    "convert_to_mixed_precision",
     "create_predictor",
     "get_num_bytes_of_data_type",
     "get_trt_compile_version",

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from paddlejax._core.dtypes import BY_NAME
-from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound, Unimplemented
+from paddlejax._core.errors import InvalidArgument, InvalidType, NotFound
 from paddlejax._engine import devices, passes
 from paddlejax._formats import loading, locate
-from paddlejax.inference._enums import PrecisionType
+from paddlejax.inference._enums import PRECISION_NAMES, PrecisionType
 from paddlejax.inference._loaded import LoadedProgram
 from paddlejax.inference._options import EngineOptions
 
 _Path: TypeAlias = "str | os.PathLike[str]"
-_HALVES = {PrecisionType.Half: "float16", PrecisionType.Bfloat16: "bfloat16"}
 
 
 class Config(EngineOptions):
@@ -33,6 +33,8 @@ class Config(EngineOptions):
         self._buffers: tuple[bytes, bytes] | None = None
         self._platform, self._index, self._pool_mb, self._fuse = "", 0, 100, True
         self._precision, self._cpu_bfloat16, self._full_ops = PrecisionType.Float32, False, frozenset[str]()
+        self._bfloat16_ops = frozenset[str]()
+        self._int8_ops: frozenset[str] | None = None
         self._hints = {}
         if isinstance(model, Config) and params is None:
             vars(self).update(vars(model), _hints=dict(model._hints))
@@ -93,8 +95,8 @@ class Config(EngineOptions):
         self, device_type: str, device_id: int = 0, precision: PrecisionType = PrecisionType.Float32
     ) -> None:
         """Run on a device of a PJRT plug-in, such as `tpu`; Unavailable if JAX has none."""
-        if precision != PrecisionType.Float32 and precision not in _HALVES:
-            raise Unimplemented(f"paddlejax supports Float32, Half and Bfloat16, got {precision!r}")
+        if precision not in list(PrecisionType):
+            raise InvalidArgument(f"precision must be a PrecisionType, got {precision!r}")
         devices.find(kind := devices.parse(device_type)[0], device_id)
         self._platform, self._index, self._precision = kind, device_id, PrecisionType(precision)
 
@@ -103,6 +105,20 @@ class Config(EngineOptions):
         self._cpu_bfloat16 = True
 
     enable_mkldnn_bfloat16 = enable_onednn_bfloat16
+
+    def set_bfloat16_op(self, ops: Iterable[str], /) -> None:
+        """Limit `enable_onednn_bfloat16` to these ops."""
+        self._bfloat16_ops = frozenset(ops)
+
+    def enable_onednn_int8(self, mkldnn_int8_enabled_op_types: Iterable[str] = ()) -> None:
+        """On the CPU, run a quantised program's products on integers: those of these ops, or else all."""
+        self._int8_ops = frozenset(mkldnn_int8_enabled_op_types)
+
+    def onednn_int8_enabled(self) -> bool:
+        """Whether `enable_onednn_int8` was called."""
+        return self._int8_ops is not None
+
+    enable_mkldnn_int8, mkldnn_int8_enabled = enable_onednn_int8, onednn_int8_enabled
 
     def exp_disable_mixed_precision_ops(self, ops: Iterable[str], /) -> None:
         """Keep these ops in float32."""
@@ -131,7 +147,7 @@ class Config(EngineOptions):
     def summary(self) -> str:
         """The settings that have an effect, one to a line."""
         rows = {"model": self._title(), "device": devices.name_of(self._device()), "ir_optim": self._fuse}
-        rows |= {"precision": half.dtype.name} if (half := self._half()) else {}
+        rows |= {"precision": name} if (name := str(self._chosen_precision())) else {}
         return "".join(f"{name:<10}{value}\n" for name, value in rows.items())
 
     def _title(self) -> str:
@@ -144,9 +160,13 @@ class Config(EngineOptions):
         """The kind of device that was asked for, wherever `PADDLEJAX_DEVICE` sends it."""
         return self._platform or devices.locate(devices.current())[0]
 
-    def _half(self) -> passes.Half | None:
-        name = "bfloat16" if self._cpu_bfloat16 and self._kind() == "cpu" else _HALVES.get(self._precision)
-        return passes.Half(BY_NAME[name], self._full_ops) if name else None
+    def _chosen_precision(self) -> passes.Precision:
+        precision, is_cpu = passes.Precision.named(PRECISION_NAMES.get(self._precision)), self._kind() == "cpu"
+        if is_cpu and self._cpu_bfloat16:
+            precision = precision._replace(half=BY_NAME["bfloat16"])
+        if is_cpu and self._int8_ops is not None:
+            precision = precision._replace(integer_ops=passes.products(self._int8_ops))
+        return precision._replace(half_ops=passes.products(self._bfloat16_ops if is_cpu else (), self._full_ops))
 
     def _load(self) -> LoadedProgram:
         if not self._title():
@@ -157,7 +177,10 @@ class Config(EngineOptions):
             saved = loading.load(self._program or locate.find_model(Path(self._folder)), self._params)
         else:
             saved = loading.load(self._title())
-        return LoadedProgram(saved, self._title(), self._device(), self._fuse, self._half())
+        if (precision := self._chosen_precision()).integer_ops and not (saved.is_quantised and self._fuse):
+            cause = "switch_ir_optim is off" if saved.is_quantised else "it has not been quantised"
+            logging.getLogger("paddlejax").warning("%s does not run in int8: %s", self._title(), cause)
+        return LoadedProgram(saved, self._title(), self._device(), self._fuse, precision)
 
 
 def _text(path: Any) -> str:

@@ -32,12 +32,15 @@ class PlaceType(IntEnum):
 
 
 class PrecisionType(IntEnum):
-    """The precision of convolutions and matrix products. `Float32` runs a program as saved, and `Int8` is refused."""
+    """The precision of convolutions and matrix products. `Int8` is for a program that has been quantised."""
 
     Float32 = 0
     Int8 = 1
     Half = 2
     Bfloat16 = 3
+
+
+PRECISION_NAMES = {PrecisionType.Int8: "int8", PrecisionType.Half: "float16", PrecisionType.Bfloat16: "bfloat16"}
 
 
 def get_num_bytes_of_data_type(dtype: DataType) -> int:

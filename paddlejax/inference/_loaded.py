@@ -17,10 +17,11 @@ from numpy.typing import ArrayLike
 
 from paddlejax._core.errors import InvalidArgument, PaddleError
 from paddlejax._core.graph import Graph, TensorType, Value
-from paddlejax._engine import passes, pure
+from paddlejax._engine import devices, passes, pure
 from paddlejax._engine.arrays import Nest
 from paddlejax._engine.jax_compat import unseen
 from paddlejax._engine.partition import PartitionedGraph
+from paddlejax._engine.xla.narrow import integers_pay
 from paddlejax._formats import loading, saving
 from paddlejax._formats.saved import SavedProgram
 from paddlejax.inference import _warming
@@ -45,21 +46,30 @@ def load_program(
     *,
     outputs: Sequence[str] | None = None,
     bound: int | None = None,
+    precision: str | None = None,
 ) -> LoadedProgram:
     """Load a saved program of any format from its folder, its prefix, either of its files, or its bytes.
 
     `params` is the parameter file or its bytes, where that does not lie beside the program under a usual name. With
     `outputs`, the names of variables, only what those need is loaded. That is how a training program is opened.
     `bound` is for `apply`: the most turns of a loop, and the largest size, where the program sets no limit.
+    `precision` is that of convolutions and matrix products: float32, float16, bfloat16 or, if it is quantised, int8.
     """
     if bound is not None and (type(bound) is not int or bound < 1):
         raise InvalidArgument(f"bound must be a positive integer, got {bound!r}")
     if outputs is not None and (isinstance(outputs, str) or not outputs or {*map(type, outputs)} != {str}):
         raise InvalidArgument(f"outputs must be a list of the names of variables, got {outputs!r}")
     title = "program" if isinstance(path, bytes) else os.fspath(path)
-    program = LoadedProgram(loading.load(path, params, outputs), title, bound=bound)
+    saved = loading.load(path, params, outputs)
+    program = LoadedProgram(saved, title, precision=checked_precision(precision, saved, title), bound=bound)
     _warming.follow_note(program)
     return program
+
+
+def checked_precision(name: str | None, saved: SavedProgram, title: str) -> passes.Precision:
+    if name == "int8" and not saved.is_quantised:
+        raise InvalidArgument(f"{title}: int8 needs a program whose activations have been quantised, with their scales")
+    return passes.Precision.named(name)
 
 
 class LoadedProgram:
@@ -71,11 +81,11 @@ class LoadedProgram:
         title: str,
         device: Any = None,
         fuse: bool = True,
-        half: passes.Half | None = None,
+        precision: passes.Precision = passes.Precision(),
         repeatable: bool = False,
         bound: int | None = None,
     ) -> None:
-        self._saved, self._title, self._device, self._fuse, self._half = saved, title, device, fuse, half
+        self._saved, self._title, self._device, self._fuse, self._precision = saved, title, device, fuse, precision
         self._repeatable = repeatable  # See `Runner`.
         self._bound = bound
         self._lock = threading.Lock()
@@ -177,14 +187,24 @@ class LoadedProgram:
 
     @functools.cached_property
     def _pruned(self) -> Graph:
-        return passes.prune(self._saved.graph)
+        graph, (half, ops, _) = passes.prune(self._saved.graph), self._precision
+        # `apply` is given its weights, so their casts must stay in the graph.
+        return (
+            replace(passes.halve(replace(graph, constants={}), half, ops), constants=graph.constants) if half else graph
+        )
 
     def _prepared(self) -> PartitionedGraph:
         with self._lock:
             if self._runner is None:
-                self._runner = PartitionedGraph(
-                    passes.optimise(self._saved.graph, self._fuse, self._half), self._device, self._repeatable
-                )
+                precision = self._precision
+                if (
+                    precision.integer_ops is None
+                    and self._saved.is_quantised
+                    and integers_pay(self._device or devices.current())
+                ):
+                    precision = precision._replace(integer_ops=passes.products())
+                graph = passes.optimise(self._saved.graph, self._fuse, precision)
+                self._runner = PartitionedGraph(graph, self._device, self._repeatable)
             return self._runner
 
     def _run(self, given: Sequence[Any], run: Callable[[Sequence[Nest]], list[Nest]] | None = None) -> Results:

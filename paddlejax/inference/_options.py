@@ -42,8 +42,7 @@ _HINTS = {
 _REFUSED = {
     "TensorRT": "collect_shape_range_info enable_tensorrt_dla enable_tensorrt_engine enable_tensorrt_memory_optim"
     " enable_tensorrt_varseqlen enable_tuned_tensorrt_dynamic_shape set_trt_dynamic_shape_info",
-    "this way of lowering the precision": "enable_low_precision_io enable_onednn_int8 exp_enable_mixed_precision_ops"
-    " set_bfloat16_op",
+    "this way of lowering the precision": "enable_low_precision_io exp_enable_mixed_precision_ops",
     "this kind of device": "enable_ipu enable_xpu set_xpu_config set_xpu_device_id",
     "an engine other than XLA": "enable_onnxruntime enable_openvino_engine enable_ort_optimization",
     "working with Paddle's passes": "enable_custom_passes enable_save_optim_model pass_builder switch_ir_debug"
@@ -55,7 +54,6 @@ _GETTERS = {
     "glog_info_disabled": False,
     "new_ir_enabled": False,
     "onednn_enabled": True,
-    "onednn_int8_enabled": False,
     "onnxruntime_enabled": False,
     "openvino_engine_enabled": False,
     "shape_range_info_collected": False,

@@ -109,7 +109,7 @@ def follow_note(program: LoadedProgram) -> None:
 
 def _circumstances(program: LoadedProgram) -> dict[str, str]:
     prepared = program._prepared()
-    options = program._fuse, program._half and program._half.dtype.name, prepared.numerics
+    options = program._fuse, str(program._precision), prepared.numerics
     return disk_cache.circumstances(prepared.device) | {"precision or ir_optim": str(options)}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import DTypeLike
 
 from paddlejax.ops.axes import channels_last, in_3d, spatial_axes, window_padding
 from paddlejax.ops.declaration import Array, IntArray, Ints
@@ -42,6 +43,7 @@ def convolve(
     dilations: Ints,
     groups: int,
     data_format: str,
+    sums: DTypeLike | None = None,
 ) -> Array:
     """A convolution of any rank. `filter_axes` locates the filter's output, input and spatial axes."""
     if padding_algorithm == "SAME":
@@ -52,7 +54,9 @@ def convolve(
     if any(isinstance(n, int) and n + sum(pad) < k for n, pad, k in zip(sizes, padding, window)):
         raise ValueError(f"the input's size {sizes} is smaller than the filter's {window}")
     numbers = _numbers(input.ndim, data_format, filter_axes)
-    return lax.conv_general_dilated(input, filter, strides, padding, None, dilations, numbers, groups, 1, _PRECISION)
+    return lax.conv_general_dilated(
+        input, filter, strides, padding, None, dilations, numbers, groups, 1, _PRECISION, sums
+    )
 
 
 @kernel(names="conv2d depthwise_conv2d", check=_check_conv)

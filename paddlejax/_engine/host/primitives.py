@@ -134,6 +134,17 @@ def _dot(x: Array, y: Array, *, dimension_numbers: lax.DotDimensionNumbers, **_:
     return product.reshape([x.shape[axis] for axis in (*x_batch, *x_free)] + [y.shape[axis] for axis in y_free])
 
 
+def _widening(product: Rule) -> Rule:
+    """NumPy would sum int8 in int8, and slowly. float64 holds those sums exactly."""
+
+    def rule(x: Array, y: Array, **params: object) -> ArrayLike:
+        if x.dtype == np.int8 and params["preferred_element_type"] == np.int32:
+            x, y = x.astype(np.float64), y.astype(np.float64)
+        return product(x, y, **params)
+
+    return rule
+
+
 def _addresses(
     shape: Ints, indices: Array, sizes: Ints, mapped: Ints, batching: Ints, paired: Ints
 ) -> tuple[dict[int, Array], Array]:
@@ -353,8 +364,8 @@ _RULES: dict[str, Rule] = {
     "scatter-add": _scatter(np.add),
     "scatter-max": _scatter(np.maximum),
     "scatter-min": _scatter(np.minimum),
-    "dot_general": _dot,
-    "conv_general_dilated": windows.convolve,
+    "dot_general": _widening(_dot),
+    "conv_general_dilated": _widening(windows.convolve),
     "reduce_window_sum": windows.pooling(np.add, 0),
     "select_and_scatter_add": windows.scatter_to_maxima,
     "reduce_window_max": windows.pooling(np.maximum, -np.inf),

@@ -8,23 +8,29 @@ from paddlejax._core.graph import Graph, Node, Value
 from paddlejax._core.memory import aligned
 from paddlejax._engine.analysis import is_small
 from paddlejax._engine.passes.affine import fold_affine
-from paddlejax._engine.passes.half import Half, halve
+from paddlejax._engine.passes.half import halve
+from paddlejax._engine.passes.integers import integer_products, spell_out
 from paddlejax._engine.passes.layout import CONVOLUTIONS, channels_last
+from paddlejax._engine.passes.precision import Precision, products
 from paddlejax._engine.passes.simplify import fold, prune
 
-__all__ = ["CONVOLUTIONS", "Half", "optimise", "prune"]
+__all__ = ["CONVOLUTIONS", "Precision", "halve", "optimise", "products", "prune"]
 
 
-def optimise(graph: Graph, fuse: bool = True, half: Half | None = None) -> Graph:
+def optimise(graph: Graph, fuse: bool = True, precision: Precision = Precision()) -> Graph:
     """The graph that runs. Without `fuse`, layouts and weights stay as they were saved."""
     graph = prune(fold(prune(graph)))
     constants = dict(graph.constants)
     nodes = tuple(_optimise_regions(node, constants, fuse) if node.regions else node for node in graph.nodes)
     graph = prune(Graph(graph.inputs, nodes, graph.outputs, constants))
     if fuse:
+        if any("quantize" in node.op for node in graph.nodes):
+            graph = prune(fold(spell_out(graph)))
         graph = prune(fold_affine(prune(channels_last(graph))))
-    if half:
-        graph = prune(halve(graph, half))
+        if precision.integer_ops:
+            graph = prune(integer_products(graph, precision.integer_ops))
+    if precision.half:
+        graph = prune(halve(graph, precision.half, precision.half_ops))
     # Until here a transposed weight was a view, so that no weight is copied twice.
     return replace(graph, constants={value: aligned(array) for value, array in graph.constants.items()})
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 import jax.numpy as jnp
 
 from paddlejax.ops.convolution import convolve
 from paddlejax.ops.declaration import Array, Ints, Namespace
+from paddlejax.ops.quantization import to_levels
 from paddlejax.ops.registry import kernel
 
 
@@ -30,3 +33,27 @@ def _to_channels_last(x: Array, *, broadcast: bool, xp: Namespace = jnp) -> Arra
     if not x.ndim:  # It stays so, since it promotes differently.
         return x
     return x.reshape((1,) * (4 - x.ndim) + x.shape).transpose(0, 2, 3, 1)
+
+
+@kernel(elementwise=True)
+def _levels(x: Array, *, scale: float, qmax: int, round_type: int, xp: Namespace = jnp) -> Array:
+    return to_levels(x, xp.asarray(scale, x.dtype), qmax, round_type, xp)
+
+
+@kernel(check=lambda x, y, **_: _check_conv(x, y, groups=1))
+def _integer_conv(
+    x: Array, y: Array, *, strides: Ints, paddings: Ints, padding_algorithm: str, dilations: Ints
+) -> Array:
+    """`_conv_channels_last` of int8. The sums are exact, and come as float32."""
+    sums = convolve(x, y, (3, 2, 0, 1), strides, paddings, padding_algorithm, dilations, 1, "NHWC", jnp.int32)
+    return sums.astype(jnp.float32)
+
+
+@kernel
+def _integer_matmul(x: Array, y: Array, *, transpose_y: bool, x_num_col_dims: int) -> Array:
+    """Likewise. With `x_num_col_dims`, the axes of `x` from that one on are merged first."""
+    x = x.reshape(*x.shape[:x_num_col_dims], math.prod(x.shape[x_num_col_dims:])) if x_num_col_dims else x
+    y = y.mT if transpose_y and y.ndim > 1 else y
+    if not x.ndim or x.shape[-1] != y.shape[max(y.ndim - 2, 0)]:
+        raise ValueError(f"shapes {list(x.shape)} and {list(y.shape)} cannot be multiplied")
+    return jnp.matmul(x, y, preferred_element_type=jnp.int32).astype(jnp.float32)

@@ -4,34 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from paddlejax._core.graph import Graph, Node, Value
+from paddlejax._core.graph import Graph, Node, TensorType, Value, substitute
 from paddlejax.ops import OPS
 
-# With the other names by which a user may know each.
-_PRODUCTS = {
-    "_conv_channels_last": ("conv2d", "depthwise_conv2d"),
-    "linear_v2": ("fc", "linear"),
-    "matmul": ("matmul_v2",),
-    "matmul_with_flatten": ("mul", "fc"),
-    **dict.fromkeys(("bmm", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "depthwise_conv2d"), ()),
-}
 _FLOAT32 = np.dtype(np.float32)
 
 
-class Half(NamedTuple):
-    """The dtype to compute in, and the ops that keep float32."""
-
-    dtype: np.dtype
-    excluded: Collection[str] = ()
-
-
-def halve(graph: Graph, half: Half) -> Graph:
+def halve(graph: Graph, dtype: np.dtype, ops: Collection[str]) -> Graph:
     """Weights are cast here, once; `prune` drops the originals. Regions are left as they are."""
-    ops = {op for op, names in _PRODUCTS.items() if {op, *names}.isdisjoint(half.excluded)}
     constants, nodes, twins = dict(graph.constants), list[Node](), dict[Value, Value]()
 
     def is_float32(value: Value) -> bool:
@@ -46,12 +29,28 @@ def halve(graph: Graph, half: Half) -> Graph:
             continue
         for value in values:
             if value not in twins:
-                twin = twins[value] = Value(value.name)
+                twin = twins[value] = _twin(value, dtype, value.name if value in constants else "")
                 if value in constants:
-                    constants[twin] = constants[value].astype(half.dtype)
+                    constants[twin] = constants[value].astype(dtype)
                 else:
-                    nodes.append(Node("cast", {"x": value, "dtype": half.dtype}, (twin,), origin=node.origin))
-        product = Value()
+                    nodes.append(Node("cast", {"x": value, "dtype": dtype}, (twin,), origin=node.origin))
+        product = _twin(node.outputs[0], dtype)
         nodes.append(replace(node.reading(twins), outputs=(product,)))
         nodes.append(Node("cast", {"x": product, "dtype": _FLOAT32}, node.outputs, origin=node.origin))
     return Graph(graph.inputs, tuple(nodes), graph.outputs, constants)
+
+
+def with_half_ends(graph: Graph, dtype: np.dtype) -> Graph:
+    """The graph with its float32 inputs and outputs in `dtype`."""
+    inputs, outputs = (
+        {each: _twin(each, dtype, each.name) for each in ends if each and each.type and each.type.dtype == _FLOAT32}
+        for ends in (graph.inputs, graph.outputs)
+    )
+    before = [Node("cast", {"x": twin, "dtype": _FLOAT32}, (value,)) for value, twin in inputs.items()]
+    after = [Node("cast", {"x": value, "dtype": dtype}, (twin,)) for value, twin in outputs.items()]
+    nodes = (*before, *graph.nodes, *after)
+    return Graph(substitute(graph.inputs, inputs), nodes, substitute(graph.outputs, outputs), graph.constants)
+
+
+def _twin(value: Value, dtype: np.dtype, name: str = "") -> Value:
+    return Value(name, value.type and TensorType(dtype, value.type.shape))

@@ -16,7 +16,7 @@ from paddlejax._engine.arrays import Array as ArrayLike
 from paddlejax._engine.xla.cpu_pooling import Ints, Padding, Rewritten, Window
 
 _CHANNELS_LAST, _ONES, _NO_PADDING = (0, 3, 1, 2), (1, 1), ((0, 0), (0, 0))
-_LAST = (_CHANNELS_LAST, (3, 2, 0, 1), _CHANNELS_LAST)  # Channels last in the input, the filter and the output.
+LAST = (_CHANNELS_LAST, (3, 2, 0, 1), _CHANNELS_LAST)  # Channels last in the input, the filter and the output.
 _MAX_TAPS = 81
 # Winograd's F(2x2, 3x3), which makes 2x2 outputs with 16 products in place of 36 (Lavin and Gray, 2016).
 _FILTER_MIX = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
@@ -51,7 +51,7 @@ def _each_pixel(x: Array, matrix: Array, strides: Ints) -> Array:
 
 def plain(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
     """For one that is channels-last, with its filter as [height, width, in, out]."""
-    if p["dimension_numbers"] != _LAST:
+    if p["dimension_numbers"] != LAST:
         return _transposed(x, w, p)
     if p["batch_group_count"] != 1 or p["lhs_dilation"] != _ONES:
         return NotImplemented
@@ -151,7 +151,7 @@ _depthwise.defvjp(lambda x, rows, window: (_depthwise.fun(x, rows, window), (x, 
 def choose_layout(output: Ints, w: jax.ShapeDtypeStruct, **p: Unpack[Params]) -> str | None:
     """Which of the two below, if either, suits a convolution with this output shape and the filter `w`."""
     settings = p["lhs_dilation"], p["rhs_dilation"], p["feature_group_count"], p["batch_group_count"], w.dtype
-    if p["dimension_numbers"] != _LAST or settings != (_ONES, _ONES, 1, 1, np.float32) or min(w.shape[2:]) < 64:
+    if p["dimension_numbers"] != LAST or settings != (_ONES, _ONES, 1, 1, np.float32) or min(w.shape[2:]) < 64:
         return None
     pixels, geometry = math.prod(output[:3]), (w.shape[:2], *p["padding"], p["window_strides"])
     if geometry == ((3, 3), _ONES, _ONES, _ONES) and pixels >= 49:

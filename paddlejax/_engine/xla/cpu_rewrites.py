@@ -15,7 +15,7 @@ from paddlejax._core import processor
 from paddlejax._engine.arrays import Array
 from paddlejax._engine.jax_compat import OLDER_EMITTERS, bind
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results, trace_flat
-from paddlejax._engine.xla import cpu_convolution, cpu_pooling
+from paddlejax._engine.xla import cpu_convolution, cpu_pooling, narrow
 from paddlejax._engine.xla.cpu_pooling import Rewritten
 
 Result = TypeVar("Result")
@@ -108,8 +108,14 @@ def before_differentiating(
     return jax.tree.unflatten(flat.structure, flat.run(arrays, apply))
 
 
-def frugal_options(flat: FlatJaxpr) -> dict[str, bool]:
-    """Further compiler options for a long step, so that compiling it is not the peak of the process's memory.
+def options_for(flat: FlatJaxpr) -> dict[str, object]:
+    """Further compiler options. Only XLA's library has narrow products; in float32 it wins some and loses some."""
+    library = {"xla_cpu_experimental_ynn_fusion_type": f"{_LIBRARY},LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    return {**_frugal_options(flat), **(library if narrow.has_fast_products(flat) else {})}
+
+
+def _frugal_options(flat: FlatJaxpr) -> dict[str, bool]:
+    """For a long step, so that compiling it is not the peak of the process's memory.
 
     XLA's newer emitters hold about a megabyte for each fusion until the end. The older ones lose only in loops.
     """

@@ -17,7 +17,7 @@ from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, Cropped, Shape
 from paddlejax._engine.jax_compat import bind
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results, flatten
-from paddlejax._engine.xla import cpu_rewrites, exactness
+from paddlejax._engine.xla import cpu_rewrites, exactness, narrow
 
 _BODIES = {"scan": ["jaxpr"], "while": ["cond_jaxpr", "body_jaxpr"], "cond": ["branches"]}
 _TF32_FLAGS = {"dot_general": "cublas_allow_tf32", "conv_general_dilated": "cudnn_allow_tf32"}
@@ -39,7 +39,9 @@ class Target(NamedTuple):
 
 def lower(target: Target, equation: Equation, *operands: Array) -> Results:
     """Apply a primitive, in its fastest form for the device."""
-    result = cpu_rewrites.rewritten(equation, operands) if devices.platform(target.device) == "cpu" else NotImplemented
+    result = narrow.rewritten(equation, operands, is_cpu := devices.platform(target.device) == "cpu")
+    if result is NotImplemented and is_cpu:
+        result = cpu_rewrites.rewritten(equation, operands)
     return _as_promised(target, equation, *operands) if result is NotImplemented else result
 
 
