@@ -1,4 +1,4 @@
-"""Times ResNet-50 and a transformer, saved and loaded, in float32, bfloat16 and int8.
+"""Times ResNet-50, MobileNetV3 and a transformer, saved and loaded, in float32, bfloat16 and int8.
 
     python benchmarks/precisions.py [MODEL ...]
 
@@ -16,15 +16,15 @@ import numpy as np
 import paddlejax as paddle
 from paddlejax import nn, quantization
 
-MODELS = ("resnet50", "transformer")
+MODELS = ("resnet50", "mobilenet_v3_large", "transformer")
 ROUNDS, CALLS = 8, 10
 
 
 def model_and_input(name):
     paddle.seed(0)
     random = np.random.default_rng(0)
-    if name == "resnet50":
-        return paddle.vision.models.resnet50(), random.standard_normal((1, 3, 224, 224), "float32")
+    if name != "transformer":
+        return getattr(paddle.vision.models, name)(), random.standard_normal((1, 3, 224, 224), "float32")
     layer = nn.TransformerEncoderLayer(384, 12, 1536, activation="gelu")
     return nn.TransformerEncoder(layer, 6), random.standard_normal((4, 128, 384), "float32")
 
@@ -42,7 +42,7 @@ def save(name, folder):
     model, x = model_and_input(name)
     model.eval()
     for prefix, layer in (("float", model), ("quantised", quantised(model, x))):
-        paddle.jit.save(layer, f"{folder}/{prefix}", [paddle.static.InputSpec(x.shape)], format="pdmodel")
+        paddle.jit.save(layer, f"{folder}/{prefix}", [paddle.static.InputSpec(x.shape)])
     return x
 
 

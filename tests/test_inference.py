@@ -136,7 +136,7 @@ def test_a_failed_run_leaves_no_stale_answer(predictor):
         (lambda p: Config(b"bytes"), TypeError, "set_model_buffer"),
         (lambda p: Config().set_model_buffer(b"abc", 4, b"", 0), ValueError, "size of 4 for 3 bytes"),
         (lambda p: Config().enable_use_gpu(100, 99), errors.Unavailable, "no gpu:99: JAX has"),
-        (lambda p: Config().enable_use_gpu(100, 0, PrecisionType.Int8), NotImplementedError, "Half and Bfloat16"),
+        (lambda p: Config().enable_use_gpu(100, 0, "int8"), ValueError, "must be a PrecisionType"),
     ],
 )
 def test_misuse_is_explained(predictor, misuse, kind, message):
@@ -144,7 +144,7 @@ def test_misuse_is_explained(predictor, misuse, kind, message):
         misuse(predictor)
 
 
-@pytest.mark.parametrize("name", ["enable_tensorrt_engine", "set_bfloat16_op", "enable_onednn_int8", "enable_xpu"])
+@pytest.mark.parametrize("name", ["enable_tensorrt_engine", "enable_low_precision_io", "enable_xpu"])
 def test_what_cannot_be_done_names_itself(name):
     with pytest.raises(NotImplementedError, match=name):
         getattr(Config(), name)()

@@ -26,7 +26,7 @@ import op_calls
 from jax.experimental import topologies
 
 import paddlejax as paddle
-from paddlejax import nn
+from paddlejax import nn, quantization
 from paddlejax._engine import devices
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.xla import lowering
@@ -134,6 +134,20 @@ def saved_program():
         return scratch_of(lambda: paddle.load_program(f"{folder}/model")(np.ones((8, 3, 224, 224), "float32")))
 
 
+def in_precision(precision):
+    model, images = paddle.vision.models.resnet18(), np.ones((8, 3, 224, 224), "float32")
+    model.eval()
+    if precision == "int8":
+        observer, config = quantization.observers.AbsmaxObserver(), quantization.QuantConfig(None, None)
+        config.add_type_config([nn.Conv2D, nn.Linear], observer, observer)
+        model = (method := quantization.PTQ(config)).quantize(model)
+        model(paddle.to_tensor(images[:1]))
+        model = method.convert(model)
+    with tempfile.TemporaryDirectory() as folder:
+        paddle.jit.save(model, f"{folder}/model", [paddle.static.InputSpec([None, 3, 224, 224])])
+        return scratch_of(lambda: paddle.load_program(f"{folder}/model", precision=precision)(images))
+
+
 def attention(dtype):
     """Causal, at 8,192 tokens and 16 heads, with its gradient."""
     inputs = [normal(1, 8192, 16, 64, dtype=dtype) for _ in range(3)]
@@ -158,6 +172,7 @@ def transformer(recomputed):
 CASES = {
     "training_step": training_step,
     "saved_program": saved_program,
+    **{f"saved_{each}": functools.partial(in_precision, each) for each in ("int8", "bfloat16", "float16")},
     **{f"attention_{dtype}": functools.partial(attention, dtype) for dtype in ("float32", "bfloat16")},
     "transformer_plain": functools.partial(transformer, False),
     "transformer_recomputed": functools.partial(transformer, True),

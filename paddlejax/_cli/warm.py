@@ -12,9 +12,9 @@ from pathlib import Path
 from paddlejax._cli.options import by_input
 from paddlejax._core import settings
 from paddlejax._core.errors import printable
-from paddlejax._engine.passes import precision as precisions
+from paddlejax._engine.passes.precision import NAMES, Precision
 from paddlejax._formats import loading
-from paddlejax.inference._loaded import LoadedProgram, checked_precision
+from paddlejax.inference._loaded import LoadedProgram
 from paddlejax.inference._warming import fill_cache
 
 
@@ -31,14 +31,14 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="an input's sizes: N, FIRST-LAST, FIRST-LAST:STEP or A/B/C. Repeat it for other inputs, or further shapes",
     )
     add("--cache", metavar="DIR", type=Path, help="a folder that any user may read (default: PADDLEJAX_CACHE_DIR)")
-    add("--precision", choices=precisions.NAMES, help="that of convolutions and matrix products")
+    add("--precision", choices=NAMES, help="that of convolutions and matrix products")
     add("--no-ir-optim", action="store_true", help="for a predictor with switch_ir_optim(False)")
 
 
 def execute(args: argparse.Namespace) -> None:
     start, saved = time.perf_counter(), loading.load(args.model, args.params)
-    precision = checked_precision(args.precision, saved, args.model)
-    program = LoadedProgram(saved, args.model, fuse=not args.no_ir_optim, precision=precision)
+    program = LoadedProgram(saved, args.model, fuse=not args.no_ir_optim, precision=Precision.named(args.precision))
+    program._require_precision()
     given = by_input("--shape", args.shape, [spec.name for spec in program.inputs])
     if args.cache:
         args.cache.mkdir(0o755, parents=True, exist_ok=True)

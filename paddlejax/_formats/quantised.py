@@ -13,7 +13,8 @@ _PRODUCTS = frozenset({"conv2d", "depthwise_conv2d", "conv2d_transpose", "matmul
 
 def may_be_integers(saved: SavedProgram) -> set[Value]:
     """The parameters whose file may hold integers, whatever the program declares."""
-    return {value for name, value in saved.parameters.items() if saved.is_quantised or name in saved.weight_steps}
+    is_quantised = any("dequantize" in name for name in saved.op_counts)
+    return {value for name, value in saved.parameters.items() if is_quantised or name in saved.weight_steps}
 
 
 def as_floats(saved: SavedProgram, arrays: dict[Value, np.ndarray]) -> dict[Value, np.ndarray]:

@@ -65,10 +65,6 @@ class SavedProgram:
         return self.info.get(name, ParameterInfo("", is_weight, is_weight))
 
     @property
-    def is_quantised(self) -> bool:
-        return any("dequantize" in name for name in self.op_counts)
-
-    @property
     def feeds(self) -> tuple[Value, ...]:
         """The inputs that are tensors."""
         return self.graph.inputs[: len(self.graph.inputs) // 2] if self.has_lod else self.graph.inputs

@@ -177,10 +177,12 @@ class Config(EngineOptions):
             saved = loading.load(self._program or locate.find_model(Path(self._folder)), self._params)
         else:
             saved = loading.load(self._title())
-        if (precision := self._chosen_precision()).integer_ops and not (saved.is_quantised and self._fuse):
-            cause = "switch_ir_optim is off" if saved.is_quantised else "it has not been quantised"
-            logging.getLogger("paddlejax").warning("%s does not run in int8: %s", self._title(), cause)
-        return LoadedProgram(saved, self._title(), self._device(), self._fuse, precision)
+        program = LoadedProgram(saved, self._title(), self._device(), self._fuse, self._chosen_precision())
+        try:
+            program._require_precision()
+        except InvalidArgument as error:  # Paddle runs such a program too.
+            logging.getLogger("paddlejax").warning("%s, so it runs in floating point", error.cause)
+        return program
 
 
 def _text(path: Any) -> str:

@@ -61,15 +61,10 @@ def load_program(
         raise InvalidArgument(f"outputs must be a list of the names of variables, got {outputs!r}")
     title = "program" if isinstance(path, bytes) else os.fspath(path)
     saved = loading.load(path, params, outputs)
-    program = LoadedProgram(saved, title, precision=checked_precision(precision, saved, title), bound=bound)
+    program = LoadedProgram(saved, title, precision=passes.Precision.named(precision), bound=bound)
+    program._require_precision()
     _warming.follow_note(program)
     return program
-
-
-def checked_precision(name: str | None, saved: SavedProgram, title: str) -> passes.Precision:
-    if name == "int8" and not saved.is_quantised:
-        raise InvalidArgument(f"{title}: int8 needs a program whose activations have been quantised, with their scales")
-    return passes.Precision.named(name)
 
 
 class LoadedProgram:
@@ -90,6 +85,7 @@ class LoadedProgram:
         self._bound = bound
         self._lock = threading.Lock()
         self._runner: PartitionedGraph | None = None
+        self._has_integers = False
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{feed.name!r}: {feed.type}" for feed in self._saved.feeds)
@@ -197,15 +193,17 @@ class LoadedProgram:
         with self._lock:
             if self._runner is None:
                 precision = self._precision
-                if (
-                    precision.integer_ops is None
-                    and self._saved.is_quantised
-                    and integers_pay(self._device or devices.current())
-                ):
+                if precision.integer_ops is None and integers_pay(self._device or devices.current()):
                     precision = precision._replace(integer_ops=passes.products())
                 graph = passes.optimise(self._saved.graph, self._fuse, precision)
+                self._has_integers = passes.has_integer_products(graph)
                 self._runner = PartitionedGraph(graph, self._device, self._repeatable)
             return self._runner
+
+    def _require_precision(self) -> None:
+        if self._precision.integer_ops and self._prepared() and not self._has_integers:
+            cause = "a product whose activations and weights have both been quantised" if self._fuse else "ir_optim"
+            raise InvalidArgument(f"{self._title}: int8 needs {cause}")
 
     def _run(self, given: Sequence[Any], run: Callable[[Sequence[Nest]], list[Nest]] | None = None) -> Results:
         """Each output with its LoD. The arrays may be on the device, or be views of an input.

@@ -45,7 +45,7 @@ def convert_to_mixed_precision(
         passes.Precision.named(PRECISION_NAMES[mixed_precision]).half,
     )
     assert dtype
-    graph = passes.prune(halve(saved.graph, dtype, passes.products(excluded=black_list)))
+    graph = passes.prune(halve(saved.graph, dtype, passes.products(excluded=black_list), is_for_saving=True))
     if not keep_io_types:
         graph = with_half_ends(graph, dtype)
     kept = {name: value for name, value in saved.parameters.items() if value in graph.constants}

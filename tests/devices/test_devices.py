@@ -79,6 +79,6 @@ def test_half_precision_inference(tmp_path, engine, dtype, tolerance):
     (result,) = predictor.run([x])
     assert result.dtype == np.float32 and 1e-5 < abs(result - exact).max() < tolerance * abs(exact).max()
     weights = [each for each in predictor._program._prepared()._graph.constants.values() if each.size > 32]
-    assert [each.dtype.name for each in weights] == [dtype] * 4
+    assert sorted(each.dtype.name for each in weights) == sorted([dtype] * 3 + ["float32"])  # One is depthwise.
     config.exp_disable_mixed_precision_ops({"conv2d", "conv2d_transpose", "matmul", "fc"})
     np.testing.assert_allclose(create_predictor(config).run([x])[0], exact, atol=1e-5)

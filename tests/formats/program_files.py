@@ -10,7 +10,7 @@ import numpy as np
 from paddlejax._formats import schema
 from paddlejax.static.attributes import Attribute, AttrType, encode
 
-CODES = {"bool": 0, "int32": 2, "int64": 3, "float32": 5, "float64": 6, "uint8": 20}
+CODES = {"bool": 0, "int32": 2, "int64": 3, "float32": 5, "float64": 6, "uint8": 20, "int8": 21, "int16": 1}
 PIR_TYPES = {"bool": "bool", "int32": "i32", "int64": "i64", "float32": "f32", "float64": "f64"}
 WEIGHTS = {"b": np.array([0.5, -1.0], "float32"), "w": np.arange(6, dtype="float32").reshape(3, 2)}
 X = np.array([[1.0, 0.0, -1.0], [0.0, 1.0, 1.0]], "float32")

@@ -135,11 +135,11 @@ def _dot(x: Array, y: Array, *, dimension_numbers: lax.DotDimensionNumbers, **_:
 
 
 def _widening(product: Rule) -> Rule:
-    """NumPy would sum int8 in int8, and slowly. float64 holds those sums exactly."""
+    """NumPy would sum in the operands' own dtype. For integers that is slow too, and float64 holds their sums."""
 
     def rule(x: Array, y: Array, **params: object) -> ArrayLike:
-        if x.dtype == np.int8 and params["preferred_element_type"] == np.int32:
-            x, y = x.astype(np.float64), y.astype(np.float64)
+        if x.itemsize < 4 and (sums := params["preferred_element_type"]) in (np.int32, np.float32):
+            x, y = (each.astype(np.float64 if sums == np.int32 else np.float32) for each in (x, y))
         return product(x, y, **params)
 
     return rule

@@ -9,12 +9,12 @@ from paddlejax._core.memory import aligned
 from paddlejax._engine.analysis import is_small
 from paddlejax._engine.passes.affine import fold_affine
 from paddlejax._engine.passes.half import halve
-from paddlejax._engine.passes.integers import integer_products, spell_out
+from paddlejax._engine.passes.integers import QUANTISERS, has_integer_products, integer_products, spell_out
 from paddlejax._engine.passes.layout import CONVOLUTIONS, channels_last
 from paddlejax._engine.passes.precision import Precision, products
 from paddlejax._engine.passes.simplify import fold, prune
 
-__all__ = ["CONVOLUTIONS", "Precision", "halve", "optimise", "products", "prune"]
+__all__ = ["CONVOLUTIONS", "Precision", "halve", "has_integer_products", "optimise", "products", "prune"]
 
 
 def optimise(graph: Graph, fuse: bool = True, precision: Precision = Precision()) -> Graph:
@@ -24,7 +24,7 @@ def optimise(graph: Graph, fuse: bool = True, precision: Precision = Precision()
     nodes = tuple(_optimise_regions(node, constants, fuse) if node.regions else node for node in graph.nodes)
     graph = prune(Graph(graph.inputs, nodes, graph.outputs, constants))
     if fuse:
-        if any("quantize" in node.op for node in graph.nodes):
+        if any(node.op in QUANTISERS for node in graph.nodes):
             graph = prune(fold(spell_out(graph)))
         graph = prune(fold_affine(prune(channels_last(graph))))
         if precision.integer_ops:

@@ -8,13 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from paddlejax._core.graph import Graph, Node, TensorType, Value, substitute
+from paddlejax._engine.passes.fused import Product
 from paddlejax.ops import OPS
 
 _FLOAT32 = np.dtype(np.float32)
 
 
-def halve(graph: Graph, dtype: np.dtype, ops: Collection[str]) -> Graph:
-    """Weights are cast here, once; `prune` drops the originals. Regions are left as they are."""
+def halve(graph: Graph, dtype: np.dtype, ops: Collection[str], is_for_saving: bool = False) -> Graph:
+    """Weights are cast here, once; `prune` drops the originals. Regions are left as they are.
+
+    Where they can, sums stay in float32. No op of Paddle's does that, so a graph that `is_for_saving` rounds them.
+    """
     constants, nodes, twins = dict(graph.constants), list[Node](), dict[Value, Value]()
 
     def is_float32(value: Value) -> bool:
@@ -22,6 +26,15 @@ def halve(graph: Graph, dtype: np.dtype, ops: Collection[str]) -> Graph:
         return known is not None and known.dtype == _FLOAT32
 
     for node in graph.nodes:
+        if node.op in ops and not is_for_saving and (narrow := Product.of(node, constants)):
+            if narrow.weight is not None and narrow.weight.shape[2:3] == (1,):
+                nodes.append(node)  # A depthwise convolution has too few terms to gain.
+                continue
+            if narrow.weight is not None:
+                narrow = narrow._replace(y=Value())
+                constants[narrow.y] = narrow.weight.astype(dtype, order="C")
+            nodes += narrow.nodes(node, dtype)
+            continue
         operands = [node.args.get(each.name) for each in OPS[node.op].operands] if node.op in ops else []
         values = [each for each in operands if each is not None]
         if not any(map(is_float32, values)):

@@ -8,18 +8,22 @@ of their levels, times both steps.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Container
 from typing import NamedTuple
 
 import numpy as np
 
 from paddlejax._core.graph import Graph, Node, Value
+from paddlejax._engine.passes.fused import Product
 
 _INT8 = np.dtype(np.int8)
 _ROUNDINGS = {"quantize_linear", "fake_quantize_range_abs_max", "fake_quantize_moving_average_abs_max"}
 _ROUND_TRIP = "fake_quantize_dequantize_moving_average_abs_max"
+_OBSERVER = "moving_average_abs_max_scale"
+_DEQUANTISERS = {"dequantize_linear", "fake_dequantize_max_abs", "fake_channel_wise_dequantize_max_abs"}
+QUANTISERS = frozenset({*_ROUNDINGS, _ROUND_TRIP, _OBSERVER, *_DEQUANTISERS})
 _MOVES = {"_to_channels_last", "transpose", "reshape", "flatten", "squeeze", "unsqueeze"}
+_SCALINGS = {"multiply": np.multiply, "divide": np.divide}
 _MOST_TERMS = 2**31 // 128**2 - 1  # That an int32 can sum.
 _TOLERANCE = 1e-3  # Of a step.
 
@@ -30,11 +34,11 @@ def spell_out(graph: Graph) -> Graph:
     for node in graph.nodes:
         args, origin = node.args, node.origin
         scales = [constants.get(value) for value in node.inputs if value is not args.get("x")]
-        if "quantize" not in node.op or any(each is None for each in scales):
+        if node.op not in QUANTISERS or any(each is None for each in scales):
             nodes.append(node)
             continue
         x, out = args["x"], node.outputs[0]
-        if args.get("only_observer"):
+        if args.get("only_observer") or node.op == _OBSERVER:
             nodes.append(Node("assign", {"x": x}, (out,), origin=origin))
         elif node.op in (*_ROUNDINGS, _ROUND_TRIP) and scales[0].size == 1 and args.get("quant_axis", -1) < 0:
             qmax, levels = args.get("qmax", 2 ** (args["bit_length"] - 1) - 1), Value()
@@ -55,7 +59,7 @@ def spell_out(graph: Graph) -> Graph:
 def _factor(node: Node, scales: list[np.ndarray]) -> np.ndarray | None:
     """What a dequantising op multiplies by."""
     args = node.args
-    if "dequantize" not in node.op or not scales or not (x := args["x"].type) or x.dtype != scales[0].dtype:
+    if not (x := args["x"].type) or x.dtype != scales[0].dtype:
         return None
     if node.op == "dequantize_linear" and scales[0].size == 1:
         return scales[0].reshape(()) / args["qmax"]
@@ -88,53 +92,48 @@ def integer_products(graph: Graph, ops: Collection[str]) -> Graph:
         constants[value := Value()] = array
         return value
 
+    rounded = {node.outputs[0] for node in graph.nodes if node.op == "round" and not node.args["decimals"]}
     for node in graph.nodes:
-        args, twin = node.args, twins.get(node.args.get("x")) if node.op in (*_MOVES, "multiply") else None
-        if node.op in ops and (product := _as_product(node, constants)):
-            op, x, y, attributes = product
-            if x in twins and isinstance(y, np.ndarray) and (found := _levels_of(y)):
-                y = hold(found[0])
-                twins[y] = _Quantised(y, found[1])
-            if x in twins and isinstance(y, Value) and y in twins:
-                sums, step = emit(op, x=twins[x].levels, y=twins[y].levels, **attributes), twins[x].step * twins[y].step
-                scaling = {"x": sums, "y": hold(np.asarray(step, np.float32))}
-                nodes.append(Node("multiply", scaling, node.outputs, origin=node.origin))
+        if node.op in ops and (product := Product.of(node, constants)) and (x := twins.get(product.x)):
+            y = twins.get(product.y)
+            has_groups = product.attributes.get("groups", 1) != 1  # Those have too few terms to gain.
+            if product.weight is not None and not has_groups and (found := _levels_of(product.weight)):
+                y = _Quantised(hold(found[0]), found[1])
+            if y:
+                step = hold(np.asarray(x.step * y.step, np.float32))
+                nodes += product._replace(x=x.levels, y=y.levels).nodes(node, _INT8, step)
                 continue
         nodes.append(node)
-        if _gives_int8_levels(node):
+        if _gives_int8_levels(node, rounded):
             twins[node.outputs[0]] = _Quantised(emit("cast", x=node.outputs[0], dtype=_INT8), np.ones(()))
-        elif twin and node.op in _MOVES:
-            twins[node.outputs[0]] = twin._replace(levels=emit(node.op, **args | {"x": twin.levels}))
-        elif twin and (factor := constants.get(args["y"])) is not None and not factor.ndim:
-            twins[node.outputs[0]] = twin._replace(step=twin.step * factor)
+        elif node.op in _MOVES and (x := twins.get(node.args["x"])):
+            twins[node.outputs[0]] = x._replace(levels=emit(node.op, **node.args | {"x": x.levels}))
+        elif (
+            node.op in _SCALINGS
+            and (x := twins.get(node.args["x"]))
+            and _is_number(node, constants.get(node.args["y"]))
+        ):
+            twins[node.outputs[0]] = x._replace(step=_SCALINGS[node.op](x.step, constants[node.args["y"]].item()))
     return Graph(graph.inputs, tuple(nodes), graph.outputs, constants)
 
 
-def _gives_int8_levels(node: Node) -> bool:
+def has_integer_products(graph: Graph) -> bool:
+    return any(node.op.startswith("_narrow") and node.args["dtype"] == _INT8 for node in graph.nodes)
+
+
+def _gives_int8_levels(node: Node, rounded: Container[Value]) -> bool:
+    args = node.args
+    if node.op == "clip":  # A PIR file has only the arithmetic of `quantize_linear`.
+        return args["x"] in rounded and args["min"] in range(-128, 1) and args["max"] in range(128)
     if node.op == "_levels":
-        return bool(node.args["qmax"] <= 127)
-    return node.op == "fake_quantize_abs_max" and node.args["bit_length"] <= 8
+        return bool(args["qmax"] <= 127)
+    return node.op == "fake_quantize_abs_max" and args["bit_length"] <= 8
 
 
-def _as_product(
-    node: Node, constants: Mapping[Value, np.ndarray]
-) -> tuple[str, Value, Value | np.ndarray, dict[str, object]] | None:
-    """The integer op, its two operands and its attributes. A weight comes as an array, with its outputs last."""
-    args = dict(node.args)
-    if node.op == "_conv_channels_last":  # One in groups has too few terms to gain.
-        x, weight = args.pop("input"), constants[args.pop("filter")]
-        return ("_integer_conv", x, weight, args) if args.pop("groups") == 1 else None
-    if node.op not in ("matmul", "matmul_with_flatten") or args.get("transpose_x"):
-        return None
-    x, y, weight = args["x"], args["y"], constants.get(args["y"])
-    if weight is None:
-        attributes = {"transpose_y": args.get("transpose_y"), "x_num_col_dims": 0}
-        is_float32 = node.op == "matmul" and (declared := node.outputs[0].type) and declared.dtype == np.float32
-        return ("_integer_matmul", x, y, attributes) if is_float32 else None
-    if weight.ndim != 2:
-        return None
-    attributes = {"transpose_y": False, "x_num_col_dims": args.get("x_num_col_dims", 0)}
-    return "_integer_matmul", x, weight.T if args.get("transpose_y") else weight, attributes
+def _is_number(node: Node, factor: np.ndarray | None) -> bool:
+    """Whether it is one number, which adds no axes to the node's `x`. A channels-last value has four and no type."""
+    rank = len(declared.shape) if (declared := node.args["x"].type) else 4
+    return factor is not None and factor.size == 1 and factor.ndim <= rank and factor.item() != 0
 
 
 def _levels_of(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
