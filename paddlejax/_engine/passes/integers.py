@@ -81,7 +81,7 @@ class _Quantised(NamedTuple):
 
 
 def integer_products(graph: Graph, ops: Collection[str]) -> Graph:
-    """Each quantised value gets an int8 twin, and `prune` drops whichever of the two is not read."""
+    """Each quantised value gets a twin that holds its levels, and `prune` drops whichever of the two is not read."""
     constants, nodes, twins = dict(graph.constants), list[Node](), dict[Value, _Quantised]()
 
     def emit(op: str, **args: object) -> Value:
@@ -105,7 +105,7 @@ def integer_products(graph: Graph, ops: Collection[str]) -> Graph:
                 continue
         nodes.append(node)
         if _gives_int8_levels(node, rounded):
-            twins[node.outputs[0]] = _Quantised(emit("cast", x=node.outputs[0], dtype=_INT8), np.ones(()))
+            twins[node.outputs[0]] = _Quantised(node.outputs[0], np.ones(()))
         elif node.op in _MOVES and (x := twins.get(node.args["x"])):
             twins[node.outputs[0]] = x._replace(levels=emit(node.op, **node.args | {"x": x.levels}))
         elif (

@@ -16,7 +16,7 @@ from paddlejax._engine import devices
 from paddlejax._engine.analysis import is_small
 from paddlejax._engine.arrays import Array, Nest
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results
-from paddlejax._engine.xla import cpu_convolution, cpu_rewrites, lowering, transposes
+from paddlejax._engine.xla import cpu_convolution, cpu_narrow, cpu_rewrites, lowering, narrow, transposes
 from paddlejax._engine.xla.disk_cache import Compiled, Prepared
 from paddlejax._engine.xla.lowering import Target
 
@@ -96,7 +96,10 @@ def compile_trace(
     """`flat` takes the weights and then the inputs, and gives the outputs and the flag for indices."""
     device = target.device
     devices.require_dtypes(device, [(each.shape, each.dtype) for each in flat.output_types])
-    prepared = _choose_prepared(flat, weights) if devices.platform(device) == "cpu" and not target.shardings else {}
+    is_one_cpu = devices.platform(device) == "cpu" and not target.shardings
+    prepared, is_narrow = (
+        (_choose_prepared(flat, weights), narrow.has_fast_products(flat)) if is_one_cpu else ({}, False)
+    )
 
     def function(own: list[Array], layouts: list[Array], *split: Sequence[Array]) -> tuple[object, ...]:
         layout_for = dict(zip(prepared, layouts))
@@ -105,7 +108,8 @@ def compile_trace(
             if (result := equation.results[0]) in prepared:
                 rewrite = cpu_rewrites.PREPARED_REWRITES[prepared[result][1]]
                 return rewrite.apply(operands[0], layout_for[result], **equation.params)
-            return lowering.lower(target, equation, *operands)
+            faster = cpu_narrow.rewritten(equation, operands) if is_narrow else NotImplemented
+            return lowering.lower(target, equation, *operands) if faster is NotImplemented else faster
 
         inputs = jax.tree.leaves((own, signature.joined(*split)))  # type: ignore[arg-type]
         results = (

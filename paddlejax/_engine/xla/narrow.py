@@ -1,9 +1,9 @@
-"""Products of int8 or bfloat16, which are fast only as products of matrices with wider sums."""
+"""Products of int8 or bfloat16, in the forms for which a device has fast kernels."""
 
 from __future__ import annotations
 
-import math, os
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
@@ -12,15 +12,19 @@ from jax import Array, lax
 
 from paddlejax._core import processor
 from paddlejax._engine import devices
+from paddlejax._engine.arrays import Array as Operand
 from paddlejax._engine.jax_compat import bind
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr
 from paddlejax._engine.xla import cpu_convolution
+from paddlejax._engine.xla.cpu_convolution import Params
 from paddlejax._engine.xla.cpu_pooling import Rewritten, Window
 
 _INT8, _BFLOAT16 = np.dtype(np.int8), np.dtype(jnp.bfloat16)
 _SUMS = {_INT8: np.dtype(np.int32), _BFLOAT16: np.dtype(np.float32)}
 _INSTRUCTIONS = {_INT8: "avx512_vnni", _BFLOAT16: "avx512_bf16"}
 _FAST_ON_CPU = frozenset(dtype for dtype, name in _INSTRUCTIONS.items() if name in processor.features())
+_MATRICES = (((1,), (0,)), ((), ()))
+_EXACT_TERMS = 2**24 // 128**2  # float32 sums so many products of int8 exactly.
 
 
 def integers_pay(device: jax.Device) -> bool:
@@ -29,58 +33,69 @@ def integers_pay(device: jax.Device) -> bool:
 
 
 def has_fast_products(flat: FlatJaxpr) -> bool:
+    """On this CPU."""
     products = [each for each in flat.equations if each.primitive.name in _REWRITES]
     return any(flat.types[each.operands[0]].dtype in _FAST_ON_CPU for each in products)
 
 
-def rewritten(equation: Equation, operands: tuple[Array, ...], is_cpu: bool) -> Rewritten:
+def rewritten(equation: Equation, operands: Sequence[Operand], is_cpu: bool) -> Rewritten:
     rewrite = _REWRITES.get(equation.primitive.name)
-    if not rewrite or not all(np.size(each) for each in operands) or (dtype := operands[0].dtype) != operands[1].dtype:
+    if not rewrite or not all(each.size for each in operands) or (dtype := operands[0].dtype) != operands[1].dtype:
         return NotImplemented
     result = equation.params["preferred_element_type"] or dtype
     if (dtype, result) == (_INT8, np.int32) or (is_cpu and dtype == _BFLOAT16 and dtype in _FAST_ON_CPU):
         sums = rewrite(*operands, is_cpu, **equation.params)
         return sums if sums is NotImplemented else sums.astype(result)
     if rewrite is _convolution and dtype.itemsize == 2 and result == np.float32:
-        # cuDNN gives only the operands' dtype. XLA would widen those instead, as a CPU must.
-        operands = tuple(each.astype(result) if is_cpu else each for each in operands)
+        if is_cpu:
+            return _in_float32(*operands, **equation.params)
+        # cuDNN gives only the operands' dtype, so XLA would widen those.
         return bind(equation.primitive, equation.params | {"preferred_element_type": None}, *operands).astype(result)
     return NotImplemented
 
 
 def _dot(x: Array, y: Array, is_cpu: bool, *, dimension_numbers: lax.DotDimensionNumbers, **_: object) -> Array:
-    return lax.dot_general(x, y, dimension_numbers, preferred_element_type=_SUMS[x.dtype])
+    sums, barrier = _SUMS[x.dtype], lax.optimization_barrier
+    if is_cpu and x.shape[:-1] == (1,) and y.ndim == 2 and dimension_numbers == _MATRICES:
+        # For a single row, XLA would widen all of `y` first.
+        return barrier(jnp.matmul(barrier(jnp.tile(x, (2, 1))), y, preferred_element_type=sums))[:1]
+    return lax.dot_general(x, y, dimension_numbers, preferred_element_type=sums)
 
 
-def _convolution(x: Array, w: Array, is_cpu: bool, **p: Any) -> Rewritten:
+def _convolution(x: Array, w: Array, is_cpu: bool, **p: Unpack[Params]) -> Rewritten:
+    """Mostly a product with its patches: cuDNN has none that gives int32, and the CPU's library none in bfloat16."""
     if (p["dimension_numbers"], p["batch_group_count"], p["lhs_dilation"]) != (cpu_convolution.LAST, 1, (1, 1)):
         return NotImplemented
-    window = Window(w.shape[:2], p["window_strides"], tuple(p["padding"]), p["rhs_dilation"])
-    geometry = window.strides, window.padding, None, window.dilation, p["dimension_numbers"], p["feature_group_count"]
-    X = os.environ.get("X", "")
-    if min(map(min, window.padding)) < 0:
+    window, (inputs, outputs) = (
+        Window(w.shape[:2], p["window_strides"], tuple(p["padding"]), p["rhs_dilation"]),
+        w.shape[2:],
+    )
+    edges, is_pointwise = [*window.padding[0], *window.padding[1]], window.sizes == (1, 1)
+    if min(edges) < 0:
         return NotImplemented
-    if p["feature_group_count"] > 1 or (is_cpu and w.shape[2] < 8 and (x.dtype == _BFLOAT16 or w.shape[3] < 32)):
-        x, w = x.astype(np.float32), w.astype(np.float32)
-        y = cpu_convolution.plain(x, w, **p)
-        return lax.conv_general_dilated(x, w, *geometry) if y is NotImplemented else y
-    if (
-        is_cpu
-        and x.dtype == _INT8
-        and _INT8 in _FAST_ON_CPU
-        and window.sizes != (1, 1)
-        and w.shape[3] >= 32
-        and "pat" not in X
-    ):
-        more = -w.shape[2] % 4  # One instruction takes four channels.
+    # The CPU's library takes no others, and XLA's own loop is far slower than the patches.
+    suits_library = outputs >= 32 and max(edges) < min(window.sizes) and p["feature_group_count"] == 1
+    if is_cpu and x.dtype == _INT8 and suits_library and not is_pointwise:
+        more = -inputs % 4  # One instruction takes four channels.
         x, w = jnp.pad(x, [(0, 0)] * 3 + [(0, more)]), jnp.pad(w, [(0, 0), (0, 0), (0, more), (0, 0)])
-        return lax.conv_general_dilated(x, w, *geometry, preferred_element_type=np.int32)
+        return _plain(x, w, p, np.dtype(np.int32))
+    if p["feature_group_count"] > 1 or (is_cpu and inputs < 8 and w.size <= _EXACT_TERMS * outputs):
+        return _in_float32(x, w, **p)
     # XLA's CPU backend would widen bfloat16 only to move it.
-    bits = lax.bitcast_convert_type(x, f"uint{8 * x.itemsize}") if "nobits" not in X and window.sizes != (1, 1) else x
-    patches = lax.bitcast_convert_type(jnp.concatenate(window.between(1, 1).taps(bits), -1), x.dtype)
-    matrix = w.reshape(-1, w.shape[3])
-    sums = jnp.matmul(patches.reshape(-1, len(matrix)), matrix, preferred_element_type=_SUMS[x.dtype])
-    return sums.reshape(*patches.shape[:3], -1)
+    bits = lax.bitcast_convert_type(x, np.uint16) if x.dtype == _BFLOAT16 else x
+    taps = [bits] if is_pointwise and window.strides == (1, 1) and not any(edges) else window.between(1, 1).taps(bits)
+    patches, matrix = lax.bitcast_convert_type(jnp.concatenate(taps, -1), x.dtype), w.reshape(-1, outputs)
+    sums = _dot(patches.reshape(-1, len(matrix)), matrix, is_cpu, dimension_numbers=_MATRICES)
+    return sums.reshape(*patches.shape[:3], outputs)
 
 
-_REWRITES = {"dot_general": _dot, "conv_general_dilated": _convolution}
+def _in_float32(x: Array, w: Array, **p: Unpack[Params]) -> Array:
+    x, w = x.astype(np.float32), w.astype(np.float32)
+    return _plain(x, w, p, x.dtype) if (y := cpu_convolution.plain(x, w, **p)) is NotImplemented else y
+
+
+def _plain(x: Array, w: Array, p: Params, sums: np.dtype) -> Array:
+    return bind(lax.conv_general_dilated_p, {**p, "preferred_element_type": sums}, x, w)
+
+
+_REWRITES: dict[str, Callable[..., Rewritten]] = {"dot_general": _dot, "conv_general_dilated": _convolution}
