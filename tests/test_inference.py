@@ -7,7 +7,7 @@ from small_programs import WEIGHT, save_linear, save_sequence_sum
 
 import paddlejax as paddle
 from paddlejax import errors
-from paddlejax.inference import Config, DataType, PrecisionType, PredictorPool, create_predictor
+from paddlejax.inference import Config, DataType, PredictorPool, create_predictor
 
 SHIFT = np.array([1, -1], "float32")
 

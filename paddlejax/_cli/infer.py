@@ -16,8 +16,8 @@ from paddlejax._cli import arrays
 from paddlejax._cli.options import by_input, named_integers
 from paddlejax._core import settings
 from paddlejax._core.errors import InvalidArgument
-from paddlejax.device import get_device
 from paddlejax._engine.passes import precision
+from paddlejax.device import get_device
 from paddlejax.inference._loaded import LoadedProgram, LoDArray, TensorSpec, load_program
 from paddlejax.inference._shapes import random_array
 

@@ -3,13 +3,13 @@
 import jax
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from formats.program_files import Legacy, record
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from nets import randn
 from test_simulated_accelerator import costs  # noqa: F401
 
 import paddlejax as paddle
-from formats.program_files import Legacy, record
 from paddlejax import inference, nn, quantization
 from paddlejax.inference import Config, PlaceType, PrecisionType, create_predictor
 
@@ -132,16 +132,29 @@ def test_an_accelerator_gives_the_same_answers(tmp_path, precision, costs):  # n
     assert costs["launches"] == 1
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=5, deadline=None, derandomize=True)
+@example(inputs=8, outputs=5, size=3, stride=1, padding=4, dilation=1)
+@example(inputs=33, outputs=32, size=3, stride=1, padding=1, dilation=1)
 @given(*(st.sampled_from(each) for each in ([3, 8, 33], [5, 32], [1, 2, 3], [1, 2], [0, 1, 4], [1, 2])))
 def test_narrow_convolutions_of_any_geometry(tmp_path_factory, inputs, outputs, size, stride, padding, dilation):
     paddle.seed(0)
-    model, x = nn.Sequential(nn.Conv2D(inputs, outputs, size, stride, padding, dilation)), randn(2, inputs, 7, 9)
+    model, x = nn.Sequential(nn.Conv2D(inputs, outputs, size, stride, padding, dilation)), randn(2, inputs, 15, 9)
     for precision, layer, share in ("bfloat16", model, 1e-2), ("int8", quantised(model, x), 1e-5):
         prefix = saved(layer, tmp_path_factory.mktemp("conv") / "model", shape=x.shape)
         program = paddle.load_program(prefix, precision=precision)
         program.compile(x)
         assert_close(program(x), layer(paddle.to_tensor(x)).numpy(), share)
+
+
+def test_a_transformer_in_bfloat16(tmp_path):
+    paddle.seed(0)
+    model, x = nn.TransformerEncoderLayer(32, 2, 64), randn(4, 32, 32)
+    program = paddle.load_program(saved(model, tmp_path / "model", shape=x.shape), precision="bfloat16")
+    program.compile(x)
+    x[0, 0, 0] = np.nan  # It spreads through its own sequence only.
+    result, exact = program(x), model(paddle.to_tensor(x)).numpy()
+    assert np.isnan(result[0]).all()
+    assert_close(result[1:], exact[1:], 1e-2)
 
 
 def test_a_config_limits_the_ops(tmp_path):

@@ -34,6 +34,7 @@ class Params(TypedDict):
     rhs_dilation: Ints
     feature_group_count: int
     batch_group_count: int
+    preferred_element_type: np.dtype | None
 
 
 def _window(sizes: Ints, p: Params) -> Window:

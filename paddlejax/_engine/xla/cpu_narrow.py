@@ -38,10 +38,6 @@ _REWRITES: dict[str, Callable[..., Rewritten]] = {"convert_element_type": _to_bf
 
 def rewritten(equation: Equation, operands: Sequence[Operand]) -> Rewritten:
     rewrite = _REWRITES.get(equation.primitive.name)
-    import os
-
-    if equation.primitive.name in os.environ.get("X", ""):
-        return NotImplemented
     if not rewrite or np.size(x := operands[0]) < _LEAST_SIZE or x.dtype != np.float32:
         return NotImplemented
     return rewrite(x, **equation.params)

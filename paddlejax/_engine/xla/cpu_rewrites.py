@@ -75,6 +75,7 @@ class PreparedRewrite(NamedTuple):
 
 PREPARED_REWRITES = {
     "few pixels": PreparedRewrite(lambda w: w.transpose(3, 0, 1, 2), cpu_convolution.few_pixels),
+    "rows": PreparedRewrite(lambda w: w.transpose(1, 2, 0, 3), narrow.by_rows),
     "winograd": PreparedRewrite(cpu_convolution.winograd_filter, cpu_convolution.winograd),
 }
 

@@ -137,7 +137,8 @@ def _choose_prepared(flat: FlatJaxpr, weights: Sequence[jax.ShapeDtypeStruct]) -
     prepared, room = {}, _MAX_PREPARED_BYTES
     for each in flat.equations:
         if each.primitive.name == "conv_general_dilated" and (number := numbers.get(each.operands[1])) is not None:
-            name = cpu_convolution.choose_layout(flat.types[each.results[0]].shape, weights[number], **each.params)
+            output, w, p = flat.types[each.results[0]].shape, weights[number], each.params
+            name = "rows" if narrow.suits_rows(output, w, **p) else cpu_convolution.choose_layout(output, w, **p)
             if name and (room := room - 4 * weights[number].size) >= 0:
                 prepared[each.results[0]] = number, name
     return prepared

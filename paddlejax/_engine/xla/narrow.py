@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Unpack
 
@@ -17,7 +18,7 @@ from paddlejax._engine.jax_compat import bind
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr
 from paddlejax._engine.xla import cpu_convolution
 from paddlejax._engine.xla.cpu_convolution import Params
-from paddlejax._engine.xla.cpu_pooling import Rewritten, Window
+from paddlejax._engine.xla.cpu_pooling import Ints, Rewritten, Window
 
 _INT8, _BFLOAT16 = np.dtype(np.int8), np.dtype(jnp.bfloat16)
 _SUMS = {_INT8: np.dtype(np.int32), _BFLOAT16: np.dtype(np.float32)}
@@ -33,7 +34,7 @@ def integers_pay(device: jax.Device) -> bool:
 
 
 def has_fast_products(flat: FlatJaxpr) -> bool:
-    """On this CPU."""
+    """Whether any of its products has operands for which this CPU has instructions."""
     products = [each for each in flat.equations if each.primitive.name in _REWRITES]
     return any(flat.types[each.operands[0]].dtype in _FAST_ON_CPU for each in products)
 
@@ -81,12 +82,42 @@ def _convolution(x: Array, w: Array, is_cpu: bool, **p: Unpack[Params]) -> Rewri
         return _plain(x, w, p, np.dtype(np.int32))
     if p["feature_group_count"] > 1 or (is_cpu and inputs < 8 and w.size <= _EXACT_TERMS * outputs):
         return _in_float32(x, w, **p)
-    # XLA's CPU backend would widen bfloat16 only to move it.
-    bits = lax.bitcast_convert_type(x, np.uint16) if x.dtype == _BFLOAT16 else x
-    taps = [bits] if is_pointwise and window.strides == (1, 1) and not any(edges) else window.between(1, 1).taps(bits)
-    patches, matrix = lax.bitcast_convert_type(jnp.concatenate(taps, -1), x.dtype), w.reshape(-1, outputs)
+    patches, matrix = _patches(x, window), w.reshape(-1, outputs)
     sums = _dot(patches.reshape(-1, len(matrix)), matrix, is_cpu, dimension_numbers=_MATRICES)
     return sums.reshape(*patches.shape[:3], outputs)
+
+
+def suits_rows(output: Ints, w: jax.ShapeDtypeStruct, **p: Unpack[Params]) -> bool:
+    """Whether `by_rows` is the faster. It computes a few rows too many."""
+    settings = (
+        p["window_strides"],
+        p["lhs_dilation"],
+        p["rhs_dilation"],
+        p["feature_group_count"],
+        p["batch_group_count"],
+    )
+    if p["dimension_numbers"] != cpu_convolution.LAST or settings != ((1, 1),) * 3 + (1, 1) or w.dtype != _BFLOAT16:
+        return False
+    return w.dtype in _FAST_ON_CPU and w.shape[0] == 3 and w.shape[2] >= 8 and output[1] >= 14
+
+
+def by_rows(x: Array, rows: Array, **p: Unpack[Params]) -> Array:
+    """With the filter as [width, in, height, out]. Only a row's patches are copied, and the rows' sums are added."""
+    width, _, height, outputs = rows.shape
+    patches = _patches(x, Window((1, width), (1, 1), tuple(p["padding"]), (1, 1)))
+    matrix = rows.reshape(patches.shape[3], -1)
+    sums = _dot(patches.reshape(-1, len(matrix)), matrix, True, dimension_numbers=_MATRICES)
+    sums, count = sums.reshape(*patches.shape[:3], -1), patches.shape[1] - height + 1
+    parts = [sums[:, n : n + count, :, n * outputs : (n + 1) * outputs] for n in range(height)]
+    return functools.reduce(jnp.add, parts).astype(p["preferred_element_type"] or x.dtype)
+
+
+def _patches(x: Array, window: Window) -> Array:
+    if window[:3] == ((1, 1), (1, 1), ((0, 0), (0, 0))):
+        return x
+    # XLA's CPU backend would widen bfloat16 only to move it.
+    bits = lax.bitcast_convert_type(x, np.uint16) if x.dtype == _BFLOAT16 else x
+    return lax.bitcast_convert_type(jnp.concatenate(window.between(1, 1).taps(bits), -1), x.dtype)
 
 
 def _in_float32(x: Array, w: Array, **p: Unpack[Params]) -> Array:
