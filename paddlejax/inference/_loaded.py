@@ -76,7 +76,7 @@ class LoadedProgram:
         title: str,
         device: Any = None,
         fuse: bool = True,
-        precision: passes.Precision = passes.Precision(),
+        precision: passes.Precision = passes.AS_SAVED,
         repeatable: bool = False,
         bound: int | None = None,
     ) -> None:

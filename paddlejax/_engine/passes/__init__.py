@@ -11,13 +11,13 @@ from paddlejax._engine.passes.affine import fold_affine
 from paddlejax._engine.passes.half import halve
 from paddlejax._engine.passes.integers import QUANTISERS, has_integer_products, integer_products, spell_out
 from paddlejax._engine.passes.layout import CONVOLUTIONS, channels_last
-from paddlejax._engine.passes.precision import Precision, products
+from paddlejax._engine.passes.precision import AS_SAVED, Precision, products
 from paddlejax._engine.passes.simplify import fold, prune
 
-__all__ = ["CONVOLUTIONS", "Precision", "halve", "has_integer_products", "optimise", "products", "prune"]
+__all__ = ["AS_SAVED", "CONVOLUTIONS", "Precision", "halve", "has_integer_products", "optimise", "products", "prune"]
 
 
-def optimise(graph: Graph, fuse: bool = True, precision: Precision = Precision()) -> Graph:
+def optimise(graph: Graph, fuse: bool = True, precision: Precision = AS_SAVED) -> Graph:
     """The graph that runs. Without `fuse`, layouts and weights stay as they were saved."""
     graph = prune(fold(prune(graph)))
     constants = dict(graph.constants)

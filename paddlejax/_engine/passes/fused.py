@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax._core.graph import Node, Value
 from paddlejax.ops.convolution import convolve
 from paddlejax.ops.declaration import Array, DType, Ints, Namespace
 from paddlejax.ops.quantization import to_levels
@@ -73,44 +70,3 @@ def _narrow_matmul(x: Array, y: Array, *, dtype: DType, transpose_y: bool, x_num
 
 def _sums(dtype: np.dtype) -> type:
     return jnp.int32 if dtype.kind == "i" else jnp.float32
-
-
-class Product(NamedTuple):
-    """A node in the terms of one of the two ops above."""
-
-    op: str
-    x: Value
-    y: Value
-    weight: np.ndarray | None  # `y` if that is constant, with its output channels last.
-    attributes: dict[str, object]
-    bias: Value | None = None
-
-    @classmethod
-    def of(cls, node: Node, constants: Mapping[Value, np.ndarray]) -> Product | None:
-        """None unless it is a product of float32."""
-        args, product = dict(node.args), None
-        if node.op == "_conv_channels_last":
-            product = cls("_narrow_conv", args.pop("input"), y := args.pop("filter"), constants[y], args)
-        elif node.op in ("matmul", "matmul_with_flatten", "linear_v2") and not args.get("transpose_x"):
-            x, y = (args["input"], args["weight"]) if node.op == "linear_v2" else (args["x"], args["y"])
-            is_transposed, weight = bool(args.get("transpose_y") or args.get("transpose_weight")), constants.get(y)
-            attributes = {
-                "transpose_y": is_transposed and weight is None,
-                "x_num_col_dims": args.get("x_num_col_dims", 0),
-            }
-            if weight.ndim == 2 if weight is not None else node.op != "matmul_with_flatten":
-                weight = weight.T if is_transposed and weight is not None else weight
-                product = cls("_narrow_matmul", x, y, weight, attributes, args.get("bias"))
-        known = product and constants.get(product.y, node.outputs[0].type)
-        return product if known is not None and known.dtype == np.float32 else None
-
-    def nodes(self, original: Node, dtype: np.dtype, step: Value | None = None) -> list[Node]:
-        """What takes the place of the node. The sums are multiplied by `step`."""
-        steps = [(self.op, {"x": self.x, "y": self.y, "dtype": dtype, **self.attributes})]
-        results = [Value()]
-        for op, operand in (("multiply", step), ("add", self.bias)):
-            if operand:
-                steps.append((op, {"x": results[-1], "y": operand}))
-                results.append(Value())
-        results[-1] = original.outputs[0]
-        return [Node(op, args, (result,), origin=original.origin) for (op, args), result in zip(steps, results)]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from paddlejax._core.graph import Graph, Node, TensorType, Value, substitute
-from paddlejax._engine.passes.fused import Product
+from paddlejax._engine.passes.precision import Product
 from paddlejax.ops import OPS
 
 _FLOAT32 = np.dtype(np.float32)
@@ -27,12 +27,12 @@ def halve(graph: Graph, dtype: np.dtype, ops: Collection[str], is_for_saving: bo
 
     for node in graph.nodes:
         if node.op in ops and not is_for_saving and (narrow := Product.of(node, constants)):
-            if narrow.weight is not None and narrow.weight.shape[2:3] == (1,):
+            if (weight := narrow.weight) is not None and weight.shape[2:3] == (1,):
                 nodes.append(node)  # A depthwise convolution has too few terms to gain.
                 continue
-            if narrow.weight is not None:
+            if weight is not None:
                 narrow = narrow._replace(y=Value())
-                constants[narrow.y] = narrow.weight.astype(dtype, order="C")
+                constants[narrow.y] = weight.astype(dtype, order="C")
             nodes += narrow.nodes(node, dtype)
             continue
         operands = [node.args.get(each.name) for each in OPS[node.op].operands] if node.op in ops else []

@@ -1,8 +1,8 @@
 """Runs the convolutions and matrix products of a quantised program on int8, with their sums in int32.
 
-Paddle spells quantisation with a dozen ops. `spell_out` makes each a rounding to levels, a multiplication, or both, which
-the other passes know how to move and fold. After those, a product whose operands are whole multiples of a step is that
-of their levels, times both steps.
+Paddle spells quantisation with a dozen ops. `spell_out` makes each a rounding to levels, a multiplication, or both,
+which the other passes know how to move and fold. After those, a product whose operands are whole multiples of a step
+is that of their levels, times both steps.
 """
 
 from __future__ import annotations
@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paddlejax._core.graph import Graph, Node, Value
-from paddlejax._engine.passes.fused import Product
+from paddlejax._core.graph import Graph, Node, Value, values_in
+from paddlejax._engine.passes.precision import Product
+from paddlejax.ops import OPS
 
 _INT8 = np.dtype(np.int8)
 _ROUNDINGS = {"quantize_linear", "fake_quantize_range_abs_max", "fake_quantize_moving_average_abs_max"}
@@ -33,11 +34,10 @@ def spell_out(graph: Graph) -> Graph:
     constants, nodes = dict(graph.constants), list[Node]()
     for node in graph.nodes:
         args, origin = node.args, node.origin
-        scales = [constants.get(value) for value in node.inputs if value is not args.get("x")]
-        if node.op not in QUANTISERS or any(each is None for each in scales):
+        if not _is_static(node, constants):
             nodes.append(node)
             continue
-        x, out = args["x"], node.outputs[0]
+        x, out, scales = args["x"], node.outputs[0], [constants[value] for value in _parameters(node)]
         if args.get("only_observer") or node.op == _OBSERVER:
             nodes.append(Node("assign", {"x": x}, (out,), origin=origin))
         elif node.op in (*_ROUNDINGS, _ROUND_TRIP) and scales[0].size == 1 and args.get("quant_axis", -1) < 0:
@@ -54,6 +54,19 @@ def spell_out(graph: Graph) -> Graph:
         else:
             nodes.append(node)
     return Graph(graph.inputs, tuple(nodes), graph.outputs, constants)
+
+
+def _parameters(node: Node) -> tuple[Value, ...]:
+    """A quantiser's inputs other than `x`. Its scales come first."""
+    return values_in(node.args.get(each.name) for each in OPS[node.op].operands[1:])
+
+
+def _is_static(node: Node, constants: Container[Value]) -> bool:
+    """Whether it is a quantiser with constant scales, and none that its kernel would refuse."""
+    if node.op not in QUANTISERS or not all(value in constants for value in _parameters(node)):
+        return False
+    qmin, qmax = node.args.get("qmin", -128), node.args.get("qmax", 127)
+    return bool(node.args.get("is_test", True)) and not qmax & (qmax + 1) and qmin in (-qmax, -qmax - 1)
 
 
 def _factor(node: Node, scales: list[np.ndarray]) -> np.ndarray | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Unpack
+from typing import Unpack, cast
 
 import jax
 import jax.numpy as jnp
@@ -41,17 +41,20 @@ def has_fast_products(flat: FlatJaxpr) -> bool:
 
 def rewritten(equation: Equation, operands: Sequence[Operand], is_cpu: bool) -> Rewritten:
     rewrite = _REWRITES.get(equation.primitive.name)
-    if not rewrite or not all(each.size for each in operands) or (dtype := operands[0].dtype) != operands[1].dtype:
+    if not rewrite or not all(np.ndim(each) and np.size(each) for each in operands):
+        return NotImplemented
+    x, y = cast(Sequence[Array], operands)
+    if (dtype := x.dtype) != y.dtype:
         return NotImplemented
     result = equation.params["preferred_element_type"] or dtype
     if (dtype, result) == (_INT8, np.int32) or (is_cpu and dtype == _BFLOAT16 and dtype in _FAST_ON_CPU):
-        sums = rewrite(*operands, is_cpu, **equation.params)
+        sums = rewrite(x, y, is_cpu, **equation.params)
         return sums if sums is NotImplemented else sums.astype(result)
     if rewrite is _convolution and dtype.itemsize == 2 and result == np.float32:
         if is_cpu:
-            return _in_float32(*operands, **equation.params)
+            return _in_float32(x, y, **equation.params)
         # cuDNN gives only the operands' dtype, so XLA would widen those.
-        return bind(equation.primitive, equation.params | {"preferred_element_type": None}, *operands).astype(result)
+        return _plain(x, y, cast(Params, equation.params), dtype).astype(result)
     return NotImplemented
 
 
@@ -67,10 +70,8 @@ def _convolution(x: Array, w: Array, is_cpu: bool, **p: Unpack[Params]) -> Rewri
     """Mostly a product with its patches: cuDNN has none that gives int32, and the CPU's library none in bfloat16."""
     if (p["dimension_numbers"], p["batch_group_count"], p["lhs_dilation"]) != (cpu_convolution.LAST, 1, (1, 1)):
         return NotImplemented
-    window, (inputs, outputs) = (
-        Window(w.shape[:2], p["window_strides"], tuple(p["padding"]), p["rhs_dilation"]),
-        w.shape[2:],
-    )
+    window = Window(w.shape[:2], p["window_strides"], tuple(p["padding"]), p["rhs_dilation"])
+    inputs, outputs = w.shape[2:]
     edges, is_pointwise = [*window.padding[0], *window.padding[1]], window.sizes == (1, 1)
     if min(edges) < 0:
         return NotImplemented
@@ -89,14 +90,9 @@ def _convolution(x: Array, w: Array, is_cpu: bool, **p: Unpack[Params]) -> Rewri
 
 def suits_rows(output: Ints, w: jax.ShapeDtypeStruct, **p: Unpack[Params]) -> bool:
     """Whether `by_rows` is the faster. It computes a few rows too many."""
-    settings = (
-        p["window_strides"],
-        p["lhs_dilation"],
-        p["rhs_dilation"],
-        p["feature_group_count"],
-        p["batch_group_count"],
-    )
-    if p["dimension_numbers"] != cpu_convolution.LAST or settings != ((1, 1),) * 3 + (1, 1) or w.dtype != _BFLOAT16:
+    steps = *p["window_strides"], *p["lhs_dilation"], *p["rhs_dilation"]
+    is_dense = {*steps, p["feature_group_count"], p["batch_group_count"]} == {1}
+    if p["dimension_numbers"] != cpu_convolution.LAST or not is_dense or w.dtype != _BFLOAT16:
         return False
     return w.dtype in _FAST_ON_CPU and w.shape[0] == 3 and w.shape[2] >= 8 and output[1] >= 14
 
@@ -126,7 +122,7 @@ def _in_float32(x: Array, w: Array, **p: Unpack[Params]) -> Array:
 
 
 def _plain(x: Array, w: Array, p: Params, sums: np.dtype) -> Array:
-    return bind(lax.conv_general_dilated_p, {**p, "preferred_element_type": sums}, x, w)
+    return cast(Array, bind(lax.conv_general_dilated_p, {**p, "preferred_element_type": sums}, x, w))
 
 
 _REWRITES: dict[str, Callable[..., Rewritten]] = {"dot_general": _dot, "conv_general_dilated": _convolution}
