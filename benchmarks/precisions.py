@@ -67,7 +67,7 @@ def measure(name):
     for precision, program in programs.items():
         took, error = median(times[precision]), np.linalg.norm(program(x) - exact) / np.linalg.norm(exact)
         gain = median(times["float32"]) / took
-        print(f"{name:12}{precision:9}{took * 1e3:7.1f} ms {gain:5.2f}x   relative error {error:.1e}", flush=True)
+        print(f"{name:20}{precision:9}{took * 1e3:7.1f} ms {gain:5.2f}x   relative error {error:.1e}", flush=True)
 
 
 if __name__ == "__main__":
