@@ -199,3 +199,11 @@ def test_an_accelerator_runs_the_whole_program_in_one_launch(function, tmp_path,
         for got, each in zip(model(x), want, strict=True):
             np.testing.assert_allclose(got, each, atol=1e-5, strict=True)
     assert (costs["compiles"], costs["launches"]) == (1, 3)
+
+
+def test_integers_report_a_size_that_the_trace_cannot_broadcast(tmp_path):
+    x = np.float32([1, -2, 3, -4])
+    model = loaded(tmp_path, lambda x: (x[x > 0] - x[x < 0]).argmax(), x)
+    assert np.asarray(model.apply({}, x)).tolist() == 1
+    with pytest.raises(IndexError):
+        np.asarray(model.apply({}, np.float32([1, -2, -3, -4])))

@@ -51,15 +51,18 @@ class BoundedTracer:
     def trace(self, graph: Graph, inputs: Sequence[Nest], weights: Mapping[Value, Array]) -> list[Nest | Padded]:
         """The outputs, with `weights` in the place of constants. One that decides a shape must be the graph's own.
 
-        All are Padded, and so can report a failure, if a bound is not the graph's own.
+        All are Padded, and so can report a failure, if a bound is not the graph's own or none could be NaN.
         """
         outputs = self.run(graph, jax.tree.map(Bounded.of, inputs), weights)
         for each in outputs:
             if isinstance(each, Bounded) and each.is_written is not None:
                 self.require(each.is_written)
 
+        can_tell = any(x.is_padded or x.array.dtype.kind == "f" for x in outputs if isinstance(x, Bounded))
+        is_mute = isinstance(self.is_right, jax.Array) and not can_tell
+
         def result(x: Bounded) -> Array | Padded:
-            if x.is_padded or self._may_be_cut:
+            if x.is_padded or self._may_be_cut or is_mute:
                 return Padded(
                     jnp.asarray(x.filled(0)),
                     jnp.where(self.is_right, x.sizes() if x.shape else jnp.zeros(1, np.int32), -1),
