@@ -26,6 +26,7 @@ NOT_IN_A_TABLE = {
     "_rms_norm": {"x": ONE, "scale": ONE, "epsilon": 1e-5, "begin_norm_axis": 0},
     "rms_norm": {"x": ONE, "scale": ONE},
     "standard_gamma": {"x": ONE},
+    "moving_average_abs_max_scale": {"x": ONE},
     "slice_array": {"input": (ONE, ONE), "starts": (1,), "ends": (2,)},
     "slice_array_dense": {"input": (ONE, ONE), "starts": (-1,)},
     "array_pop": {"input": (ONE, ONE)},
