@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TASKS = {  # What each installs, and what it runs.
     "demo": (".", ["paddlejax", "demo"]),
-    "test": (".[test]", ["pytest", "-q", "--numprocesses=auto", "--maxprocesses=4"]),
+    "test": (".[test]", ["pytest", "-q", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]),
 }
 
 
