@@ -1,4 +1,4 @@
-"""What `%load_ext paddlejax` does: the `paddle` alias, short tracebacks and a line while compiling."""
+"""What `%load_ext paddlejax` does: the `paddle` alias, short tracebacks, `%debug`, and a line while compiling."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import contextlib
 import contextvars
 import sys
 import threading
-from collections.abc import Iterator
-from types import TracebackType
+import traceback
+from bdb import Bdb
+from collections.abc import Callable, Iterable, Iterator
+from types import FrameType, TracebackType
 from typing import Any
 
 from paddlejax._alias import install_as_paddle
@@ -30,6 +32,7 @@ def load(shell: Any) -> None:
         return records(frames, *args, **kwargs) if frames else []
 
     formatter.get_records = users_records
+    formatter.debugger_cls = _opening_at_users_frame(formatter.debugger_cls, lambda: formatter.skip_hidden)
     if hasattr(shell, "kernel"):  # A terminal cannot take a line back.
         report.watcher = _Progress(shell).showing
 
@@ -37,20 +40,40 @@ def load(shell: Any) -> None:
 def unload(shell: Any) -> None:
     """The alias stays, since modules that were imported hold on to it."""
     vars(shell.InteractiveTB).pop("get_records", None)
+    shell.InteractiveTB.debugger_cls, shell.InteractiveTB.pdb = shell.debugger_cls, None
     report.watcher = contextlib.nullcontext
 
 
-def _without_ours(frames: TracebackType | None) -> TracebackType | None:
-    """A copy without our frames, and without those of the libraries that they called."""
-    kept, is_hidden = [], False
-    while frames:
-        package = str(frames.tb_frame.f_globals.get("__name__")).partition(".")[0]
+def _are_users(frames: Iterable[tuple[FrameType, int]]) -> Iterator[bool]:
+    """For each frame from the outermost, whether it is neither ours nor that of a library that we called."""
+    is_hidden = False
+    for frame, _ in frames:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
         is_hidden = package == "paddlejax" or (is_hidden and package in _CALLED_BY_US)
-        kept += [] if is_hidden else [frames]
+        yield not is_hidden
+
+
+def _without_ours(frames: TracebackType | None) -> TracebackType | None:
+    """A copy with only the user's frames."""
+    kept, are_users = [], _are_users(traceback.walk_tb(frames))
+    while frames:
+        kept += [frames] if next(are_users) else []
         frames = frames.tb_next
     for each in reversed(kept):
         frames = TracebackType(frames, each.tb_frame, each.tb_lasti, each.tb_lineno)
     return frames
+
+
+def _opening_at_users_frame(base: type[Bdb], is_wanted: Callable[[], bool]) -> type[Bdb]:
+    """A debugger that starts a post-mortem in the user's innermost frame. Ours stay below it, for `down`."""
+
+    def get_stack(self: Bdb, f: FrameType | None, t: TracebackType | None) -> tuple[list[tuple[FrameType, int]], int]:
+        stack, start = base.get_stack(self, f, t)
+        if f is None and is_wanted():
+            start = max((depth for depth, is_users in enumerate(_are_users(stack)) if is_users), default=start)
+        return stack, start
+
+    return type(base.__name__, (base,), {"get_stack": get_stack})
 
 
 class _Progress:

@@ -25,6 +25,13 @@ class Kernel:
         (error,) = [each for each in self.run(code, "error", **options) if each["msg_type"] == "error"]
         return plain("\n".join(error["content"]["traceback"]))
 
+    def debug(self, *commands):
+        """What `%debug` prints for these commands."""
+        answers, messages = iter([*commands, "quit"]), []
+        hooks = {"stdin_hook": lambda _: self.client.input(next(answers)), "output_hook": messages.append}
+        self.client.execute_interactive("%debug", allow_stdin=True, timeout=120, **hooks)
+        return plain("".join(each["content"].get("text", "") for each in messages))
+
 
 def plain(text):
     return re.sub(r"\x1b\[[\d;]*m", "", text)
@@ -54,6 +61,33 @@ def test_a_traceback_ends_at_the_users_line_unless_asked(kernel):
     kernel.run("%xmode --hide")
     assert "dispatch.py:" in full
     assert "decoder.py:" in kernel.error("import json; json.loads('')")
+
+
+@pytest.mark.parametrize(
+    "decorator, line",
+    [
+        ("", "x @ x"),
+        ("", "x.gather((x.sum() * 9).astype('int64')).numpy()"),  # The index is checked at the read.
+        ("@paddle.no_grad()", "nn.Linear(5, 5)(x)"),
+        ("@paddle.jit.to_static(full_graph=True)", "x @ x"),
+    ],
+)
+def test_debug_opens_in_the_users_frame(kernel, decorator, line):
+    kernel.run(f"{decorator}\ndef failing(x):\n  mine = 6 * 7\n  return {line}")
+    kernel.error("failing(paddle.ones([2, 3]))")
+    opening, _, below = kernel.debug("p 'mine', mine", "down").partition("('mine', 42)")
+    assert f"return {line}" in opening and re.search(r"> \S*paddlejax/\S+\.py", below)
+
+
+@pytest.mark.parametrize(
+    "off, on", [("%xmode --show", "%xmode --hide"), ("%unload_ext paddlejax", "%load_ext paddlejax")]
+)
+def test_debug_opens_at_the_raise_if_asked(kernel, off, on):
+    kernel.run(off)
+    kernel.error("paddle.ones([2, 3]).split(0)")
+    opening = kernel.debug()
+    kernel.run(on)
+    assert "manipulation.py" in opening
 
 
 def test_completion_and_help(kernel):
