@@ -86,7 +86,7 @@ class Stateful:
             persist(tensor, lambda read: from_array(start))
             if self._loaded.keys() - {"master_weights"}:
                 if tensor.name not in self._loaded:
-                    raise AssertionError(f"the loaded optimizer state has no {tensor.name}")
+                    raise _missing(tensor.name, self._loaded)
                 _restore(tensor, self._loaded[tensor.name])
             self._lay_out(tensor, name, param)
             table[param.name], self._owners[param.name] = tensor, param
@@ -142,12 +142,22 @@ class Stateful:
         loaded = _snapshot(state_dict)
         for tensor in (each for kind in self._accumulators.values() for each in kind.values()):
             if tensor.name not in loaded:
-                raise AssertionError(f"the optimizer state has no {tensor.name}")
+                raise _missing(tensor.name, loaded)
             _restore(tensor, loaded[tensor.name])
         for name, saved in loaded.get("master_weights", {}).items():
             if name in self._master_weights:
                 _restore(self._master_weights[name], saved)
         self._loaded = loaded
+
+
+def _missing(name: str, loaded: Mapping[str, object]) -> AssertionError:
+    keys = [key for key in loaded if key != "master_weights"]
+    return AssertionError(
+        f"the loaded optimizer state has no {name}; its keys start with {keys[:2]}. They hold generated names, which "
+        "count up whenever a model or an optimizer is built again, as when a cell is run twice. To get the same names "
+        "each time, call paddle.utils.unique_name.switch() just before building both, in the run that saves and in "
+        "the one that loads"
+    )
 
 
 def _snapshot(value: Any) -> Any:

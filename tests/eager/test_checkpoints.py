@@ -145,3 +145,24 @@ def test_the_names_in_a_pickled_tensor_stay_where_they_are(kind):
     text = f"cpaddlejax.tensor._conversion\n_rebuild\n(cpaddlejax._eager.{kind}\n{array}(dVstop_gradient\nI00\nstR."
     tensor = pickle.loads(text.encode("latin1"))
     assert (type(tensor).__name__, tensor.tolist(), tensor.stop_gradient) == (kind.split()[1], [1, 1], False)
+
+
+@pytest.mark.parametrize("steps_before_loading", [0, 1])
+def test_optimizer_state_for_a_rebuilt_model_names_a_remedy_that_works(steps_before_loading):
+    def cell(state=None):
+        model = paddle.nn.Linear(2, 2)
+        optimizer = paddle.optimizer.Adam(parameters=model.parameters())
+        for step in range(2):
+            if state and step == steps_before_loading:
+                optimizer.set_state_dict(state)
+            model(paddle.ones([1, 2])).sum().backward()
+            optimizer.step()
+        return optimizer.state_dict()
+
+    with paddle.utils.unique_name.guard():
+        state = cell()
+        with pytest.raises(AssertionError, match=r"no linear_1\.w_0.*'linear_0\.w_0.*unique_name\.switch\(\)"):
+            cell(state)
+        paddle.utils.unique_name.switch()
+        resumed = cell(state)
+    assert resumed["linear_0.w_0_beta1_pow_acc_0"].item() == pytest.approx(0.9 ** (5 - steps_before_loading))
