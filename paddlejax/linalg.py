@@ -70,7 +70,11 @@ def norm(
     dtype: Any = None,
     name: str | None = None,
 ) -> Tensor:
-    """`matrix_norm` for two axes, and otherwise `vector_norm`."""
+    """`matrix_norm` for two axes, and otherwise `vector_norm`. By default it is the 2-norm of all the elements.
+
+    >>> paddle.norm(paddle.to_tensor([[3.0, 4.0], [0.0, 2.0]]), axis=1).tolist()
+    [5.0, 2.0]
+    """
     x = x if dtype is None else x.astype(dtype)
     if p == "nuc" or (isinstance(axis, (list, tuple)) and len(axis) > 1):
         return write_out(matrix_norm(x, "fro" if p is None else p, (-2, -1) if axis is None else axis, keepdim), out)
@@ -89,7 +93,10 @@ def cdist(
     compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
     name: str | None = None,
 ) -> Tensor:
-    """The distance from each row of `x` to each row of `y`. A matrix product is faster for many, and less exact."""
+    """The distance from each row of `x` to each row of `y`. A matrix product is faster for many, and less exact.
+
+    [..., m, d] and [..., n, d] give [..., m, n].
+    """
     if min(x.ndim, y.ndim) < 2 or x._shape[-1] != y._shape[-1] or p < 0:
         raise AssertionError(f"cdist needs rows of one length and p >= 0, got {x.shape}, {y.shape} and {p}")
     many = any(type(rows) is int and rows > 25 for rows in (x._shape[-2], y._shape[-2]))
@@ -115,7 +122,7 @@ def cond(x: Tensor, p: Any = None, name: str | None = None) -> Tensor:
 
 
 def inv(x: Tensor, name: str | None = None) -> Tensor:
-    """The inverse."""
+    """The inverse of each matrix of [..., n, n]. A singular one raises."""
     return checked_now(call("inverse", x))
 
 
@@ -123,17 +130,20 @@ inverse = inv
 
 
 def pinv(x: Tensor, rcond: Any = 1e-15, hermitian: bool = False, name: str | None = None) -> Tensor:
-    """The pseudo-inverse, without the singular values below `rcond` times the largest."""
+    """The pseudo-inverse, without the singular values below `rcond` times the largest.
+
+    [..., m, n] gives [..., n, m].
+    """
     return call("_pinv", x, rcond=rcond, hermitian=hermitian)
 
 
 def det(x: Tensor, name: str | None = None) -> Tensor:
-    """The determinant."""
+    """The determinant of each matrix: [..., n, n] gives [...]."""
     return call("det", x)
 
 
 def slogdet(x: Tensor, name: str | None = None) -> Tensor:
-    """The determinant's sign and the log of its size, stacked."""
+    """The determinant's sign and the log of its size, stacked: [..., n, n] gives [2, ...]."""
     return call("slogdet", x)
 
 
@@ -173,7 +183,10 @@ def cholesky(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
 
 
 def eigh(x: Tensor, UPLO: str = "L", name: str | None = None) -> tuple[Tensor, Tensor]:
-    """The rising eigenvalues and the eigenvectors of a Hermitian matrix, given by its lower or upper triangle."""
+    """The rising eigenvalues and the eigenvectors of a Hermitian matrix, given by its lower or upper triangle.
+
+    [..., n, n] gives values [..., n], and vectors as the columns of [..., n, n].
+    """
     return call("eigh", x, UPLO=UPLO)
 
 
@@ -183,7 +196,7 @@ def eigvalsh(x: Tensor, UPLO: str = "L", name: str | None = None) -> Tensor:
 
 
 def eig(x: Tensor, name: str | None = None) -> tuple[Tensor, Tensor]:
-    """The complex eigenvalues and eigenvectors."""
+    """The complex eigenvalues [..., n] of [..., n, n], and the eigenvectors as the columns of [..., n, n]."""
     return call("eig", x)
 
 
@@ -193,12 +206,19 @@ def eigvals(x: Tensor, name: str | None = None) -> Tensor:
 
 
 def svd(x: Tensor, full_matrices: bool = False, name: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
-    """`U`, `S` and `VH`, with `x = U @ diag(S) @ VH`."""
+    """`U`, `S` and `VH`, with `x = U @ diag(S) @ VH`.
+
+    For [..., m, n] and `k = min(m, n)` they are [..., m, k], [..., k] and [..., k, n]. `full_matrices` makes `U` and
+    `VH` square.
+
+    >>> [each.shape for each in paddle.linalg.svd(paddle.ones([5, 3]))]
+    [paddle.Size([5, 3]), paddle.Size([3]), paddle.Size([3, 3])]
+    """
     return call("svd", x, full_matrices=full_matrices)
 
 
 def svdvals(x: Tensor, name: str | None = None) -> Tensor:
-    """The singular values, falling."""
+    """The singular values, falling: [..., m, n] gives [..., min(m, n)]."""
     return call("svdvals", x)
 
 
@@ -225,7 +245,10 @@ def pca_lowrank(
 
 
 def qr(x: Tensor, mode: str = "reduced", name: str | None = None) -> Any:
-    """An orthogonal `Q` and a triangular `R`, "reduced" or "complete"; for mode "r" only `R`."""
+    """An orthogonal `Q` and a triangular `R`, "reduced" or "complete"; for mode "r" only `R`.
+
+    For [..., m, n] they are [..., m, k] and [..., k, n], where k is `min(m, n)`, or m if complete.
+    """
     return call("qr", x, mode="reduced")[1] if mode == "r" else call("qr", x, mode=mode)
 
 
@@ -253,7 +276,13 @@ def lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, trans: str = "N", name: str 
 
 
 def solve(x: Tensor, y: Tensor, left: bool = True, name: str | None = None) -> Tensor:
-    """The `X` with `x @ X = y`, or if not `left` with `X @ x = y`."""
+    """The `X` with `x @ X = y`, or if not `left` with `X @ x = y`.
+
+    `x` is [..., n, n], and `y` [..., n, k] or a vector.
+
+    >>> paddle.linalg.solve(paddle.to_tensor([[2.0, 0.0], [0.0, 4.0]]), paddle.to_tensor([2.0, 2.0])).tolist()
+    [1.0, 0.5]
+    """
     return checked_now(call("solve", x, y) if left else call("solve", x.mT, y.mT).mT)
 
 
@@ -265,7 +294,7 @@ def triangular_solve(
     unitriangular: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """`solve` for one triangle of `x`."""
+    """`solve` for the upper or lower triangle of `x`, or its `transpose`. `unitriangular` makes the diagonal ones."""
     return call("triangular_solve", x, y, upper=upper, transpose=transpose, unitriangular=unitriangular)
 
 
@@ -282,7 +311,10 @@ def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) ->
 def lstsq(
     x: Tensor, y: Tensor, rcond: float | None = None, driver: str | None = None, name: str | None = None
 ) -> tuple[Tensor, ...]:
-    """The least-squares solution, residuals, rank and singular values. `driver` only says which of them are empty."""
+    """The least-squares solution, residuals, rank and singular values. `driver` only says which of them are empty.
+
+    For `x` [..., m, n] and `y` [..., m, k], the solution is the [..., n, k] that brings `x @ solution` nearest to `y`.
+    """
     if (driver := driver or "gelsy") not in ("gels", "gelsy", "gelsd", "gelss"):
         raise InvalidArgument(f"unknown driver {driver!r}")
     rows, columns = x._shape[-2:]
@@ -327,7 +359,10 @@ def cov(
     aweights: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """The covariances of the rows, or columns. `fweights` repeat observations, and `aweights` weigh them."""
+    """The covariances of the rows, or columns. `fweights` repeat observations, and `aweights` weigh them.
+
+    Each row of `x` is a variable, or without `rowvar` each column; n variables give [n, n]. `ddof` makes it unbiased.
+    """
     if x.ndim not in (1, 2):
         raise InvalidArgument(f"cov needs a vector or a matrix, got shape {list(x._shape)}")
     x = x.unsqueeze(0) if x.ndim == 1 else x if rowvar else x.mT

@@ -18,12 +18,21 @@ __all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
 def accuracy(
     input: Tensor, label: Tensor, k: int = 1, correct: Any = None, total: Any = None, name: str | None = None
 ) -> Tensor:
-    """The share of rows whose label is among the `k` best scores. The counts are written to `correct` and `total`."""
+    """The share of rows whose label is among the `k` best scores. The counts are written to `correct` and `total`.
+
+    `input` is [batch, classes], and `label` holds ids as [batch, 1].
+    """
     return _metrics.accuracy(input, label, k, correct, total)
 
 
 class Metric(abc.ABC):
-    """The base of the metrics. `paddle.Model` calls `update(*compute(*outputs, *labels))` for each batch."""
+    """The base of the metrics. `paddle.Model` calls `update(*compute(*outputs, *labels))` for each batch.
+
+    >>> metric = paddle.metric.Accuracy()
+    >>> _ = metric.update(metric.compute(paddle.to_tensor([[0.9, 0.1], [0.8, 0.2]]), paddle.to_tensor([0, 1])))
+    >>> float(metric.accumulate())
+    0.5
+    """
 
     def __init__(self) -> None:
         super().__init__()

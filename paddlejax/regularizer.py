@@ -28,7 +28,14 @@ class L1Decay(WeightDecayRegularizer):
 
 
 class L2Decay(WeightDecayRegularizer):
-    """Adds `coeff * parameter` to the gradient."""
+    """Adds `coeff * parameter` to the gradient. Give it as an optimizer's `weight_decay`, or in a `ParamAttr`.
+
+    >>> w = paddle.to_tensor([4.0], stop_gradient=False)
+    >>> w.grad = paddle.zeros([1])
+    >>> paddle.optimizer.SGD(1.0, [w], weight_decay=paddle.regularizer.L2Decay(0.25)).step()
+    >>> w.tolist()
+    [3.0]
+    """
 
     def __call__(self, param: Tensor, grad: Tensor, block: object) -> Tensor:
         return param * self._coeff

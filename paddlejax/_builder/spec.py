@@ -28,7 +28,11 @@ def declared_shape(shape: Any) -> tuple[int, ...]:
 
 
 class InputSpec:
-    """The shape, dtype and name of an input. None or -1 is a size that may vary."""
+    """The shape, dtype and name of an input. None or -1 is a size that may vary.
+
+    >>> paddle.static.InputSpec([None, 3], "float32", name="x").shape
+    (-1, 3)
+    """
 
     def __init__(
         self, shape: Sequence[int | None], dtype: Any = "float32", name: str | None = None, stop_gradient: bool = False

@@ -6,7 +6,12 @@ import os
 
 
 class ParallelEnv:
-    """What the launcher told this process. Without a launcher, it is rank 0 of 1."""
+    """What the launcher told this process. Without a launcher, it is rank 0 of 1.
+
+    >>> env = paddle.distributed.ParallelEnv()
+    >>> env.rank, env.world_size
+    (0, 1)
+    """
 
     def __init__(self) -> None:
         self.rank = self.local_rank = int(os.environ.get("PADDLE_TRAINER_ID", 0))  # Both count over the whole job.

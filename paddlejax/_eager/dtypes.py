@@ -59,7 +59,11 @@ def float_dtype(spelling: object = None) -> np.dtype:
 
 
 def get_default_dtype() -> str:
-    """The name of the dtype that Python floats and new parameters get."""
+    """The name of the dtype that Python floats and new parameters get.
+
+    >>> paddle.get_default_dtype()
+    'float32'
+    """
     return _default[0].name
 
 

@@ -12,7 +12,11 @@ from paddlejax._eager.tensor import Tensor
 
 
 def in_dynamic_mode() -> bool:
-    """Whether ops give tensors with elements, as they do outside static mode and a `to_static` trace."""
+    """Whether ops give tensors with elements, as they do outside static mode and a `to_static` trace.
+
+    >>> paddle.in_dynamic_mode()
+    True
+    """
     return modes.builder is None
 
 

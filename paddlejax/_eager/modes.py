@@ -92,7 +92,13 @@ def grad_mode(mode: bool) -> _GradMode:
 
 
 class no_grad(_GradMode):
-    """Ops inside, or in a decorated function, give results that stop gradients."""
+    """Ops inside, or in a decorated function, give results that stop gradients.
+
+    >>> w = paddle.to_tensor([1.0], stop_gradient=False)
+    >>> with paddle.no_grad():
+    ...     (w * 2).stop_gradient
+    True
+    """
 
     _mode = False
 

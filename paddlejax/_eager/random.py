@@ -95,7 +95,13 @@ def fixed_seed(seed: int | None) -> Iterator[None]:
 
 
 def seed(seed: int) -> Generator:
-    """Make the random numbers from now on repeatable. They are not the numbers that Paddle gives for that seed."""
+    """Make the random numbers from now on repeatable. They are not the numbers that Paddle gives for that seed.
+
+    >>> _, first = paddle.seed(7), paddle.rand([2])
+    >>> _, second = paddle.seed(7), paddle.rand([2])
+    >>> first.tolist() == second.tolist()
+    True
+    """
     restart_saved_draws(int(seed) & _MASK)
     return generator.manual_seed(int(seed))
 

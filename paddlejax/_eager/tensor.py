@@ -38,7 +38,14 @@ class Size(list[int]):
 
 
 class Tensor:
-    """An array that follows Paddle's rules and tracks gradients. Make one with `paddle.to_tensor`."""
+    """An array that follows Paddle's rules and tracks gradients. Make one with `paddle.to_tensor`.
+
+    Most functions of `paddle` are its methods too. Set `stop_gradient = False` to have `backward` fill in `grad`.
+
+    >>> x = paddle.to_tensor([[1.0, 2.0], [3.0, 4.0]])
+    >>> x.shape, x.dtype, (x[0] * 2).tolist()
+    (paddle.Size([2, 2]), paddle.float32, [2.0, 4.0])
+    """
 
     stop_gradient = True
     persistable = is_parameter = False
@@ -114,7 +121,11 @@ class Tensor:
         return self._origin is None
 
     def numpy(self) -> np.ndarray:
-        """A copy of the elements. As in Paddle, bfloat16 comes as its bits, in uint16."""
+        """A copy of the elements. As in Paddle, bfloat16 comes as its bits, in uint16.
+
+        >>> paddle.to_tensor([1, 2]).numpy()
+        array([1, 2])
+        """
         array = np.array(self._value().numpy(), order="C")
         if not array.ndim and flags.value("set_to_1d"):  # For code from before Paddle had 0-D tensors.
             array = array[None]

@@ -129,6 +129,11 @@ def auto_cast(
     """Inside, ops of the white list run in `dtype`, and those of the black list in float32. Lists name Paddle's ops.
 
     Any other op follows its widest operand or, without `use_promote`, runs in `dtype`. At level OD it runs in float32.
+    On a CPU it has no effect, unless `PADDLEJAX_CPU_AMP=1`.
+
+    >>> with paddle.amp.auto_cast(dtype="bfloat16"):
+    ...     loss = nn.Linear(3, 4)(paddle.ones([5, 3])).mean()
+    >>> loss.backward()
     """
     if (level := level.upper()) not in ("O0", *_LEVELS):
         raise InvalidArgument(f"level must be O0, OD, O1 or O2, got {level!r}")

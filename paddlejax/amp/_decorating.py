@@ -29,7 +29,12 @@ def decorate(
     """At level O2, convert the models' parameters to `dtype`, but for those of norms and of `excluded_layers`.
 
     Optimizers then keep float32 copies unless `master_weight` is False, and with `master_grad` gradients are summed in
-    float32. `state_dict` gives `save_dtype`. Returns the models, with the optimizers if there are any.
+    float32. `state_dict` gives `save_dtype`. Returns the models, with the optimizers if there are any. On a CPU it has
+    no effect, unless `PADDLEJAX_CPU_AMP=1`.
+
+    >>> net = nn.Linear(3, 4)
+    >>> optimizer = paddle.optimizer.Adam(parameters=net.parameters())
+    >>> net, optimizer = paddle.amp.decorate(net, optimizer, level="O2", dtype="bfloat16")
     """
     if level not in ("O1", "O2"):
         raise InvalidArgument(f"level must be O1 or O2, got {level!r}")

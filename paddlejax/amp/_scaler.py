@@ -25,7 +25,14 @@ class GradScaler:
     """Multiplies the loss so that small gradients survive in float16, and skips the steps whose gradients overflow.
 
     The scale grows by `incr_ratio` after `incr_every_n_steps` good steps in a row, and shrinks by `decr_ratio` after
-    `decr_every_n_nan_or_inf` bad ones.
+    `decr_every_n_nan_or_inf` bad ones. On a CPU it scales nothing, unless `PADDLEJAX_CPU_AMP=1`.
+
+    >>> w, scaler = paddle.to_tensor([1.0], stop_gradient=False), paddle.amp.GradScaler()
+    >>> scaler.scale(3 * w).backward()
+    >>> scaler.step(paddle.optimizer.SGD(0.25, parameters=[w]))
+    >>> scaler.update()
+    >>> w.tolist()
+    [0.25]
     """
 
     _scale: Tensor

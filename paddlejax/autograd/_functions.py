@@ -56,6 +56,10 @@ def grad(
     """The gradients of the sum of `outputs` for each of `inputs`, leaving every `grad` alone.
 
     With `create_graph` they can be differentiated in turn. Nothing flows back through `no_grad_vars`.
+
+    >>> x = paddle.to_tensor(3.0, stop_gradient=False)
+    >>> paddle.grad(x * x, x)[0].item()
+    6.0
     """
     refuse_dump(dump_backward_graph_path)
     if not only_inputs:

@@ -102,7 +102,10 @@ def get_cudnn_version() -> int | None:
 
 
 def is_compiled_with_cuda() -> bool:
-    """Whether JAX has a GPU. As in Paddle, AMD's count too."""
+    """Whether JAX has a GPU. As in Paddle, AMD's count too.
+
+    >>> place = paddle.set_device("gpu" if paddle.is_compiled_with_cuda() else "cpu")
+    """
     return cuda.device_count() > 0
 
 
@@ -122,7 +125,10 @@ def is_compiled_with_distribute() -> bool:
 
 
 def is_compiled_with_xpu() -> bool:
-    """Whether JAX has a plug-in named `xpu`."""
+    """Whether JAX has a plug-in named `xpu`.
+
+    >>> place = paddle.set_device("xpu" if paddle.is_compiled_with_xpu() else "cpu")
+    """
     return is_compiled_with_custom_device("xpu")
 
 

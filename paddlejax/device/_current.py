@@ -13,7 +13,11 @@ from paddlejax.device._place import Place, as_place, current_place, device_of, p
 
 
 def set_device(device: Any) -> Place:
-    """Make later tensors on a device: a Place, a name such as `gpu:1`, or a number among those of the current kind."""
+    """Make later tensors on a device: a Place, a name such as `gpu:1`, or a number among those of the current kind.
+
+    >>> paddle.set_device("cpu")
+    Place(cpu)
+    """
     if settings.is_kept_to_the_host():
         return current_place()
     found = device_of(device)
@@ -24,7 +28,12 @@ def set_device(device: Any) -> Place:
 
 
 def get_device(input: Any = None) -> Any:
-    """The current device, as `cpu`, `gpu:0` or `tpu:0`. For a tensor, the number of its device, or -1 on the CPU."""
+    """The current device, as `cpu`, `gpu:0` or `tpu:0`. For a tensor, the number of its device, or -1 on the CPU.
+
+    >>> _ = paddle.set_device("cpu")
+    >>> paddle.get_device()
+    'cpu'
+    """
     if input is None:
         return "cpu" if settings.is_kept_to_the_host() else devices.name_of(devices.current())
     return -1 if input.place.is_cpu_place() else input.place.get_device_id()

@@ -60,7 +60,11 @@ class Place:
 
 
 class CPUPlace(Place):
-    """The host."""
+    """The host.
+
+    >>> paddle.to_tensor([1.0], place=paddle.CPUPlace()).place
+    Place(cpu)
+    """
 
     def __init__(self) -> None:
         super().__init__("cpu")

@@ -123,7 +123,13 @@ def _deliver(output: Parts, vector: Tensor, shapes: Sequence[tuple[int, ...]], g
 
 
 def all_reduce(tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True) -> Task | None:
-    """Replace every rank's `tensor` with the combination of all."""
+    """Replace every rank's `tensor`, in place, with the combination of all: by default their sum.
+
+    >>> _, total = paddle.distributed.init_parallel_env(), paddle.to_tensor([2.0])
+    >>> task = paddle.distributed.all_reduce(total)
+    >>> (total / paddle.distributed.get_world_size()).tolist()
+    [2.0]
+    """
     if not (group := joined(group)):
         return None
     return fill([tensor], _run(_cluster.reduced, group, [tensor], _how(op)))
@@ -147,7 +153,13 @@ def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: boo
 
 
 def all_gather(tensor_list: Parts, tensor: Tensor, group: Group | None = None, sync_op: bool = True) -> Task | None:
-    """Put every rank's `tensor` into `tensor_list`, which may start empty."""
+    """Put every rank's `tensor` into `tensor_list`, in the order of the ranks. The list may start empty.
+
+    >>> _, parts = paddle.distributed.init_parallel_env(), []
+    >>> task = paddle.distributed.all_gather(parts, paddle.to_tensor([1, 2]))
+    >>> [part.tolist() for part in parts]  # In a job of one process.
+    [[1, 2]]
+    """
     if not (group := joined(group)):
         return None
     return _deliver(tensor_list, _run(_cluster.gathered, group, [tensor]), [tensor._shape] * group.nranks, group)

@@ -65,7 +65,11 @@ _groups: dict[int, Group] = {}
 
 
 def init_parallel_env(nccl_config: Any = None) -> Group:
-    """Join the job, and return the group of all its processes. A second call changes nothing; the config is a hint."""
+    """Join the job, and return the group of all its processes. A second call changes nothing; the config is a hint.
+
+    >>> paddle.distributed.init_parallel_env().ranks  # Without a launcher.
+    [0]
+    """
     if 0 not in _groups:
         _cluster.join()
         _groups[0] = Group(list(range(get_world_size())))
@@ -83,12 +87,20 @@ def is_initialized() -> bool:
 
 
 def get_rank(group: Group | None = None) -> int:
-    """This process's number in the group, or in the job."""
+    """This process's number in the group, or in the job.
+
+    >>> paddle.distributed.get_rank()  # Without a launcher.
+    0
+    """
     return group.rank if group else ParallelEnv().rank
 
 
 def get_world_size(group: Group | None = None) -> int:
-    """How many processes the group has, or the job."""
+    """How many processes the group has, or the job.
+
+    >>> paddle.distributed.get_world_size()  # Without a launcher.
+    1
+    """
     return group.nranks if group else ParallelEnv().world_size
 
 

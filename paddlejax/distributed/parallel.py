@@ -68,6 +68,10 @@ class DataParallel(Layer):
 
     One collective carries about `comm_buffer_size` MB. Unused parameters are always found, and nothing overlaps the
     backward pass, so `find_unused_parameters`, `last_comm_buffer_size` and the obsolete `strategy` do nothing.
+
+    >>> _ = paddle.distributed.init_parallel_env()
+    >>> paddle.DataParallel(nn.Linear(3, 4))(paddle.ones([5, 3])).shape
+    paddle.Size([5, 4])
     """
 
     def __init__(

@@ -51,7 +51,11 @@ class _Shifted(Distribution):
 
 
 class Normal(_Shifted):
-    """The Gaussian with mean `loc` and standard deviation `scale`. With a complex `loc`, it is circularly symmetric."""
+    """The Gaussian with mean `loc` and standard deviation `scale`. With a complex `loc`, it is circularly symmetric.
+
+    >>> round(paddle.distribution.Normal(0.0, 1.0).log_prob(paddle.to_tensor(0.0)).item(), 3)
+    -0.919
+    """
 
     _ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
     mean = property(lambda self: self.loc)

@@ -23,6 +23,10 @@ class Config(EngineOptions):
     """The settings of a predictor. Takes what `set_model` takes, another Config to copy, or nothing.
 
     The program runs on the current device unless `disable_gpu`, `enable_use_gpu` or `enable_custom_device` chooses one.
+
+    >>> paddle.jit.save(nn.Linear(3, 4), "net", input_spec=[paddle.static.InputSpec([None, 3])])
+    >>> paddle.inference.Config("net.json", "net.pdiparams").prog_file()
+    'net.json'
     """
 
     Precision = PrecisionType

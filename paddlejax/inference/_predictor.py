@@ -127,7 +127,13 @@ def _callable(hook: Hook) -> Hook:
 
 
 def create_predictor(config: Config) -> Predictor:
-    """Load and check the program that `config` names. Later changes to `config` have no effect on the result."""
+    """Load and check the program that `config` names. Later changes to `config` have no effect on the result.
+
+    >>> paddle.jit.save(nn.Linear(3, 4), "net", input_spec=[paddle.static.InputSpec([None, 3])])
+    >>> predictor = paddle.inference.create_predictor(paddle.inference.Config("net.json", "net.pdiparams"))
+    >>> predictor.run([paddle.ones([5, 3])])[0].shape
+    paddle.Size([5, 4])
+    """
     return Predictor(config)
 
 

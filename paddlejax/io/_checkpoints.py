@@ -35,6 +35,8 @@ def save(obj: Any, path: File, protocol: int = 4, **configs: Any) -> None:
 
     A failure leaves the old file whole. With `use_binary_format=True`, one Tensor is written as a bare record instead
     of a pickle.
+
+    >>> paddle.save(nn.Linear(3, 4).state_dict(), "net.pdparams")
     """
     protocol, binary = configs.pop("pickle_protocol", protocol), configs.pop("use_binary_format", False)
     _refuse_others("save", configs)
@@ -61,6 +63,10 @@ def load(path: File, **configs: Any) -> Any:
     keeps a state dict's table of parameter names. The prefix or folder of an inference model gives its parameters as
     arrays; `model_filename` and `params_filename` name the files in such a folder. So does a folder with one file
     for each parameter and no program. A program's file gives its Program.
+
+    >>> paddle.save({"epoch": 3, "w": paddle.ones([2])}, "last.pdparams")
+    >>> paddle.load("last.pdparams")["w"].tolist()
+    [1.0, 1.0]
     """
     as_arrays = configs.pop("return_numpy", False) or in_static_mode()
     keep_names = configs.pop("keep_name_table", False)

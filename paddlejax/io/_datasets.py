@@ -15,7 +15,16 @@ Sample = TypeVar("Sample")
 
 
 class Dataset(Generic[Sample]):
-    """Samples by index. A subclass defines `__getitem__` and `__len__`."""
+    """Samples by index. A subclass defines `__getitem__` and `__len__`.
+
+    >>> class Squares(paddle.io.Dataset):
+    ...     def __getitem__(self, index):
+    ...         return index**2
+    ...     def __len__(self):
+    ...         return 3
+    >>> [batch.tolist() for batch in paddle.io.DataLoader(Squares(), batch_size=2)]
+    [[0, 1], [4]]
+    """
 
     def __getitem__(self, idx: int) -> Sample:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
@@ -25,7 +34,14 @@ class Dataset(Generic[Sample]):
 
 
 class IterableDataset(Dataset[Sample]):
-    """A stream of samples. A subclass defines `__iter__`; each worker runs all of it, so see `get_worker_info`."""
+    """A stream of samples. A subclass defines `__iter__`; each worker runs all of it, so see `get_worker_info`.
+
+    >>> class Stream(paddle.io.IterableDataset):
+    ...     def __iter__(self):
+    ...         yield from range(3)
+    >>> [batch.tolist() for batch in paddle.io.DataLoader(Stream(), batch_size=2)]
+    [[0, 1], [2]]
+    """
 
     def __iter__(self) -> Iterator[Sample]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__")
@@ -45,7 +61,7 @@ def _one_length(parts: Sequence[Any], what: str) -> int:
 
 
 class TensorDataset(Dataset[tuple[Any, ...]]):
-    """Sample `i` is row `i` of each tensor."""
+    """Sample `i` is the tuple of row `i` of each of `tensors`, which must be equally long."""
 
     def __init__(self, tensors: Sequence[Any]) -> None:
         self.tensors, self._length = tensors, _one_length(tensors, "tensors")
@@ -117,7 +133,11 @@ class Subset(Dataset[Sample]):
 
 
 def random_split(dataset: Dataset[Sample], lengths: Sequence[float], generator: Any = None) -> list[Subset[Sample]]:
-    """Disjoint random subsets with these lengths, or these shares if they add up to 1. `paddle.seed` decides them."""
+    """Disjoint random subsets with these lengths, or these shares if they add up to 1. `paddle.seed` decides them.
+
+    >>> [len(part) for part in paddle.io.random_split(range(10), [0.8, 0.2])]
+    [8, 2]
+    """
     if generator is not None:
         raise Unimplemented("random_split's generator; call paddle.seed instead")
     counts, total = list(map(int, lengths)), len(dataset)

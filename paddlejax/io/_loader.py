@@ -21,11 +21,18 @@ from paddlejax.io._workers import Workers
 class DataLoader:
     """Batches of Tensors from a data set, made here or by `num_workers` processes.
 
-    `batch_size=None` gives the samples one by one. Batches belong on the first of `places`, or on the current device.
-    With `use_buffer_reader`, the next one is sent to an accelerator while the step on this one runs.
-    `reader_buffer_size` and `use_shared_memory` are tuning hints, and do nothing.
+    Each field of the samples is stacked along a new first axis, unless `collate_fn` makes the batch from their list.
+    `drop_last` leaves out a short last batch, and `shuffle` follows `numpy.random.seed`. `batch_size=None` gives the
+    samples one by one.
 
-    In static mode, `return_list=False` gives `[{name: tensor}]`, with the names of `feed_list`, for an Executor's feed.
+    Batches belong on the first of `places`, or on the current device. With `use_buffer_reader`, the next one is sent to
+    an accelerator while the step on this one runs. `reader_buffer_size` and `use_shared_memory` are tuning hints, and
+    do nothing. In static mode, `return_list=False` gives `[{name: tensor}]`, with the names of `feed_list`, for an
+    Executor's feed.
+
+    >>> dataset = paddle.io.TensorDataset([paddle.ones([5, 3]), paddle.arange(5)])
+    >>> [(x.shape, y.tolist()) for x, y in paddle.io.DataLoader(dataset, batch_size=3)]
+    [(paddle.Size([3, 3]), [0, 1, 2]), (paddle.Size([2, 3]), [3, 4])]
     """
 
     def __init__(

@@ -119,7 +119,11 @@ def check_batch_size(size: Any) -> None:
 
 
 class BatchSampler(Sampler[list[int]]):
-    """Lists of `batch_size` indices: of a `dataset`, shuffled or not, or else from a `sampler`."""
+    """Lists of `batch_size` indices: of a `dataset`, shuffled or not, or else from a `sampler`.
+
+    >>> list(paddle.io.BatchSampler(range(5), batch_size=2))
+    [[0, 1], [2, 3], [4]]
+    """
 
     def __init__(
         self,
@@ -148,6 +152,10 @@ class DistributedBatchSampler(BatchSampler):
     """One rank's batches. The ranks take turns, and the first samples are repeated so that all get equally many.
 
     The shuffle is seeded by the epoch, so the ranks agree on it. Each shuffled pass moves on to the next epoch.
+    `batch_size` is that of one rank. `num_replicas` and `rank` are the job's by default.
+
+    >>> list(paddle.io.DistributedBatchSampler(range(7), batch_size=2, num_replicas=2, rank=1))
+    [[2, 3], [6, 0]]
     """
 
     def __init__(

@@ -42,6 +42,10 @@ def to_static(
     By default the results and side effects are those of eager code, which runs wherever a graph would differ. With
     `full_graph=True`, control flow on tensors goes into the graph, and code that it cannot hold is an error.
     `build_strategy` and `backend` are tuning hints that do nothing: XLA compiles the graph.
+
+    >>> net = paddle.jit.to_static(nn.Linear(3, 4))
+    >>> net(paddle.ones([5, 3])).shape
+    paddle.Size([5, 4])
     """
     if backend not in ("CINN", None):
         raise InvalidArgument(f"backend must be 'CINN' or None, got {backend!r}")

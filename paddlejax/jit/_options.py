@@ -32,7 +32,12 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
 
 
 def not_to_static(func: Callable[..., Any] | None = None) -> Any:
-    """Mark a function, or each method of a class, whose source is never rewritten. Its ops are still traced."""
+    """Mark a function, or each method of a class, whose source is never rewritten. Its ops are still traced.
+
+    >>> double = paddle.jit.not_to_static(lambda x: x * 2)
+    >>> paddle.jit.to_static(lambda x: double(x) + 1)(paddle.ones([1])).tolist()
+    [3.0]
+    """
     if func is None:
         return not_to_static
     for function in vars(func).values() if isinstance(func, type) else [func]:

@@ -39,6 +39,10 @@ def save(
 
     `format="pdmodel"` writes the older program file. Each other `to_static` method of a Layer is saved as `path.NAME`.
     `clip_extra`, `combine_params`, `skip_prune_program` and `with_hook` change nothing that the files compute.
+
+    >>> paddle.jit.save(nn.Linear(3, 4), "net", input_spec=[paddle.static.InputSpec([None, 3])])
+    >>> paddle.jit.load("net")(paddle.ones([5, 3])).shape
+    paddle.Size([5, 4])
     """
     if configs.pop("output_spec", None) is not None:
         raise Unimplemented("jit.save with output_spec; save a function that returns just those outputs")

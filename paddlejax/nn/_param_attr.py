@@ -21,7 +21,15 @@ from paddlejax.regularizer import WeightDecayRegularizer
 
 
 class ParamAttr:
-    """A parameter's options. `learning_rate` multiplies the optimizer's, and `regularizer` replaces its decay."""
+    """A parameter's options. `learning_rate` multiplies the optimizer's, and `regularizer` replaces its decay.
+
+    Give it as a layer's `weight_attr` or `bias_attr`, where False means no such parameter. `trainable=False` freezes
+    the parameter, and `need_clip=False` keeps it out of gradient clipping.
+
+    >>> attr = paddle.ParamAttr(initializer=nn.initializer.Constant(0.5), learning_rate=0.1)
+    >>> nn.Linear(1, 2, weight_attr=attr).weight.tolist()
+    [[0.5, 0.5]]
+    """
 
     def __init__(
         self,
@@ -102,6 +110,11 @@ def create_parameter(
     is_bias: bool = False,
     default_initializer: Any = None,
 ) -> Parameter:
-    """A parameter outside any layer. Without an initializer a bias is zero, and a weight Xavier uniform."""
+    """A parameter outside any layer. Without an initializer a bias is zero, and a weight Xavier uniform.
+
+    >>> w = paddle.create_parameter([2], "float32", default_initializer=nn.initializer.Constant(1.0))
+    >>> w.tolist(), w.stop_gradient
+    ([1.0, 1.0], False)
+    """
     owner, attr = name or unique_name.generate("create_parameter"), ParamAttr(name) if attr is None else attr
     return new_parameter(owner, shape, attr, dtype, is_bias, default_initializer)

@@ -63,6 +63,12 @@ class ClipGradByGlobalNorm(ClipGradBase):
     """Scales all gradients alike, so that their joint norm is at most `clip_norm`.
 
     `group_name` and `auto_skip_clip` affect only how Paddle schedules the work, and do nothing here.
+
+    >>> w = paddle.create_parameter([2], "float32", is_bias=True)
+    >>> w.grad = paddle.to_tensor([6.0, 8.0])
+    >>> paddle.optimizer.SGD(1.0, [w], grad_clip=nn.ClipGradByGlobalNorm(5.0)).step()
+    >>> w.tolist()
+    [-3.0, -4.0]
     """
 
     def __init__(self, clip_norm: float, group_name: str = "default_group", auto_skip_clip: bool = False) -> None:

@@ -104,7 +104,12 @@ def _hook_key(layer: Layer, kind: type, name: str) -> int | None:
 
 
 def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Layer:
-    """Learn a weight as a direction `weight_v` and lengths `weight_g`: one per index of `dim`, one for None or -1."""
+    """Learn a weight as a direction `weight_v` and lengths `weight_g`: one per index of `dim`, one for None or -1.
+
+    >>> layer = nn.utils.weight_norm(nn.Conv2D(3, 8, 1))
+    >>> layer.weight_v.shape, layer.weight_g.shape
+    (paddle.Size([8, 3, 1, 1]), paddle.Size([8]))
+    """
     if _hook_key(layer, _WeightNorm, name) is not None:
         raise RuntimeError(f"{name} has weight_norm already")
     weight = layer._parameters[name]
@@ -149,7 +154,12 @@ class _SpectralNorm:
 def spectral_norm(
     layer: Layer, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> Layer:
-    """Divide a weight by its largest singular value, whose estimate improves with each call in training mode."""
+    """Divide a weight by its largest singular value, whose estimate improves with each call in training mode.
+
+    >>> layer = nn.utils.spectral_norm(nn.Linear(3, 4))
+    >>> sorted(layer.state_dict())
+    ['bias', 'weight_orig', 'weight_u', 'weight_v']
+    """
     if _hook_key(layer, _SpectralNorm, name) is not None:
         raise RuntimeError(f"{name} has spectral_norm already")
     if n_power_iterations < 1:

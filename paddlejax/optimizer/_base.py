@@ -35,14 +35,23 @@ _STAGES = ("step", "_apply_optimize", "_create_optimization_pass", "_append_opti
 
 
 class Optimizer(Stateful):
-    """The base of the optimizers.
+    """The base of the optimizers. `learning_rate` is a float or an `LRScheduler`.
 
     `parameters` may be groups: dicts with `params`, and their own values for any hyperparameter. A group's
-    `learning_rate` multiplies the optimizer's.
+    `learning_rate` multiplies the optimizer's. A number as `weight_decay` is an `L2Decay`, and `grad_clip` is one of
+    the `nn.ClipGradBy` classes. `multi_precision` keeps float32 copies of half-precision parameters.
 
     A step goes through Paddle's stages, any of which a subclass may override. `_apply_optimize` clips, and calls
     `append_regularization_ops` and `_create_optimization_pass`. That calls `_create_accumulators`, then
     `_append_optimize_op` for each parameter, and `_finish_update`.
+
+    >>> net = nn.Linear(3, 1)
+    >>> groups = [{"params": [net.weight]}, {"params": [net.bias], "learning_rate": 0.5}]
+    >>> optimizer = paddle.optimizer.SGD(1.0, parameters=groups)
+    >>> net(paddle.ones([1, 3])).sum().backward()
+    >>> optimizer.step()
+    >>> net.bias.tolist()
+    [-0.5]
     """
 
     _rule: ClassVar[str] = ""  # The op that updates one parameter.
@@ -131,7 +140,7 @@ class Optimizer(Stateful):
         self.clear_grad(set_to_zero or not set_to_none)
 
     def step(self) -> None:
-        """Update each parameter that has a gradient."""
+        """Update each parameter that has a gradient. The gradients stay, and add up, until `clear_grad`."""
         require_dynamic("an optimizer's step")
         with self._updating():
             for index, group in enumerate(self._groups()):
@@ -354,7 +363,10 @@ class Optimizer(Stateful):
         return state
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Resume from `state_dict`, whose keys hold the parameters' generated names."""
+        """Resume from `state_dict`, whose keys hold the parameters' generated names.
+
+        A model that is built again has other names, unless `paddle.utils.unique_name.switch()` comes before each build.
+        """
         if isinstance(self._learning_rate, LRScheduler):
             if "LR_Scheduler" not in state_dict:
                 raise AssertionError("this optimizer has a scheduler, but the state has no LR_Scheduler")

@@ -37,7 +37,14 @@ def _moments(beta1: float, beta2: float, **more: float) -> dict[str, Start]:
 
 
 class SGD(Optimizer):
-    """Plain gradient descent."""
+    """Plain gradient descent: `p -= learning_rate * grad`. See `Optimizer` for the options that all share.
+
+    >>> w = paddle.to_tensor([1.0], stop_gradient=False)
+    >>> (3 * w).backward()
+    >>> paddle.optimizer.SGD(0.25, parameters=[w]).step()
+    >>> w.tolist()
+    [0.25]
+    """
 
     _rule = "_sgd"
 
@@ -55,7 +62,19 @@ class SGD(Optimizer):
 
 
 class Momentum(Optimizer):
-    """Gradient descent with a velocity. Gradients are first multiplied by `rescale_grad`."""
+    """Gradient descent with a velocity. Gradients are first multiplied by `rescale_grad`.
+
+    A step is `v = momentum * v + grad`, and then `p -= learning_rate * v`. With `use_nesterov`, `grad + momentum * v`
+    takes the place of that last `v`. See `Optimizer` for the other options.
+
+    >>> w = paddle.to_tensor([0.0], stop_gradient=False)
+    >>> optimizer = paddle.optimizer.Momentum(1.0, momentum=0.5, parameters=[w])
+    >>> for _ in range(2):
+    ...     w.grad = paddle.ones([1])
+    ...     optimizer.step()
+    >>> w.tolist()
+    [-2.5]
+    """
 
     _rule, _group_options = "_momentum", ("_momentum", "_use_nesterov", "_rescale_grad")
     _velocity_acc_str = "velocity"
@@ -101,6 +120,14 @@ class Adam(Optimizer):
     """Adam, with epsilon added outside the root. `weight_decay` is added to the gradient.
 
     With `lazy_mode`, the rows of a sparse embedding that were not looked up keep their values and their moments.
+    `beta1` and `beta2` are the shares that a step keeps of the mean gradient and of its mean square. `amsgrad` divides
+    by the largest mean square so far. See `Optimizer` for the other options.
+
+    >>> w = paddle.to_tensor([1.0], stop_gradient=False)
+    >>> (3 * w).backward()
+    >>> paddle.optimizer.Adam(0.1, parameters=[w]).step()
+    >>> round(w.item(), 3)
+    0.9
     """
 
     _rule = "_adam"
@@ -147,7 +174,17 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam that shrinks the parameters directly: those whose name `apply_decay_param_fun` accepts, or all."""
+    """Adam that shrinks the parameters directly: those whose name `apply_decay_param_fun` accepts, or all.
+
+    A step multiplies them by `1 - learning_rate * weight_decay`. The name is `parameter.name`, such as `linear_0.w_0`,
+    and not the state dict's key. `lr_ratio(parameter)` multiplies that parameter's rate. The rest is as in `Adam`.
+
+    >>> w = paddle.to_tensor([1.0], stop_gradient=False)
+    >>> (3 * w).backward()
+    >>> paddle.optimizer.AdamW(0.1, parameters=[w], weight_decay=0.5).step()
+    >>> round(w.item(), 3)
+    0.85
+    """
 
     _group_options = (*Adam._group_options, "_weight_decay")
 
@@ -262,7 +299,10 @@ class Adagrad(Optimizer):
 
 
 class Adadelta(Optimizer):
-    """Scales each step by the ratio of recent updates to recent gradients."""
+    """Scales each step by the ratio of recent updates to recent gradients.
+
+    `rho` is the share of both mean squares that a step keeps. `learning_rate` multiplies the step too.
+    """
 
     _rule, _group_options = "_adadelta", ("_epsilon", "_rho")
 
@@ -287,7 +327,10 @@ class Adadelta(Optimizer):
 
 
 class RMSProp(Optimizer):
-    """Divides by the root mean square of recent gradients, with epsilon inside the root."""
+    """Divides by the root mean square of recent gradients, with epsilon inside the root.
+
+    `rho` is the share of the mean square that a step keeps. `centered` first takes the squared mean gradient from it.
+    """
 
     _rule, _group_options = "_rmsprop", ("_rho", "_epsilon", "_momentum", "_centered")
     _momentum_acc_str, _mean_square_acc_str = "momentum", "mean_square"
@@ -324,7 +367,10 @@ class RMSProp(Optimizer):
 
 
 class Lamb(Optimizer):
-    """Adam whose step is scaled to the size of each parameter that decays, or of all with `always_adapt`."""
+    """Adam whose step is scaled to the size of each parameter that decays, or of all with `always_adapt`.
+
+    `lamb_weight_decay` applies unless `exclude_from_weight_decay_fn(parameter)` is true.
+    """
 
     _rule, _group_options = "_lamb", ("_beta1", "_beta2", "_epsilon", "_lamb_weight_decay")
     _moment1_acc_str, _moment2_acc_str = "moment1", "moment2"
@@ -430,7 +476,10 @@ class RAdam(Optimizer):
 
 
 class Rprop(Optimizer):
-    """Steps by the gradient's sign, at a rate for each element that grows while the sign holds."""
+    """Steps by the gradient's sign, at a rate for each element that grows while the sign holds.
+
+    `etas` are its factors when the sign flips and when it holds, and `learning_rate_range` its bounds.
+    """
 
     _rule, _group_options = "_rprop", ("_learning_rate_range", "_etas")
 

@@ -46,7 +46,19 @@ def _half_cosine(start: float, end: float, progress: float) -> float:
 
 
 class LRScheduler:
-    """The base of the schedulers. A subclass defines `get_lr` in terms of `base_lr` and `last_epoch`."""
+    """The base of the schedulers. A subclass defines `get_lr` in terms of `base_lr` and `last_epoch`.
+
+    Give one as an optimizer's `learning_rate`, and call its `step` yourself: an epoch is whatever lies between two such
+    calls. To resume, `last_epoch` is the last one that was finished.
+
+    >>> class Halving(paddle.optimizer.lr.LRScheduler):
+    ...     def get_lr(self):
+    ...         return self.base_lr / 2**self.last_epoch
+    >>> schedule = Halving(1.0)
+    >>> schedule.step()
+    >>> schedule()
+    0.5
+    """
 
     def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False) -> None:
         _require(isinstance(learning_rate, (float, int)), "learning_rate must be a number", learning_rate, InvalidType)
@@ -97,7 +109,10 @@ class LRScheduler:
 
 
 class NoamDecay(LRScheduler):
-    """Rises linearly for `warmup_steps`, then falls with the inverse root of the step."""
+    """Rises linearly for `warmup_steps`, then falls with the inverse root of the step.
+
+    The peak is `learning_rate / sqrt(d_model * warmup_steps)`.
+    """
 
     def __init__(
         self, d_model: int, warmup_steps: int, learning_rate: float = 1.0, last_epoch: int = -1, verbose: bool = False
@@ -115,7 +130,7 @@ class NoamDecay(LRScheduler):
 
 
 class PiecewiseDecay(LRScheduler):
-    """`values[i]` until `boundaries[i]`, and the last value after all of them."""
+    """`values[i]` for the epochs before `boundaries[i]`, and the last value from the last boundary on."""
 
     def __init__(
         self, boundaries: Sequence[int], values: Sequence[float], last_epoch: int = -1, verbose: bool = False
@@ -158,7 +173,13 @@ class ExponentialDecay(_GammaDecay):
 
 
 class StepDecay(_GammaDecay):
-    """Multiplies the rate by `gamma` every `step_size` epochs."""
+    """Multiplies the rate by `gamma` every `step_size` epochs.
+
+    >>> schedule = paddle.optimizer.lr.StepDecay(1.0, step_size=2, gamma=0.5)
+    >>> schedule.step(epoch=5)
+    >>> schedule()
+    0.25
+    """
 
     def __init__(
         self, learning_rate: float, step_size: int, gamma: float = 0.1, last_epoch: int = -1, verbose: bool = False
@@ -195,7 +216,10 @@ class MultiStepDecay(_GammaDecay):
 
 
 class PolynomialDecay(LRScheduler):
-    """Falls to `end_lr` over `decay_steps`. With `cycle`, it then jumps up and falls towards the next multiple."""
+    """Falls to `end_lr` over `decay_steps`. With `cycle`, it then jumps up and falls towards the next multiple.
+
+    The rate is `end_lr + (learning_rate - end_lr) * (1 - epoch / decay_steps) ** power`.
+    """
 
     def __init__(
         self,
@@ -218,7 +242,15 @@ class PolynomialDecay(LRScheduler):
 
 
 class LinearWarmup(LRScheduler):
-    """Goes from `start_lr` to `end_lr` over `warmup_steps`; then `learning_rate`, a number or a scheduler, applies."""
+    """Goes from `start_lr` to `end_lr` over `warmup_steps`; then `learning_rate`, a number or a scheduler, applies.
+
+    Such a scheduler counts its epochs from the end of the warm-up. Step only the outer one.
+
+    >>> schedule = paddle.optimizer.lr.LinearWarmup(1.0, warmup_steps=4, start_lr=0.0, end_lr=1.0)
+    >>> schedule.step()
+    >>> schedule()
+    0.25
+    """
 
     def __init__(
         self,
@@ -273,7 +305,13 @@ class _FunctionDecay(LRScheduler):
 
 
 class LambdaDecay(_FunctionDecay):
-    """`learning_rate * lr_lambda(epoch)`."""
+    """`learning_rate * lr_lambda(epoch)`.
+
+    >>> schedule = paddle.optimizer.lr.LambdaDecay(0.5, lambda epoch: 1 / (1 + epoch))
+    >>> schedule.step()
+    >>> schedule()
+    0.25
+    """
 
     def get_lr(self) -> float:
         return self.base_lr * self.lr_lambda(self.last_epoch)
@@ -287,7 +325,7 @@ class MultiplicativeDecay(_FunctionDecay):
 
 
 class CosineAnnealingDecay(LRScheduler):
-    """Follows a cosine that reaches `eta_min` at `T_max`."""
+    """Follows a cosine from `learning_rate` down to `eta_min` at epoch `T_max`, after which it rises again."""
 
     def __init__(
         self, learning_rate: float, T_max: int, eta_min: float = 0, last_epoch: int = -1, verbose: bool = False
@@ -351,7 +389,8 @@ class LinearLR(LRScheduler):
 class OneCycleLR(LRScheduler):
     """Rises to `max_learning_rate` over the share `phase_pct` of the steps, then falls to `end_learning_rate`.
 
-    With `three_phase`, it first falls back to where it began, as fast as it rose.
+    With `three_phase`, it first falls back to where it began, as fast as it rose. It begins at
+    `max_learning_rate / divide_factor`. `anneal_strategy` is "cos" or "linear".
     """
 
     def __init__(
@@ -386,7 +425,11 @@ class OneCycleLR(LRScheduler):
 
 
 class CyclicLR(LRScheduler):
-    """Goes up and down between two rates. `mode` or `scale_fn` shrinks the swing by cycle or by step."""
+    """Goes up and down between two rates. `mode` or `scale_fn` shrinks the swing by cycle or by step.
+
+    The mode "triangular" keeps it, "triangular2" halves it each cycle, and "exp_range" scales it by
+    `exp_gamma ** step`.
+    """
 
     def __init__(
         self,
@@ -423,7 +466,11 @@ class CyclicLR(LRScheduler):
 
 
 class ReduceOnPlateau(LRScheduler):
-    """Multiplies the rate by `factor` once the metric has not improved for more than `patience` epochs."""
+    """Multiplies the rate by `factor` once the metric has not improved for more than `patience` epochs.
+
+    Call `step(metric)`. To improve is to beat the best by `threshold`: a share of it in `threshold_mode` "rel", or an
+    amount in "abs". `mode` is "min" or "max". After a cut, `cooldown` epochs do not count.
+    """
 
     def __init__(
         self,

@@ -52,7 +52,15 @@ class CompiledProgram:
 
 
 class Executor:
-    """Runs programs on `place`, by default the current device."""
+    """Runs programs on `place`, by default the current device.
+
+    >>> paddle.enable_static()
+    >>> with paddle.static.program_guard(main := paddle.static.Program()):
+    ...     y = paddle.static.data("x", [None]) * 2
+    >>> paddle.static.Executor().run(main, feed={"x": np.ones(2, "float32")}, fetch_list=[y])
+    [array([2., 2.], dtype=float32)]
+    >>> paddle.disable_static()
+    """
 
     def __init__(self, place: Any = None) -> None:
         self._device = device_of(place)

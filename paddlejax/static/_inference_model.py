@@ -115,6 +115,13 @@ def load_inference_model(
     """A saved program of any age, the names of its inputs, and its outputs. Its parameters go into the global scope.
 
     With file names, `path_prefix` is their folder; without a `path_prefix`, the two are the files' contents.
+
+    >>> paddle.jit.save(nn.Linear(3, 4), "net", input_spec=[paddle.static.InputSpec([None, 3], name="x")])
+    >>> executor = paddle.static.Executor()
+    >>> with paddle.static.scope_guard(paddle.static.Scope()):
+    ...     program, names, outputs = paddle.static.load_inference_model("net", executor)
+    ...     executor.run(program, {names[0]: np.ones((5, 3), "float32")}, outputs)[0].shape
+    (5, 4)
     """
     model, params = locate(path_prefix, model_filename, params_filename)
     saved = loading.load(model, params)

@@ -300,7 +300,14 @@ def default_main_program() -> Program:
 
 
 def default_startup_program() -> Program:
-    """The program that gives new parameters their first values."""
+    """The program that gives new parameters their first values.
+
+    >>> paddle.enable_static()
+    >>> with paddle.static.program_guard(paddle.static.Program(), startup := paddle.static.Program()):
+    ...     paddle.static.default_startup_program() is startup
+    True
+    >>> paddle.disable_static()
+    """
     return _programs[1]
 
 
@@ -325,12 +332,23 @@ def _switch(programs: Sequence[Program], block: Builder) -> None:
 
 
 def enable_static() -> None:
-    """From now on ops are not run, but added to the default main program: in this thread, and in later ones."""
+    """From now on ops are not run, but added to the default main program: in this thread, and in later ones.
+
+    >>> paddle.enable_static()
+    >>> paddle.in_dynamic_mode()
+    False
+    >>> paddle.disable_static()
+    """
     modes.choose_static(modes.builder if in_static_mode() else default_main_program()._block)
 
 
 def disable_static(place: Any = None) -> None:
-    """Return to dynamic mode. `place`, if given, becomes the current device."""
+    """Return to dynamic mode. `place`, if given, becomes the current device.
+
+    >>> paddle.disable_static()
+    >>> paddle.in_dynamic_mode()
+    True
+    """
     if place is not None:
         set_device(place)
     if modes.builder is None or in_static_mode():

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax._core import unique_name
+from paddlejax._core.docstrings import document
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager import foreign, sharding, views
 from paddlejax._eager.dispatch import call
@@ -66,7 +67,11 @@ def __init__(
 
 
 def cast(x: Tensor, dtype: Any) -> Tensor:
-    """A copy of `x` in this dtype."""
+    """A copy of `x` in this dtype, such as `"int32"` or `paddle.int32`. Floats become integers by rounding towards 0.
+
+    >>> paddle.cast(paddle.to_tensor([1.9, -1.9]), "int32").tolist()
+    [1, -1]
+    """
     result = _operands.cast(x, numpy_dtype(dtype))
     return _operands.copied(x) if result is x else result
 
@@ -150,14 +155,22 @@ Tensor.device = property(lambda self: Device(self.place), doc="`place`, as a nam
 
 
 def tolist(x: Tensor) -> Any:
-    """The elements as nested lists of Python numbers."""
+    """The elements as nested lists of Python numbers.
+
+    >>> paddle.eye(2).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
     array = x._value().numpy()
     return (array.astype(np.float32) if array.dtype.kind == "V" else array).tolist()
 
 
 @method
 def item(self: Tensor, *args: int) -> Any:
-    """The only element as a Python number, or the one at a flat position or at an index for each axis."""
+    """The only element as a Python number, or the one at a flat position or at an index for each axis.
+
+    >>> paddle.to_tensor([2.5]).item(), paddle.to_tensor([[1, 2], [3, 4]]).item(1, 0)
+    (2.5, 3)
+    """
     array = self._value().numpy()
     if not args and self.size != 1:
         raise InvalidArgument(f"item needs an index, or a tensor of one element; got shape {list(self._shape)}")
@@ -239,7 +252,13 @@ def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
 
 @method
 def set_value(self: Tensor, value: Any) -> None:
-    """Replace the elements with those of an array or Tensor of the same shape and dtype. The tape is not told."""
+    """Replace the elements with those of an array or Tensor of the same shape and dtype. The tape is not told.
+
+    >>> layer = nn.Linear(2, 2)
+    >>> layer.bias.set_value(np.ones(2, "float32"))
+    >>> layer.bias.tolist()
+    [1.0, 1.0]
+    """
     if not isinstance(value, (Tensor, np.ndarray)):
         raise AssertionError(f"set_value takes a Tensor or a NumPy array, got {type(value).__name__}")
     value = as_tensor(value)
@@ -317,12 +336,20 @@ def _layout_of(x: Tensor) -> Any:
 
 
 def numel(x: Tensor, name: str | None = None) -> Tensor:
-    """The number of elements, as a 0-D int64 tensor."""
+    """The number of elements, as a 0-D int64 tensor.
+
+    >>> paddle.numel(paddle.ones([2, 3])).item()
+    6
+    """
     return new_tensor(x.size)
 
 
 def shape(input: Tensor) -> Tensor:
-    """The size of each axis, as an int64 tensor."""
+    """The size of each axis, as an int64 tensor. In a graph it has the sizes of each run, where `x.shape` may have -1.
+
+    >>> paddle.shape(paddle.ones([2, 3])).tolist()
+    [2, 3]
+    """
     return call("shape64", input) if is_symbolic(input) else from_array(np.array(input._shape, np.int64))
 
 
@@ -337,7 +364,11 @@ def is_empty(x: Tensor, name: str | None = None) -> Tensor:
 
 
 def is_tensor(x: Any) -> bool:
-    """Whether `x` is a Tensor."""
+    """Whether `x` is a Tensor.
+
+    >>> paddle.is_tensor(paddle.ones([1])), paddle.is_tensor(np.ones(1))
+    (True, False)
+    """
     return isinstance(x, Tensor)
 
 
@@ -348,7 +379,11 @@ def _kind_of(x: Tensor) -> str:
 
 
 def is_floating_point(x: Tensor) -> bool:
-    """Whether `x` holds real floats."""
+    """Whether `x` holds real floats.
+
+    >>> paddle.is_floating_point(paddle.to_tensor(1.0)), paddle.is_floating_point(paddle.to_tensor(1))
+    (True, False)
+    """
     return _kind_of(x) in "fV"
 
 
@@ -360,3 +395,13 @@ def is_integer(x: Tensor) -> bool:
 def is_complex(x: Tensor) -> bool:
     """Whether `x` holds complex numbers."""
     return _kind_of(x) == "c"
+
+
+document(
+    vars(Tensor),
+    """
+    astype:
+    >>> paddle.to_tensor([0, 2]).astype("bool").tolist()
+    [False, True]
+    """,
+)

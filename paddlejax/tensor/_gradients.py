@@ -49,7 +49,15 @@ def _grad_fn(self: Tensor) -> GradNode | None:
 def backward(
     self: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False, *, dump_backward_graph_path: Any = None
 ) -> None:
-    """Add this tensor's gradient to the `grad` of the leaves that it came from, starting from ones or `grad_tensor`."""
+    """Add this tensor's gradient to the `grad` of the leaves that it came from, starting from ones or `grad_tensor`.
+
+    It can run through the same ops again only after `retain_graph=True`.
+
+    >>> x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+    >>> (x * x).sum().backward()
+    >>> x.grad.tolist()
+    [2.0, 4.0]
+    """
     refuse_dump(dump_backward_graph_path)
     if isinstance(grad_tensor, Tensor) and grad_tensor._shape != self._shape:
         raise AssertionError(f"grad_tensor must have shape {list(self._shape)}, got {list(grad_tensor._shape)}")
@@ -109,7 +117,11 @@ def retain_grads(self: Tensor) -> None:
 
 @method
 def detach(self: Tensor) -> Tensor:
-    """A tensor that shares this one's storage and stops gradients."""
+    """A tensor that shares this one's storage and stops gradients.
+
+    >>> paddle.to_tensor([1.0], stop_gradient=False).detach().stop_gradient
+    True
+    """
     return views.detach(self)
 
 

@@ -27,7 +27,14 @@ __all__ = [
 
 
 def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Tensor:
-    """A tensor with a copy of `data`. Python ints give int64, Python floats the default dtype, and arrays their own."""
+    """A tensor with a copy of `data`. Python ints give int64, Python floats the default dtype, and arrays their own.
+
+    `data` is a number, nested lists, an array or a Tensor. With `stop_gradient=False`, `backward` fills in its `grad`.
+
+    >>> x = paddle.to_tensor([[1, 2, 3]])
+    >>> x.shape, x.dtype
+    (paddle.Size([1, 3]), paddle.int64)
+    """
     if isinstance(data, jax.core.Tracer):  # It would silently stop JAX's gradients.
         raise InvalidType("JAX is tracing this array; use paddle.interop.from_jax")
     tensor = new_tensor(data, dtype)
@@ -67,7 +74,13 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
 
 
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
-    """A copy of a tensor, array, list or number, which gradients pass through. It goes into `output` if given."""
+    """A copy of a tensor, array, list or number, which gradients pass through. It goes into `output` if given.
+
+    >>> target = paddle.zeros([2])
+    >>> _ = paddle.assign(paddle.to_tensor([1.0, 2.0]), target)
+    >>> target.tolist()
+    [1.0, 2.0]
+    """
     if isinstance(x, (list, tuple)) and x and all(isinstance(each, Tensor) for each in x):
         x = call("stack", x)
     source = x if isinstance(x, Tensor) else new_tensor(np.asarray([x] if np.isscalar(x) else x))
@@ -78,7 +91,12 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
 
 
 def clone(x: Tensor, name: str | None = None) -> Tensor:
-    """A copy that gradients pass through."""
+    """A copy that gradients pass through.
+
+    >>> x = paddle.zeros([2])
+    >>> x.clone().fill_(1).tolist(), x.tolist()
+    ([1.0, 1.0], [0.0, 0.0])
+    """
     return copied(x)
 
 
@@ -88,7 +106,11 @@ def _fill_value(value: Any) -> Any:
 
 @creates
 def full(shape: Any, fill_value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
-    """A tensor of one value. Without a `dtype`, even an integer gives the default float."""
+    """A tensor of one value. Without a `dtype`, even an integer gives the default float.
+
+    >>> paddle.full([2], 7).tolist(), paddle.full([2], 7, "int64").tolist()
+    ([7.0, 7.0], [7, 7])
+    """
     if dtype is None and isinstance(fill_value, (bool, complex)):
         dtype = bool if isinstance(fill_value, bool) else complex
     return call("full", shape=shape, value=_fill_value(fill_value), dtype=float_dtype(dtype))
@@ -97,27 +119,43 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, name: str | None = None
 @spread(0)
 @creates
 def zeros(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
-    """A tensor of zeros."""
+    """A tensor of zeros, by default float32. `shape` is a list, a Tensor or separate integers; [] gives a 0-D tensor.
+
+    >>> paddle.zeros([2, 3], "int32").tolist()
+    [[0, 0, 0], [0, 0, 0]]
+    """
     return call("full", shape=shape, value=0, dtype=float_dtype(dtype))
 
 
 @spread(0)
 @creates
 def ones(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
-    """A tensor of ones."""
+    """A tensor of ones, by default float32. `shape` is a list, a Tensor or separate integers; [] gives a 0-D tensor.
+
+    >>> paddle.ones([2, 1]).tolist()
+    [[1.0], [1.0]]
+    """
     return call("full", shape=shape, value=1, dtype=float_dtype(dtype))
 
 
 @spread(0)
 @creates
 def empty(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
-    """A tensor to be filled in later. It holds zeros."""
+    """A tensor to be filled in later. It holds zeros.
+
+    >>> paddle.empty([2, 3]).shape
+    paddle.Size([2, 3])
+    """
     return zeros(shape, dtype)
 
 
 @creates
 def full_like(x: Tensor, fill_value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
-    """One value, in `x`'s shape and by default its dtype."""
+    """One value, in `x`'s shape and by default its dtype.
+
+    >>> paddle.full_like(paddle.to_tensor([1, 2]), 7).tolist()
+    [7, 7]
+    """
     value, dtype = _fill_value(fill_value), x._dtype if dtype is None else dtype
     if is_symbolic(x) and not isinstance(value, Tensor):
         return call("full_like", wrap(x._value()), value=value, dtype=dtype)
@@ -126,13 +164,21 @@ def full_like(x: Tensor, fill_value: Any, dtype: Any = None, name: str | None = 
 
 @creates
 def zeros_like(x: Tensor, dtype: Any = None, name: str | None = None) -> Tensor:
-    """Zeros, in `x`'s shape and by default its dtype."""
+    """Zeros, in `x`'s shape and by default its dtype.
+
+    >>> paddle.zeros_like(paddle.to_tensor([1, 2])).tolist()
+    [0, 0]
+    """
     return full_like(x, 0, dtype)
 
 
 @creates
 def ones_like(x: Tensor, dtype: Any = None, name: str | None = None) -> Tensor:
-    """Ones, in `x`'s shape and by default its dtype."""
+    """Ones, in `x`'s shape and by default its dtype.
+
+    >>> paddle.ones_like(paddle.to_tensor([5, 6]), "float32").tolist()
+    [1.0, 1.0]
+    """
     return full_like(x, 1, dtype)
 
 
@@ -164,7 +210,11 @@ _new_filled("empty", 0)
 
 @creates
 def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None, name: str | None = None) -> Tensor:
-    """A matrix with ones on its diagonal."""
+    """A [num_rows, num_columns] matrix with ones on its diagonal. It is square by default.
+
+    >>> paddle.eye(2, 3).tolist()
+    [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
+    """
     rows, columns = integers([num_rows, num_rows if num_columns is None else num_columns])
     if any(type(size) is int and size < 0 for size in (rows, columns)):
         raise InvalidType(f"eye takes sizes that are not negative, got {rows} and {columns}")
@@ -174,7 +224,13 @@ def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None, name: str | N
 @creates
 @np.errstate(all="ignore")
 def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None, name: str | None = None) -> Tensor:
-    """Every `step` from `start` up to `end`, which is left out: int64, or the default float if any of them is one."""
+    """Every `step` from `start` up to `end`, which is left out: int64, or the default float if any of them is one.
+
+    A single number is the end, and the start is then 0.
+
+    >>> paddle.arange(3).tolist(), paddle.arange(1, 2, 0.5).tolist()
+    ([0, 1, 2], [1.0, 1.5])
+    """
     bounds = [x if is_open(x) else number(x) for x in ((0, start, step) if end is None else (start, end, step))]
     floats = any(x._dtype.kind == "f" if isinstance(x, Tensor) else isinstance(x, float) for x in bounds)
     dtype = number_dtype(2 if floats else 1) if dtype is None else numpy_dtype(dtype)
@@ -197,7 +253,11 @@ def _evenly(start: Any, stop: Any, num: Any) -> np.ndarray:
 @creates
 @np.errstate(all="ignore")
 def linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: str | None = None) -> Tensor:
-    """`num` evenly spaced values from `start` to `stop`, both included."""
+    """`num` evenly spaced values from `start` to `stop`, both included.
+
+    >>> paddle.linspace(0, 1, 3).tolist()
+    [0.0, 0.5, 1.0]
+    """
     if is_open(start, stop, num):
         ends = [new_tensor(each, float_dtype(dtype)).reshape([1]) for each in (start, stop)]
         return call("linspace", *ends, new_tensor(num, "int32").reshape([1]), dtype=float_dtype(dtype))
@@ -211,7 +271,14 @@ def logspace(start: Any, stop: Any, num: Any, base: Any = 10.0, dtype: Any = Non
 
 
 def meshgrid(*args: Any, indexing: str | None = "ij", name: str | None = None) -> list[Tensor]:
-    """Each vector repeated along the axes of the others. With `indexing="xy"` the first two axes are swapped."""
+    """Each vector repeated along the axes of the others. With `indexing="xy"` the first two axes are swapped.
+
+    Vectors of sizes m and n give two tensors of [m, n].
+
+    >>> rows, columns = paddle.meshgrid(paddle.arange(2), paddle.arange(3))
+    >>> rows.tolist(), columns.tolist()
+    ([[0, 0, 0], [1, 1, 1]], [[0, 1, 2], [0, 1, 2]])
+    """
     vectors = args[0] if len(args) == 1 and isinstance(args[0], (list, tuple)) else args
     if indexing not in ("ij", "xy", None) or any(each.ndim > 1 for each in vectors):
         raise InvalidArgument(f"meshgrid takes vectors, and indexing 'ij' or 'xy'; got indexing {indexing!r}")

@@ -19,12 +19,20 @@ __all__ = [
 
 
 def tril(x: Tensor, diagonal: int = 0, name: str | None = None) -> Tensor:
-    """`x` with zeros above a diagonal of its last two axes."""
+    """`x` with zeros above a diagonal of its last two axes: 0 is the main one, and 1 the next above it.
+
+    >>> paddle.tril(paddle.ones([2, 3], "int32")).tolist()
+    [[1, 0, 0], [1, 1, 0]]
+    """
     return call("tril", x, diagonal=diagonal)
 
 
 def triu(x: Tensor, diagonal: int = 0, name: str | None = None) -> Tensor:
-    """`x` with zeros below a diagonal of its last two axes."""
+    """`x` with zeros below a diagonal of its last two axes: 0 is the main one, and 1 the next above it.
+
+    >>> paddle.triu(paddle.ones([2, 3], "int32"), diagonal=1).tolist()
+    [[0, 1, 1], [0, 0, 1]]
+    """
     return call("triu", x, diagonal=diagonal)
 
 
@@ -34,7 +42,13 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: s
 
 
 def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Tensor:
-    """A matrix's diagonal, or a matrix of `padding_value` with a vector on its diagonal."""
+    """A matrix's diagonal, or a matrix of `padding_value` with a vector on its diagonal.
+
+    A positive `offset` picks a diagonal above the main one.
+
+    >>> paddle.diag(paddle.to_tensor([1, 2])).tolist()
+    [[1, 0], [0, 2]]
+    """
     return call("diag", x, offset=offset, padding_value=padding_value)
 
 

@@ -31,7 +31,11 @@ __all__ = [
 
 
 def slice(input: Tensor, axes: Sequence[int], starts: Any, ends: Any) -> Tensor:
-    """A view from `starts` up to `ends` along `axes`."""
+    """A view from `starts` up to `ends` along `axes`. Bounds may be negative or too large, as in Python's slices.
+
+    >>> paddle.slice(paddle.to_tensor([[1, 2, 3], [4, 5, 6]]), axes=[1], starts=[1], ends=[99]).tolist()
+    [[2, 3], [5, 6]]
+    """
     return view("slice", input, axes=axes, starts=starts, ends=ends)
 
 
@@ -92,7 +96,13 @@ def _vector(index: Tensor) -> Tensor:
 
 
 def gather(x: Tensor, index: Any, axis: Any = None, name: str | None = None, out: Tensor | None = None) -> Tensor:
-    """The slices at `index` along an axis, by default the first. `gather(x, dim, index)` is `take_along_axis`."""
+    """The slices at `index` along an axis, by default the first. `gather(x, dim, index)` is `take_along_axis`.
+
+    `index` is a vector, whose length replaces the size of that axis. A 0-D one removes the axis.
+
+    >>> paddle.gather(paddle.to_tensor([[1, 2], [3, 4], [5, 6]]), paddle.to_tensor([2, 0])).tolist()
+    [[5, 6], [1, 2]]
+    """
     if isinstance(index, int) and isinstance(axis, Tensor):
         index, axis = axis, index
     elif axis is None or _whole(index)._shape[1:] in ((), (1,)) or index.ndim != x.ndim:
@@ -101,7 +111,11 @@ def gather(x: Tensor, index: Any, axis: Any = None, name: str | None = None, out
 
 
 def index_select(x: Tensor, index: Tensor, axis: int = 0, name: str | None = None) -> Tensor:
-    """The slices at `index` along an axis."""
+    """The slices at `index`, a vector whose length replaces the size of `axis`.
+
+    >>> paddle.index_select(paddle.to_tensor([[1, 2, 3], [4, 5, 6]]), paddle.to_tensor([2, 0]), axis=1).tolist()
+    [[3, 1], [6, 4]]
+    """
     return call("index_select", x, _vector(index), axis=axis)
 
 
@@ -111,6 +125,10 @@ def scatter(
     """A copy of `x` whose rows at `index` are `updates`; without `overwrite`, the sum of those for that row.
 
     `scatter(x, dim, index, src, reduce)` is `put_along_axis`.
+
+    >>> x, index = paddle.to_tensor([9, 9, 9]), paddle.to_tensor([0, 0, 2])
+    >>> paddle.scatter(x, index, paddle.to_tensor([1, 2, 5]), overwrite=False).tolist()
+    [3, 9, 5]
     """
     if isinstance(index, int):
         return write_out(put_along_axis(x, updates, overwrite, index, name or "assign", broadcast=False), out)
@@ -136,7 +154,11 @@ def index_fill(x: Tensor, index: Tensor, axis: int, value: Any, name: str | None
 def repeat_interleave(
     x: Tensor, repeats: Any, axis: int | None = None, name: str | None = None, *, output_size: int | None = None
 ) -> Tensor:
-    """Each slice along an axis, or each element, repeated in place: `repeats` times, or by a count for each."""
+    """Each slice along an axis, or each element, repeated in place: `repeats` times, or by a count for each.
+
+    >>> paddle.repeat_interleave(paddle.to_tensor([1, 2]), 2).tolist()
+    [1, 1, 2, 2]
+    """
     x, axis = (call("reshape", x, shape=[-1]), 0) if axis is None else (x, axis_of(x, axis))
     if isinstance(repeats, (int, np.integer)):
         result = call("repeat_interleave", x, repeats=repeats, axis=axis)
@@ -171,7 +193,13 @@ def _across(arr: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 
 def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = True) -> Tensor:
-    """For each index, the element at that position along `axis` and at the index's own along the others."""
+    """For each index, the element at that position along `axis` and at the index's own along the others.
+
+    `indices` has the rank of `arr`. The result has its shape, after any `broadcast` in the other axes.
+
+    >>> paddle.take_along_axis(paddle.to_tensor([[1, 2], [3, 4]]), paddle.to_tensor([[1], [0]]), axis=1).tolist()
+    [[2], [3]]
+    """
     axis = axis_of(arr, axis)
     if broadcast:
         indices = _across(arr, indices, axis)
@@ -189,7 +217,13 @@ def put_along_axis(
     include_self: bool = True,
     broadcast: bool = True,
 ) -> Tensor:
-    """A copy of `arr` with `values` where `take_along_axis` reads: by assign, add, mul, mean, amax or amin."""
+    """A copy of `arr` with `values` where `take_along_axis` reads: by assign, add, mul, mean, amax or amin.
+
+    Without `include_self`, the old value takes no part in a reduction.
+
+    >>> paddle.put_along_axis(paddle.zeros([2, 2], "int64"), paddle.to_tensor([[1], [0]]), 7, axis=1).tolist()
+    [[0, 7], [7, 0]]
+    """
     axis, values = axis_of(arr, axis), value_like(values, arr)
     if broadcast:
         indices = _across(arr, indices, axis)
@@ -212,7 +246,11 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 
 def index_sample(x: Tensor, index: Tensor) -> Tensor:
-    """From each row of a matrix, the elements at that row of `index`."""
+    """From each row of `x` [n, m], the elements at that row of `index` [n, k]. The result is [n, k].
+
+    >>> paddle.index_sample(paddle.to_tensor([[1, 2], [3, 4]]), paddle.to_tensor([[1], [0]])).tolist()
+    [[2], [3]]
+    """
     return call("index_sample", x, index)
 
 
@@ -228,12 +266,24 @@ def take(x: Tensor, index: Tensor, mode: str = "raise", name: str | None = None)
 
 
 def gather_nd(x: Tensor, index: Tensor, name: str | None = None) -> Tensor:
-    """The elements or slices whose leading coordinates lie along the last axis of `index`."""
+    """The elements or slices whose leading coordinates lie along the last axis of `index`.
+
+    With k coordinates, the result's shape is `index.shape[:-1] + x.shape[k:]`.
+
+    >>> paddle.gather_nd(paddle.to_tensor([[1, 2], [3, 4]]), paddle.to_tensor([[0, 1], [1, 0]])).tolist()
+    [2, 3]
+    """
     return call("gather_nd", x, _whole(index))
 
 
 def scatter_nd_add(x: Tensor, index: Tensor, updates: Tensor, name: str | None = None) -> Tensor:
-    """A copy of `x` with `updates` added where `gather_nd` reads."""
+    """A copy of `x` with `updates` added where `gather_nd` reads.
+
+    `updates` has the shape that `gather_nd(x, index)` gives, and repeated positions add up.
+
+    >>> paddle.scatter_nd_add(paddle.to_tensor([0, 0]), paddle.to_tensor([[1], [1]]), paddle.to_tensor([2, 3])).tolist()
+    [0, 5]
+    """
     return call("scatter_nd_add", x, index, updates)
 
 
@@ -253,7 +303,11 @@ def index_put(
 
 
 def masked_fill(x: Tensor, mask: Tensor, value: Any, name: str | None = None) -> Tensor:
-    """A copy of `x` with `value` where `mask` holds."""
+    """A copy of `x` with `value` where `mask` holds. The two broadcast.
+
+    >>> paddle.to_tensor([1, 2]).masked_fill(paddle.to_tensor([True, False]), 0).tolist()
+    [0, 2]
+    """
     return call("where", cast(mask, np.dtype(bool)), value_like(value, x), x)
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from paddlejax._core.docstrings import document
 from paddlejax._core.errors import InvalidType
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.tensor import Tensor
@@ -20,7 +21,9 @@ def _pairwise(op: str) -> Callable[..., Tensor]:
             x = cast(x, as_tensor(y)._dtype)  # In a narrower dtype, the number might wrap.
         return call(op, *promote(x, y))
 
-    return named(function, op, f"`{op}` of each pair of elements, as bools.")
+    return named(
+        function, op, f"`{op}` of each pair of elements, as bools. They broadcast, and `y` may be a number."
+    )
 
 
 def _test(op: str) -> Callable[..., Tensor]:
@@ -133,4 +136,25 @@ __all__ = export(
     globals(),
     """equal not_equal less less_than less_equal greater_than greater_equal logical_and logical_or logical_xor
     logical_not bitwise_left_shift bitwise_right_shift""",
+)
+
+document(
+    globals(),
+    """
+    equal: `equal_all` gives one answer for all.
+    >>> paddle.equal(paddle.to_tensor([1, 2]), paddle.to_tensor([1, 3])).tolist()
+    [True, False]
+
+    logical_and: Anything but 0 is true.
+    >>> paddle.logical_and(paddle.to_tensor([True, True]), paddle.to_tensor([True, False])).tolist()
+    [True, False]
+
+    logical_or: Anything but 0 is true.
+    >>> paddle.logical_or(paddle.to_tensor([True, False]), paddle.to_tensor([False, False])).tolist()
+    [True, False]
+
+    logical_not:
+    >>> paddle.logical_not(paddle.to_tensor([True, False])).tolist()
+    [False, True]
+    """,
 )

@@ -34,7 +34,11 @@ __all__ = [
 
 @spread(1)
 def reshape(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
-    """`x` in another shape, where -1 takes what is left and 0 copies that axis. A view, if strides allow."""
+    """`x` in another shape, where -1 takes what is left and 0 copies that axis. A view, if strides allow.
+
+    >>> paddle.reshape(paddle.ones([2, 3, 4]), [0, -1]).shape
+    paddle.Size([2, 12])
+    """
     if isinstance(shape, (list, tuple)):
         is_plain = modes.builder is None or (modes.builder.is_tracing and all(type(size) is int for size in shape))
         if is_plain and tuple(shape) == x._lazy.type[0]:  # Paddle gives the tensor itself, except in static mode.
@@ -43,7 +47,11 @@ def reshape(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
 
 
 def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
-    """`x` with the axes from `start_axis` to `stop_axis` merged into one."""
+    """`x` with the axes from `start_axis` to `stop_axis`, both included, merged into one.
+
+    >>> paddle.flatten(paddle.ones([2, 3, 4]), start_axis=1).shape
+    paddle.Size([2, 12])
+    """
     return reshaped("flatten", x, start_axis=start_axis, stop_axis=stop_axis)
 
 
@@ -59,12 +67,21 @@ def unflatten(x: Tensor, axis: int, shape: Any, name: str | None = None) -> Tens
 
 
 def squeeze(x: Tensor, axis: Any = None, name: str | None = None) -> Tensor:
-    """A view without the given axes, or without any, of size 1. An axis of another size stays."""
+    """A view without the given axes, or without any, of size 1. An axis of another size stays.
+
+    >>> x = paddle.ones([1, 3, 1])
+    >>> paddle.squeeze(x).shape, paddle.squeeze(x, axis=0).shape
+    (paddle.Size([3]), paddle.Size([3, 1]))
+    """
     return view("squeeze", x, axis=() if axis is None else axis)
 
 
 def unsqueeze(x: Tensor, axis: Any, name: str | None = None) -> Tensor:
-    """A view with new axes of size 1, inserted one after another."""
+    """A view with new axes of size 1, inserted one after another.
+
+    >>> paddle.unsqueeze(paddle.ones([2, 3]), [0, -1]).shape
+    paddle.Size([1, 2, 3, 1])
+    """
     return view("unsqueeze", x, axis=axis)
 
 
@@ -99,7 +116,11 @@ def atleast_3d(*inputs: Any, name: str | None = None) -> Any:
 
 
 def transpose(x: Tensor, perm: Any = None, name: Any = None, *, dim0: Any = None, dim1: Any = None) -> Tensor:
-    """A view with the axes in the order `perm`. Given two integers instead, it swaps those axes."""
+    """A view with the axes in the order `perm`. Given two integers instead, it swaps those axes.
+
+    >>> paddle.transpose(paddle.ones([2, 3, 4]), [2, 0, 1]).shape
+    paddle.Size([4, 2, 3])
+    """
     if isinstance(perm, Integral) or dim0 is not None:
         return _swapped(x, perm if dim0 is None else dim0, name if dim1 is None else dim1)
     if perm is None:
@@ -153,12 +174,20 @@ def mT(self: Tensor) -> Tensor:
 
 
 def flip(x: Tensor, axis: Any, name: str | None = None) -> Tensor:
-    """A copy, reversed along the given axes."""
+    """A copy, reversed along the given axes.
+
+    >>> paddle.flip(paddle.to_tensor([[1, 2], [3, 4]]), axis=1).tolist()
+    [[2, 1], [4, 3]]
+    """
     return call("flip", x, axis=axis)
 
 
 def roll(x: Tensor, shifts: Any, axis: Any = None, name: str | None = None) -> Tensor:
-    """`x` shifted in a circle along each axis, or as if it were flat."""
+    """`x` shifted in a circle along each `axis`, or as if it were flat. A positive shift moves towards the end.
+
+    >>> paddle.roll(paddle.to_tensor([1, 2, 3]), 1).tolist()
+    [3, 1, 2]
+    """
     return call("roll", x, shifts=shifts, axis=() if axis is None else axis)
 
 
@@ -177,12 +206,20 @@ def rot90(x: Tensor, k: int = 1, axes: Sequence[int] = (0, 1), name: str | None 
 
 @spread(1)
 def expand(x: Tensor, shape: Any, name: str | None = None) -> Tensor:
-    """A copy broadcast to `shape`, where -1 keeps that axis."""
+    """A copy broadcast to `shape`, where -1 keeps that axis.
+
+    >>> paddle.expand(paddle.ones([3, 1]), [2, -1, 4]).shape
+    paddle.Size([2, 3, 4])
+    """
     return call("expand", x, shape=shape)
 
 
 def expand_as(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """A copy broadcast to `y`'s shape."""
+    """A copy broadcast to `y`'s shape.
+
+    >>> paddle.expand_as(paddle.to_tensor([1, 2]), paddle.ones([2, 2])).tolist()
+    [[1, 2], [1, 2]]
+    """
     if is_open(y._shape):
         return call("expand", x, shape=y._shape)
     result: Tensor = call("expand_as", x, target_shape=y._shape)
@@ -206,7 +243,11 @@ def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[
 
 @spread(1)
 def tile(x: Tensor, repeat_times: Any, name: str | None = None) -> Tensor:
-    """`x` repeated whole along each axis; the counts line up with the last axes."""
+    """`x` repeated whole along each axis; the counts line up with the last axes.
+
+    >>> paddle.tile(paddle.to_tensor([1, 2]), [2, 2]).tolist()
+    [[1, 2, 1, 2], [1, 2, 1, 2]]
+    """
     return call("tile", x, repeat_times=repeat_times)
 
 
@@ -234,7 +275,11 @@ def _several(x: Any) -> Sequence[Tensor]:
 
 
 def concat(x: Sequence[Tensor], axis: Any = 0, name: str | None = None) -> Tensor:
-    """Tensors joined along an axis that they have."""
+    """Tensors joined along an axis that they have. Their other sizes must agree.
+
+    >>> paddle.concat([paddle.ones([2, 3]), paddle.ones([2, 1])], axis=1).shape
+    paddle.Size([2, 4])
+    """
     if _is_tensor_array(x):
         return tensor_array_to_tensor(x, int(axis))[0]
     parts = _several(x)
@@ -244,7 +289,11 @@ def concat(x: Sequence[Tensor], axis: Any = 0, name: str | None = None) -> Tenso
 
 
 def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
-    """Tensors of one shape joined along a new axis."""
+    """Tensors of one shape joined along a new axis, which is at `axis` in the result.
+
+    >>> paddle.stack([paddle.ones([3, 4]), paddle.ones([3, 4])], axis=1).shape
+    paddle.Size([3, 2, 4])
+    """
     if _is_tensor_array(x):
         return tensor_array_to_tensor(x, axis, use_stack=True)[0]
     return call("stack", _several(x), axis=axis)
@@ -275,7 +324,13 @@ def column_stack(x: Sequence[Tensor], name: str | None = None) -> Tensor:
 
 
 def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = None) -> list[Tensor]:
-    """Copies of that many equal parts, or of parts with the listed sizes, one of which may be -1."""
+    """Copies of that many equal parts, or of parts with the listed sizes, one of which may be -1.
+
+    A number is how many parts there are, not their size, and must divide the axis.
+
+    >>> [part.tolist() for part in paddle.split(paddle.arange(5), [2, -1])]
+    [[0, 1], [2, 3, 4]]
+    """
     if isinstance(num_or_sections, (int, np.integer)):
         if num_or_sections < 1:
             raise InvalidArgument(f"split needs 1 part or more, got {num_or_sections}")
@@ -284,7 +339,11 @@ def split(x: Tensor, num_or_sections: Any, axis: Any = 0, name: str | None = Non
 
 
 def chunk(x: Tensor, chunks: int, axis: Any = 0, name: str | None = None) -> list[Tensor]:
-    """Copies of `chunks` equal parts."""
+    """Copies of `chunks` equal parts, which must divide the axis. `tensor_split` allows unequal ones.
+
+    >>> [part.tolist() for part in paddle.chunk(paddle.arange(4), 2)]
+    [[0, 1], [2, 3]]
+    """
     return split(x, chunks, axis)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from paddlejax._core.docstrings import document
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.tensor import Tensor
@@ -29,7 +30,7 @@ def _unary(name: str, op: str = "", exact: bool = False, **attributes: Any) -> C
         x = as_tensor(x)
         return call(op, x if exact else as_float(x), **attributes)
 
-    return named(function, name, f"`{name}` of each element.")
+    return named(function, name, f"`{name}` of each element.{'' if exact else ' Integers give float32.'}")
 
 
 def _part(op: str) -> Callable[..., Tensor]:
@@ -46,7 +47,7 @@ def _binary(name: str, op: str = "", exact: bool = True, **attributes: Any) -> C
     def function(x: Tensor, y: Any, name: str | None = None) -> Tensor:
         return call(op, *(promote(x, y) if exact else map(as_float, promote(x, y))), **attributes)
 
-    return named(function, name, f"`{name}` of each pair of elements.")
+    return named(function, name, f"`{name}` of each pair of elements. They broadcast, and `y` may be a number.")
 
 
 sin, cos, tan, asin, acos, atan = map(_unary, ("sin", "cos", "tan", "asin", "acos", "atan"))
@@ -107,7 +108,11 @@ def hypot(x: Tensor, y: Any, name: str | None = None) -> Tensor:
 
 
 def add(x: Tensor, y: Any, name: str | None = None, *, alpha: Any = 1) -> Tensor:
-    """`x + alpha * y`."""
+    """`x + alpha * y`. The two broadcast, and `y` may be a number.
+
+    >>> paddle.add(paddle.to_tensor([[10], [20]]), paddle.to_tensor([1, 2])).tolist()
+    [[11, 12], [21, 22]]
+    """
     return call("add", *promote(x, y if alpha == 1 else y * alpha))
 
 
@@ -118,7 +123,12 @@ def subtract(x: Tensor, y: Any, name: str | None = None, *, alpha: Any = 1) -> T
 
 
 def divide(x: Tensor, y: Any, name: str | None = None, *, rounding_mode: str | None = None) -> Tensor:
-    """`x / y`, which is float32 for integers, unless `rounding_mode` is "floor" or "trunc"."""
+    """`x / y`, which is float32 for integers, unless `rounding_mode` is "floor" or "trunc".
+
+    >>> x = paddle.to_tensor([7, -7])
+    >>> paddle.divide(x, 2).tolist(), paddle.divide(x, 2, rounding_mode="trunc").tolist()
+    ([3.5, -3.5], [3, -3])
+    """
     if rounding_mode is None:
         x = as_float(x) if isinstance(x, Tensor) and type(y) is int else x
         return call("divide", *map(as_float, promote(x, y)))
@@ -135,7 +145,11 @@ def true_divide(input: Tensor, other: Any) -> Tensor:
 
 
 def floor_divide(x: Tensor, y: Any, name: str | None = None) -> Tensor:
-    """`x / y`, rounded down."""
+    """`x / y`, rounded down.
+
+    >>> paddle.floor_divide(paddle.to_tensor([7, -7]), 2).tolist()
+    [3, -4]
+    """
     return call("floor_divide", *promote(x, y))
 
 
@@ -148,7 +162,11 @@ sub, mul, div, mod, floor_mod = subtract, multiply, divide, remainder, remainder
 
 
 def pow(x: Tensor, y: Any, name: str | None = None) -> Tensor:
-    """`x ** y`. An integer to a negative power is rounded towards zero."""
+    """`x ** y`. An integer to a negative power is rounded towards zero.
+
+    >>> paddle.pow(paddle.to_tensor([2.0, 3.0]), 2).tolist()
+    [4.0, 9.0]
+    """
     base, exponent = promote(x, y)
     if base._dtype.kind in "fV":
         if type(y) in (int, float) and y in _CONSTANT_EXPONENTS:
@@ -178,7 +196,11 @@ def scale(
 
 
 def clip(x: Tensor, min: Any = None, max: Any = None, name: str | None = None) -> Tensor:
-    """`x`, held between the bounds that are given. They may be tensors that broadcast against it."""
+    """`x`, held between the bounds that are given. They may be tensors that broadcast against it.
+
+    >>> paddle.clip(paddle.to_tensor([-2, 1, 5]), min=0, max=3).tolist()
+    [0, 1, 3]
+    """
     if any(isinstance(bound, Tensor) and math.prod(bound._shape) != 1 for bound in (min, max)):
         x = x if min is None else call("where", x < min, *promote(min, x))
         return x if max is None else call("where", x > max, *promote(max, x))
@@ -226,7 +248,11 @@ def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
 
 
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
-    """The sum of tensors of one shape. A 0-D one may join those of shape [1]."""
+    """The sum of tensors of one shape. A 0-D one may join those of shape [1].
+
+    >>> paddle.add_n([paddle.to_tensor([1, 2]), paddle.to_tensor([10, 20])]).tolist()
+    [11, 22]
+    """
     inputs = [inputs] if isinstance(inputs, Tensor) else inputs
     if {each._shape for each in inputs} == {(), (1,)}:
         inputs = [call("reshape", each, shape=(1,)) for each in inputs]
@@ -345,4 +371,73 @@ __all__ = export(
     expm1 floor floor_divide floor_mod frac gammainc gammaincc gammaln gcd hypot i0 lcm ldexp lerp lgamma log log10
     log1p log2 logit mod mul multigammaln multiply nan_to_num neg polygamma pow reciprocal remainder round rsqrt scale
     sigmoid sin sinc sinh sqrt square sub subtract tan tanh trunc""",
+)
+
+document(
+    globals(),
+    """
+    sqrt:
+    >>> paddle.sqrt(paddle.to_tensor([4, 9])).tolist()
+    [2.0, 3.0]
+
+    rsqrt: That is `1 / sqrt(x)`.
+    >>> paddle.rsqrt(paddle.to_tensor([4.0, 16.0])).tolist()
+    [0.5, 0.25]
+
+    square:
+    >>> paddle.square(paddle.to_tensor([-2, 3])).tolist()
+    [4, 9]
+
+    abs: Complex numbers give real ones.
+    >>> paddle.abs(paddle.to_tensor([-2, 3])).tolist()
+    [2, 3]
+
+    exp:
+    >>> paddle.exp(paddle.to_tensor([0.0, 1.0])).numpy().round(3)
+    array([1.   , 2.718], dtype=float32)
+
+    log: The base is e.
+    >>> paddle.log(paddle.to_tensor([1.0, 10.0])).numpy().round(3)
+    array([0.   , 2.303], dtype=float32)
+
+    sin: `x` is in radians.
+    >>> paddle.sin(paddle.to_tensor([0.0, np.pi / 6])).numpy().round(3)
+    array([0. , 0.5], dtype=float32)
+
+    cos: `x` is in radians.
+    >>> paddle.cos(paddle.to_tensor([0.0, np.pi / 3])).numpy().round(3)
+    array([1. , 0.5], dtype=float32)
+
+    tanh:
+    >>> paddle.tanh(paddle.to_tensor([0.0, 1.0])).numpy().round(3)
+    array([0.   , 0.762], dtype=float32)
+
+    erf: That is Gauss's error function.
+    >>> paddle.erf(paddle.to_tensor([0.0, 1.0])).numpy().round(3)
+    array([0.   , 0.843], dtype=float32)
+
+    floor:
+    >>> paddle.floor(paddle.to_tensor([-1.5, 1.5])).tolist()
+    [-2.0, 1.0]
+
+    ceil:
+    >>> paddle.ceil(paddle.to_tensor([-1.5, 1.5])).tolist()
+    [-1.0, 2.0]
+
+    sign:
+    >>> paddle.sign(paddle.to_tensor([-5, 0, 5])).tolist()
+    [-1, 0, 1]
+
+    multiply:
+    >>> paddle.multiply(paddle.to_tensor([[1], [10]]), paddle.to_tensor([2, 3])).tolist()
+    [[2, 3], [20, 30]]
+
+    maximum: NaN wins; `fmax` passes over it.
+    >>> paddle.maximum(paddle.to_tensor([1, 5]), paddle.to_tensor([3, 3])).tolist()
+    [3, 5]
+
+    minimum: NaN wins; `fmin` passes over it.
+    >>> paddle.minimum(paddle.to_tensor([1, 5]), paddle.to_tensor([3, 3])).tolist()
+    [1, 3]
+    """,
 )

@@ -20,19 +20,34 @@ from paddlejax.tensor._operands import promote
 def matmul(
     x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False, name: str | None = None
 ) -> Tensor:
-    """The matrix product, with the leading axes broadcast. A 1-D operand is a vector."""
+    """The matrix product, with the leading axes broadcast. A 1-D operand is a vector.
+
+    [..., m, k] and [..., k, n] give [..., m, n]. `transpose_x` and `transpose_y` first swap that operand's last two
+    axes.
+
+    >>> paddle.matmul(paddle.ones([5, 2, 3]), paddle.ones([4, 3]), transpose_y=True).shape
+    paddle.Size([5, 2, 4])
+    """
     if transpose_x or transpose_y:
         return call("matmul", x, y, transpose_x=transpose_x, transpose_y=transpose_y)
     return call("matmul", x, y)
 
 
 def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
-    """Another name for `matmul`."""
+    """Another name for `matmul`.
+
+    >>> paddle.mm(paddle.ones([2, 3]), paddle.ones([3, 4])).shape
+    paddle.Size([2, 4])
+    """
     return call("matmul", input, mat2)
 
 
 def bmm(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """The products of two equally long stacks of matrices."""
+    """The products of two stacks of matrices: [b, m, k] and [b, k, n] give [b, m, n].
+
+    >>> paddle.bmm(paddle.ones([5, 2, 3]), paddle.ones([5, 3, 4])).shape
+    paddle.Size([5, 2, 4])
+    """
     return call("bmm", x, y)
 
 
@@ -42,7 +57,7 @@ def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
 
 
 def dot(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
-    """The inner product of two vectors, or of two matrices row by row."""
+    """The inner product of two vectors, as a 0-D tensor, or of two [n, d] matrices row by row, as [n]."""
     return call("dot", x, y)
 
 
@@ -128,7 +143,13 @@ def vander(x: Tensor, n: int | None = None, increasing: bool = False, name: str 
 
 
 def einsum(equation: str, *operands: Any) -> Tensor:
-    """Sum products of the operands over the axes that `equation` names, in Einstein's notation."""
+    """Sum products of the operands over the axes that `equation` names, in Einstein's notation.
+
+    The letters after `->` are the result's axes, and `...` stands for those that have no letter.
+
+    >>> paddle.einsum("bqd,bkd->bqk", paddle.ones([2, 3, 8]), paddle.ones([2, 5, 8])).shape
+    paddle.Size([2, 3, 5])
+    """
     tensors = list(operands[0] if len(operands) == 1 and isinstance(operands[0], (list, tuple)) else operands)
     if not tensors:
         raise AssertionError("einsum needs at least one operand")

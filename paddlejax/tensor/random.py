@@ -32,14 +32,23 @@ manual_seed, get_cuda_rng_state, set_cuda_rng_state = seed, get_rng_state, set_r
 def uniform(
     shape: Any, dtype: Any = None, min: Any = 0.0, max: Any = 1.0, seed: int = 0, name: str | None = None
 ) -> Tensor:
-    """Uniform in [`min`, `max`). A `seed` other than 0 gives the same numbers at each call."""
+    """Uniform in [`min`, `max`). A `seed` other than 0 gives the same numbers at each call.
+
+    >>> x = paddle.uniform([2, 3], min=-1.0, max=1.0)
+    >>> x.shape, bool(x.abs().max() <= 1)
+    (paddle.Size([2, 3]), True)
+    """
     return call("_uniform", *next_key(seed), shape=shape, dtype=float_dtype(dtype), min=min, max=max, seed=seed)
 
 
 @spread(0)
 @creates
 def rand(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
-    """Uniform in [0, 1)."""
+    """Uniform in [0, 1).
+
+    >>> paddle.rand([2, 3]).shape
+    paddle.Size([2, 3])
+    """
     return uniform(shape, dtype, 0.0, 1.0)
 
 
@@ -58,7 +67,11 @@ def _gaussian(shape: Any, dtype: np.dtype, mean: Any = 0.0, std: Any = 1.0) -> T
 
 @creates
 def standard_normal(shape: Any, dtype: Any = None, name: str | None = None) -> Tensor:
-    """Normal with mean 0 and variance 1."""
+    """Normal with mean 0 and variance 1.
+
+    >>> paddle.randn([2, 3]).shape
+    paddle.Size([2, 3])
+    """
     return _gaussian(shape, float_dtype(dtype))
 
 
@@ -72,7 +85,11 @@ def randn_like(x: Tensor, dtype: Any = None, name: str | None = None) -> Tensor:
 
 
 def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None, name: str | None = None) -> Tensor:
-    """Normal numbers, in the shape of `mean` or `std` if either is a Tensor."""
+    """Normal numbers, in the shape of `mean` or `std` if either is a Tensor, and otherwise in `shape`.
+
+    >>> paddle.normal(mean=0.0, std=0.02, shape=[2, 3]).shape
+    paddle.Size([2, 3])
+    """
     if isinstance(mean, Tensor) or isinstance(std, Tensor):
         mean, std = promote(mean, std)
         if mean.size == std.size and mean.ndim and std.ndim:
@@ -98,7 +115,11 @@ def _integers(low: Any, high: Any, shape: Any, dtype: Any) -> Tensor:
 def randint(
     low: int = 0, high: int | None = None, shape: Any = (1,), dtype: Any = None, name: str | None = None
 ) -> Tensor:
-    """Integers in [`low`, `high`), or below `low` if there is no `high`. They are int64 by default."""
+    """Integers in [`low`, `high`), or below `low` if there is no `high`. They are int64 by default.
+
+    >>> paddle.randint(3, 4, shape=[2]).tolist()
+    [3, 3]
+    """
     return created(_integers(low, high, shape, "int64" if dtype is None else dtype))
 
 
@@ -122,7 +143,7 @@ def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Ten
 
 
 def multinomial(x: Tensor, num_samples: int = 1, replacement: bool = False, name: str | None = None) -> Tensor:
-    """Positions drawn in proportion to the weights in each row of `x`."""
+    """Positions drawn in proportion to the weights in each row of `x`, as int64 [rows, num_samples]."""
     return call("_multinomial", x, *next_key(), num_samples=num_samples, replacement=replacement)
 
 

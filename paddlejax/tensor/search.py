@@ -42,7 +42,12 @@ def _position(op: str, x: Tensor, axis: Any, keepdim: bool, dtype: Any) -> Tenso
 
 
 def argmax(x: Tensor, axis: Any = None, keepdim: bool = False, dtype: Any = "int64", name: str | None = None) -> Tensor:
-    """The first position of the greatest value, along an axis or in all of `x`."""
+    """The first position of the greatest value, along an axis or in the flattened `x`.
+
+    >>> x = paddle.to_tensor([[1, 9], [7, 3]])
+    >>> paddle.argmax(x, axis=1).tolist(), paddle.argmax(x).item()
+    ([1, 0], 1)
+    """
     return _position("argmax", x, axis, keepdim, dtype)
 
 
@@ -52,14 +57,22 @@ def argmin(x: Tensor, axis: Any = None, keepdim: bool = False, dtype: Any = "int
 
 
 def sort(x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None) -> Tensor:
-    """The values in order along an axis, with NaN as the greatest. It is always stable."""
+    """The values in order along an axis, with NaN as the greatest. It is always stable.
+
+    >>> paddle.sort(paddle.to_tensor([3, 1, 2]), descending=True).tolist()
+    [3, 2, 1]
+    """
     return call("argsort", x, axis=axis, descending=descending)[0]
 
 
 def argsort(
     x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
 ) -> Tensor:
-    """The positions that `sort` takes its values from. It is always stable."""
+    """The int64 positions that `sort` takes its values from, in `x`'s shape. It is always stable.
+
+    >>> paddle.argsort(paddle.to_tensor([30, 10, 20])).tolist()
+    [1, 2, 0]
+    """
     return call("argsort", x, axis=axis, descending=descending)[1]
 
 
@@ -71,7 +84,12 @@ def msort(input: Tensor) -> Tensor:
 def topk(
     x: Tensor, k: Any, axis: int | None = None, largest: bool = True, sorted: bool = True, name: str | None = None
 ) -> TopK:
-    """The `k` greatest or least values along an axis, by default the last, and their positions. Always sorted."""
+    """The `k` greatest or least values along an axis, by default the last, and their positions. Always sorted.
+
+    >>> values, indices = paddle.topk(paddle.to_tensor([1, 9, 5]), 2)
+    >>> values.tolist(), indices.tolist()
+    ([9, 5], [1, 2])
+    """
     return TopK(*call("topk", x, k=k, axis=-1 if axis is None else axis, largest=largest))
 
 
@@ -115,7 +133,14 @@ def bucketize(
 
 
 def where(condition: Tensor, x: Any = None, y: Any = None, name: str | None = None) -> Any:
-    """`x` where the condition holds and `y` elsewhere. With neither, `nonzero(condition, as_tuple=True)`."""
+    """`x` where the condition holds and `y` elsewhere. With neither, `nonzero(condition, as_tuple=True)`.
+
+    The condition must be bool. All three broadcast, and `x` and `y` may be numbers.
+
+    >>> x = paddle.to_tensor([-1, 2])
+    >>> paddle.where(x > 0, x, 0).tolist()
+    [0, 2]
+    """
     if x is None and y is None:
         return nonzero(condition, as_tuple=True)
     if x is None or y is None:
@@ -133,7 +158,11 @@ def where_(condition: Tensor, x: Any = None, y: Any = None, name: str | None = N
 
 
 def nonzero(x: Tensor, as_tuple: bool = False) -> Any:
-    """The positions of the elements that are not zero, as [n, rank], or as a vector for each axis."""
+    """The positions of the elements that are not zero, as [n, rank], or as a vector for each axis.
+
+    >>> paddle.nonzero(paddle.to_tensor([[0, 5], [7, 0]])).tolist()
+    [[0, 1], [1, 0]]
+    """
     return tuple(coordinates(x)) if as_tuple else nonzero_places(x)
 
 
@@ -143,7 +172,12 @@ def argwhere(input: Tensor) -> Tensor:
 
 
 def masked_select(x: Tensor, mask: Tensor, name: str | None = None) -> Tensor:
-    """A vector of the elements where `mask` holds. The two broadcast."""
+    """A vector of the elements where `mask` holds. The two broadcast.
+
+    >>> x = paddle.to_tensor([[1, 5], [7, 2]])
+    >>> paddle.masked_select(x, x > 2).tolist()
+    [5, 7]
+    """
     if mask._dtype.kind != "b":
         raise InvalidArgument(f"the mask must be bool, got {mask._dtype}")
     if x._shape != mask._shape:
@@ -171,7 +205,12 @@ def unique(
     sorted: bool = True,
     name: str | None = None,
 ) -> Any:
-    """The different values or slices, always sorted; if asked, their first positions, the inverse and the counts."""
+    """The different values or slices, always sorted; if asked, their first positions, the inverse and the counts.
+
+    >>> values, counts = paddle.unique(paddle.to_tensor([3, 1, 3]), return_counts=True)
+    >>> values.tolist(), counts.tolist()
+    ([1, 3], [1, 2])
+    """
     wanted = {"return_index": return_index, "return_inverse": return_inverse, "return_counts": return_counts}
     return _groups("unique", x, axis, dtype, wanted, is_sorted=True)
 

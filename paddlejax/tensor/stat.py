@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core.docstrings import document
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.dtypes import numpy_dtype
@@ -32,7 +33,7 @@ def _reduction(name: str, op: str, doc: str, prepare: Callable[[Any], Tensor] = 
     def function(x: Tensor, axis: Any = None, keepdim: bool = False, name: str | None = None) -> Tensor:
         return call(op, prepare(x), axis=_axes(axis), keepdim=keepdim)
 
-    return named(function, name, doc)
+    return named(function, name, f"{doc} `axis` and `keepdim` are as in `sum`.")
 
 
 max, amax = (_reduction(each, "max", "The largest element. Ties share the gradient.") for each in ("max", "amax"))
@@ -43,14 +44,27 @@ count_nonzero = _reduction("count_nonzero", "sum", "How many elements are not ze
 
 
 def sum(x: Tensor, axis: Any = None, dtype: Any = None, keepdim: bool = False, name: str | None = None) -> Tensor:
-    """The sum, which is int64 for bool and int32."""
+    """The sum along `axis`, one or several, or of everything. It is int64 for bool and int32.
+
+    Those axes go, or with `keepdim` stay with size 1.
+
+    >>> x = paddle.to_tensor([[1, 2], [3, 4]])
+    >>> paddle.sum(x).item(), paddle.sum(x, axis=1, keepdim=True).tolist()
+    (10, [[3], [7]])
+    """
     if isinstance(dtype, bool):  # PyTorch's order: `sum(x, dim, keepdim)`.
         dtype, keepdim = None, dtype
     return call("sum", x, axis=_axes(axis), dtype=dtype, keepdim=keepdim)
 
 
 def mean(x: Tensor, axis: Any = None, keepdim: bool = False, name: str | None = None, *, dtype: Any = None) -> Tensor:
-    """The mean, in the dtype of `x` even if that is an integer one."""
+    """The mean along `axis`, one or several, or of everything. It has `x`'s dtype, even an integer one.
+
+    Those axes go, or with `keepdim` stay with size 1.
+
+    >>> paddle.mean(paddle.to_tensor([[1.0, 2.0], [3.0, 4.0]]), axis=0).tolist()
+    [2.0, 3.0]
+    """
     return call("mean", _as(x, dtype), axis=_axes(axis), keepdim=keepdim)
 
 
@@ -80,7 +94,14 @@ def var(
     *,
     correction: float = 1,
 ) -> Tensor:
-    """The variance, divided by the count less `correction`, which is 0 if `unbiased` is False."""
+    """The variance, divided by the count less `correction`, which is 0 if `unbiased` is False.
+
+    `axis` and `keepdim` are as in `sum`.
+
+    >>> x = paddle.to_tensor([1.0, 3.0])
+    >>> paddle.var(x).item(), paddle.var(x, unbiased=False).item()
+    (2.0, 1.0)
+    """
     if unbiased is not None and correction != 1:
         raise InvalidArgument("var takes unbiased or correction, not both")
     correction = float(correction if unbiased is None else bool(unbiased))
@@ -162,7 +183,11 @@ def _scan(op: str, x: Tensor, axis: Any, axis_name: str = "axis", **attributes: 
 
 
 def cumsum(x: Tensor, axis: Any = None, dtype: Any = None, name: str | None = None) -> Tensor:
-    """The running sum, of the flattened tensor if there is no `axis`. Integers give int64."""
+    """The running sum, of the flattened tensor if there is no `axis`. Integers give int64.
+
+    >>> paddle.cumsum(paddle.to_tensor([[1, 2], [3, 4]]), axis=1).tolist()
+    [[1, 3], [3, 7]]
+    """
     return _scan("cumsum", _as(x, "int64" if dtype is None and x._dtype.kind in "biu" else dtype), axis)
 
 
@@ -306,3 +331,20 @@ def histogram_bin_edges(
 
 
 __all__ = export(globals(), "cumsum cumprod renorm")
+
+document(
+    globals(),
+    """
+    max: It gives no positions; `argmax` does.
+    >>> paddle.max(paddle.to_tensor([[1, 9], [7, 3]]), axis=1).tolist()
+    [9, 7]
+
+    min: It gives no positions; `argmin` does.
+    >>> paddle.min(paddle.to_tensor([[1, 9], [7, 3]]), axis=1).tolist()
+    [1, 3]
+
+    all:
+    >>> paddle.all(paddle.to_tensor([[True, True], [True, False]]), axis=1).tolist()
+    [True, False]
+    """,
+)

@@ -33,7 +33,11 @@ def require_version(min_version: str, max_version: str | None = None) -> None:
 
 
 def try_import(module_name: str, err_msg: str | None = None) -> ModuleType:
-    """The module, or an ImportError that says what to install."""
+    """The module, or an ImportError that says what to install.
+
+    >>> paddle.utils.try_import("json").__name__
+    'json'
+    """
     try:
         return importlib.import_module(module_name)
     except ImportError as error:

@@ -49,7 +49,10 @@ def init(
     strategy: DistributedStrategy | None = None,
     log_level: Any = "INFO",
 ) -> None:
-    """Join the job. Fleet logs nothing, whatever `log_level` is."""
+    """Join the job. It must be collective. Fleet logs nothing, whatever `log_level` is.
+
+    >>> paddle.distributed.fleet.init(is_collective=True)
+    """
     if not getattr(role_maker, "_is_collective", is_collective):
         raise Unimplemented("fleet's parameter servers; call fleet.init(is_collective=True)")
     _adopt(strategy or DistributedStrategy())
@@ -57,7 +60,11 @@ def init(
 
 
 def distributed_model(model: Layer) -> Layer:
-    """`model` in a `DataParallel`, or itself in a job of one process."""
+    """`model` in a `DataParallel`, or itself in a job of one process.
+
+    >>> paddle.distributed.fleet.init(is_collective=True)
+    >>> net = paddle.distributed.fleet.distributed_model(nn.Linear(3, 4))
+    """
     if worker_num() == 1:
         return model
     model = SyncBatchNorm.convert_sync_batchnorm(model) if _strategy.sync_batch_norm else model
@@ -65,7 +72,12 @@ def distributed_model(model: Layer) -> Layer:
 
 
 def distributed_optimizer(optimizer: _Same, strategy: DistributedStrategy | None = None) -> _Same:
-    """`optimizer` itself: the gradients are averaged before it sees them."""
+    """`optimizer` itself: the gradients are averaged before it sees them.
+
+    >>> optimizer = paddle.optimizer.SGD(parameters=nn.Linear(3, 4).parameters())
+    >>> paddle.distributed.fleet.distributed_optimizer(optimizer) is optimizer
+    True
+    """
     if worker_num() > 1 and modes.builder is not None:
         raise Unimplemented("fleet in static mode")
     _adopt(strategy)

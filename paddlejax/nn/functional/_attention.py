@@ -31,7 +31,12 @@ def scaled_dot_product_attention(
     """`softmax(query @ key.T * scale + attn_mask) @ value` for inputs of [batch, length, heads, width].
 
     A bool mask is true where attention is allowed. With `enable_gqa`, several query heads may share a key head.
-    `backend` is a tuning hint, and does nothing.
+    `backend` is a tuning hint, and does nothing. The mask broadcasts to [batch, heads, queries, keys], and `scale` is
+    `width ** -0.5` by default.
+
+    >>> query, memory = paddle.ones([2, 5, 4, 8]), paddle.ones([2, 7, 4, 8])
+    >>> F.scaled_dot_product_attention(query, memory, memory).shape
+    paddle.Size([2, 5, 4, 8])
     """
     if query.ndim == key.ndim == value.ndim == 3:
         batched = query[None], key[None], value[None]

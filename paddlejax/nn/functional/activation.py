@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from paddlejax import tensor as T
+from paddlejax._core.docstrings import document
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.dtypes import numpy_dtype
@@ -46,19 +47,31 @@ log_sigmoid = logsigmoid = _unary("log_sigmoid", "`log(sigmoid(x))`.", "logsigmo
 
 
 def silu(x: Tensor, inplace: bool = False, name: str | None = None) -> Tensor:
-    """`x * sigmoid(x)`."""
+    """`x * sigmoid(x)`.
+
+    >>> F.silu(paddle.to_tensor([0.0, 1.0])).numpy().round(3)
+    array([0.   , 0.731], dtype=float32)
+    """
     return assign_in_place(x, call("silu", x)) if inplace else call("silu", x)
 
 
 def gelu(x: Tensor, approximate: bool | str = False, name: str | None = None) -> Tensor:
-    """`x` times the normal distribution function at `x`, or the tanh approximation of that."""
+    """`x` times the normal distribution function at `x`, or the tanh approximation of that.
+
+    >>> F.gelu(paddle.to_tensor([-1.0, 1.0])).numpy().round(3)
+    array([-0.159,  0.841], dtype=float32)
+    """
     if approximate not in (True, False, "tanh", "none"):
         raise InvalidType(f"approximate must be a bool, 'tanh' or 'none'; got {approximate!r}")
     return call("gelu", x, approximate=approximate in (True, "tanh"))
 
 
 def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None) -> Tensor:
-    """`x`, times `negative_slope` where it is negative."""
+    """`x`, times `negative_slope` where it is negative.
+
+    >>> F.leaky_relu(paddle.to_tensor([-2.0, 3.0]), 0.25).tolist()
+    [-0.5, 3.0]
+    """
     return call("leaky_relu", x, negative_slope=negative_slope)
 
 
@@ -110,7 +123,11 @@ def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = 
 
 
 def hardsigmoid(x: Tensor, slope: float = 0.1666667, offset: float = 0.5, name: str | None = None) -> Tensor:
-    """`slope * x + offset`, clipped to [0, 1]."""
+    """`slope * x + offset`, clipped to [0, 1].
+
+    >>> F.hardsigmoid(paddle.to_tensor([-4.0, 0.0, 4.0])).tolist()
+    [0.0, 0.5, 1.0]
+    """
     return call("hardsigmoid", x, slope=slope, offset=offset)
 
 
@@ -132,17 +149,29 @@ def thresholded_relu(x: Tensor, threshold: float = 1.0, value: float = 0.0, name
 
 
 def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None = None) -> Tensor:
-    """`log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` exceeds `threshold`."""
+    """`log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` exceeds `threshold`.
+
+    >>> F.softplus(paddle.to_tensor([0.0, 30.0])).numpy().round(3)
+    array([ 0.693, 30.   ], dtype=float32)
+    """
     return call("softplus", x, beta=beta, threshold=threshold)
 
 
 def softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
-    """`exp(x)` scaled to sum to 1 along `axis`, after a cast to `dtype`."""
+    """`exp(x)` scaled to sum to 1 along `axis`, after a cast to `dtype`.
+
+    >>> F.softmax(paddle.ones([2, 4]), axis=0)[0].tolist()
+    [0.5, 0.5, 0.5, 0.5]
+    """
     return call("softmax", as_float(x) if dtype is None else cast(x, numpy_dtype(dtype)), axis=axis)
 
 
 def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
-    """The logarithm of `softmax`, without its underflow."""
+    """The logarithm of `softmax`, without its underflow. As on Paddle's CPU, logits stop 64 below the largest.
+
+    >>> F.log_softmax(paddle.to_tensor([0.0, 50.0])).tolist()
+    [-50.0, 0.0]
+    """
     return call("log_softmax", as_float(x) if dtype is None else cast(x, numpy_dtype(dtype)), axis=axis)
 
 
@@ -177,9 +206,34 @@ def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tenso
 
 
 def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Tensor:
-    """The largest of every `groups` neighbouring channels."""
+    """The largest of every `groups` neighbouring channels of images, which leaves `channels / groups` of them."""
     return call("maxout", x, groups=groups, axis=axis)
 
 
 relu_, elu_, tanh_, softmax_ = in_place(relu), in_place(elu), in_place(tanh), in_place(softmax)
 hardtanh_, leaky_relu_, thresholded_relu_ = in_place(hardtanh), in_place(leaky_relu), in_place(thresholded_relu)
+
+document(
+    globals(),
+    """
+    relu:
+    >>> F.relu(paddle.to_tensor([-1.0, 2.0])).tolist()
+    [0.0, 2.0]
+
+    relu6:
+    >>> F.relu6(paddle.to_tensor([-1.0, 2.0, 9.0])).tolist()
+    [0.0, 2.0, 6.0]
+
+    sigmoid:
+    >>> F.sigmoid(paddle.to_tensor([0.0])).tolist()
+    [0.5]
+
+    tanh:
+    >>> F.tanh(paddle.to_tensor([0.0, 1.0])).numpy().round(3)
+    array([0.   , 0.762], dtype=float32)
+
+    swish:
+    >>> F.swish(paddle.to_tensor([0.0, 1.0])).numpy().round(3)
+    array([0.   , 0.731], dtype=float32)
+    """,
+)

@@ -28,7 +28,11 @@ _SELU_FLOOR = -1.7580993408473766  # What `selu` tends to at minus infinity.
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
-    """`x @ weight + bias`, where `weight` is [in, out]."""
+    """`x @ weight + bias`, where `weight` is [in, out]: [..., in] gives [..., out].
+
+    >>> F.linear(paddle.ones([5, 3]), paddle.ones([3, 4])).shape
+    paddle.Size([5, 4])
+    """
     if isinstance(weight, Tensor) and weight.ndim != 2:
         return x @ weight if bias is None else x @ weight + bias
     if modes.casts is not None and (dtype := modes.casts.inside("linear_v2", x, weight, bias)):
@@ -60,6 +64,9 @@ def dropout(
     """Zero each element with probability `p`; with `axis`, the choice varies only along those axes.
 
     The mean is kept by scaling up while training or, in mode `downscale_in_infer`, by scaling down afterwards.
+
+    >>> sorted(set(F.dropout(paddle.ones([100]), p=0.5).tolist()))
+    [0.0, 2.0]
     """
     p = p.item() if isinstance(p, Tensor) else p
     _check_probability(p)
@@ -163,6 +170,12 @@ def pad(
 
     Pairs for all axes start at the first, if `pad_from_left_axis`. Pairs for the spatial axes start at the last of
     those, and any other number of pairs at the last axis.
+
+    >>> image = paddle.ones([1, 1, 2, 2])
+    >>> F.pad(image, [1, 2, 0, 0]).shape  # Left, right, top, bottom.
+    paddle.Size([1, 1, 2, 5])
+    >>> F.pad(paddle.ones([2, 2]), [1, 2, 0, 0]).shape  # A pair for every axis.
+    paddle.Size([5, 2])
     """
     if mode not in ("constant", "reflect", "replicate", "circular"):
         raise AssertionError(f"mode must be constant, reflect, replicate or circular; got {mode!r}")
@@ -211,7 +224,11 @@ def interpolate(
 ) -> Tensor:
     """Resize the spatial axes, in mode nearest, linear, bilinear, trilinear, bicubic or area.
 
-    Pixels are sampled at their centres, or at their starts with `align_mode=1`, unless `align_corners`.
+    Pixels are sampled at their centres, or at their starts with `align_mode=1`, unless `align_corners`. Give either the
+    new `size` or a `scale_factor`, for all those axes or for each. The channels come first by default.
+
+    >>> F.interpolate(paddle.ones([1, 3, 4, 6]), scale_factor=2, mode="bilinear").shape
+    paddle.Size([1, 3, 8, 12])
     """
     mode, data_format, rank = mode.lower(), _format_for(x, data_format), x.ndim - 2
     if (size is None) == (scale_factor is None) or (size is not None and recompute_scale_factor):
@@ -263,7 +280,11 @@ def upsample(
     data_format: str | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """Another name for `interpolate`."""
+    """Another name for `interpolate`.
+
+    >>> F.upsample(paddle.ones([1, 3, 4, 6]), size=[8, 8]).shape
+    paddle.Size([1, 3, 8, 8])
+    """
     return interpolate(x, size, scale_factor, mode, align_corners, align_mode, data_format)
 
 
@@ -293,6 +314,6 @@ def fold(
     dilations: Any = 1,
     name: str | None = None,
 ) -> Tensor:
-    """Images from the patches of `unfold`, summed where they overlap."""
+    """Images from the patches of `unfold`, summed where they overlap, as [batch, channels, *output_sizes]."""
     sizes = per_axis(output_sizes, 2, "output_sizes")
     return call("fold", x, output_sizes=sizes, **_patches(kernel_sizes, strides, paddings, dilations))

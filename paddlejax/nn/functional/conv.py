@@ -75,7 +75,7 @@ def conv1d(
     data_format: str = "NCL",
     name: str | None = None,
 ) -> Tensor:
-    """Convolve signals with a `weight` of shape [out, in / groups, *window]."""
+    """Convolve signals [batch, in, length] with a `weight` of [out, in / groups, window], as `conv2d` does."""
     return _convolve("conv2d", 1, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
@@ -107,7 +107,14 @@ def conv2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """Convolve images with a `weight` of shape [out, in / groups, *window]."""
+    """Convolve images [batch, in, height, width] with a `weight` of shape [out, in / groups, *window].
+
+    `padding` is a number, one for each axis, a (before, after) for each in a flat list, "SAME" or "VALID". The result
+    has `out` channels, and a size n becomes `(n + 2 * padding - dilation * (window - 1) - 1) // stride + 1`.
+
+    >>> F.conv2d(paddle.ones([1, 3, 8, 8]), paddle.ones([16, 3, 3, 3]), stride=2, padding=1).shape
+    paddle.Size([1, 16, 4, 4])
+    """
     return _convolve("conv2d", 2, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
@@ -124,7 +131,11 @@ def conv2d_transpose(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """The transpose of `conv2d`, with a `weight` of shape [in, out / groups, *window]."""
+    """The transpose of `conv2d`, with a `weight` of shape [in, out / groups, *window].
+
+    A size n becomes `(n - 1) * stride - 2 * padding + dilation * (window - 1) + 1 + output_padding`. Instead of
+    `output_padding`, `output_size` may name the sizes that it would give.
+    """
     return _transposed(2, output_padding, output_size, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 
@@ -139,7 +150,7 @@ def conv3d(
     data_format: str = "NCDHW",
     name: str | None = None,
 ) -> Tensor:
-    """Convolve volumes with a `weight` of shape [out, in / groups, *window]."""
+    """`conv2d` for volumes [batch, in, depth, height, width], with a `weight` of [out, in / groups, *window]."""
     return _convolve("conv3d", 3, x, weight, bias, stride, padding, dilation, groups, data_format)
 
 

@@ -17,7 +17,11 @@ __all__ = ["embedding", "embedding_renorm_", "gather_tree", "one_hot", "sequence
 
 
 def one_hot(x: Tensor, num_classes: int = -1, name: str | None = None) -> Tensor:
-    """float32 vectors, on a new last axis, with a 1 at each id. With -1 classes, the largest id is the last."""
+    """float32 vectors, on a new last axis, with a 1 at each id. With -1 classes, the largest id is the last.
+
+    >>> F.one_hot(paddle.to_tensor([0, 2]), num_classes=3).tolist()
+    [[1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
+    """
     if not isinstance(num_classes, Tensor) and num_classes == -1:
         num_classes = integers(x.max())[0] + 1
     return call("one_hot", x, num_classes=num_classes)
@@ -55,6 +59,7 @@ def embedding(
     """The rows `x` of `weight`, but zeros for `padding_idx`.
 
     With `sparse` the gradient still has the shape of `weight`, and also tells `lazy_mode` which rows were looked up.
+    Ids of any shape [...] and a `weight` of [rows, width] give [..., width].
     """
     rows = weight._shape[0]
     if padding_idx is not None and not -rows <= padding_idx < rows:

@@ -58,7 +58,16 @@ def cross_entropy(
     label_smoothing: float = 0.0,
     name: str | None = None,
 ) -> Tensor:
-    """The cross entropy of logits, or without `use_softmax` of probabilities, whose classes lie along `axis`."""
+    """The cross entropy of logits, or without `use_softmax` of probabilities, whose classes lie along `axis`.
+
+    `label` holds class ids, in `input`'s shape without that axis or with 1 for it; with `soft_label` it holds
+    probabilities in `input`'s shape. `reduction` is "mean", "sum" or "none". With a `weight` for each class, the mean
+    is the weighted one. A label equal to `ignore_index` costs 0; as in Paddle, it still counts in an unweighted mean if
+    that index is negative.
+
+    >>> round(F.cross_entropy(paddle.zeros([3, 2]), paddle.to_tensor([0, 1, 1])).item(), 3)
+    0.693
+    """
     options = {"axis": axis, "reduction": _checked(reduction), "use_softmax": use_softmax}
     if not soft_label and not label_smoothing:
         return call("_cross_entropy", input, label, weight, ignore_index=ignore_index, **options)
@@ -101,7 +110,11 @@ def nll_loss(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Tensor:
-    """Minus each label's log probability. The classes lie along axis 1."""
+    """Minus each label's log probability. The classes lie along axis 1.
+
+    `input` is [batch, classes, ...], as from `log_softmax`, and `label` holds ids as [batch, ...]. `weight` has a
+    number for each class. Labels equal to `ignore_index` are left out, of the mean too.
+    """
     options = {"ignore_index": ignore_index, "reduction": _checked(reduction)}
     label = label.squeeze(1) if label.ndim == input.ndim > 1 else label
     label = cast(label, np.dtype(np.int64)) if label._dtype.kind in "iu" else label
@@ -118,12 +131,20 @@ def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
 
 
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
-    """The squared error."""
+    """The squared error: its "mean", its "sum", or with the reduction "none" that of each element.
+
+    >>> F.mse_loss(paddle.to_tensor([1.0, 3.0]), paddle.zeros([2])).item()
+    5.0
+    """
     return _reduce(call("square", input - label), reduction)
 
 
 def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
-    """The absolute error."""
+    """The absolute error: its "mean", its "sum", or with the reduction "none" that of each element.
+
+    >>> F.l1_loss(paddle.to_tensor([1.0, -3.0]), paddle.zeros([2]), reduction="none").tolist()
+    [1.0, 3.0]
+    """
     return _reduce(call("abs", input - label), reduction)
 
 
@@ -144,7 +165,13 @@ def smooth_l1_loss(
 def binary_cross_entropy(
     input: Tensor, label: Tensor, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
-    """The cross entropy of probabilities for two classes. The log of 0 counts as -100."""
+    """The cross entropy of probabilities for two classes. The log of 0 counts as -100.
+
+    `label` has `input`'s shape, and values from 0 to 1. `weight` multiplies each element's loss.
+
+    >>> round(F.binary_cross_entropy(paddle.to_tensor([0.5]), paddle.to_tensor([1.0])).item(), 3)
+    0.693
+    """
     return _reduce(call("bce_loss", *promote(input, label)), reduction, weight)
 
 
@@ -156,7 +183,13 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
-    """`binary_cross_entropy` of `sigmoid(logit)`, with the positive term times `pos_weight`."""
+    """`binary_cross_entropy` of `sigmoid(logit)`, with the positive term times `pos_weight`.
+
+    `label` has `logit`'s shape, and values from 0 to 1. `weight` multiplies each element's loss.
+
+    >>> round(F.binary_cross_entropy_with_logits(paddle.to_tensor([0.0]), paddle.to_tensor([1.0])).item(), 3)
+    0.693
+    """
     label = cast(label, logit._dtype)
     pos_weight = None if pos_weight is None else 1 + label * (cast(as_tensor(pos_weight), logit._dtype) - 1)
     return _reduce(call("sigmoid_cross_entropy_with_logits", logit, label, pos_weight), reduction, weight)
@@ -176,7 +209,11 @@ def sigmoid_focal_loss(
     reduction: str = "sum",
     name: str | None = None,
 ) -> Tensor:
-    """The focal loss: a cross entropy that counts less where the prediction is already good."""
+    """The focal loss: a cross entropy that counts less where the prediction is already good.
+
+    `label` has `logit`'s shape. Each loss is multiplied by `(1 - p) ** gamma`, where p is the chance given to the
+    label, and by `alpha` for a 1 or `1 - alpha` for a 0, and is divided by `normalizer`.
+    """
     if normalizer is not None and normalizer.ndim > 1:
         raise InvalidArgument(f"normalizer must be 0-D or 1-D, got shape {list(normalizer._shape)}")
     doubt = label + logit.sigmoid() * (1 - 2 * label)
@@ -189,7 +226,10 @@ def sigmoid_focal_loss(
 def kl_div(
     input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
 ) -> Tensor:
-    """The divergence of log probabilities from `label`. The reduction "batchmean" divides the sum by the batch size."""
+    """The divergence of log probabilities from `label`. The reduction "batchmean" divides the sum by the batch size.
+
+    Each element costs `label * (log(label) - input)`. With `log_target`, `label` holds logs too.
+    """
     reduction = reduction if reduction == "batchmean" else _checked(reduction)
     return call("kldiv_loss", *promote(input, label), reduction=reduction, log_target=log_target)
 
@@ -204,7 +244,11 @@ def ctc_loss(
     norm_by_times: bool = False,
     zero_infinity: bool = False,
 ) -> Tensor:
-    """Connectionist temporal classification of logits [time, batch, classes]. A label that cannot fit costs 0."""
+    """Connectionist temporal classification of logits [time, batch, classes]. A label that cannot fit costs 0.
+
+    `labels` is [batch, longest], padded, and both lengths are [batch]. The softmax is applied here. The reduction
+    "mean" first divides each sample's loss by its label's length.
+    """
     lengths = input_lengths.astype("int64"), label_lengths.astype("int64")
     losses, _ = call("warpctc", log_probs, labels.astype("int32"), *lengths, blank=blank, norm_by_times=norm_by_times)
     losses = losses.squeeze(1)
@@ -213,7 +257,10 @@ def ctc_loss(
 
 
 def dice_loss(input: Tensor, label: Tensor, epsilon: float = 1e-5, name: str | None = None) -> Tensor:
-    """One less the overlap of each sample's probabilities with its labels, averaged."""
+    """One less the overlap of each sample's probabilities with its labels, averaged.
+
+    `input` is [batch, ..., classes], and `label` holds ids as [batch, ..., 1].
+    """
     if input.ndim < 2 or label._shape != (*input._shape[:-1], 1):
         raise AssertionError(f"label must have shape {[*input._shape[:-1], 1]}, got {list(label._shape)}")
     guess, truth = input.flatten(1), call("one_hot", label, num_classes=input._shape[-1]).flatten(1)
@@ -271,7 +318,7 @@ def gaussian_nll_loss(
 def margin_ranking_loss(
     input: Tensor, other: Tensor, label: Tensor, margin: float = 0.0, reduction: str = "mean", name: str | None = None
 ) -> Tensor:
-    """How far `label * (input - other)` falls short of `margin`."""
+    """How far `label * (input - other)` falls short of `margin`. A label is 1 where `input` should win, or else -1."""
     return _reduce(call("relu", (other - input) * label + margin), reduction)
 
 
@@ -317,7 +364,10 @@ def multi_margin_loss(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Tensor:
-    """How far the label's score falls short of beating each other class by `margin`, to the power `p`."""
+    """How far the label's score falls short of beating each other class by `margin`, to the power `p`.
+
+    `input` is [batch, classes], and `label` holds ids as [batch].
+    """
     label = label.reshape([-1])
     gaps = input + nll_loss(input, label, reduction="none").unsqueeze(1) + margin
     others = label.unsqueeze(1).not_equal(np.arange(input._shape[1]))
@@ -343,7 +393,10 @@ def triplet_margin_with_distance_loss(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Tensor:
-    """How far the negative falls short of lying `margin` further from `input` than the positive does."""
+    """How far the negative falls short of lying `margin` further from `input` than the positive does.
+
+    With `swap`, the negative's distance from the positive counts instead where that is less.
+    """
     if margin < 0:
         raise InvalidArgument(f"margin must not be negative, got {margin}")
     _alike(input, positive, negative)
@@ -363,7 +416,10 @@ def triplet_margin_loss(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Tensor:
-    """`triplet_margin_with_distance_loss` for `pairwise_distance`."""
+    """How far `negative` falls short of lying `margin` further from `input` than `positive` does, in the `p`-norm.
+
+    All three are [batch, width]. With `swap`, the negative's distance from the positive counts where that is less.
+    """
     return triplet_margin_with_distance_loss(
         input, positive, negative, lambda x, y: pairwise_distance(x, y, p, epsilon), margin, swap, reduction
     )
@@ -383,7 +439,7 @@ def pairwise_distance(
 
 
 def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
-    """The distance between each two rows of a matrix."""
+    """The distance between each two of a matrix's n rows, as a vector of `n * (n - 1) / 2`."""
     if x.ndim != 2:
         raise AssertionError(f"pdist needs a matrix, got shape {list(x._shape)}")
     first, second = map(new_tensor, np.triu_indices(x._shape[0], 1))

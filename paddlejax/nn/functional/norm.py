@@ -45,7 +45,8 @@ def batch_norm(
 ) -> Tensor:
     """Standardise each channel by the running statistics, or by the batch's, which then move the running ones.
 
-    `use_global_stats` chooses; left as None, the batch's are used while `training`.
+    `use_global_stats` chooses; left as None, the batch's are used while `training`. The statistics, `weight` and `bias`
+    are [channels]. `momentum` is the share of the old statistics that is kept.
     """
     frozen = not training if use_global_stats is None else use_global_stats
     y, mean, variance, *_ = call(
@@ -141,6 +142,10 @@ def local_response_norm(
 def normalize(
     x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12, out: Tensor | None = None, name: str | None = None
 ) -> Tensor:
-    """`x` divided by its p-norm along `axis`, or by `epsilon` if that is larger."""
+    """`x` divided by its p-norm along `axis`, or by `epsilon` if that is larger.
+
+    >>> F.normalize(paddle.to_tensor([[3.0, 4.0]])).numpy().round(3)
+    array([[0.6, 0.8]], dtype=float32)
+    """
     norm = call("p_norm", x, porder=float(p), axis=axis, keepdim=True)
     return write_out(x / call("maximum", *promote(norm, epsilon)), out)

@@ -141,7 +141,10 @@ def avg_pool1d(
     ceil_mode: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """The mean of each window of signals. If `exclusive`, padding does not count."""
+    """The mean of each window of signals. If `exclusive`, padding does not count.
+
+    Signals are [batch, channels, length]. The sizes and options are as in `avg_pool2d`.
+    """
     return _average(x, _window(1, kernel_size, stride, padding, ceil_mode, "NCL"), exclusive)
 
 
@@ -154,7 +157,10 @@ def max_pool1d(
     ceil_mode: bool = False,
     name: str | None = None,
 ) -> Any:
-    """The maximum of each window of signals and, with `return_mask`, its flat place in the input."""
+    """The maximum of each window of signals and, with `return_mask`, its flat place in the input.
+
+    Signals are [batch, channels, length]. The sizes and options are as in `max_pool2d`.
+    """
     return _largest(x, _window(1, kernel_size, stride, padding, ceil_mode, "NCL"), return_mask)
 
 
@@ -207,7 +213,14 @@ def avg_pool2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """The mean of each window of images. If `exclusive`, padding does not count."""
+    """The mean of each window of images. If `exclusive`, padding does not count.
+
+    Images are [batch, channels, height, width], and `stride` is `kernel_size` by default. A size n becomes
+    `(n + 2 * padding - kernel_size) / stride + 1`, rounded down or, with `ceil_mode`, up.
+
+    >>> F.avg_pool2d(paddle.arange(8.0).reshape([1, 1, 2, 4]), 2).tolist()
+    [[[[2.5, 4.5]]]]
+    """
     return _average(x, _window(2, kernel_size, stride, padding, ceil_mode, data_format), exclusive, divisor_override)
 
 
@@ -221,17 +234,28 @@ def max_pool2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Any:
-    """The maximum of each window of images and, with `return_mask`, its flat place in the input."""
+    """The maximum of each window of images and, with `return_mask`, its flat place in the input.
+
+    Images are [batch, channels, height, width], and `stride` is `kernel_size` by default. A size n becomes
+    `(n + 2 * padding - kernel_size) / stride + 1`, rounded down or, with `ceil_mode`, up.
+
+    >>> F.max_pool2d(paddle.arange(8.0).reshape([1, 1, 2, 4]), 2).tolist()
+    [[[[5.0, 7.0]]]]
+    """
     return _largest(x, _window(2, kernel_size, stride, padding, ceil_mode, data_format), return_mask)
 
 
 def adaptive_avg_pool2d(x: Tensor, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> Tensor:
-    """`avg_pool2d` with the windows that give `output_size`."""
+    """`avg_pool2d` with the windows that give `output_size`: a number, or (height, width), where None keeps a size.
+
+    >>> F.adaptive_avg_pool2d(paddle.ones([2, 3, 7, 5]), [1, None]).shape
+    paddle.Size([2, 3, 1, 5])
+    """
     return _adaptive_average(x, 2, output_size, data_format)
 
 
 def adaptive_max_pool2d(x: Tensor, output_size: Any, return_mask: bool = False, name: str | None = None) -> Any:
-    """`max_pool2d` with the windows that give `output_size`."""
+    """`max_pool2d` with the windows that give `output_size`: a number, or (height, width), where None keeps a size."""
     return _adaptive_largest(x, 2, output_size, return_mask)
 
 
@@ -245,7 +269,11 @@ def max_unpool2d(
     output_size: Any = None,
     name: str | None = None,
 ) -> Tensor:
-    """Zeros, with the results of `max_pool2d` put back at their places."""
+    """Zeros, with the results of `max_pool2d` put back at their places.
+
+    `indices` is what `return_mask` gave. A size n becomes `(n - 1) * stride + kernel_size - 2 * padding`, or
+    `output_size`.
+    """
     return _unpool(x, indices, 2, _window(2, kernel_size, stride, padding, False, data_format), output_size)
 
 
@@ -274,7 +302,10 @@ def avg_pool3d(
     data_format: str = "NCDHW",
     name: str | None = None,
 ) -> Tensor:
-    """The mean of each window of volumes. If `exclusive`, padding does not count."""
+    """The mean of each window of volumes. If `exclusive`, padding does not count.
+
+    Volumes are [batch, channels, depth, height, width]. The sizes and options are as in `avg_pool2d`.
+    """
     return _average(x, _window(3, kernel_size, stride, padding, ceil_mode, data_format), exclusive, divisor_override)
 
 
@@ -288,7 +319,10 @@ def max_pool3d(
     data_format: str = "NCDHW",
     name: str | None = None,
 ) -> Any:
-    """The maximum of each window of volumes and, with `return_mask`, its flat place in the input."""
+    """The maximum of each window of volumes and, with `return_mask`, its flat place in the input.
+
+    Volumes are [batch, channels, depth, height, width]. The sizes and options are as in `max_pool2d`.
+    """
     return _largest(x, _window(3, kernel_size, stride, padding, ceil_mode, data_format), return_mask)
 
 

@@ -13,7 +13,10 @@ __all__ = ["affine_grid", "channel_shuffle", "grid_sample", "pixel_shuffle", "pi
 
 
 def affine_grid(theta: Tensor, out_shape: Any, align_corners: bool = True, name: str | None = None) -> Tensor:
-    """The grid with which `grid_sample` applies the affine maps `theta` and gives `out_shape`."""
+    """The grid with which `grid_sample` applies the affine maps `theta` and gives `out_shape`.
+
+    `theta` [batch, 2, 3] and `out_shape` [batch, channels, height, width] give [batch, height, width, 2].
+    """
     return call("affine_grid", theta, output_shape=integers(out_shape), align_corners=align_corners)
 
 
@@ -25,7 +28,15 @@ def grid_sample(
     align_corners: bool = True,
     name: str | None = None,
 ) -> Tensor:
-    """Read images or volumes at the (x, y) or (x, y, z) in `grid`, where -1 and 1 are the edges."""
+    """Read images or volumes at the (x, y) or (x, y, z) in `grid`, where -1 and 1 are the edges.
+
+    `x` [batch, channels, H, W] and `grid` [batch, h, w, 2] give [batch, channels, h, w]. `mode` is bilinear or nearest,
+    and `padding_mode` zeros, border or reflection. With `align_corners` the edges are the outer pixels' centres.
+
+    >>> image = paddle.to_tensor([[[[0.0, 2.0], [4.0, 6.0]]]])
+    >>> F.grid_sample(image, paddle.to_tensor([[[[1.0, -1.0], [0.0, 0.0]]]])).tolist()
+    [[[[2.0, 3.0]]]]
+    """
     if not isinstance(align_corners, bool):
         raise InvalidArgument(f"align_corners must be a bool, got {align_corners!r}")
     return call("grid_sample", x, grid, mode=mode, padding_mode=padding_mode, align_corners=align_corners)
@@ -39,7 +50,10 @@ def _rearrange(op: str, x: Tensor, data_format: str, count: str, value: int, **m
 
 
 def pixel_shuffle(x: Tensor, upscale_factor: int, data_format: str = "NCHW", name: str | None = None) -> Tensor:
-    """Enlarge images by laying out every `upscale_factor ** 2` channels as a square."""
+    """Enlarge images by laying out every `upscale_factor ** 2` channels as a square.
+
+    For a factor r, [batch, channels * r * r, h, w] gives [batch, channels, h * r, w * r].
+    """
     return _rearrange("pixel_shuffle", x, data_format, "upscale_factor", upscale_factor)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any, TypeVar
 
+from paddlejax._core.docstrings import prose
 from paddlejax.nn.layer.layers import Layer
 
 _Class = TypeVar("_Class", bound=type)
@@ -69,7 +70,7 @@ class Applies(Layer):
         for method in (__init__, forward, extra_repr):
             if getattr(cls, method.__name__) is getattr(Layer, method.__name__):
                 setattr(cls, method.__name__, method)
-        cls.__doc__ = cls.__doc__ or f"`{function.__name__}` as a layer. {inspect.getdoc(function)}"
+        cls.__doc__ = cls.__doc__ or f"`{function.__name__}` as a layer. {prose(function)}"
 
 
 def in_format(data_format: str) -> Callable[[_Class], _Class]:

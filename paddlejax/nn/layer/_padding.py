@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from paddlejax._core.docstrings import document
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.functional._arguments import FORMATS
@@ -81,3 +82,12 @@ class CircularPad3D(_InOneMode, Pad3D): _mode = "circular"
 
 for _class in map(globals().__getitem__, __all__):
     in_format(FORMATS[_class._rank][0])(_class)
+
+document(
+    globals(),
+    """
+    Pad2D: A list is [left, right, top, bottom]. `mode` is constant, reflect, replicate or circular.
+    >>> nn.Pad2D([1, 2, 0, 0])(paddle.ones([1, 3, 4, 4])).shape
+    paddle.Size([1, 3, 4, 7])
+    """,
+)

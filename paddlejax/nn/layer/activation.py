@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from paddlejax._core.docstrings import document
 from paddlejax._eager.dtypes import get_default_dtype
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
@@ -60,7 +61,11 @@ class Softmax2D(Applies, function=F.softmax, takes="", given={"axis": -3}):
 
 
 class PReLU(Layer):
-    """`leaky_relu` with learnt slopes: one in all, or one for each channel."""
+    """`leaky_relu` with learnt slopes that start at `init`. `num_parameters` is 1, or the number of channels.
+
+    >>> nn.PReLU()(paddle.to_tensor([-2.0, 3.0])).tolist()
+    [-0.5, 3.0]
+    """
 
     def __init__(
         self,
@@ -88,3 +93,44 @@ class PReLU(Layer):
 
 
 SiLU = Silu
+
+document(
+    globals(),
+    """
+    ReLU:
+    >>> nn.ReLU()(paddle.to_tensor([-1.0, 2.0])).tolist()
+    [0.0, 2.0]
+
+    ReLU6:
+    >>> nn.ReLU6()(paddle.to_tensor([-1.0, 2.0, 9.0])).tolist()
+    [0.0, 2.0, 6.0]
+
+    LeakyReLU:
+    >>> nn.LeakyReLU(0.25)(paddle.to_tensor([-2.0, 3.0])).tolist()
+    [-0.5, 3.0]
+
+    GELU:
+    >>> nn.GELU()(paddle.to_tensor([-1.0, 1.0])).numpy().round(3)
+    array([-0.159,  0.841], dtype=float32)
+
+    Sigmoid:
+    >>> nn.Sigmoid()(paddle.to_tensor([0.0])).tolist()
+    [0.5]
+
+    Silu:
+    >>> nn.Silu()(paddle.to_tensor([0.0, 1.0])).numpy().round(3)
+    array([0.   , 0.731], dtype=float32)
+
+    Hardswish:
+    >>> nn.Hardswish()(paddle.to_tensor([-4.0, 0.0, 4.0])).tolist()
+    [-0.0, 0.0, 4.0]
+
+    Tanh:
+    >>> nn.Tanh()(paddle.to_tensor([0.0, 1.0])).numpy().round(3)
+    array([0.   , 0.762], dtype=float32)
+
+    Softmax:
+    >>> nn.Softmax()(paddle.ones([1, 4])).tolist()
+    [[0.25, 0.25, 0.25, 0.25]]
+    """,
+)

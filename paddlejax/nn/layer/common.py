@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax._core.docstrings import document
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dtypes import float_dtype, get_default_dtype
 from paddlejax._eager.tensor import Tensor
@@ -21,7 +22,11 @@ __all__ = [
 
 
 class Identity(Layer):
-    """Returns its input. It takes any arguments, so that it can stand in for another layer."""
+    """Returns its input. It takes any arguments, so that it can stand in for another layer.
+
+    >>> nn.Identity()(paddle.ones([2])).tolist()
+    [1.0, 1.0]
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
@@ -31,7 +36,14 @@ class Identity(Layer):
 
 
 class Linear(Layer):
-    """`x @ weight + bias`, where `weight` is [in, out]."""
+    """`x @ weight + bias`, where `weight` is [in, out]: [..., in] gives [..., out].
+
+    The weight starts Xavier uniform and the bias at zero, unless a `ParamAttr` says otherwise. `bias_attr=False` leaves
+    the bias out.
+
+    >>> nn.Linear(3, 4)(paddle.ones([5, 3])).shape
+    paddle.Size([5, 4])
+    """
 
     def __init__(
         self,
@@ -55,7 +67,7 @@ class Linear(Layer):
 
 
 class Bilinear(Layer):
-    """`x1 @ weight[k] @ x2 + bias[0, k]` for each output k."""
+    """`x1 @ weight[k] @ x2 + bias[0, k]` for each output k: [batch, in1] and [batch, in2] give [batch, out]."""
 
     def __init__(
         self,
@@ -80,7 +92,14 @@ class Bilinear(Layer):
 
 
 class Embedding(Layer):
-    """A table with a learnt vector for each id."""
+    """A table with a learnt vector for each id: ids of any shape [...] give [..., embedding_dim].
+
+    The id `padding_idx` gives zeros, and its row gets no gradient. With `max_norm`, the rows that are looked up are
+    first shrunk to that norm, in place.
+
+    >>> nn.Embedding(100, 8)(paddle.to_tensor([[1, 5, 7]])).shape
+    paddle.Size([1, 3, 8])
+    """
 
     def __init__(
         self,
@@ -134,7 +153,11 @@ class Embedding(Layer):
 
 
 class Flatten(Layer):
-    """Joins the axes from `start_axis` to `stop_axis`."""
+    """Joins the axes from `start_axis` to `stop_axis`, by default all but the batch.
+
+    >>> nn.Flatten()(paddle.ones([2, 3, 4])).shape
+    paddle.Size([2, 12])
+    """
 
     def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
         super().__init__()
@@ -187,3 +210,16 @@ class FeatureAlphaDropout(Applies, function=F.feature_alpha_dropout): ...
 class Unfold(_Patches, Applies, function=F.unfold, takes="kernel_sizes dilations paddings strides"): ...
 class Fold(_Patches, Applies, function=F.fold, takes="output_sizes kernel_sizes dilations paddings strides"): ...
 # fmt: on
+
+document(
+    globals(),
+    """
+    Upsample:
+    >>> nn.Upsample(scale_factor=2)(paddle.to_tensor([[[[1.0, 2.0]]]])).tolist()
+    [[[[1.0, 1.0, 2.0, 2.0], [1.0, 1.0, 2.0, 2.0]]]]
+
+    Dropout: After `eval()` it drops nothing.
+    >>> sorted(set(nn.Dropout(0.5)(paddle.ones([100])).tolist()))
+    [0.0, 2.0]
+    """,
+)

@@ -121,7 +121,12 @@ class _Dict(_Container):
 
 
 class Sequential(_List):
-    """Calls its layers in turn. Give layers, pairs of name and layer, or one ordered dict."""
+    """Calls its layers in turn. Give layers, pairs of name and layer, or one ordered dict.
+
+    >>> net = nn.Sequential(nn.Linear(3, 4), nn.ReLU())
+    >>> net(paddle.ones([5, 3])).shape, net[1]
+    (paddle.Size([5, 4]), ReLU())
+    """
 
     def __init__(self, *layers: Any) -> None:
         super().__init__()
@@ -144,7 +149,12 @@ class Sequential(_List):
 
 
 class LayerList(_List):
-    """A list whose layers are registered."""
+    """A list whose layers are registered, as those in a plain list are not. It has no `forward`: loop over it.
+
+    >>> blocks = nn.LayerList([nn.Linear(3, 3) for _ in range(2)])
+    >>> list(blocks.state_dict())
+    ['0.weight', '0.bias', '1.weight', '1.bias']
+    """
 
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__()
@@ -164,7 +174,11 @@ class LayerList(_List):
 
 
 class LayerDict(_Dict):
-    """An ordered dict whose layers are registered."""
+    """An ordered dict whose layers are registered.
+
+    >>> list(nn.LayerDict({"head": nn.Linear(3, 4)}).state_dict())
+    ['head.weight', 'head.bias']
+    """
 
     def __init__(self, sublayers: Any = None) -> None:
         super().__init__()
@@ -172,7 +186,11 @@ class LayerDict(_Dict):
 
 
 class ParameterList(_List):
-    """A list whose parameters are registered."""
+    """A list whose parameters are registered, as those in a plain list are not.
+
+    >>> list(nn.ParameterList([paddle.create_parameter([3], "float32")]).state_dict())
+    ['0']
+    """
 
     _holds_layers = False
 

@@ -146,21 +146,41 @@ class _ConvTransposeNd(_ConvNd):
 
 @in_format("NCL")
 class Conv1D(_ConvNd):
-    """`conv1d` with a learnt weight and bias."""
+    """`conv1d` with a learnt weight and bias: [batch, in, length] gives [batch, out, new length].
+
+    `weight` is [out, in / groups, kernel_size]. The options and the new length are as in `Conv2D`.
+
+    >>> nn.Conv1D(3, 8, kernel_size=3)(paddle.ones([2, 3, 10])).shape
+    paddle.Size([2, 8, 8])
+    """
 
     _rank, _function = 1, staticmethod(F.conv1d)
 
 
 @in_format("NCHW")
 class Conv2D(_ConvNd):
-    """`conv2d` with a learnt weight and bias."""
+    """`conv2d` with a learnt weight and bias: [batch, in, height, width] gives [batch, out, new height, new width].
+
+    `padding` is a number, one for each axis, [top, bottom, left, right], "SAME" or "VALID". A size n becomes
+    `(n + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1`. `weight` is [out, in / groups, *kernel_size],
+    so `groups=in_channels` is a depthwise convolution. `bias_attr=False` leaves the bias out.
+
+    >>> nn.Conv2D(3, 16, kernel_size=3, stride=2, padding=1)(paddle.ones([2, 3, 8, 8])).shape
+    paddle.Size([2, 16, 4, 4])
+    """
 
     _rank, _function = 2, staticmethod(F.conv2d)
 
 
 @in_format("NCDHW")
 class Conv3D(_ConvNd):
-    """`conv3d` with a learnt weight and bias."""
+    """`conv3d` with a learnt weight and bias, on [batch, in, depth, height, width].
+
+    `weight` is [out, in / groups, *kernel_size]. The options and the new sizes are as in `Conv2D`.
+
+    >>> nn.Conv3D(3, 8, kernel_size=3)(paddle.ones([2, 3, 4, 6, 6])).shape
+    paddle.Size([2, 8, 2, 4, 4])
+    """
 
     _rank, _function = 3, staticmethod(F.conv3d)
 
@@ -190,13 +210,21 @@ class Conv1DTranspose(_ConvTransposeNd):
 
 @in_format("NCHW")
 class Conv2DTranspose(_ConvTransposeNd):
-    """`conv2d_transpose` with a learnt weight and bias."""
+    """`conv2d_transpose` with a learnt weight of [in, out / groups, *kernel_size], and a bias.
+
+    It takes [batch, in, height, width]. A size n becomes
+    `(n - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + 1 + output_padding`, unless the call gives an
+    `output_size`.
+
+    >>> nn.Conv2DTranspose(8, 3, kernel_size=2, stride=2)(paddle.ones([1, 8, 4, 4])).shape
+    paddle.Size([1, 3, 8, 8])
+    """
 
     _rank, _function = 2, staticmethod(F.conv2d_transpose)
 
 
 @in_format("NCDHW")
 class Conv3DTranspose(_ConvTransposeNd):
-    """`conv3d_transpose` with a learnt weight and bias."""
+    """`conv3d_transpose` with a learnt weight and bias. The options and the new sizes are as in `Conv2DTranspose`."""
 
     _rank, _function = 3, staticmethod(F.conv3d_transpose)

@@ -46,7 +46,17 @@ def _dotted(prefix: str, name: str) -> str:
 
 
 class Layer:
-    """Holds parameters, buffers and other layers, which are registered by assigning them. Define `forward`."""
+    """Holds parameters, buffers and other layers, which are registered by assigning them. Define `forward`.
+
+    >>> class Net(nn.Layer):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.fc = nn.Linear(3, 4)
+    ...     def forward(self, x):
+    ...         return F.relu(self.fc(x))
+    >>> Net()(paddle.ones([5, 3])).shape
+    paddle.Size([5, 4])
+    """
 
     training: bool
     _parameters: Members
@@ -127,7 +137,11 @@ class Layer:
         return self
 
     def eval(self) -> Self:
-        """Put this layer and all below it into inference mode."""
+        """Put this layer and all below it into inference mode. Gradients are still tracked; `no_grad` stops that.
+
+        >>> nn.Dropout().eval()(paddle.ones([2])).tolist()
+        [1.0, 1.0]
+        """
         return Layer.train(self, False)
 
     # Members
@@ -213,7 +227,13 @@ class Layer:
         return parameter
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistable: bool = True, **alias: bool) -> None:
-        """Register a tensor that is not trained. It is in `state_dict` if `persistable` (or `persistent`)."""
+        """Register a tensor that is not trained. It is in `state_dict` if `persistable` (or `persistent`).
+
+        >>> layer = nn.Identity()
+        >>> layer.register_buffer("steps", paddle.zeros([]))
+        >>> list(layer.state_dict()), layer.parameters()
+        (['steps'], [])
+        """
         persistable = alias.pop("persistent", persistable)
         if alias:
             raise InvalidType(f"register_buffer has no argument {', '.join(alias)}")
@@ -315,7 +335,11 @@ class Layer:
     def named_parameters(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        """The parameters with their dotted paths."""
+        """The parameters with their dotted paths.
+
+        >>> [name for name, _ in nn.Sequential(nn.Linear(3, 4)).named_parameters()]
+        ['0.weight', '0.bias']
+        """
         return self._named("_parameters", prefix, include_sublayers, remove_duplicate)
 
     def named_buffers(
@@ -325,7 +349,11 @@ class Layer:
         return self._named("_buffers", prefix, include_sublayers, remove_duplicate)
 
     def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
-        """The parameters, each once."""
+        """The parameters, each once. Frozen ones are among them, and so are a batch norm's running statistics.
+
+        >>> [each.shape for each in nn.Linear(3, 4).parameters()]
+        [paddle.Size([3, 4]), paddle.Size([4])]
+        """
         return [each for _, each in self.named_parameters(include_sublayers=include_sublayers)]
 
     def buffers(self, include_sublayers: bool = True) -> list[Tensor]:
@@ -371,7 +399,11 @@ class Layer:
         *,
         prefix: str = "",
     ) -> Any:
-        """The parameters and persistable buffers by dotted path. They are the layer's own tensors, not copies."""
+        """The parameters and persistable buffers by dotted path. They are the layer's own tensors, not copies.
+
+        >>> list(nn.BatchNorm2D(3).state_dict())
+        ['weight', 'bias', '_mean', '_variance']
+        """
         state, prefix = OrderedDict() if destination is None else destination, prefix or structured_name_prefix
         kept = [each for each in self._buffers.items() if each[0] not in self._non_persistable_buffer_names_set]
         for name, tensor in [*self._parameters.items(), *kept]:
@@ -403,7 +435,11 @@ class Layer:
     def set_state_dict(
         self, state_dict: Mapping[str, Any], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
-        """Copy values in. Returns the keys that were missing or of the wrong shape, and those that were not used."""
+        """Copy values in. Returns the keys that were missing or of the wrong shape, and those that were not used.
+
+        >>> nn.Linear(3, 4, bias_attr=False).set_state_dict(nn.Linear(3, 4).state_dict())
+        ([], ['bias'])
+        """
         missing, writes = [], dict[str, tuple[Tensor, Tensor | np.ndarray]]()
         for path, tensor in Layer.state_dict(self, use_hook=False).items():
             key = path if use_structured_name else tensor.name

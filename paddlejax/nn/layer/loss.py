@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+from paddlejax._core.docstrings import add_to_doc, prose
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional import loss
 from paddlejax.nn.layer.layers import Layer
@@ -11,6 +13,10 @@ from paddlejax.nn.layer.layers import Layer
 
 class _Loss(Layer):
     """Keeps a function's options as attributes, which may be changed between calls."""
+
+    def __init_subclass__(cls, function: Callable[..., Tensor] | None = None) -> None:
+        if function:
+            add_to_doc(cls, prose(function))
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -24,8 +30,12 @@ class _Loss(Layer):
         return {name: getattr(self, name) for name in self._option_names}
 
 
-class CrossEntropyLoss(_Loss):
-    """`functional.cross_entropy` as a layer."""
+class CrossEntropyLoss(_Loss, function=loss.cross_entropy):
+    """`functional.cross_entropy` as a layer.
+
+    >>> round(nn.CrossEntropyLoss()(paddle.zeros([3, 2]), paddle.to_tensor([0, 1, 1])).item(), 3)
+    0.693
+    """
 
     def __init__(
         self,
@@ -52,8 +62,12 @@ class CrossEntropyLoss(_Loss):
         return loss.cross_entropy(input, label, **self._options())
 
 
-class MSELoss(_Loss):
-    """`functional.mse_loss` as a layer."""
+class MSELoss(_Loss, function=loss.mse_loss):
+    """`functional.mse_loss` as a layer.
+
+    >>> nn.MSELoss()(paddle.to_tensor([1.0, 3.0]), paddle.zeros([2])).item()
+    5.0
+    """
 
     def __init__(self, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
@@ -62,8 +76,12 @@ class MSELoss(_Loss):
         return loss.mse_loss(input, label, **self._options())
 
 
-class L1Loss(_Loss):
-    """`functional.l1_loss` as a layer."""
+class L1Loss(_Loss, function=loss.l1_loss):
+    """`functional.l1_loss` as a layer.
+
+    >>> nn.L1Loss("sum")(paddle.to_tensor([1.0, -3.0]), paddle.zeros([2])).item()
+    4.0
+    """
 
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__(reduction=reduction)
@@ -72,7 +90,7 @@ class L1Loss(_Loss):
         return loss.l1_loss(input, label, **self._options())
 
 
-class NLLLoss(_Loss):
+class NLLLoss(_Loss, function=loss.nll_loss):
     """`functional.nll_loss` as a layer."""
 
     def __init__(
@@ -84,7 +102,7 @@ class NLLLoss(_Loss):
         return loss.nll_loss(input, label, **self._options())
 
 
-class BCELoss(_Loss):
+class BCELoss(_Loss, function=loss.binary_cross_entropy):
     """`functional.binary_cross_entropy` as a layer."""
 
     def __init__(self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None) -> None:
@@ -94,8 +112,12 @@ class BCELoss(_Loss):
         return loss.binary_cross_entropy(input, label, **self._options())
 
 
-class BCEWithLogitsLoss(_Loss):
-    """`functional.binary_cross_entropy_with_logits` as a layer."""
+class BCEWithLogitsLoss(_Loss, function=loss.binary_cross_entropy_with_logits):
+    """`functional.binary_cross_entropy_with_logits` as a layer.
+
+    >>> round(nn.BCEWithLogitsLoss()(paddle.to_tensor([0.0]), paddle.to_tensor([1.0])).item(), 3)
+    0.693
+    """
 
     def __init__(
         self,
@@ -110,7 +132,7 @@ class BCEWithLogitsLoss(_Loss):
         return loss.binary_cross_entropy_with_logits(logit, label, **self._options())
 
 
-class SmoothL1Loss(_Loss):
+class SmoothL1Loss(_Loss, function=loss.smooth_l1_loss):
     """`functional.smooth_l1_loss` as a layer."""
 
     def __init__(
@@ -122,7 +144,7 @@ class SmoothL1Loss(_Loss):
         return loss.smooth_l1_loss(input, label, **self._options())
 
 
-class KLDivLoss(_Loss):
+class KLDivLoss(_Loss, function=loss.kl_div):
     """`functional.kl_div` as a layer."""
 
     def __init__(self, reduction: str = "mean", log_target: bool = False) -> None:
@@ -132,7 +154,7 @@ class KLDivLoss(_Loss):
         return loss.kl_div(input, label, **self._options())
 
 
-class CTCLoss(_Loss):
+class CTCLoss(_Loss, function=loss.ctc_loss):
     """`functional.ctc_loss` as a layer."""
 
     def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
@@ -151,7 +173,7 @@ class CTCLoss(_Loss):
         )
 
 
-class PoissonNLLLoss(_Loss):
+class PoissonNLLLoss(_Loss, function=loss.poisson_nll_loss):
     """`functional.poisson_nll_loss` as a layer."""
 
     def __init__(
@@ -168,7 +190,7 @@ class PoissonNLLLoss(_Loss):
         return loss.poisson_nll_loss(input, label, **self._options())
 
 
-class GaussianNLLLoss(_Loss):
+class GaussianNLLLoss(_Loss, function=loss.gaussian_nll_loss):
     """`functional.gaussian_nll_loss` as a layer."""
 
     def __init__(
@@ -180,7 +202,7 @@ class GaussianNLLLoss(_Loss):
         return loss.gaussian_nll_loss(input, label, variance, **self._options())
 
 
-class MarginRankingLoss(_Loss):
+class MarginRankingLoss(_Loss, function=loss.margin_ranking_loss):
     """`functional.margin_ranking_loss` as a layer."""
 
     def __init__(self, margin: float = 0.0, reduction: str = "mean", name: str | None = None) -> None:
@@ -190,7 +212,7 @@ class MarginRankingLoss(_Loss):
         return loss.margin_ranking_loss(input, other, label, **self._options())
 
 
-class HingeEmbeddingLoss(_Loss):
+class HingeEmbeddingLoss(_Loss, function=loss.hinge_embedding_loss):
     """`functional.hinge_embedding_loss` as a layer."""
 
     def __init__(self, margin: float = 1.0, reduction: str = "mean", name: str | None = None) -> None:
@@ -200,7 +222,7 @@ class HingeEmbeddingLoss(_Loss):
         return loss.hinge_embedding_loss(input, label, **self._options())
 
 
-class CosineEmbeddingLoss(_Loss):
+class CosineEmbeddingLoss(_Loss, function=loss.cosine_embedding_loss):
     """`functional.cosine_embedding_loss` as a layer."""
 
     def __init__(self, margin: float = 0, reduction: str = "mean", name: str | None = None) -> None:
@@ -210,7 +232,7 @@ class CosineEmbeddingLoss(_Loss):
         return loss.cosine_embedding_loss(input1, input2, label, **self._options())
 
 
-class SoftMarginLoss(_Loss):
+class SoftMarginLoss(_Loss, function=loss.soft_margin_loss):
     """`functional.soft_margin_loss` as a layer."""
 
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
@@ -220,7 +242,7 @@ class SoftMarginLoss(_Loss):
         return loss.soft_margin_loss(input, label, **self._options())
 
 
-class MultiLabelSoftMarginLoss(_Loss):
+class MultiLabelSoftMarginLoss(_Loss, function=loss.multi_label_soft_margin_loss):
     """`functional.multi_label_soft_margin_loss` as a layer."""
 
     def __init__(self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None) -> None:
@@ -230,7 +252,7 @@ class MultiLabelSoftMarginLoss(_Loss):
         return loss.multi_label_soft_margin_loss(input, label, **self._options())
 
 
-class MultiMarginLoss(_Loss):
+class MultiMarginLoss(_Loss, function=loss.multi_margin_loss):
     """`functional.multi_margin_loss` as a layer."""
 
     def __init__(
@@ -247,7 +269,7 @@ class MultiMarginLoss(_Loss):
         return loss.multi_margin_loss(input, label, **self._options())
 
 
-class MultiLabelMarginLoss(_Loss):
+class MultiLabelMarginLoss(_Loss, function=loss.multi_label_margin_loss):
     """`functional.multi_label_margin_loss` as a layer."""
 
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
@@ -257,7 +279,7 @@ class MultiLabelMarginLoss(_Loss):
         return loss.multi_label_margin_loss(input, label, **self._options())
 
 
-class TripletMarginWithDistanceLoss(_Loss):
+class TripletMarginWithDistanceLoss(_Loss, function=loss.triplet_margin_with_distance_loss):
     """`functional.triplet_margin_with_distance_loss` as a layer."""
 
     def __init__(
@@ -274,7 +296,7 @@ class TripletMarginWithDistanceLoss(_Loss):
         return loss.triplet_margin_with_distance_loss(input, positive, negative, **self._options())
 
 
-class TripletMarginLoss(_Loss):
+class TripletMarginLoss(_Loss, function=loss.triplet_margin_loss):
     """`functional.triplet_margin_loss` as a layer."""
 
     def __init__(
@@ -292,7 +314,7 @@ class TripletMarginLoss(_Loss):
         return loss.triplet_margin_loss(input, positive, negative, **self._options())
 
 
-class CosineSimilarity(_Loss):
+class CosineSimilarity(_Loss, function=loss.cosine_similarity):
     """`functional.cosine_similarity` as a layer."""
 
     def __init__(self, axis: int = 1, eps: float = 1e-8) -> None:
@@ -302,7 +324,7 @@ class CosineSimilarity(_Loss):
         return loss.cosine_similarity(x1, x2, **self._options())
 
 
-class PairwiseDistance(_Loss):
+class PairwiseDistance(_Loss, function=loss.pairwise_distance):
     """`functional.pairwise_distance` as a layer."""
 
     def __init__(self, p: float = 2.0, epsilon: float = 1e-6, keepdim: bool = False, name: str | None = None) -> None:

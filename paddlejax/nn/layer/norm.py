@@ -95,27 +95,45 @@ class _BatchNormBase(_RunningNorm):
 
 @in_format("NCL")
 class BatchNorm1D(_BatchNormBase):
-    """`batch_norm` of vectors or signals."""
+    """`batch_norm` of [batch, channels] or [batch, channels, length], with the options of `BatchNorm2D`.
+
+    >>> nn.BatchNorm1D(1)(paddle.to_tensor([[1.0], [3.0]])).flatten().numpy().round(3)
+    array([-1.,  1.], dtype=float32)
+    """
 
     _ranks, _formats = (2, 3), ("NCL", "NLC", "NC", "NCHW", "NHWC")
 
 
 @in_format("NCHW")
 class BatchNorm2D(_BatchNormBase):
-    """`batch_norm` of images."""
+    """`batch_norm` of [batch, num_features, height, width], with a learnt scale and bias for each channel.
+
+    It uses the batch's statistics while training, and the running `_mean` and `_variance` after `eval()` or with
+    `use_global_stats=True`. `momentum` is the share of those that each batch keeps, so PyTorch's 0.1 is 0.9 here.
+
+    >>> norm = nn.BatchNorm2D(1, momentum=0.75)
+    >>> norm(paddle.full([2, 1, 4, 4], 8.0)).shape, norm._mean.tolist()
+    (paddle.Size([2, 1, 4, 4]), [2.0])
+    """
 
     _ranks, _formats = (4,), ("NCHW", "NHWC")
 
 
 @in_format("NCDHW")
 class BatchNorm3D(_BatchNormBase):
-    """`batch_norm` of volumes."""
+    """`batch_norm` of [batch, channels, depth, height, width], with the options of `BatchNorm2D`."""
 
     _ranks, _formats = (5,), ("NCDHW", "NDHWC", "NCHW", "NHWC")
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch norm that trains on the batches of all processes, once `init_parallel_env` has joined them."""
+    """Batch norm that trains on the batches of all processes, once `init_parallel_env` has joined them.
+
+    In a process that is alone it is plain batch norm. The options are those of `BatchNorm2D`.
+
+    >>> nn.SyncBatchNorm(3)(paddle.ones([2, 3, 4, 4])).shape
+    paddle.Size([2, 3, 4, 4])
+    """
 
     # `paddle.distributed` sets it. It is given the channel axis, and gives None while this process is alone.
     _across_processes: ClassVar[Callable[[SyncBatchNorm, Tensor, int], Tensor | None] | None] = None
@@ -141,7 +159,12 @@ class SyncBatchNorm(_BatchNormBase):
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
-        """`layer`, with each BatchNorm1D, 2D or 3D replaced by a SyncBatchNorm that shares its tensors."""
+        """`layer`, with each BatchNorm1D, 2D or 3D replaced by a SyncBatchNorm that shares its tensors.
+
+        >>> net = nn.SyncBatchNorm.convert_sync_batchnorm(nn.Sequential(nn.BatchNorm2D(3)))
+        >>> type(net[0]).__name__
+        'SyncBatchNorm'
+        """
         if isinstance(layer, _BatchNormBase):
             old, layer = layer, cls(layer._num_features)
             layer.__setstate__(old.__getstate__() | {"_full_name": layer._full_name})
@@ -151,7 +174,13 @@ class SyncBatchNorm(_BatchNormBase):
 
 
 class BatchNorm(_RunningNorm):
-    """Batch norm of any rank, followed by the activation named `act`. `in_place` is a hint, and does nothing."""
+    """Batch norm of any rank, followed by the activation named `act`. `in_place` is a hint, and does nothing.
+
+    `param_attr` is the scale's, and `is_test` starts it in eval mode. `momentum` is as in `BatchNorm2D`.
+
+    >>> nn.BatchNorm(1, act="relu")(paddle.to_tensor([[1.0], [3.0]])).flatten().numpy().round(3)
+    array([0., 1.], dtype=float32)
+    """
 
     def __init__(
         self,
@@ -183,7 +212,13 @@ class BatchNorm(_RunningNorm):
 
 
 class LayerNorm(Layer):
-    """`layer_norm` with a learnt scale and bias, which are flat. `eps` is another name for `epsilon`."""
+    """`layer_norm` with a learnt scale and bias, which are flat. `eps` is another name for `epsilon`.
+
+    It standardises over the last axes, whose sizes `normalized_shape` gives, and keeps the input's shape.
+
+    >>> nn.LayerNorm(2)(paddle.to_tensor([[1.0, 3.0]])).numpy().round(3)
+    array([[-1.,  1.]], dtype=float32)
+    """
 
     def __init__(
         self,
@@ -216,7 +251,13 @@ class LayerNorm(Layer):
 
 
 class GroupNorm(Layer):
-    """`group_norm` with a learnt scale and bias for each channel. `eps` is another name for `epsilon`."""
+    """`group_norm` with a learnt scale and bias for each channel. `eps` is another name for `epsilon`.
+
+    It standardises each of a sample's `num_groups` runs of channels in [batch, num_channels, ...].
+
+    >>> nn.GroupNorm(num_groups=2, num_channels=6)(paddle.ones([1, 6, 4, 4])).shape
+    paddle.Size([1, 6, 4, 4])
+    """
 
     def __init__(
         self,
@@ -291,7 +332,13 @@ class InstanceNorm1D(_InstanceNormBase):
 
 
 class InstanceNorm2D(_InstanceNormBase):
-    """`instance_norm` of images, with a learnt scale and bias."""
+    """`instance_norm` of [batch, channels, height, width], with a learnt `scale` and `bias` for each channel.
+
+    Each channel of each image is standardised alone, in eval mode too. `momentum` does nothing.
+
+    >>> nn.InstanceNorm2D(1)(paddle.to_tensor([[[[1.0, 3.0]]]])).numpy().round(3)
+    array([[[[-1.,  1.]]]], dtype=float32)
+    """
 
     _ranks = (4,)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from paddlejax._core.docstrings import document
 from paddlejax.nn import functional as F
 from paddlejax.nn.layer._applies import Applies
 
@@ -36,3 +37,20 @@ class MaxUnPool1D(Applies, function=F.max_unpool1d, inputs=2, shows="output_size
 class MaxUnPool2D(Applies, function=F.max_unpool2d, inputs=2, shows="output_size", renames=_SHORT): ...
 class MaxUnPool3D(Applies, function=F.max_unpool3d, inputs=2, shows="output_size", renames=_SHORT): ...
 # fmt: on
+
+document(
+    globals(),
+    """
+    MaxPool2D:
+    >>> nn.MaxPool2D(kernel_size=3, stride=2, padding=1)(paddle.ones([1, 3, 8, 8])).shape
+    paddle.Size([1, 3, 4, 4])
+
+    AvgPool2D:
+    >>> nn.AvgPool2D(2)(paddle.ones([1, 3, 8, 8])).shape
+    paddle.Size([1, 3, 4, 4])
+
+    AdaptiveAvgPool2D:
+    >>> nn.AdaptiveAvgPool2D(1)(paddle.ones([2, 3, 7, 5])).shape
+    paddle.Size([2, 3, 1, 1])
+    """,
+)

@@ -117,7 +117,10 @@ class SimpleRNNCell(_Cell):
 
 
 class GRUCell(_Cell):
-    """A gated recurrent unit. Its weights stack the reset gate, the update gate and the candidate."""
+    """A gated recurrent unit. Its weights stack the reset gate, the update gate and the candidate.
+
+    A call takes inputs [batch, input_size] and a state [batch, hidden_size], by default zeros, and gives (h, h).
+    """
 
     def __init__(
         self,
@@ -133,7 +136,10 @@ class GRUCell(_Cell):
 
 
 class LSTMCell(_Cell):
-    """Its states are (h, c). Its weights stack the input gate, the forget gate, the candidate and the output gate."""
+    """Its states are (h, c). Its weights stack the input gate, the forget gate, the candidate and the output gate.
+
+    A call takes inputs [batch, input_size] and states of [batch, hidden_size], by default zeros, and gives (h, (h, c)).
+    """
 
     def __init__(
         self,
@@ -161,7 +167,11 @@ class LSTMCell(_Cell):
 
 
 class RNN(Layer):
-    """Runs any cell step by step. Past its `sequence_length`, a sample's states stay as they are."""
+    """Runs any cell step by step. Past its `sequence_length`, a sample's states stay as they are.
+
+    Inputs are [batch, time, ...], or [time, batch, ...] if `time_major`. Returns the outputs so stacked, and the last
+    states.
+    """
 
     def __init__(self, cell: Any, is_reverse: bool = False, time_major: bool = False) -> None:
         super().__init__()
@@ -308,7 +318,7 @@ class RNNBase(LayerList):
 
 
 class SimpleRNN(RNNBase):
-    """Layers of `SimpleRNNCell`. Returns the outputs and the last states."""
+    """Layers of `SimpleRNNCell`. Returns the outputs and the last states, with the shapes and options of `LSTM`."""
 
     def __init__(
         self,
@@ -338,7 +348,12 @@ class SimpleRNN(RNNBase):
 
 
 class GRU(RNNBase):
-    """Layers of `GRUCell`. Returns the outputs and the last states."""
+    """Layers of `GRUCell`. Returns the outputs and the last states, with the shapes and options of `LSTM`.
+
+    >>> outputs, h = nn.GRU(4, 8)(paddle.ones([2, 5, 4]))
+    >>> outputs.shape, h.shape
+    (paddle.Size([2, 5, 8]), paddle.Size([1, 2, 8]))
+    """
 
     def __init__(
         self,
@@ -361,7 +376,16 @@ class GRU(RNNBase):
 
 
 class LSTM(RNNBase):
-    """Layers of `LSTMCell`. Returns the outputs and the last (h, c)."""
+    """Layers of `LSTMCell`. Returns the outputs and the last (h, c).
+
+    Inputs are [batch, time, input_size] and outputs [batch, time, directions * hidden_size], with time first if
+    `time_major`. States are [layers * directions, batch, hidden_size]. `direction` is "forward" or "bidirect", and
+    `dropout` applies between layers. A call's `sequence_length` [batch] says where each sample's padding starts.
+
+    >>> outputs, (h, c) = nn.LSTM(4, 8, num_layers=3, direction="bidirect")(paddle.ones([2, 5, 4]))
+    >>> outputs.shape, h.shape
+    (paddle.Size([2, 5, 16]), paddle.Size([6, 2, 8]))
+    """
 
     def __init__(
         self,

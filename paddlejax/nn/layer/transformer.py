@@ -48,7 +48,15 @@ def _convert_param_attr_to_list(param_attr: Any, n: int) -> list[Any]:
 
 
 class MultiHeadAttention(Layer):
-    """Attention over [batch, length, width]. Returns the output, then the weights if needed and the cache if given."""
+    """Attention over [batch, length, width]. Returns the output, then the weights if needed and the cache if given.
+
+    `key` and `value` are `query` by default, whose shape the output has. `attn_mask` broadcasts to
+    [batch, heads, queries, keys]: a float one is added to the scores, and in a bool or integer one 0 hides a key.
+
+    >>> query, memory = paddle.ones([2, 5, 16]), paddle.ones([2, 7, 16])
+    >>> nn.MultiHeadAttention(16, num_heads=4)(query, memory, memory).shape
+    paddle.Size([2, 5, 16])
+    """
 
     class Cache(NamedTuple):
         """The keys and values so far, as [batch, heads, length, head_dim]. Each call appends to them."""
@@ -183,7 +191,15 @@ class _Block(Layer):
 
 
 class TransformerEncoderLayer(_Block):
-    """Self-attention and a feed-forward network. Given a cache, it returns the new one too."""
+    """Self-attention and a feed-forward network. Given a cache, it returns the new one too.
+
+    It keeps the shape [batch, length, d_model], and takes `MultiHeadAttention`'s masks. `attn_dropout` and
+    `act_dropout` are `dropout` by default. `normalize_before` puts each norm before its part, not after the residual
+    sum.
+
+    >>> nn.TransformerEncoderLayer(16, nhead=4, dim_feedforward=32)(paddle.ones([2, 5, 16])).shape
+    paddle.Size([2, 5, 16])
+    """
 
     _attentions = ("self_attn",)
 
@@ -198,7 +214,10 @@ class TransformerEncoderLayer(_Block):
 
 
 class TransformerDecoderLayer(_Block):
-    """Self-attention, attention to `memory` and a feed-forward network. Given a cache, it returns the new one too."""
+    """Self-attention, attention to `memory` and a feed-forward network. Given a cache, it returns the new one too.
+
+    The result has the shape of `tgt`, [batch, length, d_model]. The options are those of `TransformerEncoderLayer`.
+    """
 
     _attentions = ("self_attn", "cross_attn")
 
@@ -241,7 +260,12 @@ class _Stack(Layer):
 
 
 class TransformerEncoder(_Stack):
-    """`encoder_layer`, more like it with weights of their own, and then `norm`."""
+    """`encoder_layer`, more like it with weights of their own, and then `norm`.
+
+    >>> layer = nn.TransformerEncoderLayer(16, nhead=4, dim_feedforward=32)
+    >>> nn.TransformerEncoder(layer, num_layers=2)(paddle.ones([2, 5, 16])).shape
+    paddle.Size([2, 5, 16])
+    """
 
     def __init__(self, encoder_layer: Layer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__(encoder_layer, num_layers, norm)
@@ -287,7 +311,11 @@ def _for_encoder_and_decoder(attr: Any) -> tuple[Any, Any]:
 
 
 class Transformer(Layer):
-    """An encoder and a decoder, each with a final norm."""
+    """An encoder and a decoder, each with a final norm.
+
+    `src` and `tgt` are [batch, length, d_model], each with its own length, and the result has `tgt`'s shape. Nothing is
+    masked by default; `generate_square_subsequent_mask` gives a causal `tgt_mask`.
+    """
 
     def __init__(
         self,

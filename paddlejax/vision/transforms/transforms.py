@@ -58,7 +58,12 @@ def _square(size: Any) -> Any:
 
 @_settings
 class Compose:
-    """Applies the transforms in order."""
+    """Applies the transforms in order.
+
+    >>> transforms = paddle.vision.transforms
+    >>> transforms.Compose([transforms.CenterCrop(4), transforms.ToTensor()])(np.zeros((6, 8, 3), "uint8")).shape
+    paddle.Size([3, 4, 4])
+    """
 
     transforms: Sequence[Callable[[Any], Any]]
 
@@ -140,7 +145,11 @@ class Transpose(BaseTransform):
 
 @_settings
 class Normalize(BaseTransform):
-    """See `normalize`. One number stands for three channels."""
+    """`(image - mean) / std` for each channel, which `data_format` places. One number stands for three channels.
+
+    >>> paddle.vision.transforms.Normalize(mean=1.0, std=2.0)(paddle.full([3, 1, 1], 5.0)).flatten().tolist()
+    [2.0, 2.0, 2.0]
+    """
 
     mean: Any = 0.0
     std: Any = 1.0
@@ -168,7 +177,11 @@ class Grayscale(BaseTransform):
 
 @_settings
 class Resize(BaseTransform):
-    """See `resize`."""
+    """`resize` to a `size` of (height, width). One number is the shorter side, and keeps the proportions.
+
+    >>> paddle.vision.transforms.Resize(3)(paddle.ones([3, 6, 8])).shape
+    paddle.Size([3, 3, 4])
+    """
 
     size: Any
     interpolation: str = "bilinear"

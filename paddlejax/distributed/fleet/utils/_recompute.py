@@ -42,6 +42,11 @@ def recompute(
     """`function(*args, **kwargs)`, whose activations are computed again in the backward pass instead of being kept.
 
     Its Python runs once and its dropout masks always repeat, so the two options have nothing to choose.
+
+    >>> x = paddle.to_tensor([3.0], stop_gradient=False)
+    >>> paddle.distributed.fleet.utils.recompute(paddle.square, x).backward()
+    >>> x.grad.tolist()
+    [6.0]
     """
     if not modes.grad_enabled or modes.builder is not None or modes.capture is not None:
         return function(*args, **kwargs)
