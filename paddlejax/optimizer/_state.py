@@ -153,7 +153,7 @@ class Stateful:
 def _missing(name: str, loaded: Mapping[str, object]) -> AssertionError:
     keys = [key for key in loaded if key != "master_weights"]
     return AssertionError(
-        f"the loaded optimizer state has no {name}; its keys start with {keys[:2]}. They hold generated names, which "
+        f"the loaded optimizer state has no {name}; its first keys are {keys[:2]}. They hold generated names, which "
         "count up whenever a model or an optimizer is built again, as when a cell is run twice. To get the same names "
         "each time, call paddle.utils.unique_name.switch() just before building both, in the run that saves and in "
         "the one that loads"

@@ -21,9 +21,7 @@ def _pairwise(op: str) -> Callable[..., Tensor]:
             x = cast(x, as_tensor(y)._dtype)  # In a narrower dtype, the number might wrap.
         return call(op, *promote(x, y))
 
-    return named(
-        function, op, f"`{op}` of each pair of elements, as bools. They broadcast, and `y` may be a number."
-    )
+    return named(function, op, f"`{op}` of each pair of elements, as bools. They broadcast, and `y` may be a number.")
 
 
 def _test(op: str) -> Callable[..., Tensor]:

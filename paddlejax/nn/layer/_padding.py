@@ -48,6 +48,8 @@ class _Pad(Layer):
 
 
 class _InOneMode(_Pad):
+    """Pads the spatial axes as its name says: by one number, or by a pair for each from the last, as [left, right]."""
+
     _mode: str
 
     def __init__(self, padding: Any, data_format: str | None = None, name: str | None = None) -> None:
@@ -55,6 +57,8 @@ class _InOneMode(_Pad):
 
 
 class _WithValue(_Pad):
+    """Pads the spatial axes with `value`: by one number, or by a pair for each from the last, as [left, right]."""
+
     def __init__(self, padding: Any, value: float, data_format: str | None = None, name: str | None = None) -> None:
         super().__init__(padding, "constant", value, data_format, name)
 
