@@ -105,7 +105,11 @@ class Initializer:
 
 
 class Constant(Initializer):
-    """One value everywhere."""
+    """One value everywhere.
+
+    >>> nn.Linear(1, 2, weight_attr=nn.initializer.Constant(0.5)).weight.tolist()
+    [[0.5, 0.5]]
+    """
 
     def __init__(self, value: float = 0.0) -> None:
         if value is None:
@@ -117,7 +121,11 @@ class Constant(Initializer):
 
 
 class Assign(Initializer):
-    """A copy of an array, list or Tensor, whose shape the parameter takes."""
+    """A copy of an array, list or Tensor, whose shape the parameter takes.
+
+    >>> nn.Linear(1, 2, weight_attr=nn.initializer.Assign([[1.0, 2.0]])).weight.tolist()
+    [[1.0, 2.0]]
+    """
 
     def __init__(self, value: Any, name: str | None = None) -> None:
         if not isinstance(value, (np.ndarray, list, tuple, Tensor)):
@@ -129,7 +137,12 @@ class Assign(Initializer):
 
 
 class Uniform(Initializer):
-    """Uniform between `low` and `high`."""
+    """Uniform between `low` and `high`.
+
+    >>> weight = nn.Linear(3, 4, weight_attr=nn.initializer.Uniform(2.0, 3.0)).weight
+    >>> bool(weight.min() >= 2)
+    True
+    """
 
     def __init__(self, low: float = -1.0, high: float = 1.0, name: str | None = None) -> None:
         if high < low:
@@ -141,7 +154,10 @@ class Uniform(Initializer):
 
 
 class Normal(Initializer):
-    """Normally distributed."""
+    """Normally distributed.
+
+    >>> layer = nn.Linear(3, 4, weight_attr=nn.initializer.Normal(std=0.02))
+    """
 
     def __init__(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> None:
         self._mean, self._std_dev = mean, std
@@ -151,7 +167,12 @@ class Normal(Initializer):
 
 
 class TruncatedNormal(Initializer):
-    """Normally distributed, but only between the values `a` and `b`."""
+    """Normally distributed, but only between the values `a` and `b`.
+
+    >>> weight = nn.Linear(3, 4, weight_attr=nn.initializer.TruncatedNormal(a=-0.5, b=0.5)).weight
+    >>> bool(weight.abs().max() <= 0.5)
+    True
+    """
 
     def __init__(
         self, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, name: str | None = None
@@ -183,7 +204,10 @@ class _Scaled(Initializer):
 
 
 class XavierNormal(_Scaled):
-    """Normal, with variance `gain**2 * 2 / (fan_in + fan_out)`."""
+    """Normal, with variance `gain**2 * 2 / (fan_in + fan_out)`.
+
+    >>> layer = nn.Linear(3, 4, weight_attr=nn.initializer.XavierNormal())
+    """
 
     def __init__(
         self, fan_in: float | None = None, fan_out: float | None = None, gain: float = 1.0, name: str | None = None
@@ -195,13 +219,21 @@ class XavierNormal(_Scaled):
 
 
 class XavierUniform(XavierNormal):
-    """Uniform, with the variance of `XavierNormal`."""
+    """Uniform, with the variance of `XavierNormal`.
+
+    >>> weight = nn.Linear(3, 3, weight_attr=nn.initializer.XavierUniform()).weight
+    >>> bool(weight.abs().max() <= 1)
+    True
+    """
 
     _is_uniform = True
 
 
 class KaimingNormal(_Scaled):
-    """Normal, with variance `gain**2 / fan`, where `nonlinearity` gives the gain and `mode` picks the fan."""
+    """Normal, with variance `gain**2 / fan`, where `nonlinearity` gives the gain and `mode` picks the fan.
+
+    >>> layer = nn.Conv2D(3, 8, 3, weight_attr=nn.initializer.KaimingNormal())
+    """
 
     def __init__(
         self, fan_in: float | None = None, negative_slope: float = 0.0, nonlinearity: str = "relu", mode: str = "fan_in"
@@ -215,7 +247,11 @@ class KaimingNormal(_Scaled):
 
 
 class KaimingUniform(KaimingNormal):
-    """Uniform, with the variance of `KaimingNormal`."""
+    """Uniform, with the variance of `KaimingNormal`.
+
+    >>> layer = nn.Conv2D(3, 8, 3)
+    >>> _ = nn.initializer.KaimingUniform()(layer.weight)  # A call fills a parameter anew.
+    """
 
     _is_uniform = True
 
