@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from flax import nnx
@@ -11,6 +11,13 @@ from flax import nnx
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.layer.layers import Layer
+
+
+class Place(NamedTuple):
+    """Where a port keeps a Paddle weight: the variable's dotted path, and the change of layout."""
+
+    path: str
+    convert: Callable[[np.ndarray], np.ndarray]
 
 
 def check_names(names: Mapping[str, str], paths: Iterable[str]) -> None:
