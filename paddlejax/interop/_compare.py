@@ -9,7 +9,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -21,27 +21,38 @@ from paddlejax._core.errors import InvalidArgument, InvalidType, printable
 from paddlejax._eager.modes import no_grad
 from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._arrays import from_jax, to_jax
+from paddlejax.interop._cells import in_paddles_order, last_runner, recurrent_layers, with_cells
+from paddlejax.interop._gradients import Cotangents, Pair, Side, paired_gradients
 from paddlejax.interop._pairing import check_names, layers_of, part_at, renamed, values_of
 from paddlejax.nn.layer.layers import Layer
 
 _Outputs = list[tuple[str, np.ndarray]]  # Each array that a layer returned, under the layer's path, in order.
+_Axes = tuple[int, ...]
 _ROWS_SHOWN = 12
 
 
 @dataclass(frozen=True)
 class Row:
-    """One output of one layer. `error` is the largest absolute difference, and infinite if the shapes differ."""
+    """One output of one layer, or the gradient of a parameter or input.
+
+    `error` is the largest absolute difference, and infinite if the shapes differ.
+    """
 
     path: str
     shape: tuple[int, ...]
     other_shape: tuple[int, ...]
     error: float
     agrees: bool
+    is_gradient: bool = False
+
+    @property
+    def _label(self) -> str:
+        return "gradient of " * self.is_gradient + _label(self.path)
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """The `rows` in the order in which layers finished, and the paths of layers with outputs that are `unpaired`."""
+    """The `rows` in the order of a forward and a backward pass, and the paths of what is `unpaired`."""
 
     rows: list[Row]
     unpaired: list[str]
@@ -58,10 +69,10 @@ class Comparison:
         table = [("layer", "shape", "other", "difference", "")]
         for row in shown:
             verdict = "ok" if row.agrees else "differs" + " <- first" * (row is first)
-            table.append((_label(row.path), str(row.shape), str(row.other_shape), f"{row.error:.1e}", verdict))
+            table.append((row._label, str(row.shape), str(row.other_shape), f"{row.error:.1e}", verdict))
         widths = [max(map(len, column)) for column in zip(*table)]
         lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
-        verdict = f"The first difference is at {_label(first.path)}" if first else "No difference"
+        verdict = f"The first difference is at {first._label}" if first else "No difference"
         lines.append(f"{verdict}; {len(self.rows)} compared, {len(shown)} shown.")
         if self.unpaired:
             more = f" and {len(self.unpaired) - 6} more" * (len(self.unpaired) > 6)
@@ -77,26 +88,34 @@ def compare(
     channels_last: bool = False,
     rtol: float = 1e-4,
     atol: float = 1e-6,
+    gradients: bool = False,
 ) -> Comparison:
     """Compare each sublayer's output with that of an NNX port, another Layer, or an `.npz` of recorded activations.
 
     Both run in eval mode, and neither is changed. Layers pair as in `copy_weights`. With `channels_last`, `other` gets
     the inputs of 3 or more dimensions with axis 1 moved to the end; its outputs may have either layout. Floats agree
-    within `atol` plus `rtol` times the output's largest magnitude.
+    within `atol` plus `rtol` times the output's largest magnitude. With `gradients`, rows follow for each trainable
+    parameter and float input, given one random cotangent of the outputs; the nearest to the loss comes first.
     """
     if not isinstance(layer, Layer) or not isinstance(other, (Layer, nnx.Module, str, os.PathLike)):
         got = f"{type(layer).__name__} and {type(other).__name__}"
         raise InvalidType(f"compare takes a Layer, and a Layer, an nnx.Module or a path; got {got}")
     check_names(names := names or {}, [*layers_of(layer), *layer.state_dict()])
-    tensors = from_jax(inputs)
+    if gradients and not isinstance(other, (Layer, nnx.Module)):
+        raise InvalidArgument("recorded activations have no gradients to compare")
+    tensors = moved = from_jax(inputs)
     ours = _run_layer(layer, tensors, {path: path for path in layers_of(layer)})
     homes = {path: renamed(path, names) for path, _ in ours}
     if channels_last:
-        tensors = jax.tree.map(lambda x: x.moveaxis(1, -1) if isinstance(x, Tensor) and x.ndim > 2 else x, tensors)
+        moved = jax.tree.map(lambda x: x.moveaxis(1, -1) if isinstance(x, Tensor) and x.ndim > 2 else x, tensors)
     if isinstance(other, Layer):
-        theirs = _run_layer(other, tensors, homes)
+        theirs = _run_layer(other, moved, homes)
     elif isinstance(other, nnx.Module):
-        theirs = _run_module(other, to_jax(tensors), homes)
+        names, moved = with_cells(layer, other, names), to_jax(moved)
+        for path, cells in recurrent_layers(layer).items():  # A list of RNNs is never called, but its last is.
+            if path in homes and not callable(part_at(other, homes[path])):
+                homes[path] = last_runner(cells, names) or homes[path]
+        theirs = _run_module(other, moved, homes)
     else:
         paths = {home: path for path, home in homes.items()}
         theirs = [(paths[home], array) for home, array in _read(other) if home in paths]
@@ -105,7 +124,39 @@ def compare(
     if not rows:
         raise InvalidArgument("no output of the two models could be paired; `names` pairs paths that differ")
     unpaired = [key[0] for key in expected | found if key not in expected or key not in found]
+    if gradients and isinstance(other, (Layer, nnx.Module)):
+        outputs = {n: (array, found[path, n]) for (path, n), array in expected.items() if not path and ("", n) in found}
+        own, others = _cotangents(outputs)
+        pairs = paired_gradients(layer, Side(tensors, own), other, Side(moved, others), names) if own else []
+        if not own and all(row.agrees for row in rows):
+            raise InvalidArgument("the two models share no float output, so they have no gradients to compare")
+        rows += _gradient_rows(pairs, rtol, atol)
+        unpaired += [pair.path for pair in pairs if pair.theirs is None]
     return Comparison(rows, list(dict.fromkeys(unpaired)))
+
+
+def _cotangents(outputs: Mapping[int, tuple[np.ndarray, np.ndarray]]) -> tuple[Cotangents, Cotangents]:
+    """The same random numbers for both models' float outputs, in the layout of each."""
+    rng, own, others = np.random.default_rng(0), {}, {}
+    for number, (ours, theirs) in outputs.items():
+        if jnp.issubdtype(ours.dtype, jnp.floating) and (errors := _errors(ours, theirs)):
+            source, destination = min(errors, key=errors.__getitem__)
+            own[number] = np.asarray(rng.standard_normal(ours.shape), "float32")
+            others[number] = np.moveaxis(own[number], destination, source)
+    return own, others
+
+
+def _gradient_rows(pairs: list[Pair], rtol: float, atol: float) -> list[Row]:
+    """A gradient that cancels, as a bias's does before a norm, is all rounding. So its layer's largest is the scale."""
+    scales: dict[str, float] = {}
+    owners = [path if path.startswith("input ") else path.rpartition(".")[0] for path, _, _ in pairs]
+    for owner, pair in zip(owners, pairs):
+        scales[owner] = max(scales.get(owner, 0), _magnitude(pair.ours))
+    return [
+        replace(_row(path, ours, theirs, 0, atol + rtol * scales[owner]), is_gradient=True)
+        for owner, (path, ours, theirs) in zip(owners, pairs)
+        if theirs is not None
+    ]
 
 
 def _run_layer(root: Layer, inputs: Any, homes: Mapping[str, str]) -> _Outputs:
@@ -129,9 +180,8 @@ def _run_layer(root: Layer, inputs: Any, homes: Mapping[str, str]) -> _Outputs:
 def _run_module(root: Any, inputs: Any, homes: Mapping[str, str]) -> _Outputs:
     outputs: _Outputs = []
 
-    def record(path: str, result: Any) -> None:
-        arrays = [x for x in jax.tree.leaves(result) if isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer)]
-        outputs.extend((path, np.asarray(x)) for x in arrays)
+    def record(path: str, arrays: list[jax.Array]) -> None:
+        outputs.extend((path, np.asarray(x)) for x in arrays if not isinstance(x, jax.core.Tracer))
 
     root = nnx.clone(root)
     root.eval()
@@ -152,8 +202,7 @@ def _recording(kind: Any) -> type:
 
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
         result = kind.__call__(self, *args, **kwargs)
-        # A cell returns ((c, h), y) in NNX, and (y, (h, c)) in Paddle.
-        self._record(jax.tree.leaves(result)[:: -1 if isinstance(self, nnx.RNNCellBase) else 1])
+        self._record(in_paddles_order(self, result))
         return result
 
     return type(kind)(kind.__name__, (kind,), {"__call__": __call__})
@@ -178,11 +227,20 @@ def _numbered(outputs: _Outputs) -> dict[tuple[str, int], np.ndarray]:
 
 
 def _row(path: str, ours: np.ndarray, theirs: np.ndarray, rtol: float, atol: float) -> Row:
-    layouts = [theirs, np.moveaxis(theirs, -1, 1), np.moveaxis(theirs, 1, -1)] if theirs.ndim > 2 else [theirs]
-    error = min((_difference(ours, each) for each in layouts if each.shape == ours.shape), default=np.inf)
-    is_inexact = jnp.issubdtype(ours.dtype, jnp.inexact)
-    limit = atol + rtol * float(np.abs(ours[np.isfinite(ours)]).max(initial=0)) if is_inexact else 0
+    error = min(_errors(ours, theirs).values(), default=np.inf)
+    limit = atol + rtol * _magnitude(ours) if jnp.issubdtype(ours.dtype, jnp.inexact) else 0
     return Row(path, ours.shape, theirs.shape, error, error <= limit)
+
+
+def _errors(ours: np.ndarray, theirs: np.ndarray) -> dict[tuple[_Axes, _Axes], float]:
+    """The difference after each move of the channels that gives `theirs` our shape."""
+    moves: list[tuple[_Axes, _Axes]] = [((), ()), ((-1,), (1,)), ((1,), (-1,))]
+    layouts = {move: np.moveaxis(theirs, *move) for move in (moves if theirs.ndim > 2 else moves[:1])}
+    return {move: _difference(ours, each) for move, each in layouts.items() if each.shape == ours.shape}
+
+
+def _magnitude(array: np.ndarray) -> float:
+    return float(np.abs(array[np.isfinite(array)]).max(initial=0))
 
 
 def _difference(ours: np.ndarray, theirs: np.ndarray) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from flax import nnx
 
@@ -41,10 +42,12 @@ def renamed(path: str, names: Mapping[str, str]) -> str:
 
 
 def part_at(node: Any, path: str) -> Any:
-    """What an NNX module holds at a dotted path, or None. A Sequential's `layers.0` may be spelt `0`."""
+    """What an NNX module or nested dicts hold at a dotted path, or None. A Sequential's `layers.0` may be `0`."""
     for name in filter(None, path.split(".")):
         if isinstance(node, nnx.Sequential) and name.isdecimal():
             node = node.layers
+        elif isinstance(node, Mapping) and name.isdecimal() and name not in node:
+            node = node.get("layers")
         if isinstance(node, Sequence) and name.isdecimal():
             node = node[int(name)] if int(name) < len(node) else None
         else:
@@ -60,3 +63,10 @@ def layers_of(layer: Layer) -> dict[str, Layer]:
 def values_of(tensor: Tensor) -> np.ndarray:
     """A copy of a tensor's elements. `numpy()` alone gives bfloat16 as bits."""
     return np.array((tensor.astype("float32") if tensor._dtype.name == "bfloat16" else tensor).numpy())
+
+
+def holds(array: object, values: np.ndarray) -> bool:
+    """Whether a port's `array` is a copy of `values`. A traced one cannot tell."""
+    if not isinstance(array, (np.ndarray, jax.Array)) or isinstance(array, jax.core.Tracer):
+        return False
+    return array.shape == values.shape and np.array_equal(array, values.astype(array.dtype))

@@ -1,5 +1,6 @@
 import copy
 
+import jax
 import numpy as np
 import pytest
 from flax import nnx
@@ -55,3 +56,29 @@ def test_recorded_activations_keep_repeated_calls_apart(tmp_path):
     file.write_text("text")
     with pytest.raises(ValueError, match=r"saved\.npz is not an \.npz"):
         interop.compare(Twice(), file, X)
+    with pytest.raises(ValueError, match="no gradients"):
+        interop.compare(Twice(), file, X, gradients=True)
+
+
+@pytest.mark.parametrize("act, first", [(nnx.relu, None), (lambda x: jax.lax.stop_gradient(nnx.relu(x)), "1.bias")])
+def test_gradients_part_nearest_the_loss(layer, act, first):
+    rngs = nnx.Rngs(0)
+    convs = nnx.Conv(4, 4, (3, 3), rngs=rngs), nnx.Conv(4, 2, (1, 1), rngs=rngs)
+    port = nnx.Sequential(convs[0], nnx.BatchNorm(4, rngs=rngs), act, convs[1])
+    interop.copy_weights(layer, port)
+    layer[0].bias.stop_gradient = True
+    report = interop.compare(layer, port, X, channels_last=True, gradients=True)
+    paths = [row.path for row in report.rows if row.is_gradient]
+    assert paths == ["3.bias", "3.weight", "1.bias", "1.weight", "0.weight", "input 0"]
+    assert (report.first and report.first.path) == first
+    assert ("The first difference is at gradient of 1.bias" in str(report)) == bool(first)
+    assert layer[0].weight.grad is None and layer.training
+    np.testing.assert_array_equal(port.layers[1].scale[...], 1)
+
+
+def test_gradients_of_another_layer_and_of_a_wrapped_one(layer):
+    other = copy.deepcopy(layer)
+    other[3].bias.stop_gradient = True
+    for each in other, interop.to_nnx(other):
+        report = interop.compare(layer, each, X, gradients=True)
+        assert report.first is None and "3.bias" in report.unpaired and report.rows[-1].path == "input 0"

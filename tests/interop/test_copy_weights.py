@@ -1,3 +1,4 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
@@ -76,7 +77,7 @@ def test_the_counterpart_gives_the_same_output(row):
 def test_cells_give_the_same_step(ours, theirs):
     cell, port, (x, h, c) = shuffled(ours(4, 4)), theirs(4, 4, **R), normal(3, 2, 4)
     if ours is nn.GRUCell:
-        with pytest.raises(ValueError, match="last third of bias_hh"):
+        with pytest.raises(ValueError, match=r"last third of bias_hh.*replace its dense_h"):
             interop.copy_weights(cell, port)
         cell.bias_hh.set_value(cell.bias_hh.numpy() * (np.arange(12) < 8))
     interop.copy_weights(cell, port)
@@ -88,6 +89,85 @@ def test_a_whole_lstm_pairs_through_names():
     layer, port = nn.LSTM(4, 4), nnx.RNN(nnx.OptimizedLSTMCell(4, 4, **R))
     interop.copy_weights(layer, port, {"0": ""})
     assert interop.compare(layer, port, TEXT).first is None
+
+
+def biased(kind, size):
+    """A cell with both of Paddle's biases."""
+    cell = kind(size, 4, **R)
+    cell.dense_i, cell.dense_h = (nnx.Linear(n, cell.dense_h.out_features, **R) for n in (size, 4))
+    return cell
+
+
+class Encoder(nn.Layer):
+    def __init__(self, kind, **options):
+        super().__init__()
+        self.rnn = kind(8, 4, 2, **options)
+
+    def forward(self, x):
+        return self.rnn(x)[0]
+
+
+class Listed(nnx.Module):
+    def __init__(self, cell):
+        self.stack = nnx.List(
+            [nnx.Bidirectional(nnx.RNN(cell(8)), nnx.RNN(cell(8)), return_carry=True) for _ in range(2)]
+        )
+
+    def __call__(self, x):
+        for rnn in self.stack:
+            _, x = rnn(x)
+        return x
+
+
+class ByDirection(nnx.Module):
+    def __init__(self, cell):
+        self.lefts = nnx.List([nnx.RNN(cell(8), reverse=True, keep_order=True) for _ in range(2)])
+        self.rights = nnx.List([nnx.RNN(cell(8)) for _ in range(2)])
+
+    def __call__(self, x):
+        for right, left in zip(self.rights, self.lefts):
+            x = jnp.concatenate([right(x), left(x)], -1)
+        return x
+
+
+class Named(nnx.Module):
+    def __init__(self, cell):
+        self.lower, self.higher = nnx.RNN(cell(8)), nnx.RNN(cell(4))
+
+    def __call__(self, x):
+        return self.higher(self.lower(x))
+
+
+@pytest.mark.parametrize(
+    "kind, port, cell, paths",
+    [
+        (nn.GRU, Listed, lambda size: biased(nnx.GRUCell, size), ["rnn", ""]),
+        (nn.SimpleRNN, ByDirection, lambda size: nnx.SimpleCell(size, 4, **R), [""]),
+        (nn.LSTM, Named, lambda size: nnx.LSTMCell(size, 4, **R), ["rnn", ""]),
+    ],
+)
+def test_stacked_and_bidirectional_layers_pair_without_names(kind, port, cell, paths):
+    layer, port = Encoder(kind, direction="forward" if port is Named else "bidirect"), port(cell)
+    interop.copy_weights(layer, port)
+    report = interop.compare(layer, port, normal(2, 3, 8), gradients=kind is nn.LSTM)
+    assert report.first is None and [row.path for row in report.rows if not row.is_gradient] == paths
+    assert set(report.unpaired) <= {"rnn"}
+
+
+def test_a_cell_with_both_biases_keeps_them_apart():
+    layer, port = nn.LSTM(4, 4), nnx.RNN(biased(nnx.OptimizedLSTMCell, 4))
+    interop.copy_weights(layer, port)
+    np.testing.assert_array_equal(port.cell.dense_i.bias[...], layer.bias_ih_l0.numpy())
+    np.testing.assert_array_equal(port.cell.dense_h.bias[...], layer.bias_hh_l0.numpy())
+
+
+def test_two_recurrent_layers_of_one_kind_need_their_names():
+    layer = nn.Sequential(("a", nn.LSTM(4, 4)), ("b", nn.LSTM(4, 4)))
+    port = nnx.Dict({name: nnx.RNN(nnx.OptimizedLSTMCell(4, 4, **R)) for name in "yx"})
+    with pytest.raises(ValueError, match="has no place"):
+        interop.copy_weights(layer, port)
+    interop.copy_weights(layer, port, {"a": "x"})
+    np.testing.assert_array_equal(port["y"].cell.dense_h.kernel[...], layer.b.weight_hh_l0.numpy().T)
 
 
 def test_names_and_bare_parameters():
