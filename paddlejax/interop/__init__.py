@@ -16,6 +16,7 @@ _HOMES = {
     "copy_weights": "_copy_weights",
     "from_nnx": "_from_nnx",
     "to_nnx": "_to_nnx",
+    "to_optax": "_optax",
 }
 
 __all__ = ["Functional", "as_jax_function", "as_paddle_function", "from_jax", "to_jax"]

@@ -74,7 +74,7 @@ def from_rule(rule: Callable[..., tuple], **starts: float | Callable) -> optax.G
         step, old = state["count"] + 1, [state[name] for name in starts]
         results = jax.tree.map(lambda *arrays: rule(step, *arrays), grads, *old)
         updates, *new = jax.tree.transpose(jax.tree.structure(grads), jax.tree.structure((0, *starts)), results)
-        return updates, {"count": step, **dict(zip(starts, new))}
+        return updates, {"count": step, **dict(zip(starts, new, strict=True))}
 
     return optax.GradientTransformation(init, update)
 

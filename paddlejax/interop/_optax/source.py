@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -45,21 +45,24 @@ def preamble(optimizer: Optimizer, steps_per_epoch: int) -> list[str]:
     if not isinstance(steps_per_epoch, int) or steps_per_epoch < 1:
         raise InvalidArgument(f"steps_per_epoch must be a positive integer, got {steps_per_epoch!r}")
     rate = optimizer._learning_rate
-    is_scheduled = isinstance(rate, LRScheduler) and not isinstance(optimizer, Rprop)  # Rprop reads its rate once.
-    return schedule_lines(rate, steps_per_epoch) if isinstance(rate, LRScheduler) and is_scheduled else []
+    if not isinstance(rate, LRScheduler) or isinstance(optimizer, Rprop):  # Rprop reads its rate once.
+        return []
+    return schedule_lines(rate, steps_per_epoch)
 
 
-def written(optimizer: Optimizer, moving: Iterable[Leaf], paths: Sequence[str], per_epoch: int) -> OptimizerSource:
+def written(optimizer: Optimizer, moving: Sequence[Leaf], paths: Sequence[str], per_epoch: int) -> OptimizerSource:
     """The source for a port with these `paths`, of which only the `moving` ones are trained."""
     leaves = {leaf.place.path: leaf for leaf in moving}
     if not leaves:
         raise InvalidArgument("the optimizer trains none of the model's parameters")
+    if shared := [leaf.place.path for leaf in moving if leaves[leaf.place.path] is not leaf]:
+        raise InvalidArgument(f"{shared[0]} stands for several parameters, which the optimizer trains apart")
     steps = _masked(_steps(leaves), list(leaves), paths)
     if frozen := [path for path in paths if path not in leaves]:
         steps += _masked(["optax.set_to_zero()"], frozen, paths)
     body = preamble(optimizer, per_epoch) + text.statement("return ", _chain(steps))
     # Only the rule's own count can tell how far the epoch has come.
-    epoch, taken = getattr(optimizer._learning_rate, "last_epoch", 0), max(x.progress.count for x in leaves.values())
+    epoch, taken = getattr(optimizer._learning_rate, "last_epoch", 0), max(x.progress.steps for x in leaves.values())
     return OptimizerSource(text.module(body), leaves, taken if taken // per_epoch == epoch else epoch * per_epoch)
 
 
@@ -79,7 +82,7 @@ def _descent(leaves: Mapping[str, Leaf]) -> list[str]:
         for step in dict.fromkeys(getattr(leaf.recipe, stage) for leaf in leaves.values()):
             steps += _masked([step], [path for path in paths if getattr(leaves[path].recipe, stage) == step], paths)
     # optax has one count for a rule, so parameters that have taken fewer steps get a rule of their own.
-    for (rule, _), chosen in _grouped(leaves, lambda leaf: (leaf.recipe.rule.steps, leaf.progress.count)).items():
+    for (rule, _), chosen in _grouped(leaves, lambda leaf: (leaf.recipe.rule.steps, leaf.progress.steps)).items():
         by_decay = _grouped({path: leaves[path] for path in chosen}, lambda leaf: leaf.recipe.rule.decay)
         spared = by_decay.pop(0.0, []) if len(by_decay) > 1 else []
         for decay, decaying in by_decay.items():

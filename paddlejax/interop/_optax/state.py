@@ -36,7 +36,7 @@ class Progress(NamedTuple):
     """One parameter's accumulators by field, and the number of its steps, if its rule counts them."""
 
     tensors: dict[str, Tensor]
-    count: int
+    steps: int
 
 
 class Leaf(NamedTuple):
@@ -83,7 +83,7 @@ def _count(tensors: Mapping[str, Tensor], settings: tuple[float, ...]) -> int:
         return 0
     power = float(values_of(tensors[kind]).max(initial=0))
     is_ahead = kind.endswith("_acc")
-    return round(math.log(power, beta)) - is_ahead if power > 1e-37 else _LONG_AGO
+    return max(round(math.log(power, beta)) - is_ahead, 0) if power > 1e-37 else _LONG_AGO
 
 
 def resumed(state: optax.OptState, leaves: Mapping[str, Leaf], position: int) -> optax.OptState:
@@ -106,7 +106,7 @@ def resumed(state: optax.OptState, leaves: Mapping[str, Leaf], position: int) ->
         new = {name: filled(name, tree) for name, tree in old.items() if name != "count"}
         if "count" in old:
             paths = [dotted(path) for tree in new.values() for path, _ in jax.tree.leaves_with_path(tree)]
-            new["count"] = _like(old["count"], np.array(leaves[paths[0]].progress.count if paths else position))
+            new["count"] = _like(old["count"], np.array(leaves[paths[0]].progress.steps if paths else position))
         return type(node)(**new)
 
     return jax.tree.map(holder, state, is_leaf=lambda node: isinstance(node, _HOLDERS))

@@ -17,8 +17,12 @@ _IMPORTS = [
 
 def call(function: str, *arguments: object, **keywords: object) -> str:
     """The source of a call. A string is source already, and a keyword that is None is left out."""
-    named = [f"{name}={value}" for name, value in keywords.items() if value is not None]
-    return f"{function}({', '.join([*map(str, arguments), *named])})"
+    named = [f"{name}={_literal(value)}" for name, value in keywords.items() if value is not None]
+    return f"{function}({', '.join([*map(_literal, arguments), *named])})"
+
+
+def _literal(value: object) -> str:
+    return str(value).replace("inf", "jnp.inf") if isinstance(value, float) else str(value)
 
 
 def quoted(text: str) -> str:
