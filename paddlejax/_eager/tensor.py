@@ -59,6 +59,7 @@ class Tensor:
     _rows: Tensor | None = None  # If it is a sparse gradient, a column that marks the rows that were looked up.
     _hooks: dict[int, Callable[..., Any]] | None = None
     _name: str | None = None
+    _distribution: tuple[str, *tuple[float, ...]] | None = None  # What it was first drawn from, for a port to repeat.
     _layout: Layout | None = None  # If it was sharded, what lays out each new value that it is given.
 
     def _value(self) -> LazyArray:

@@ -20,6 +20,7 @@ __all__ = [
 ]  # fmt: skip
 
 Shape = tuple[int, ...]
+Distribution = tuple[str, *tuple[float, ...]]
 _global: list[Any] = [None, None]  # For weights, and for biases.
 _LINEAR = ("linear", "sigmoid", *(f"conv{rank}d{kind}" for rank in "123" for kind in ("", "_transpose")))
 _GAINS = {**dict.fromkeys(_LINEAR, 1), "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
@@ -90,7 +91,7 @@ class Initializer:
         if in_static_mode():  # It is the startup program's work.
             persist(param, lambda read: filled(from_array(np.zeros(*param._lazy.type))))
         else:
-            filled(param)
+            filled(param)._distribution = self._distribution(param._shape) or param._distribution
 
     def forward(self, var: Tensor, block: Any = None) -> None:
         """Fill `var`."""
@@ -99,6 +100,9 @@ class Initializer:
 
     def _values(self, shape: Shape, dtype: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward")
+
+    def _distribution(self, shape: Shape) -> Distribution | None:
+        return None
 
     def _compute_fans(self, var: Tensor) -> tuple[int, int]:
         return _fans(var._shape)
@@ -118,6 +122,9 @@ class Constant(Initializer):
 
     def _values(self, shape: Shape, dtype: Any) -> Any:
         return np.broadcast_to(np.asarray(self._value).reshape(()), shape)
+
+    def _distribution(self, shape: Shape) -> Distribution:
+        return "constant", np.asarray(self._value).item()
 
 
 class Assign(Initializer):
@@ -152,6 +159,9 @@ class Uniform(Initializer):
     def _values(self, shape: Shape, dtype: Any) -> Any:
         return _uniform(shape, dtype, self._low, self._high)
 
+    def _distribution(self, shape: Shape) -> Distribution:
+        return "uniform", self._low, self._high
+
 
 class Normal(Initializer):
     """Normally distributed.
@@ -164,6 +174,9 @@ class Normal(Initializer):
 
     def _values(self, shape: Shape, dtype: Any) -> Any:
         return _normal(shape, dtype, self._mean, self._std_dev)
+
+    def _distribution(self, shape: Shape) -> Distribution:
+        return "normal", self._mean, self._std_dev
 
 
 class TruncatedNormal(Initializer):
@@ -187,6 +200,9 @@ class TruncatedNormal(Initializer):
         values = special.ndtri(_uniform(shape, np.float64, low, high)) * self._std_dev + self._mean
         return np.clip(values, self._a, self._b)
 
+    def _distribution(self, shape: Shape) -> Distribution:
+        return "normal", self._mean, self._std_dev, self._a, self._b
+
 
 class _Scaled(Initializer):
     """Zero mean, and a deviation that depends on the shape."""
@@ -196,11 +212,12 @@ class _Scaled(Initializer):
     def _deviation(self, fan_in: int, fan_out: int) -> float:
         raise NotImplementedError
 
-    def _values(self, shape: Shape, dtype: Any) -> Any:
+    def _distribution(self, shape: Shape) -> Distribution:
         std = self._deviation(*_fans(shape)) if all(shape) else 0
-        return (
-            _uniform(shape, dtype, -std * 3**0.5, std * 3**0.5) if self._is_uniform else _normal(shape, dtype, 0, std)
-        )
+        return ("uniform", -std * 3**0.5, std * 3**0.5) if self._is_uniform else ("normal", 0, std)
+
+    def _values(self, shape: Shape, dtype: Any) -> Any:
+        return (_uniform if self._is_uniform else _normal)(shape, dtype, *self._distribution(shape)[1:])
 
 
 class XavierNormal(_Scaled):
@@ -269,6 +286,9 @@ class Orthogonal(Initializer):
         q, r = np.linalg.qr(_normal((max(rows, columns), min(rows, columns)), np.float64, 0, 1))
         q = q * np.sign(np.diagonal(r)) * self._gain  # The signs make every orientation equally likely.
         return (q.T if rows < columns else q).reshape(shape)
+
+    def _distribution(self, shape: Shape) -> Distribution:
+        return "orthogonal", self._gain
 
 
 class Dirac(Initializer):

@@ -266,6 +266,7 @@ def set_value(self: Tensor, value: Any) -> None:
         raise AssertionError(
             f"{self.name} is {self._dtype}{list(self._shape)}, but the new value {value._dtype}{list(value._shape)}"
         )
+    self._distribution = value._distribution or self._distribution
     with no_grad():
         copy_into(self, value)
 

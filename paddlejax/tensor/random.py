@@ -38,7 +38,14 @@ def uniform(
     >>> x.shape, bool(x.abs().max() <= 1)
     (paddle.Size([2, 3]), True)
     """
-    return call("_uniform", *next_key(seed), shape=shape, dtype=float_dtype(dtype), min=min, max=max, seed=seed)
+    drawn = call("_uniform", *next_key(seed), shape=shape, dtype=float_dtype(dtype), min=min, max=max, seed=seed)
+    return _from(drawn, "uniform", min, max)
+
+
+def _from(drawn: Tensor, distribution: str, *numbers: float | Tensor) -> Tensor:
+    if all(isinstance(each, int | float) for each in numbers):
+        drawn._distribution = distribution, *map(float, numbers)
+    return drawn
 
 
 @spread(0)
@@ -60,7 +67,7 @@ def rand_like(input: Tensor, name: str | None = None, *, dtype: Any = None) -> T
 
 def _gaussian(shape: Any, dtype: np.dtype, mean: Any = 0.0, std: Any = 1.0) -> Tensor:
     if dtype.kind != "c":
-        return call("_normal", *next_key(), shape=shape, dtype=dtype, mean=mean, std=std)
+        return _from(call("_normal", *next_key(), shape=shape, dtype=dtype, mean=mean, std=std), "normal", mean, std)
     real, imag = (cast(_gaussian(shape, np.finfo(dtype).dtype, 0.0, std * 0.5**0.5), dtype) for _ in range(2))
     return real + imag * 1j + mean
 
@@ -200,6 +207,7 @@ def _refill(x: Tensor, values: Tensor) -> Tensor:
     values = cast(values, x._dtype)
     if x._origin is not None:
         return assign_in_place(x, values)
+    x._distribution = values._distribution
     copy_into(x, values)  # A leaf stays one, so this can initialise a parameter.
     return x
 

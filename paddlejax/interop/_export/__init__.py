@@ -26,9 +26,10 @@ from paddlejax.interop._export import choices
 from paddlejax.interop._export.job import Job, Run
 from paddlejax.jit._layers import evaluating
 from paddlejax.jit._saving import _traced
+from paddlejax.optimizer import Optimizer
 from paddlejax.tensor import to_tensor
 
-TARGETS = ("jax", "stablehlo")
+TARGETS = ("flax", "jax", "stablehlo")
 
 
 class ExportNote(UserWarning):
@@ -46,6 +47,8 @@ def export(
     outputs: Sequence[str | int] | None = None,
     tolerance: float | None = None,
     bound: int | None = None,
+    optimizer: Optimizer | None = None,
+    steps_per_epoch: int = 1,
 ) -> list[Path]:
     """Write a saved program, a Layer in eval mode or a function into the folder `out`, and return the new files.
 
@@ -65,6 +68,13 @@ def export(
         raise InvalidArgument(f"bound must be a positive integer, got {bound!r}")
     if Path(out).exists() and not Path(out).is_dir():
         raise InvalidArgument(f"{out} is a file, and an export needs a folder")
+    if to == "flax":
+        from paddlejax.interop._port import port
+
+        paths, notes = port(model, Path(out), input_spec, example, tolerance, optimizer, steps_per_epoch)
+        for note in notes:
+            warnings.warn(note, ExportNote, stacklevel=2)
+        return paths
     if isinstance(model, str | os.PathLike):
         model, outputs = open_program(model, None, outputs)
     given = None if example is None else [np.asarray(each) for each in example]

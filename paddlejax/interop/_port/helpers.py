@@ -1,0 +1,230 @@
+"""What JAX and Flax have no counterpart for. A port gets the text of those that it uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax import lax
+
+Sizes = Sequence[int]
+
+he_normal = nnx.initializers.variance_scaling(2, "fan_in", "normal")
+he_uniform = nnx.initializers.he_uniform()
+he_normal_out = nnx.initializers.variance_scaling(2, "fan_out", "normal")
+xavier_normal = nnx.initializers.variance_scaling(1, "fan_avg", "normal")
+xavier_uniform = nnx.initializers.xavier_uniform()
+fan_in_uniform = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+
+
+def uniform_between(low: float, high: float) -> Callable[..., jax.Array]:
+    return partial(jax.random.uniform, minval=low, maxval=high)
+
+
+def normal_between(mean: float, std: float, low: float = -np.inf, high: float = np.inf) -> Callable[..., jax.Array]:
+    return lambda *args: mean + std * jax.random.truncated_normal(args[0], (low - mean) / std, (high - mean) / std, *args[1:])
+
+
+class Buffer(nnx.Variable):
+    """An array that is saved but not trained."""
+
+
+def stored_array(name: str) -> jax.Array:
+    """An array that the Paddle model computed when it was built."""
+    with np.load(Path(__file__).with_name("constants.npz")) as arrays:
+        return jnp.asarray(arrays[name])
+
+
+def freeze(module: nnx.Module, *names: str) -> nnx.Module:
+    """The module, with these parameters or all turned into buffers."""
+    for _, part in list(nnx.iter_modules(module)):
+        for name, value in list(vars(part).items()):
+            if isinstance(value, nnx.Param) and (name in names or not names):
+                setattr(part, name, Buffer(value[...]))
+    return module
+
+
+def unreached(*where: object) -> jax.Array:
+    raise NotImplementedError(f"this never ran while the model was ported: {where[0]}")
+
+
+class FrozenBatchNorm(nnx.BatchNorm):
+    """It uses its running statistics in training too."""
+
+    def __call__(self, x: jax.Array) -> jax.Array:  # type: ignore[override]
+        return super().__call__(x, use_running_average=True)
+
+
+class DownscalingDropout(nnx.Dropout):
+    """It scales down in inference, instead of up in training."""
+
+    def __call__(self, x: jax.Array) -> jax.Array:  # type: ignore[override]
+        return super().__call__(x) * (1 - self.rate)
+
+
+class PaddedEmbed(nnx.Embed):
+    """The id `padding_idx` gives zeros, and its row is not trained."""
+
+    def __init__(self, num_embeddings: int, features: int, padding_idx: int, **options: object) -> None:
+        super().__init__(num_embeddings, features, **options)  # type: ignore[arg-type]
+        self.padding_idx = padding_idx
+
+    def __call__(self, ids: jax.Array) -> jax.Array:  # type: ignore[override]
+        return super().__call__(ids) * (ids != self.padding_idx)[..., None]
+
+
+def paddle_cell(kind: type, in_features: int, features: int, rngs: nnx.Rngs) -> nnx.RNNCellBase:
+    """A recurrent cell with Paddle's two biases, where Flax trains one."""
+    cell = kind(in_features, features, rngs=rngs)
+    init = uniform_between(-(features**-0.5), features**-0.5)
+    dense = partial(nnx.Linear, out_features=cell.dense_h.out_features, kernel_init=init, bias_init=init, rngs=rngs)
+    cell.dense_i, cell.dense_h = dense(in_features), dense(features)
+    return cell
+
+
+class RecurrentCell(nnx.Module):
+    """One step. It gives the output and the states, which for an LSTM are (h, c)."""
+
+    def __init__(self, kind: type, in_features: int, features: int, *, rngs: nnx.Rngs) -> None:
+        self.cell, self.features = paddle_cell(kind, in_features, features, rngs), features
+
+    def __call__(self, inputs: jax.Array, states: Sequence[jax.Array] | None = None) -> tuple[jax.Array, object]:
+        zeros = jnp.zeros((len(inputs), self.features), inputs.dtype)
+        if not isinstance(self.cell, nnx.OptimizedLSTMCell):
+            return self.cell(zeros if states is None else states, inputs)[::-1]
+        (c, h), _ = self.cell((zeros, zeros) if states is None else (states[1], states[0]), inputs)
+        return h, (h, c)
+
+
+class Recurrent(nnx.Module):
+    """Layers of `nnx.RNN`. States are [layers * directions, batch, features], and (h, c) for an LSTM."""
+
+    def __init__(
+        self,
+        kind: type,
+        in_features: int,
+        features: int,
+        num_layers: int = 1,
+        directions: int = 1,
+        time_major: bool = False,
+        rate: float = 0.0,
+        *,
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.features, self.directions, self.time_major = features, directions, time_major
+        self.dropout = nnx.Dropout(rate, rngs=rngs)
+        widths = [in_features] * directions + [features * directions] * (num_layers - 1) * directions
+        rnn = partial(nnx.RNN, return_carry=True, keep_order=True, rngs=False)
+        cells = [paddle_cell(kind, width, features, rngs) for width in widths]
+        self.rnns = nnx.List([rnn(cell, reverse=n % directions == 1) for n, cell in enumerate(cells)])
+
+    def __call__(
+        self, inputs: jax.Array, initial_states: object = None, sequence_length: jax.Array | None = None
+    ) -> tuple[jax.Array, object]:
+        x = inputs.swapaxes(0, 1) if self.time_major else inputs
+        is_lstm = isinstance(self.rnns[0].cell, nnx.OptimizedLSTMCell)
+        zeros = jnp.zeros((len(self.rnns), len(x), self.features), x.dtype)
+        starts = [zeros] * (1 + is_lstm) if initial_states is None else jax.tree.leaves(initial_states)
+        ends, outputs = [], []
+        for n, rnn in enumerate(self.rnns):
+            start = (starts[1][n], starts[0][n]) if is_lstm else starts[0][n]
+            end, output = rnn(x, initial_carry=start, seq_lengths=sequence_length)
+            ends.append(end[::-1] if is_lstm else end)
+            outputs.append(output)
+            if len(outputs) == self.directions:
+                x, outputs = jnp.concatenate(outputs, axis=-1), []
+                x = self.dropout(x) if n + 1 < len(self.rnns) else x
+        if sequence_length is not None:
+            x = x * (jnp.arange(x.shape[1]) < sequence_length[:, None])[..., None]
+        return x.swapaxes(0, 1) if self.time_major else x, jax.tree.map(lambda *each: jnp.stack(each), *ends)
+
+
+def expand_to(x: jax.Array, shape: Sizes) -> jax.Array:
+    """A size of -1 stays as it is."""
+    return jnp.broadcast_to(x, [x.shape[axis] if size == -1 else size for axis, size in enumerate(shape, -len(shape))])
+
+
+@jax.tree_util.register_pytree_node_class
+class Selection:
+    """`x[mask]` as a result of a jitted function, which cannot know its length. It turns into that array outside."""
+
+    def __init__(self, x: jax.Array, mask: jax.Array) -> None:
+        self.parts = x, mask
+
+    def tree_flatten(self) -> tuple[tuple[jax.Array, jax.Array], None]:
+        return self.parts, None
+
+    @classmethod
+    def tree_unflatten(cls, _: None, parts: Sequence[jax.Array]) -> object:
+        is_known = all(isinstance(each, jax.Array) and not isinstance(each, jax.core.Tracer) for each in parts)
+        return parts[0][jnp.broadcast_to(parts[1], parts[0].shape)] if is_known else cls(*parts)
+
+
+def pool_with_ceiling(
+    x: jax.Array, pool: Callable[..., jax.Array], window_shape: Sizes, strides: Sizes, padding: object, **options: bool
+) -> jax.Array:
+    """Pooling that keeps a last window which reaches past the end."""
+    pairs = padding if isinstance(padding, list) else [(0, 0)] * len(strides)
+    axes = zip(x.shape[1:], window_shape, strides, pairs)
+    pairs = [(low, high + (window - size - low - high) % stride) for size, window, stride, (low, high) in axes]
+    return pool(x, window_shape, strides, pairs, **options)
+
+
+def adaptive_pool(x: jax.Array, sizes: Sequence[int | None], reduce: Callable[..., jax.Array] = jnp.mean) -> jax.Array:
+    """Pools each spatial axis down to a size, in windows that may overlap."""
+    for axis, (old, new) in enumerate(zip(x.shape[1:], sizes), 1):
+        count = new or old
+        windows = [lax.slice_in_dim(x, n * old // count, -(-(n + 1) * old // count), axis=axis) for n in range(count)]
+        x = jnp.stack([reduce(window, axis) for window in windows], axis)
+    return x
+
+
+def resize_nearest(x: jax.Array, sizes: Sizes = (), scales: Sequence[float] = ()) -> jax.Array:
+    """Paddle rounds positions down, where `jax.image.resize` takes the nearest centre."""
+    for axis, old in enumerate(x.shape[1:-1]):
+        new, step = (int(old * scales[axis]), 1 / scales[axis]) if scales else (sizes[axis], old / sizes[axis])
+        x = jnp.take(x, (np.arange(new, dtype="float32") * step).astype(int).clip(max=old - 1), axis + 1)
+    return x
+
+
+def resize_linear(
+    x: jax.Array, sizes: Sizes = (), scales: Sequence[float] = (), align_corners: bool = False, half_pixel: bool = True
+) -> jax.Array:
+    """Linear interpolation along each spatial axis."""
+    for axis, old in enumerate(x.shape[1:-1]):
+        new, step = (int(old * scales[axis]), 1 / scales[axis]) if scales else (sizes[axis], old / sizes[axis])
+        shift = 0.5 * half_pixel * (new > 1)
+        at = np.linspace(0, old - 1, new) if align_corners else ((np.arange(new) + shift) * step - shift).clip(0, old - 1)
+        low, high = jnp.take(x, np.floor(at).astype(int), axis + 1), jnp.take(x, np.ceil(at).astype(int), axis + 1)
+        x = low + (high - low) * jnp.asarray(at % 1, x.dtype).reshape(-1, *[1] * (x.ndim - axis - 2))
+    return x
+
+
+def pixel_shuffle(x: jax.Array, factor: int) -> jax.Array:
+    batch, height, width, _ = x.shape
+    x = x.reshape(batch, height, width, -1, factor, factor).transpose(0, 1, 4, 2, 5, 3)
+    return x.reshape(batch, height * factor, width * factor, -1)
+
+
+def channel_shuffle(x: jax.Array, groups: int) -> jax.Array:
+    return x.reshape(*x.shape[:-1], groups, -1).mT.reshape(x.shape)
+
+
+def affine_grid(theta: jax.Array, sizes: Sizes, align_corners: bool = True) -> jax.Array:
+    """For each output pixel, the (x, y) in [-1, 1] that it is sampled at."""
+    axes = [np.linspace(-1, 1, size) * (1 if align_corners else 1 - 1 / size) for size in sizes]
+    points = np.stack([*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(sizes)], axis=-1)
+    return jnp.einsum("...k,njk->n...j", points.astype(theta.dtype), theta)
+
+
+def grid_sample(x: jax.Array, grid: jax.Array, mode: str = "constant", align_corners: bool = True) -> jax.Array:
+    """Bilinear samples of images at `grid`'s (x, y) in [-1, 1]."""
+    sizes = np.array(x.shape[1:3])
+    points = (grid[..., ::-1] + 1) / 2 * (sizes - align_corners) - (0 if align_corners else 0.5)
+    sample = partial(jax.scipy.ndimage.map_coordinates, order=1, mode=mode)
+    return jax.vmap(jax.vmap(sample, (-1, None), -1))(x, jnp.unstack(points, axis=-1))

@@ -1,0 +1,128 @@
+"""Syntax trees as formatted source."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import functools
+import inspect
+import io
+import json
+import tokenize
+from collections.abc import Iterable, Iterator, Sequence
+
+from paddlejax._builder.rewriting import syntax
+from paddlejax.interop._port import helpers
+from paddlejax.interop._port.trees import Rewriter
+
+WIDTH = 120
+_IMPORTS = {
+    "partial": "from functools import partial",
+    "Path": "from pathlib import Path",
+    "Callable": "from collections.abc import Callable",
+    "Sequence": "from collections.abc import Sequence",
+    "jax": "import jax",
+    "jnp": "import jax.numpy as jnp",
+    "np": "import numpy as np",
+    "optax": "import optax",
+    "ocp": "import orbax.checkpoint as ocp",
+    "nnx": "from flax import nnx",
+    "lax": "from jax import lax",
+}
+_THIRD_PARTY = ("jax", "numpy", "flax", "optax", "orbax")
+
+
+def text_of(tree: ast.stmt, indent: str = "") -> str:
+    lines = ast.unparse(ast.fix_missing_locations(_Spelling().visit(copy.deepcopy(tree)))).splitlines()  # type: ignore[type-var]
+    return "\n".join(part for line in lines for part in _wrapped(indent + line if line else ""))
+
+
+class _Spelling(Rewriter):
+    """Double quotes, bare tuples and `+=`, none of which `ast.unparse` gives."""
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        text = ast.unparse(node)
+        return ast.Name(text if '"' in text else text.replace("'", '"'))
+
+    def rewritten(self, node: ast.AST) -> ast.AST:
+        match node:
+            case ast.Constant(str(text)):
+                return ast.Name(json.dumps(text, ensure_ascii=not text.isprintable()))
+            case ast.Assign([target], ast.BinOp(left, op, right)) if vars(node).get("is_augmented"):
+                return ast.AugAssign(target, op, right) if ast.unparse(target) == ast.unparse(left) else node
+            case ast.Assign(value=ast.Tuple([_, _, *_]) as items) | ast.Return(ast.Tuple([_, _, *_]) as items):
+                if len(text := ast.unparse(items)[1:-1]) < 80:
+                    vars(node)["value"] = ast.Name(text)
+            case ast.arg(name, ast.expr() as annotation):
+                return ast.arg(f"{name}: {ast.unparse(annotation)}")
+            case ast.Call(args=[ast.GeneratorExp() as items], keywords=[]):
+                node.args = [ast.Name(ast.unparse(items)[1:-1])]
+        return node
+
+
+def _wrapped(line: str) -> list[str]:
+    """Opens the outermost brackets that hold the most, until the line fits."""
+    code = line.lstrip()
+    indent = line[: -len(code)]
+    if len(line) <= WIDTH or code.startswith(("#", '"""')) or not (groups := list(_brackets(code))):
+        return [line]
+    start, *commas, end = max(groups, key=lambda group: group[-1] - group[0])
+    head, inside, tail = code[: start + 1], code[start + 1 : end], code[end:]
+    parts = [code[low + 1 : high].strip() + "," for low, high in zip([start, *commas], [*commas, end])]
+    if (len(indent) + 4 + len(inside) <= WIDTH and not (commas and head.endswith("["))) or not commas:
+        parts = [inside]
+    inner = [each for part in parts if part != "," for each in _wrapped(f"{indent}    {part}")]
+    return [indent + head, *inner, indent + tail] if inside else [line]
+
+
+def _brackets(code: str) -> Iterator[list[int]]:
+    """For each outermost pair, the places of its brackets and of the commas between its items."""
+    depth, group, is_one_item = 0, [], False
+    try:
+        for token in tokenize.generate_tokens(io.StringIO(code).readline):
+            is_sign = token.type == tokenize.OP
+            depth += is_sign and token.string in "([{"
+            if depth == 1 and is_sign and (token.string in "([{)]}" or (token.string == "," and not is_one_item)):
+                group.append(token.start[1])
+            is_one_item = (is_one_item or (depth == 1 and token.string == "for")) and depth > 0
+            if is_sign and token.string in ")]}" and not (depth := depth - 1):
+                yield group
+                group, is_one_item = [], False
+    except tokenize.TokenError:
+        return
+
+
+@functools.cache
+def _helpers() -> dict[str, tuple[str, set[str]]]:
+    """Each one's text, and the names that it reads."""
+    lines = (text := inspect.getsource(helpers)).splitlines()
+    table = {}
+    for node in ast.parse(text).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Assign):
+            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+            own = [line.partition("  # type: ignore")[0] for line in lines[first - 1 : node.end_lineno]]
+            table[syntax.bound([node]).pop()] = "\n".join(own), syntax.read([node])
+    return table
+
+
+def module_text(docstring: str, parts: Sequence[str], imports: Iterable[str] = ()) -> str:
+    """A file with these definitions, after the helpers and imports that they need."""
+    read = syntax.read([ast.parse("\n".join(parts))])
+    for name, (_, names) in reversed(_helpers().items()):
+        read |= names if name in read else set()
+    used = [text for name, (text, _) in _helpers().items() if name in read]
+    short = "\n".join(each for each in used if "\n" not in each)
+    lines = {*imports, *[line for name, line in _IMPORTS.items() if name in read]}
+    lines = {line for line in lines if line.split()[-1].partition(".")[0] in read}
+    groups = [_sorted(x for x in lines if x.split()[1].startswith(_THIRD_PARTY) == outside) for outside in (False, True)]
+    head = "\n\n".join(filter(None, [f'"""{docstring}"""', *groups, short]))
+    return "\n\n\n".join([head, *[each for each in used if "\n" in each], *parts]) + "\n"
+
+
+def _sorted(imports: Iterable[str]) -> str:
+    """As isort does, with the names from one module joined."""
+    names: dict[str, list[str]] = {}
+    for line in sorted(imports, key=lambda line: (line.startswith("from"), line.lower())):
+        start, name = line.rsplit(" ", 1) if line.startswith("from") and " as " not in line else (line, "")
+        names.setdefault(start, []).append(name)
+    return "\n".join(f"{start} {', '.join(each)}".rstrip() for start, each in names.items())
