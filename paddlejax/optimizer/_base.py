@@ -301,6 +301,8 @@ class Optimizer(Stateful):
         state = self._states[parameter] if parameter in self._states else self._new_state(parameter)
         dtype, settings = master._lazy.type[1], self._settings(parameter)
         betas, arrays = settings[: self._power_count], state[: len(state) - self._power_count]
+        if is_half := dtype.itemsize < 4:  # In bfloat16, a beta of 0.999 is 1.
+            dtype = np.dtype("float32")
         if not (powers := state[len(arrays) :]):
             operands, following = numbers.settings[dtype, *settings], []
         elif skip is not None or modes.builder is not None:
@@ -313,7 +315,12 @@ class Optimizer(Stateful):
         if rate._lazy.type != ((), dtype):
             rate = call("cast", call("reshape", rate, shape=()), dtype=dtype)
         grad = grad if grad._lazy.type[1] == dtype else call("cast", grad, dtype=dtype)
-        results = self._updated(parameter, master, grad, arrays, [rate, *operands])
+        if is_half:
+            wide, *arrays = (call("cast", x, dtype=dtype) if x._dtype.itemsize < 4 else x for x in (master, *arrays))
+            results = self._updated(parameter, wide, grad, arrays, [rate, *operands])
+            results = [call("cast", new, dtype=old._dtype) for new, old in zip(results, [master, *state])]
+        else:
+            results = self._updated(parameter, master, grad, arrays, [rate, *operands])
         for target, lazy in zip([master, *state], [each._lazy for each in results] + following):
             target._store(lazy if skip is None else call("where", skip, target, wrap(lazy))._lazy)
         if master is not parameter:
@@ -341,6 +348,7 @@ class Optimizer(Stateful):
         parameter = param_and_grad[0]
         factor = (getattr(parameter, "optimize_attr", None) or {}).get("learning_rate", 1.0)
         dtype = (self._master(parameter) if self._multi_precision else parameter)._lazy.type[1]
+        dtype = np.dtype("float32") if self._rule and dtype.itemsize < 4 else dtype
         return self._operands.rate[factor, dtype] if self._operands else self._rate(factor, dtype)
 
     def _global_learning_rate(self, program: object = None) -> Tensor:

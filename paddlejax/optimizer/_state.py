@@ -59,10 +59,13 @@ class Stateful:
         if (namesake := self._owners.get(master.name)) is not master and namesake in self._states:
             for table in self._accumulators.values():  # Two parameters of one name must not share their state.
                 table.pop(master.name, None)
-        for kind, start in self._initial_state(master._shape).items():
+        starts = self._initial_state(master._shape)
+        # As in Paddle, the state of Adam and its kin is never in half precision.
+        is_widened = master._dtype.itemsize < 4 and any("pow" in kind for kind in starts)
+        for kind, start in starts.items():
             fill: Any
             fill, shape, dtype = (*start, None)[:3] if isinstance(start, tuple) else (start, None, None)
-            state.append(self._add_accumulator(kind, master, dtype, fill, shape))
+            state.append(self._add_accumulator(kind, master, dtype or ("float32" if is_widened else None), fill, shape))
         self._states[parameter] = state
         return state
 

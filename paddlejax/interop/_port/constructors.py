@@ -16,10 +16,10 @@ from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._pairing import Place
 from paddlejax.interop._port import leaves, terms
 from paddlejax.interop._port.context import Context, attribute_name, local_name
-from paddlejax.interop._port.simplifying import parameters_of
+from paddlejax.interop._port.finishing import Finishing
 from paddlejax.interop._port.terms import Step, items_of
-from paddlejax.interop._port.trees import Rewriter, literal, parsed, statement
-from paddlejax.interop._port.unifying import LATER, Parameter, Unifier, compressed
+from paddlejax.interop._port.trees import Rewriter, identifier, literal, parsed, statement
+from paddlejax.interop._port.unifying import LATER, Parameter, Unifier
 from paddlejax.interop._port.units import Kind
 from paddlejax.nn.layer.layers import Layer
 
@@ -34,7 +34,7 @@ _PADDLE_NAMES = {
     "feature_group_count": ("groups",),
     "rate": ("p",),
 }
-_SHORTER = {"feature_group_count": "groups", "kernel_dilation": "dilation"}
+_SHORTER = {"shape": "size", "feature_group_count": "groups", "kernel_dilation": "dilation"}
 
 
 @dataclass
@@ -131,6 +131,8 @@ class Constructors:
         place, made = [id(each) for each in kind.instances].index(id(layer)), self.done[kind]
         values = {each.name: each.column[place] or parsed(each.default or "None") for each in made.parameters}
         keywords = [ast.keyword(name, _Resolving(self).visit(parsed("x", x=each))) for name, each in values.items()]  # type: ignore[arg-type]
+        for keyword, parameter in zip(keywords, made.parameters):
+            vars(keyword)["is_size"] = parameter.is_size
         return ast.Call(parsed(kind.name), [], keywords + [ast.keyword("rngs", parsed("rngs"))] * made.takes_rngs)
 
     def _constructor(self, kind: Kind) -> Constructor:
@@ -138,13 +140,13 @@ class Constructors:
         columns = {name: [self._term(each[name], name) for each in members] for name in members[0]}
         unifier, values = Unifier(len(members)), {}
 
-        def rank(name: str) -> tuple[bool, bool]:  # Settings name the parameters, and optional parts use the others'.
-            return any(terms.parts_in([each[name] for each in members])), any(each[name] is None for each in members)
-
-        for name in sorted(columns, key=rank):
-            slot = "features" if not rank(name)[0] and name.strip("_").endswith(("dim", "heads", "size")) else ""
-            names = functools.partial(_names, kind.instances[0], name, next(each[name] for each in members), slot)
-            values[name] = unifier.unified(columns[name], names, slot)
+        parts = [name for name in columns if any(True for each in members for _ in terms.parts_in(each[name]))]
+        last = [name for name in parts if "out_features" in ast.unparse(columns[name][0])][-1:]
+        for name in sorted(columns, key=parts.__contains__):  # Settings come first, and so name the parameters.
+            value = next((each[name] for each in members if each[name] is not None), None)
+            names = functools.partial(_names, kind.instances[0], name, value, name in last)
+            is_size = name not in parts and name.strip("_").endswith(("dim", "heads", "size"))
+            values[name] = unifier.unified(columns[name], names, is_size=is_size)
         body = [statement(f"self.{attribute_name(name)} = x", x=values[name]) for name in columns]
         if leaves.runs_as(kind.instances[0], nn.Sequential):
             body = [statement("super().__init__(*x)", x=vars(values["layers"])["args"][0] if ast.unparse(values["layers"]).startswith("nnx.List(") else values["layers"])]  # fmt: skip
@@ -180,11 +182,11 @@ class Constructors:
         parts = [each.name + (f"={each.default}" if each.default else "") for each in made.parameters]
         tree = statement(f"def __init__({', '.join(['self', *parts, *['*, rngs: nnx.Rngs'] * made.takes_rngs])}): pass")
         signatures = {each.name: {x.name: x.default for x in other.parameters} for each, other in self.done.items()}
-        vars(tree)["body"] = [_Finishing(signatures).visit(parsed_copy(each)) for each in made.body]
+        vars(tree)["body"] = [Finishing(signatures).visit(_reparsed(each)) for each in made.body]
         return [tree] if made.body else []
 
 
-def parsed_copy(tree: ast.stmt) -> ast.stmt:
+def _reparsed(tree: ast.stmt) -> ast.stmt:
     return statement(ast.unparse(ast.fix_missing_locations(tree)))
 
 
@@ -198,32 +200,6 @@ class _Resolving(Rewriter):
         return node
 
 
-class _Finishing(Rewriter):
-    """Required arguments go by position, those with their default values are left out, and runs become loops."""
-
-    def __init__(self, signatures: dict[str, dict[str, str | None]]) -> None:
-        self._signatures = signatures
-
-    def rewritten(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ast.List):
-            node.elts = compressed(node.elts)
-            return node.elts[0].value if len(node.elts) == 1 and isinstance(node.elts[0], ast.Starred) else node
-        if not isinstance(node, ast.Call) or (name := ast.unparse(node.func)) == "partial":
-            return node
-        match node.args:
-            case [ast.Starred(ast.List(items))]:
-                node.args = items
-        node.args = compressed(node.args)
-        defaults = self._signatures.get(name) or parameters_of(name) or {"shape": None}
-        given = {x.arg: x.value for x in node.keywords if ast.unparse(x.value) != defaults.get(x.arg or "")}
-        for key in list(defaults)[0 if "shape" in given else len(node.args) :]:
-            if key not in given or key == "rngs" or (defaults[key] is not None and key != "negative_slope_init"):
-                break
-            node.args.append(given.pop(key))
-        node.keywords = [ast.keyword(key, each) for key, each in given.items()]
-        return node
-
-
 def _attribute(layer: Layer, name: str) -> object:
     is_list = name == "layers" and isinstance(layer, nn.Sequential | nn.LayerList)
     return list(layer._sub_layers.values()) if is_list else getattr(layer, name, None)
@@ -233,15 +209,16 @@ def _reach(path: Sequence[Step]) -> str:
     return "self" + "".join(f".{step}" if str(step).isidentifier() else f"[{step!r}]" for step in path)
 
 
-def _names(layer: Layer, attribute: str, value: object, own_slot: str, slot: str) -> list[str]:
+def _names(layer: Layer, attribute: str, value: object, is_last: bool, slot: str) -> list[str]:
     """For a parameter: what the user's constructor passed there, and else names after the slot and the attribute."""
-    stem = attribute_name(attribute).strip("_") or "part"
-    if slot == own_slot:
-        return [local_name("activation" if attribute == "layers" else stem)]
+    stem = identifier(attribute.strip("_"))
+    if not slot:
+        return [local_name(stem)]
     passed = _passed(type(layer), attribute, type(value))
     own = [passed[each] for each in (slot, *_PADDLE_NAMES.get(slot, ())) if each in passed]
-    short = "size" if slot == "shape" else _SHORTER.get(slot, slot)
-    return [local_name(each) for each in (*own, short, f"{stem}_{short.removesuffix('_features')}")]
+    short = _SHORTER.get(slot, slot)
+    general = ["hidden_features"] if slot == "out_features" and not is_last else [short]
+    return [local_name(each) for each in (*own, *general, f"{stem}_{short.removeprefix('out_')}")]
 
 
 @functools.lru_cache(256)

@@ -58,6 +58,8 @@ class Expressions:
             is_none = values[0] is None and not isinstance(node, ast.Call)
             if is_none or (isinstance(values[0], bool) and not self.varies(node)):
                 return ast.Constant(cast("bool | None", values[0]))
+        if isinstance(node, ast.Subscript) and all(type(each) is tuple and not each for each in values):
+            return ast.Tuple([], ast.Load())
         try:
             return self._translated(node)
         except Unportable as error:

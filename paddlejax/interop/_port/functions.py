@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 
@@ -12,7 +13,7 @@ from paddlejax.interop._port import tidying
 from paddlejax.interop._port.calls import Calls
 from paddlejax.interop._port.context import Context, Definition, Member, attribute_name, defaults_of, local_name
 from paddlejax.interop._port.sources import Augmented
-from paddlejax.interop._port.trees import Unportable, Varies, literal, parsed, remark, statement, substituted
+from paddlejax.interop._port.trees import BESIDE, Unportable, Varies, literal, parsed, remark, statement, substituted
 from paddlejax.interop._port.units import Unit
 from paddlejax.interop._port.values import Seen, has_tensors, home_of, tensors_in
 from paddlejax.nn.layer.layers import Layer
@@ -85,7 +86,10 @@ class _Function(Calls):
             if name == "*":
                 parts.append(f"*{own.vararg.arg}" if own.vararg and is_kept(own.vararg.arg) else "*")
             elif is_kept(name):
-                parts.append(local_name(name) + (f"={_default(defaults[name])}" if name in defaults else ""))
+                # What the function did with a default that it never got has been left out.
+                is_used = name in defaults and any(x.arguments[name] is defaults[name] or (defaults[name] is not None and not has_tensors(x.arguments[name])) for x in self.unit.frames)
+                has_default = name in defaults and (is_used or "=" in "".join(parts))
+                parts.append(local_name(name) + (f"={_default(defaults[name])}" if has_default else ""))
         parts += ["rngs"] * ("rngs" in read and not self.unit.kind)
         parts = parts[:-1] if parts[-1] == "*" else parts
         parts += [f"**{own.kwarg.arg}"] if own.kwarg and is_kept(own.kwarg.arg) else []
@@ -141,7 +145,8 @@ class _Function(Calls):
             first -= 1
         last = line if hasattr(node, "body") else node.end_lineno or line
         texts = [self.source.comments.get(number, "") for number in range(first, last + 1)]
-        return [remark(each) for each in texts if each and not each.lstrip("# ").startswith(("noqa", "type:", "fmt:"))]
+        texts = [f"{BESIDE}{each}" if each and number >= line else each for number, each in enumerate(texts, first)]
+        return [remark(each) for each in texts if each and not re.search(r"# *(noqa|type:|fmt:|ruff:|pylint:)", each)]
 
     def _deferred(self, translate: Callable[[], ast.expr]) -> ast.expr:
         """Code with no translation does no harm if it turns out to be dead."""
@@ -161,7 +166,9 @@ class _Function(Calls):
                 code = self._deferred(lambda: (self.iterable if is_unpacked else self.expression)(value))
                 if isinstance(targets[0], ast.Name) and self._is_changed_shape(targets[0].id, value):
                     code = parsed("list(x)", x=code)
-                new = ast.Assign([*map(self.target, targets)], code)
+                new = ast.Assign([self.target(each) for each in targets if not self._clears_nothing(each, value)], code)
+                if not new.targets:
+                    return []
                 vars(new)["is_augmented"] = isinstance(value, Augmented) and not isinstance(self.values[value][0], Seen)
                 return [new]
             case ast.Expr(ast.Call() as call):
@@ -180,6 +187,11 @@ class _Function(Calls):
                 return [ast.While(code, self._block(body), [])]
             case ast.With():
                 return self._scoped(node)
+            case ast.Try() if not any(self.varies(each) for each in ast.walk(node) if isinstance(each, ast.expr)):
+                self.locals -= syntax.bound([node])  # So they become their values.
+                return []
+            case ast.Try(body, handlers, orelse, final) if not any(map(self._is_reached, handlers)):
+                return self._block([*body, *orelse, *final])
             case ast.FunctionDef(name, arguments, body, []):
                 inner = statement(f"def {local_name(name)}(): pass")
                 vars(inner).update(args=self._each_part(arguments), body=self._block(body))
@@ -189,6 +201,11 @@ class _Function(Calls):
             case ast.Expr() | ast.Pass() | ast.Assert() | ast.Delete() | ast.Import() | ast.ImportFrom():
                 return []
         raise Unportable(f"this `{type(node).__name__.lower()}` has no counterpart")
+
+    def _clears_nothing(self, target: ast.expr, value: ast.expr) -> bool:
+        """Whether it puts None into a list that has nothing else."""
+        lists = self.values[target.value] if isinstance(target, ast.Subscript) else [None]
+        return all(isinstance(each, list) and all(x is None for x in (*each, *self.values[value])) for each in lists)
 
     def _is_changed_shape(self, name: str, value: ast.expr) -> bool:
         """Whether it is a shape that is then changed in place, which a tuple would not allow."""

@@ -162,7 +162,8 @@ class Selection:
     @classmethod
     def tree_unflatten(cls, _: None, parts: Sequence[jax.Array]) -> object:
         is_known = all(isinstance(each, jax.Array) and not isinstance(each, jax.core.Tracer) for each in parts)
-        return parts[0][jnp.broadcast_to(parts[1], parts[0].shape)] if is_known else cls(*parts)
+        # It must be NumPy's: jit would take a JAX array for one of its own outputs.
+        return np.asarray(parts[0])[np.broadcast_to(parts[1], parts[0].shape)] if is_known else cls(*parts)
 
 
 def pool_with_ceiling(

@@ -20,7 +20,7 @@ def edges(padding: object, rank: int, channels_last: bool = False) -> str | list
 def _each_axis(argument: Argument, rank: int) -> str:
     """A tuple with a number for each spatial axis."""
     if argument.tensors or argument.always(lambda value: isinstance(value, list | tuple) and len(value) == rank):
-        return sizes(argument)
+        return f"tuple({sizes(argument)})"
     return "(" + f"{argument}{'[0]' * argument.is_list}, " * rank + ")"
 
 

@@ -23,13 +23,13 @@ from paddlejax.ops.source import Module
 class Kernels:
     def __init__(self, taken: set[str]) -> None:
         self.module = Module(taken - {"jax", "jnp", "lax", "np", "partial"})
-        self._taken = taken
-        self._functions: dict[str, str] = {}  # The name of each, by its text.
+        self._taken = self.module.taken
+        self._functions: dict[str, str] = {}  # The name of each, by its text or op.
 
     def name_of(self, op: str) -> str:
-        name = self.module.kernel(op)
-        self._taken |= self.module.taken
-        return name
+        if op not in self._functions:
+            self._functions[op] = self.module.kernel(op)
+        return self._functions[op]
 
     def spelling(self, function: Callable[..., object], site: Site) -> str:
         """A call that takes the site's tensors. All else must be constant, and is written into the function."""
@@ -65,7 +65,9 @@ class Kernels:
 
         lines = []
         for node in nodes:
-            arguments = ", ".join(f"{key}={text(each)}" for key, each in node.args.items())
+            texts = {key: text(each) for key, each in node.args.items()}
+            texts |= {key: f"lax.stop_gradient({texts[key]})" for key in OPS[node.op].no_grad & texts.keys()}
+            arguments = ", ".join(f"{key}={each}" for key, each in texts.items())
             for value in node.results:
                 names[value] = identifier("y", names.values())
             targets = ", ".join("_" if each is None else text(each) for each in node.outputs)

@@ -7,13 +7,15 @@ import copy
 import functools
 import inspect
 import io
+import itertools
 import json
+import textwrap
 import tokenize
 from collections.abc import Iterable, Iterator, Sequence
 
 from paddlejax._builder.rewriting import syntax
 from paddlejax.interop._port import helpers
-from paddlejax.interop._port.trees import Rewriter
+from paddlejax.interop._port.trees import BESIDE, Rewriter
 
 WIDTH = 120
 _IMPORTS = {
@@ -34,7 +36,12 @@ _THIRD_PARTY = ("jax", "numpy", "flax", "optax", "orbax")
 
 def text_of(tree: ast.stmt, indent: str = "") -> str:
     lines = ast.unparse(ast.fix_missing_locations(_Spelling().visit(copy.deepcopy(tree)))).splitlines()  # type: ignore[type-var]
-    return "\n".join(part for line in lines for part in _wrapped(indent + line if line else ""))
+    for number, (line, after) in enumerate(list(itertools.pairwise(lines))):
+        if (comment := line.lstrip()).startswith(BESIDE):
+            joined = f"{after}  {comment.removeprefix(BESIDE)}"
+            fits = len(indent + joined) <= WIDTH and not after.lstrip().startswith("#")
+            lines[number : number + 2] = (BESIDE, joined) if fits else (line.replace(BESIDE, "", 1), after)
+    return "\n".join(part for line in lines if line != BESIDE for part in _wrapped(indent + line if line else ""))
 
 
 class _Spelling(Rewriter):
@@ -46,6 +53,8 @@ class _Spelling(Rewriter):
 
     def rewritten(self, node: ast.AST) -> ast.AST:
         match node:
+            case ast.Expr(ast.Name(text)) if text.startswith('"') and not hasattr(node, "is_remark"):
+                return ast.Expr(ast.Name(f'""{text.partition(chr(92))[0].rstrip(chr(34))}"""'))  # A docstring's first line.
             case ast.Constant(str(text)):
                 return ast.Name(json.dumps(text, ensure_ascii=not text.isprintable()))
             case ast.Assign([target], ast.BinOp(left, op, right)) if vars(node).get("is_augmented"):
@@ -64,7 +73,9 @@ def _wrapped(line: str) -> list[str]:
     """Opens the outermost brackets that hold the most, until the line fits."""
     code = line.lstrip()
     indent = line[: -len(code)]
-    if len(line) <= WIDTH or code.startswith(("#", '"""')) or not (groups := list(_brackets(code))):
+    if len(line) > WIDTH and code.startswith("#"):
+        return textwrap.wrap(line, WIDTH, subsequent_indent=f"{indent}# ")
+    if len(line) <= WIDTH or code.startswith('"""') or not (groups := list(_brackets(code))):
         return [line]
     start, *commas, end = max(groups, key=lambda group: group[-1] - group[0])
     head, inside, tail = code[: start + 1], code[start + 1 : end], code[end:]
@@ -93,30 +104,31 @@ def _brackets(code: str) -> Iterator[list[int]]:
 
 
 @functools.cache
-def _helpers() -> dict[str, tuple[str, set[str]]]:
-    """Each one's text, and the names that it reads."""
-    lines = (text := inspect.getsource(helpers)).splitlines()
-    table = {}
-    for node in ast.parse(text).body:
-        if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Assign):
-            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-            own = [line.partition("  # type: ignore")[0] for line in lines[first - 1 : node.end_lineno]]
-            table[syntax.bound([node]).pop()] = "\n".join(own), syntax.read([node])
-    return table
+def _helpers() -> list[str]:
+    lines = [line.partition("  # type: ignore")[0] for line in inspect.getsource(helpers).splitlines()]
+    return [
+        "\n".join(lines[min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1 : node.end_lineno])
+        for node in ast.parse("\n".join(lines)).body
+        if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Assign)
+    ]
 
 
-def module_text(docstring: str, parts: Sequence[str], imports: Iterable[str] = ()) -> str:
-    """A file with these definitions, after the helpers and imports that they need."""
-    read = syntax.read([ast.parse("\n".join(parts))])
-    for name, (_, names) in reversed(_helpers().items()):
-        read |= names if name in read else set()
-    used = [text for name, (text, _) in _helpers().items() if name in read]
-    short = "\n".join(each for each in used if "\n" not in each)
+def module_text(docstring: str, parts: Sequence[str], kernels: Sequence[str] = (), imports: Iterable[str] = ()) -> str:
+    """A file with these definitions, after the helpers, `kernels` and imports that they need."""
+    read, used = syntax.read([ast.parse("\n".join(parts))]), list[str]()
+    for text in reversed([*_helpers(), *kernels]):
+        tree = ast.parse(text).body[0]
+        hooks = [tree.value] if isinstance(tree, ast.Expr) else getattr(tree, "decorator_list", [])
+        completed = {ast.unparse(each).partition(".def")[0] for each in hooks}  # As by `@name.defjvp`.
+        if read & (syntax.bound([tree]) | completed):
+            read |= syntax.read([tree])
+            used.insert(0, text)
+    short = [each for each in used if "\n" not in each and each in _helpers()]
     lines = {*imports, *[line for name, line in _IMPORTS.items() if name in read]}
     lines = {line for line in lines if line.split()[-1].partition(".")[0] in read}
     groups = [_sorted(x for x in lines if x.split()[1].startswith(_THIRD_PARTY) == outside) for outside in (False, True)]
-    head = "\n\n".join(filter(None, [f'"""{docstring}"""', *groups, short]))
-    return "\n\n\n".join([head, *[each for each in used if "\n" in each], *parts]) + "\n"
+    head = "\n\n".join(filter(None, [f'"""{docstring}"""', *groups, "\n".join(short)]))
+    return "\n\n\n".join([head, *[each for each in used if each not in short], *parts]) + "\n"
 
 
 def _sorted(imports: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from paddlejax.interop._port import helpers
-from paddlejax.interop._port.trees import Rewriter, Tree, parsed, substituted
+from paddlejax.interop._port.trees import AS_TUPLE, Rewriter, Tree, parsed, substituted
 
 _METHOD_DEFAULTS = {"axis": "None", "keepdims": "False", "dtype": "None", "ddof": "0"}
 _REDUCTIONS = {"sum", "mean", "prod", "max", "min", "all", "any", "argmax", "argmin", "std", "var"}
@@ -106,6 +106,8 @@ class _Simplifier(Rewriter):
                 return ast.Compare(left, [_NEGATED[type(op)]()], [right])
             case ast.BinOp(left, ast.Add() | ast.Mult() as op, right) if _number(right) == isinstance(op, ast.Mult):
                 return left if not isinstance(left, ast.List) else node
+            case ast.BinOp(left, ast.Add(), ast.Tuple([])):
+                return left
             case ast.Subscript(ctx=ast.Load()):
                 return self._subscript(node)
             case ast.Assign([ast.Tuple(names)], ast.Attribute(value, "shape")) if (moved := _moved(value)):
@@ -153,21 +155,21 @@ class _Simplifier(Rewriter):
         node.args = _flattened(node.args)
         name = ast.unparse(node.func) if isinstance(node.func, ast.Name | ast.Attribute) else ""
         match node.func, node.args:
-            case ast.Name("tuple"), [ast.List(items) | ast.Tuple(items)]:
+            case ast.Name(), [ast.List(items) | ast.Tuple(items)] if name in ("tuple", AS_TUPLE):
                 return ast.Tuple(items, ast.Load())
-            case ast.Name("tuple"), [inner] if _is_shape(inner):
+            case ast.Name(), [inner] if name == AS_TUPLE or (name == "tuple" and _is_shape(inner)):
                 return inner
+            case ast.Name("list" | "tuple"), [ast.Call(ast.Name("list" | "tuple"), [inner])]:
+                node.args = [inner]
             case ast.Attribute(_, "reshape"), [ast.Tuple([_, *_] as items)]:
                 node.args = items
-            case ast.Attribute(_, "reshape"), [ast.Call(ast.Name("tuple"), [ast.Name() as inner])]:
-                node.args = [inner]
         if (outer := _moved(node)) and (inner_move := _moved(outer[0])) and outer[1] != inner_move[1]:
             return inner_move[0]
         if outer and (order := _order(outer[0])):
             return _transposed(*order, _move(outer[1], len(order[1])))
         if (order := _order(node)) and (inner_move := _moved(order[0])):
             return _transposed(inner_move[0], _move(inner_move[1], len(order[1])), order[1])
-        if name != "partial" and not hasattr(node, "is_term"):
+        if name != "partial":
             defaults = parameters_of(name) or (_METHOD_DEFAULTS if name.rpartition(".")[2] in _REDUCTIONS else {})
             node = copy.copy(node)
             node.keywords = [x for x in node.keywords if ast.unparse(x.value) != defaults.get(x.arg or "")]

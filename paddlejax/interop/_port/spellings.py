@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from paddlejax._eager.dtypes import get_default_dtype
 from paddlejax.interop._port.sites import Argument, Layout, Site, Spelling, is_dtype_argument, is_same_dtype
-from paddlejax.interop._port.trees import Unportable, dtype_text, literal
+from paddlejax.interop._port.trees import AS_TUPLE, Unportable, dtype_text, literal
 from paddlejax.interop._port.values import Seen, tensors_in
 
 Rule = Callable[[Site], str]
@@ -94,7 +94,7 @@ table(
     stack="jnp.stack({x}, axis={axis})",
     unbind="list(jnp.unstack({input}, axis={axis}))",
     unstack="list(jnp.unstack({x}, axis={axis}))",
-    tile="jnp.tile({x}, tuple({repeat_times}))",
+    tile="jnp.tile({x}, {repeat_times})",
     expand_as="jnp.broadcast_to({x}, {y}.shape)",
     tril="jnp.tril({x}, k={diagonal})",
     triu="jnp.triu({x}, k={diagonal})",
@@ -136,7 +136,7 @@ def sizes(shape: Argument) -> str:
         return f"tuple({shape}.tolist())"
     if shape.tensors:
         return f"tuple(np.asarray(size).item() for size in {shape})"
-    return f"tuple({shape})" if shape.is_list else f"({shape},)"
+    return f"{AS_TUPLE}({shape})" if shape.is_list else f"({shape},)"
 
 
 def _dtype(site: Site) -> str:
@@ -221,6 +221,12 @@ for _name in "softmax", "log_softmax":
         ),
         Layout.AXES,
     )
+
+
+@spells("swiglu", Layout.PLAIN)
+def _swiglu(site: Site) -> str:
+    x, y = (f"jnp.split({site.x}, 2, axis=-1)[{n}]" for n in (0, 1)) if site.y.is_none else (site.x, site.y)
+    return f"nnx.silu({x}) * {y}"
 
 
 @spells("matmul")
@@ -387,7 +393,8 @@ def _attention(site: Site) -> str:
 @spells("viterbi_decode")
 def _viterbi(site: Site) -> str:
     tags = f"include_bos_eos_tag={site.include_bos_eos_tag}"
-    return f"{site.kernel('_viterbi_all_steps')}({site.potentials}, {site.transition_params}, {site.lengths}, {tags})"
+    operands = f"{site.potentials}, {site.transition_params}, {site.lengths}"
+    return f"lax.stop_gradient({site.kernel('_viterbi_all_steps')}({operands}, {tags}))"
 
 
 def _loss(text: str) -> Rule:

@@ -99,7 +99,8 @@ def items_of(context: Context, value: object) -> dict[Step, object] | None:
     """What a list, a dict or one of Paddle's containers holds, if that is layers or tensors."""
     if isinstance(value, _Container):
         is_named = isinstance(value, _Dict)
-        return None if context.is_class(value) else dict(value._table if is_named else enumerate(value._table.values()))
+        is_module = context.is_class(value) or context.leaf(value)
+        return None if is_module else dict(value._table if is_named else enumerate(value._table.values()))
     if isinstance(value, list | tuple | dict) and any(True for _ in parts_in(value)):
         return dict(value if isinstance(value, dict) else enumerate(value))
     return None

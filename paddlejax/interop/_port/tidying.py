@@ -28,16 +28,18 @@ def _has_effect(node: ast.AST) -> bool:
 def _alive(body: Sequence[ast.stmt], live: set[str]) -> tuple[list[ast.stmt], set[str]]:
     """The statements that matter if the variables `live` are read afterwards, and those that they read."""
     kept: list[ast.stmt] = []
-    is_dropped = True
+    is_dropped, after_next = True, live
     for node in reversed(body):
         if _is_remark(node):
             kept += [] if is_dropped else [node]
             continue
-        new, live = _needed(node, live)
-        if not (is_dropped := new is None):
-            assert new
-            merged = _merged(new, kept[-1]) if kept else None
-            kept[len(kept) - bool(merged) :] = [merged or new]
+        new, before = _needed(node, live)
+        is_dropped = new is None
+        if new and kept and _merge(new, kept[-1], after_next):
+            live = before
+        elif new:
+            kept.append(new)
+            after_next, live = live, before
     return kept[::-1], live
 
 
@@ -73,18 +75,18 @@ def _needed(node: ast.stmt, live: set[str]) -> tuple[ast.stmt | None, set[str]]:
     return node, live | syntax.read([node])
 
 
-def _merged(first: ast.stmt, second: ast.stmt) -> ast.stmt | None:
-    """One statement for two, where the first only packs or renames what the second takes."""
+def _merge(first: ast.stmt, second: ast.stmt, live: set[str]) -> bool:
+    """Put the first's value into the second, if that is the only use of a variable which just passes it on."""
     match first, second:
         case ast.Assign([ast.Name(name)], value), ast.Return(used) | ast.Assign([ast.Name()], used) if used:
-            ends = isinstance(second, ast.Return) or syntax.bound([second]) == {name}
+            ends = isinstance(second, ast.Return) or name not in live - syntax.bound([second])
             uses = [each for each in ast.walk(used) if isinstance(each, ast.Name) and each.id == name]
-            is_plain = isinstance(value, ast.Name | ast.Constant) or (isinstance(value, ast.Tuple) and len(value.elts) < 2)
-            is_taken = isinstance(used, ast.Name) and isinstance(value, ast.Subscript | ast.Tuple)
-            if ends and len(uses) == 1 and (is_plain or is_taken) and not syntax.contains([used], ast.comprehension):
+            is_plain = isinstance(value, ast.Name) or (isinstance(value, ast.Tuple) and len(value.elts) < 2)
+            is_passed = isinstance(used, ast.Name) and (isinstance(second, ast.Assign) or not isinstance(value, ast.Call | ast.BinOp))
+            if ends and len(uses) == 1 and (is_plain or is_passed) and not syntax.contains([used], ast.comprehension, ast.Lambda):
                 vars(second).update(value=simplified(substituted(used, {name: value})), is_augmented=False)
-                return second
-    return None
+                return True
+    return False
 
 
 def _conditional(body: Sequence[ast.stmt], later: set[str]) -> list[ast.stmt]:
@@ -118,6 +120,10 @@ def _cond(test: ast.expr, arms: Sequence[list[ast.stmt]], use: str) -> list[ast.
     listed = ", ".join(["self"] * has_self + operands)
     functions = [statement(f"def {name}({listed}): pass") for name in ("if_true", "if_false")]
     for function, arm in zip(functions, arms):
-        vars(function)["body"] = _conditional(arm, set())
+        body = _conditional(arm, set())
+        match body[-2:]:
+            case [ast.Assign([ast.Name(name)], value), ast.Return(ast.Name(result))] if name == result:
+                body[-2:] = [ast.Return(value)]
+        vars(function)["body"] = body
     call = f"{'nnx' if has_self else 'lax'}.cond(test_, if_true, if_false, {listed})"
     return [*functions, statement(f"{use} {call}", test_=test)]

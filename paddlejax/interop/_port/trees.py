@@ -14,6 +14,8 @@ import numpy as np
 
 from paddlejax._eager.dtypes import DTYPES, numpy_dtype
 
+AS_TUPLE = "as_tuple_"  # A function that makes a list display a tuple, and leaves all else as it is.
+BESIDE = "#<"  # Starts a comment that stood beside the next statement.
 Tree = TypeVar("Tree", bound=ast.AST)
 _DTYPE = type(next(iter(DTYPES.values())))
 # Python's own types are as wide as the user's JAX settings allow.

@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 import copy
 import itertools
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from paddlejax.interop._port.trees import identifier, parsed
 
 Column = Sequence[ast.expr | None]  # A term for each instance, or None where any will do.
+Names = Callable[[str], Sequence[str]]
 SIZES = ("in_features", "out_features", "num_features", "features", "num_embeddings", "shape")
 LATER = "later_"  # The start of a name that stands for a layer whose class is not finished.
 
@@ -21,6 +23,7 @@ class Parameter:
     name: str
     column: list[ast.expr | None]
     is_size: bool
+    is_flag: bool = False  # Where it is None, a part is left out.
 
     @property
     def default(self) -> str | None:
@@ -36,42 +39,47 @@ class Unifier:
     def __init__(self, count: int) -> None:
         self.count, self.parameters = count, list[Parameter]()
 
-    def unified(self, column: Column, names: Callable[[str], Sequence[str]], slot: str = "") -> ast.expr:
+    def unified(self, column: Column, names: Names, slot: str = "", is_size: bool = False) -> ast.expr:
         """`names` gives the names that the parameter for a slot should have, the best first."""
-        terms = [each for each in column if each]
-        first, texts = terms[0], {ast.unparse(each) for each in terms}
-        if any(_is_none(each) for each in terms) and len({_head(x) for x in terms if not _is_none(x)} - {None}) == 1:
-            if all(_is_none(each) or _head(each) for each in terms):
-                flags = [each and ast.Constant(not _is_none(each)) for each in column]
-                flag = self._parameter(flags, [f"use_{each.strip('_')}" for each in names("")], False)
-                made = self.unified([None if each is None or _is_none(each) else each for each in column], names, slot)
-                return ast.IfExp(flag, made, ast.Constant(None))
         column = _padded(column)
         terms = [each for each in column if each]
-        if len({_head(each) for each in terms}) == 1 and _head(first := terms[0]):
-            return self._each_part(first, column, names, slot)
+        first, texts, heads = terms[0], {ast.unparse(each) for each in terms}, {_head(x) for x in terms if not _is_none(x)}
+        if len(heads) == 1 and None not in heads:
+            return self._optional(column, names, slot) if "None" in texts else self._each_part(first, column, names, slot)
         if repeated := self._repeated(column, names):
             return repeated
         if isinstance(first, ast.Tuple) and slot in ("kernel_size", "shape"):
             if all(isinstance(each, ast.Tuple) and len(each.elts) == len(first.elts) for each in terms):
                 return self._each_part(first, column, names, slot)
-        is_size = slot in SIZES and self.count > 1 and texts != {"1"} and all(map(str.isdecimal, texts))
+        is_size = (is_size or slot in SIZES) and self.count > 1 and texts != {"1"} and all(map(str.isdecimal, texts))
         if len(texts) == 1 and not is_size and LATER not in ast.unparse(first):
             return first
-        return self._parameter(column, names(slot), is_size)
+        is_activation = not slot and all(re.fullmatch(r"(partial\()?(nnx|jnp|jax.nn)\.[a-z_0-9]+(,.*)?", x) for x in texts)
+        return self._parameter(column, [*["activation"] * is_activation, *names(slot)], is_size)
 
-    def _each_part(self, first: ast.expr, column: Column, names: Callable[[str], Sequence[str]], slot: str) -> ast.expr:
+    def _optional(self, column: Column, names: Names, slot: str) -> ast.expr:
+        """A part that only some instances have. A size that only it needs can tell which."""
+        count, flags = len(self.parameters), [each and ast.Constant(not _is_none(each)) for each in column]
+        made = self.unified([None if each is None or _is_none(each) else each for each in column], names, slot)
+        own = [each for each in self.parameters[count:] if each.is_size]
+        if len(own) == 1 and not self._derived(flags):
+            own[0].is_flag = True
+            return ast.IfExp(parsed(own[0].name), made, ast.Constant(None))
+        return ast.IfExp(self._parameter(flags, [f"use_{each}" for each in names("")], False), made, ast.Constant(None))
+
+    def _each_part(self, first: ast.expr, column: Column, names: Names, slot: str) -> ast.expr:
         new = copy.copy(first)
         for field in ("args", "elts", "values"):
             for place in range(len(items := list(getattr(first, field, ())))):
                 items[place] = self.unified([each and getattr(each, field)[place] for each in column], names, slot)
             vars(new).update({field: items} if items else {})
-        if isinstance(new, ast.Call):
-            columns = {x.arg: [each and vars(each)["keywords"][n].value for each in column] for n, x in enumerate(new.keywords)}  # fmt: skip
-            new.keywords = [ast.keyword(key, self.unified(each, names, str(key))) for key, each in columns.items()]
+        for place, old in enumerate(keywords := list(getattr(first, "keywords", ()))):
+            values = [each and vars(each)["keywords"][place].value for each in column]
+            keywords[place] = ast.keyword(old.arg, self.unified(values, names, old.arg, vars(old).get("is_size", False)))
+        vars(new).update({"keywords": keywords} if keywords else {})
         return new
 
-    def _repeated(self, column: Column, names: Callable[[str], Sequence[str]]) -> ast.expr | None:
+    def _repeated(self, column: Column, names: Names) -> ast.expr | None:
         """Lists of several lengths, each of which holds like layers."""
         lists = [each and _items(each) for each in column]
         if not all(x and len({ast.unparse(item) for item in x}) == 1 for x, each in zip(lists, column) if each):
@@ -84,29 +92,39 @@ class Unifier:
         items = parsed("[item for _ in range(depth)]", item=item, depth=depth)
         return parsed("nnx.List(items)" if "List" in ast.unparse(vars(first)["func"]) else "nnx.Sequential(*items)", items=items)
 
-    def _parameter(self, column: Column, names: Sequence[str], is_size: bool) -> ast.expr:
+    def _derived(self, column: Column, is_size: bool = False) -> ast.expr | None:
+        """The column from a parameter that there is already."""
         for other in self.parameters:
-            for text, derive in _relations(column, other.column):
-                if all(not mine or (theirs and derive(theirs) == ast.unparse(mine)) for mine, theirs in zip(column, other.column)):
-                    other.is_size |= is_size and text == "{}"
-                    return parsed(text.format(other.name))
+            pairs = [(ast.unparse(mine), theirs) for mine, theirs in zip(column, other.column) if mine]
+            known = [(mine, ast.unparse(theirs)) for mine, theirs in pairs if theirs]
+            if known and all(mine == theirs for mine, theirs in known) and (len(known) == len(pairs) or not other.is_flag):
+                other.column = [theirs or mine for mine, theirs in zip(column, other.column)]
+                other.is_size |= is_size
+                return parsed(other.name)
+        for other in self.parameters:
+            pairs = [(ast.unparse(mine), theirs) for mine, theirs in zip(column, other.column) if mine]
+            if text := _ratio({(mine, ast.unparse(theirs) if theirs else "") for mine, theirs in pairs}):
+                return parsed(text.format(other.name))
+        return None
+
+    def _parameter(self, column: Column, names: Sequence[str], is_size: bool) -> ast.expr:
+        if derived := self._derived(column, is_size):
+            return derived
         taken = {"self", "rngs", *[each.name for each in self.parameters]}
         name = identifier(next((each for each in names if each not in taken), names[-1]), taken)
         self.parameters.append(Parameter(name, list(column), is_size))
         return parsed(name)
 
 
-def _relations(column: Column, other: Column) -> Iterator[tuple[str, Callable[[ast.expr], str]]]:
-    """Ways in which a column might follow from another. A single pair of numbers is no evidence of a ratio."""
-    yield "{}", ast.unparse
-    pairs = {(ast.unparse(x), ast.unparse(y)) for x, y in zip(column, other) if x and y}
-    if len(pairs) > 1 and all(x.isdecimal() and y.isdecimal() and int(y) for x, y in pairs):
-        mine, theirs = max((int(x), int(y)) for x, y in pairs)
-        if mine > theirs:
-            yield f"{mine // theirs} * {{}}", lambda term: str(mine // theirs * int(ast.unparse(term)))
-        elif mine and (divisor := theirs // mine) > 1:
-            for each in {divisor, 2}:
-                yield f"{{}} // {each}", lambda term, each=each: str(int(ast.unparse(term)) // each)  # type: ignore[misc]
+def _ratio(pairs: set[tuple[str, str]]) -> str | None:
+    """How the first of each pair of integers follows from the second. A single pair is no evidence."""
+    if len(pairs) < 2 or not all(x.isdecimal() and y.isdecimal() and int(y) for x, y in pairs):
+        return None
+    numbers = [(int(x), int(y)) for x, y in pairs]
+    most, other = max(numbers)
+    if most > other:
+        return f"{most // other} * {{}}" if all(x == most // other * y for x, y in numbers) else None
+    return next((f"{{}} // {n}" for n in (2, other // max(most, 1)) if all(x == y // n for x, y in numbers)), None)
 
 
 def _is_none(term: ast.expr) -> bool:

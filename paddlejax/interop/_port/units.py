@@ -167,7 +167,7 @@ class Units:
                 for node, calls in list(unit.calls.items()):
                     for callee, call in {self.of(call.frame): call for call in calls if call.frame}.items():
                         assert isinstance(node, ast.Call)
-                        for name, arguments in passed(node, call).items():
+                        for name, arguments in passed(node, call, unit).items():
                             if any(self.varies(unit, each) for each in arguments):
                                 callee.varying.add(name)
                             if any(unit.counted & syntax.read([each]) for each in arguments):
@@ -218,16 +218,14 @@ def _leaves_of(targets: Sequence[ast.expr]) -> Iterator[ast.expr]:
             yield each
 
 
-def passed(node: ast.Call, call: Call) -> dict[str, list[ast.expr]]:
+def passed(node: ast.Call, call: Call, unit: Unit) -> dict[str, list[ast.expr]]:
     """For each parameter of an observed callee, the expressions that it may have come from."""
     assert call.frame
     names, arguments = list(call.frame.arguments), [*node.args, *[each.value for each in node.keywords]]
-    if is_spread(node) or call.frame.source.tree.args.vararg or call.frame.source.tree.args.kwarg:
+    spread = [x.value for x in node.args if isinstance(x, ast.Starred)] + [x.value for x in node.keywords if not x.arg]
+    if any(value not in ((), [], {}) for each in spread for value in unit.values[each]):
         return dict.fromkeys(names, arguments)
-    given = dict(zip(names[call.frame.is_bound :], node.args)) | {str(each.arg): each.value for each in node.keywords}
-    return {name: [each] for name, each in given.items()}
-
-
-def is_spread(node: ast.Call) -> bool:
-    """Whether the call has `*` or `**` arguments."""
-    return any(isinstance(each, ast.Starred) for each in node.args) or any(each.arg is None for each in node.keywords)
+    own = call.frame.source.tree.args
+    places = [each.arg for each in own.posonlyargs + own.args][call.frame.is_bound :]
+    given = {name: [each] for name, each in zip(places, node.args)} | {str(x.arg): [x.value] for x in node.keywords}
+    return given | {each.arg: arguments for each in (own.vararg, own.kwarg) if each}

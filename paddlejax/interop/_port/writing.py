@@ -12,6 +12,8 @@ from paddlejax._core.errors import Unimplemented
 from paddlejax.interop._port import functions, leaves, printing
 from paddlejax.interop._port.constructors import Constructors
 from paddlejax.interop._port.context import Context, Member
+from paddlejax.interop._port.finishing import with_shared_options
+from paddlejax.interop._port.kernels import Kernels
 from paddlejax.interop._port.observing import Observer
 from paddlejax.interop._port.trees import Unportable, remark, statement
 from paddlejax.interop._port.units import Kind, Unit, Variants
@@ -68,6 +70,7 @@ def _translated(context: Context) -> list[Unit]:
     """The functions that the port needs. Their classes learn which attributes they need."""
     context.definitions.clear()
     context.imports.clear()
+    context.kernels = Kernels(context.taken)
     context.arrays.clear()
     for kind in context.units.kinds.values():
         kind.attributes.clear()
@@ -94,13 +97,15 @@ def _draft(context: Context, constructors: Constructors, units: list[Unit]) -> D
         for unit, each in definitions.items()
         if each.hole
     ]
-    parts = [printing.text_of(each) for each in ast.parse("\n".join(context.kernels.module.definitions)).body]
-    parts += [printing.text_of(each.tree) for unit, each in reversed(definitions.items()) if not unit.kind]
-    for kind in constructors.done:
+    kernels = [printing.text_of(each) for each in ast.parse("\n".join(context.kernels.module.definitions)).body]
+    parts = [printing.text_of(each.tree) for unit, each in reversed(definitions.items()) if not unit.kind]
+    starts = {kind: constructors.definition(kind) for kind in constructors.done}
+    parts += filter(None, ["\n".join(map(printing.text_of, with_shared_options([*starts.values()], context.taken)))])
+    for kind, start in starts.items():
         methods = [definitions[unit].tree for unit in sorted(kind.units, key=_order) if unit in definitions]
         if cause := context.observer.opaque.get(id(kind.instances[0])):
             holes.append(f"{_start_of(kind)}: {kind.name}.__call__: {cause}")
-        members = [*_summary(kind), *constructors.definition(kind), *methods, *_missing_call(kind, cause)]
+        members = [*_summary(kind), *start, *methods, *_missing_call(kind, cause)]
         base = "Sequential" if leaves.runs_as(kind.instances[0], nn.Sequential) else "Module"
         body = "\n\n".join(printing.text_of(each, "    ") for each in members)
         parts.append(f"class {kind.name}(nnx.{base}):\n{body}")
@@ -110,7 +115,7 @@ def _draft(context: Context, constructors: Constructors, units: list[Unit]) -> D
     if any(context.layouts.is_last(frame.result) or context.layouts.is_last(list(frame.values.values())) for frame in context.observer.frames):  # fmt: skip
         docstring += " Inside it, channels come last."
     imports = context.imports - {"import numpy"} | set(context.kernels.module.imports)
-    return Draft(printing.module_text(docstring, parts, imports), context, constructors, construction, holes)
+    return Draft(printing.module_text(docstring, parts, kernels, imports), context, constructors, construction, holes)
 
 
 def _order(unit: Unit) -> tuple[bool, int]:

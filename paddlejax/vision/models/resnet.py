@@ -40,19 +40,19 @@ class _Block(nn.Layer):
     ) -> None:
         super().__init__()
         plan = self._plan(inplanes, planes, stride, int(planes * base_width / 64) * groups, groups, dilation)
-        self._stages = [(f"conv{number}", f"bn{number}") for number in range(1, len(plan) + 1)]
-        for (conv, norm), sizes in zip(self._stages, plan):
-            self.add_sublayer(conv, _conv(*sizes))
-            self.add_sublayer(norm, (norm_layer or nn.BatchNorm2D)(sizes[1]))
+        for number, sizes in enumerate(plan, 1):
+            self.add_sublayer(f"conv{number}", _conv(*sizes))
+            self.add_sublayer(f"bn{number}", (norm_layer or nn.BatchNorm2D)(sizes[1]))
         self.relu, self.downsample, self.stride = nn.ReLU(), downsample, stride
 
     def _plan(self, inputs: int, planes: int, stride: int, width: int, groups: int, dilation: int) -> list[Any]:
         raise NotImplementedError
 
     def forward(self, x: Tensor) -> Tensor:
-        y = x
-        for number, (conv, norm) in enumerate(self._stages):
-            y = getattr(self, norm)(getattr(self, conv)(self.relu(y) if number else y))
+        y = self.relu(self.bn1(self.conv1(x)))
+        y = self.bn2(self.conv2(y))
+        if hasattr(self, "conv3"):
+            y = self.bn3(self.conv3(self.relu(y)))
         return self.relu(y + (x if self.downsample is None else self.downsample(x)))
 
 
