@@ -1,0 +1,122 @@
+"""A tree of blocks as source, and as live layers of the classes that it defines."""
+
+from __future__ import annotations
+
+import hashlib
+import linecache
+import sys
+import types
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from paddlejax import nn
+from paddlejax._core.graph import Value
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.tensor import Tensor
+from paddlejax.interop._recover import naming
+from paddlejax.interop._recover.statements import Method
+from paddlejax.interop._recover.steps import Block, Held, Step, blocks_in, literal, own_steps
+
+_IMPORTS = """import paddlejax as paddle
+import paddlejax.nn.functional as F
+from paddlejax import nn
+from paddlejax._eager.dispatch import call
+"""
+
+
+def _held(block: Block) -> list[Held]:
+    return [held for step in own_steps(block.steps) for held in step.held]
+
+
+def _is_setting(content: object) -> bool:
+    return not isinstance(content, nn.Layer | Tensor) and not blocks_in(content)
+
+
+class _Class:
+    """What is equal in all instances is written into `forward`, and the rest are attributes."""
+
+    def __init__(self, name: str, instances: Sequence[Block]) -> None:
+        self.name, self._first = name, instances[0]
+        rows = [_held(block) for block in instances]
+        bases = [naming.common_path([held.path for held in row]) for row in rows]
+        columns, keys = list(zip(*rows)), []
+        for column in columns:
+            is_setting = _is_setting(column[0].content)
+            keys.append(tuple((h.hint, literal(h.content)) if is_setting else id(h.content) for h in column))
+        fixed = {key for key, column in zip(keys, columns) if len(set(key)) == 1 and _is_setting(column[0].content)}
+        members = {key: column for key, column in zip(keys, columns) if key not in fixed}
+        paths = [[held.path[len(base) :] for held, base in zip(column, bases)] for column in members.values()]
+        if name.startswith("Conv"):
+            paths = [[] for _ in paths]
+        names = dict(zip(members, naming.attribute_names([column[0].hint for column in members.values()], paths)))
+        self.attributes = [names.get(key) for key in keys]
+
+    def source(self) -> str:
+        block, attributes = self._first, iter(self.attributes)
+        members: dict[Step, list[str]] = {}
+        for step in own_steps(block.steps):
+            members[step] = [f"self.{name}" if (name := next(attributes)) else literal(h.content) for h in step.held]
+        names = naming.input_names([self._input_name(value) for value in block.inputs])
+        lines = Method(dict(zip(block.inputs, names)), members).lines(block.steps)
+        head = f"class {self.name}(nn.Layer):\n    def forward({', '.join(['self', *names])}):\n"
+        return head + "".join(f"        {line}\n" for line in lines)
+
+    def _input_name(self, value: Value) -> str:
+        block = self._first
+        if block.form == -1:
+            return value.name
+        return "x" if value is block.inputs[0] else "mask" if _is_mask(block, value) else "other"
+
+
+def _is_mask(block: Block, value: Value) -> bool:
+    """Whether all that is done with it is to add it to the scores of attention."""
+    for step in block.steps:
+        if value in step.inputs:
+            inner = blocks_in(step.held[0].content) if step.held else []
+            return _is_mask(inner[0], value) if inner else block.name == "Attention" and step.kind == "add"
+    return False
+
+
+def layer_from(root: Block) -> nn.Layer:
+    """The live layer. Its classes are in a module of their own, whose source `inspect` finds."""
+    instances: dict[int, list[Block]] = defaultdict(list)
+
+    def collect(block: Block) -> None:
+        for inner in (each for held in _held(block) for each in blocks_in(held.content)):
+            collect(inner)
+        instances[block.form].append(block)
+
+    collect(root)
+    classes, counts = {}, Counter[str]()
+    for form, blocks in instances.items():
+        counts[name := blocks[0].name] += 1
+        classes[form] = _Class(name if counts[name] == 1 else f"{name}V{counts[name]}", blocks)
+    module = _module_of("\n\n".join([_IMPORTS, *(each.source() for each in classes.values())]))
+
+    def instance(block: Block) -> nn.Layer:
+        layer: nn.Layer = getattr(module, classes[block.form].name)()
+        held = [(step, each.content) for step in own_steps(block.steps) for each in step.held]
+        for name, (step, content) in zip(classes[block.form].attributes, held):
+            if inner := [instance(each) for each in blocks_in(content)]:
+                content = {"loop": nn.LayerList, "list": lambda layers: nn.Sequential(*layers)}.get(
+                    step.kind, lambda layers: layers[0]
+                )(inner)
+            if name and isinstance(content, Tensor) and not isinstance(content, Parameter):
+                layer.register_buffer(name, content)
+            elif name:
+                setattr(layer, name, content)
+        return layer
+
+    return instance(root)
+
+
+def _module_of(source: str) -> types.ModuleType:
+    name = f"recovered_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
+    file = f"<{name}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    if name not in sys.modules:
+        module = types.ModuleType(name)
+        module.__file__ = file
+        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+        sys.modules[name] = module
+    return sys.modules[name]

@@ -1,0 +1,133 @@
+"""What is known of each value while a graph becomes steps, and how a step refers to it."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from paddlejax._core.graph import Graph, Node, TensorType, Value, values_in
+from paddlejax._eager.lazy import LazyArray
+from paddlejax._eager.parameter import Parameter
+from paddlejax._eager.tensor import Tensor, from_array
+from paddlejax._formats.saved import SavedProgram
+from paddlejax.interop._recover.naming import path_of
+from paddlejax.interop._recover.steps import Path, Step, literal, plain
+from paddlejax.nn import Layer
+
+
+class Size(NamedTuple):
+    """`value.shape[axis]`, or without an axis a value that is a Python number."""
+
+    value: Value
+    axis: int | None = None
+
+
+class Sizes(NamedTuple):
+    """A small tensor of integers or flags that follows from shapes, and so is plain Python."""
+
+    elements: list[Size | int]
+    type: TensorType
+
+
+class Context:
+    """One program's weights, constants, sizes and data flow."""
+
+    def __init__(self, saved: SavedProgram, graph: Graph) -> None:
+        self._saved, self._names = saved, {value: name for name, value in saved.parameters.items()}
+        self._tensors: dict[Value, Tensor] = {}
+        self.layers: dict[object, Layer] = {}
+        self.sizes: dict[Value, Sizes] = {}
+        self.makers = {value: node for node in graph.walk() for value in node.results}
+        self.readers: dict[Value, list[Node | None]] = defaultdict(list)  # None stands for an output.
+        self.constants: dict[Value, np.ndarray] = {}
+        for each in (graph, *(region for node in graph.walk() for region in node.regions)):
+            self.constants |= each.constants
+            for value in values_in(each.outputs):
+                self.readers[value].append(None)
+            for node in each.nodes:
+                for value in (
+                    node.inputs if not node.regions else values_in([node.args["cond"], node.args.get("carried")])
+                ):
+                    self.readers[value].append(node)
+        self.arrays = {**saved.graph.constants, **self.constants}  # The weights too.
+
+    def type_of(self, value: Value) -> TensorType | None:
+        if (array := self.arrays.get(value)) is not None:
+            return TensorType(array.dtype, array.shape)
+        return self.sizes[value].type if value in self.sizes else value.type
+
+    def rank_of(self, value: Value) -> int | None:
+        return len(kind.shape) if (kind := self.type_of(value)) else None
+
+    def sole_reader(self, value: Value) -> Node | None:
+        return self.readers[value][0] if len(self.readers[value]) == 1 else None
+
+    def sizes_of(self, value: Value) -> Sizes | None:
+        """Its elements, if they follow from shapes or are a few constant integers."""
+        array = self.constants.get(value)
+        if array is not None and array.dtype.kind in "ib" and array.size <= 8:
+            return Sizes(array.ravel().tolist(), TensorType(array.dtype, array.shape))
+        return self.sizes.get(value)
+
+    def path_of(self, value: Value) -> Path:
+        name = self._names.get(value, "")
+        return path_of(name, self._saved.info_of(name, self.arrays[value].dtype).structured_name)
+
+    def tensor(self, value: Value, shape: tuple[int, ...] | None = None) -> Tensor:
+        """The one Tensor for a weight or a constant. With a `shape`, it is a layer's parameter."""
+        if value not in self._tensors:
+            name, array = self._names.get(value, ""), self.arrays[value]
+            info = self._saved.info_of(name, array.dtype)
+            if shape is None and not info.is_parameter:
+                self._tensors[value] = from_array(array)
+            else:
+                lazy = LazyArray.of(array if shape is None else array.reshape(shape))
+                self._tensors[value] = Parameter._holding(lazy, name, info.trainable)
+        return self._tensors[value]
+
+    def operand(self, step: Step, value: Value | tuple[Value, ...] | None) -> str:
+        """Code for a tensor, or a list of them."""
+        if not isinstance(value, Value):
+            return "None" if value is None else f"[{', '.join(self.operand(step, each) for each in value)}]"
+        if value in self.arrays:
+            tensor = self.tensor(value)
+            hint = step.kind in ("add", "multiply") and {"add": "bias", "multiply": "scale"}[step.kind]
+            hint = (hint or "weight") if isinstance(tensor, Parameter) else "constant"
+            return step.holding(hint, tensor, self.path_of(value))
+        if sizes := self.sizes.get(value):
+            elements = np.array([self.size(step, each) for each in sizes.elements]).reshape(sizes.type.shape)
+            return f"paddle.to_tensor({_nested(elements.tolist())}, dtype={literal(sizes.type.dtype.name)})"
+        return step.reading(value)
+
+    def size(self, step: Step, size: Size | int) -> str:
+        if not isinstance(size, Size):
+            return literal(size)
+        return step.reading(size.value) + ("" if size.axis is None else f".shape[{size.axis}]")
+
+    def elements(self, arg: object) -> list[object] | None:
+        """The numbers and Sizes in an attribute, or None if it depends on a tensor's data."""
+        found: list[object] = []
+        for each in arg if isinstance(arg, tuple) else [arg]:
+            if not isinstance(each, Value):
+                found.append(each)
+            elif each in self.sizes:
+                found += self.sizes[each].elements
+            elif each in self.constants and math.prod(self.constants[each].shape) <= 64:
+                found += self.constants[each].ravel().tolist()
+            else:
+                return None
+        return found
+
+    def number(self, step: Step, element: object, hint: str = "", is_single: bool = True) -> str:
+        """Code for a Size or a plain value. With a `hint`, instances may differ in it."""
+        if isinstance(element, Size):
+            return self.size(step, element)
+        element = plain(element, is_single)
+        return step.holding(hint, element) if hint else literal(element)
+
+
+def _nested(code: str | list[object]) -> str:
+    return code if isinstance(code, str) else f"[{', '.join(_nested(each) for each in code)}]"  # type: ignore[arg-type]
