@@ -36,7 +36,9 @@ _ROWS = {
     **{op: f"paddle.{op}({{x}})" for op in _UNARY.split()},
     **{op: f"paddle.{op}({{x}}, {{y}})" for op in _BINARY.split()},
     **{op: f"paddle.{op}{_REDUCED}" for op in ("sum", "mean", "max", "min", "any", "all")},
-    **{op: f"paddle.{op}({{x}}, axis={{axis}}, keepdim={{keepdims?}})" for op in ("argmax", "argmin")},
+    **{
+        op: f"paddle.{op}({{x}}, axis={{axis}}, keepdim={{keepdims?}}, dtype={{dtype?}})" for op in ("argmax", "argmin")
+    },
     **{op: f"paddle.{op}({{x}}, axis={{axis}})" for op in ("concat", "stack", "flip", "cumsum")},
     **{op: f"F.{op}({{x}}, axis={{axis}})" for op in ("softmax", "log_softmax")},
     **{op: f"paddle.{op}({{x}}, diagonal={{diagonal?}})" for op in ("tril", "triu")},
@@ -108,13 +110,13 @@ class _Writer:
         if (elements := self.context.elements(arg)) is None:  # Dynamic mode reads such a tensor.
             if isinstance(arg, Value):
                 return self.context.operand(self.step, arg)
-            return self.listed([self.context.operand(self.step, x) if values_in([x]) else self.number(x) for x in arg])
+            codes = [self.context.operand(self.step, x) if values_in([x]) else self.number(x) for x in arg]
+            return f"[{', '.join(codes)}]"
         if arg is not None and (kind in _LISTS or len(elements) != 1):
-            return self.listed([self.number(each, _SETTINGS.get(name, "")) for each in elements])
+            return self.context.numbers(self.step, elements, _SETTINGS.get(name, ""), self.is_single)
+        if name == "value" and isinstance(fill := elements[0], float) and fill.is_integer():
+            elements[0] = int(fill) if self.dtype_kind(self.node.results[0]) in "iu" else fill
         return self.number(elements[0], _SETTINGS.get(name, ""))
-
-    def listed(self, codes: list[str]) -> str:
-        return f"[{', '.join(codes)}]"
 
     def number(self, element: object, hint: str = "") -> str:
         return self.context.number(self.step, element, hint, self.is_single)
@@ -141,7 +143,7 @@ def _row(w: _Writer) -> str | None:
     if w.node.op in ("sum", "argmax", "argmin"):
         given = w.context.type_of(w.args["x"])
         usual = given.dtype.name if given and w.dtype_kind(w.args["x"]) == "f" and w.node.op == "sum" else "int64"
-        ignored |= {"dtype"} if result and plain(w.args["dtype"]) == usual else set()
+        w.args["dtype"] = None if plain(w.args["dtype"]) == usual else w.args["dtype"]
     if w.node.op == "arange" and w.args["dtype"] is None and result:
         w.args["dtype"] = result.dtype
     if w.node.op == "matmul" and w.is_default("transpose_x") and w.is_default("transpose_y"):
@@ -236,7 +238,7 @@ def _interpolate(w: _Writer) -> str | None:
     if name == "scale_factor" and len(set(numbers)) == 1:
         amount = w.context.number(w.step, numbers[0], name, is_single=False)
     else:
-        amount = w.listed([w.context.number(w.step, each, name, is_single=False) for each in numbers])
+        amount = w.context.numbers(w.step, numbers, name, is_single=False)
     is_shifted = args["align_mode"] == 1 and "linear" in mode and not args["align_corners"]
     options = ", align_corners=True" * args["align_corners"] + ", align_mode=1" * is_shifted
     if rank != 2 or args["data_format"].endswith("C"):
@@ -246,13 +248,14 @@ def _interpolate(w: _Writer) -> str | None:
 
 
 def _op_itself(w: _Writer) -> str:
+    for each in w.op.operands:
+        if each.kind == "Lod" and each.default is None and w.args[each.name] in w.context.empty_lods:
+            w.args[each.name] = None
     unwritable = {"TensorArray": "a tensor array", "Lod": "LoD offsets"}
     used = [w.op.parameters[name].kind for name, arg in w.args.items() if values_in([arg])]
     for kind in used + [kind for kind in w.op.outputs if kind == "TensorArray"]:
         if kind in unwritable:
-            raise Unimplemented(
-                f"{w.node.origin or w.node.op}: {w.node.op} works on {unwritable[kind]}, which no Layer has"
-            )
+            raise Unimplemented(f"the op {w.node.op} works on {unwritable[kind]}, which cannot be ported to modules")
     operands = ["None" if each.kind.startswith("Known") else w[each.name] for each in w.op.operands]
     while operands[-1:] == ["None"]:
         operands.pop()

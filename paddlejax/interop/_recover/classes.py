@@ -6,7 +6,7 @@ import hashlib
 import linecache
 import sys
 import types
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 from paddlejax import nn
@@ -56,6 +56,8 @@ class _Class:
         members: dict[Step, list[str]] = {}
         for step in own_steps(block.steps):
             members[step] = [f"self.{name}" if (name := next(attributes)) else literal(h.content) for h in step.held]
+        for step in block.steps if block.form == -1 else ():
+            step.role = "mask" if any(_is_mask(block, value) for value in step.results) else step.role
         names = naming.input_names([self._input_name(value) for value in block.inputs])
         lines = Method(dict(zip(block.inputs, names)), members).lines(block.steps)
         head = f"class {self.name}(nn.Layer):\n    def forward({', '.join(['self', *names])}):\n"
@@ -87,10 +89,8 @@ def layer_from(root: Block) -> nn.Layer:
         instances[block.form].append(block)
 
     collect(root)
-    classes, counts = {}, Counter[str]()
-    for form, blocks in instances.items():
-        counts[name := blocks[0].name] += 1
-        classes[form] = _Class(name if counts[name] == 1 else f"{name}V{counts[name]}", blocks)
+    names = naming.class_names([blocks[0].name for blocks in instances.values()])
+    classes = {form: _Class(name, blocks) for name, (form, blocks) in zip(names, instances.items())}
     module = _module_of("\n\n".join([_IMPORTS, *(each.source() for each in classes.values())]))
 
     def instance(block: Block) -> nn.Layer:
@@ -98,9 +98,9 @@ def layer_from(root: Block) -> nn.Layer:
         held = [(step, each.content) for step in own_steps(block.steps) for each in step.held]
         for name, (step, content) in zip(classes[block.form].attributes, held):
             if inner := [instance(each) for each in blocks_in(content)]:
-                content = {"loop": nn.LayerList, "list": lambda layers: nn.Sequential(*layers)}.get(
-                    step.kind, lambda layers: layers[0]
-                )(inner)
+                content = (
+                    nn.LayerList(inner) if step.kind == "loop" else nn.Sequential(*inner) if inner[1:] else inner[0]
+                )
             if name and isinstance(content, Tensor) and not isinstance(content, Parameter):
                 layer.register_buffer(name, content)
             elif name:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from paddlejax._formats.saved import SavedProgram
 from paddlejax.interop._recover.naming import path_of
 from paddlejax.interop._recover.steps import Path, Step, literal, plain
 from paddlejax.nn import Layer
+
+_HINTS = {"add": "bias", "multiply": "scale"}
 
 
 class Size(NamedTuple):
@@ -38,6 +41,8 @@ class Context:
     def __init__(self, saved: SavedProgram, graph: Graph) -> None:
         self._saved, self._names = saved, {value: name for name, value in saved.parameters.items()}
         self._tensors: dict[Value, Tensor] = {}
+        has_sequences = any(saved.lod_levels.values())
+        self.empty_lods = set() if has_sequences else set(saved.graph.inputs[len(saved.feeds) :])
         self.layers: dict[object, Layer] = {}
         self.sizes: dict[Value, Sizes] = {}
         self.makers = {value: node for node in graph.walk() for value in node.results}
@@ -48,9 +53,7 @@ class Context:
             for value in values_in(each.outputs):
                 self.readers[value].append(None)
             for node in each.nodes:
-                for value in (
-                    node.inputs if not node.regions else values_in([node.args["cond"], node.args.get("carried")])
-                ):
+                for value in node.inputs:
                     self.readers[value].append(node)
         self.arrays = {**saved.graph.constants, **self.constants}  # The weights too.
 
@@ -92,14 +95,19 @@ class Context:
         """Code for a tensor, or a list of them."""
         if not isinstance(value, Value):
             return "None" if value is None else f"[{', '.join(self.operand(step, each) for each in value)}]"
-        if value in self.arrays:
+        if (array := self.arrays.get(value)) is not None:
+            if value not in self._names and 0 < array.size <= 4 and array.dtype.kind != "V":
+                numbers = step.holding("constant", plain(array, array.dtype == np.float32))
+                return f"paddle.to_tensor({numbers}, dtype={literal(array.dtype.name)})"
             tensor = self.tensor(value)
-            hint = step.kind in ("add", "multiply") and {"add": "bias", "multiply": "scale"}[step.kind]
-            hint = (hint or "weight") if isinstance(tensor, Parameter) else "constant"
-            return step.holding(hint, tensor, self.path_of(value))
+            hint = _HINTS.get(step.kind, "weight") if isinstance(tensor, Parameter) else "constant"
+            code = step.holding(hint, tensor, self.path_of(value))
+            return code if tuple(tensor.shape) == array.shape else f"{code}.reshape({list(array.shape)})"
         if sizes := self.sizes.get(value):
-            elements = np.array([self.size(step, each) for each in sizes.elements]).reshape(sizes.type.shape)
-            return f"paddle.to_tensor({_nested(elements.tolist())}, dtype={literal(sizes.type.dtype.name)})"
+            elements = ", ".join(self.size(step, each) for each in sizes.elements)
+            shape, dtype = list(sizes.type.shape), literal(sizes.type.dtype.name)
+            code = f"paddle.to_tensor({f'[{elements}]' if shape else elements}, dtype={dtype})"
+            return code if len(shape) < 2 else f"{code}.reshape({shape})"
         return step.reading(value)
 
     def size(self, step: Step, size: Size | int) -> str:
@@ -121,13 +129,17 @@ class Context:
                 return None
         return found
 
+    def numbers(self, step: Step, elements: Sequence[object], hint: str = "", is_single: bool = True) -> str:
+        """Code for a list of Sizes and plain values."""
+        if len(elements) > 1 and isinstance(first := elements[0], Size) and first.axis is not None:
+            rest = [Size(first.value, axis) for axis in range(first.axis, self.rank_of(first.value) or 0)]
+            if list(elements) == rest:
+                return f"{step.reading(first.value)}.shape" + f"[{first.axis}:]" * (first.axis > 0)
+        return f"[{', '.join(self.number(step, each, hint, is_single) for each in elements)}]"
+
     def number(self, step: Step, element: object, hint: str = "", is_single: bool = True) -> str:
         """Code for a Size or a plain value. With a `hint`, instances may differ in it."""
         if isinstance(element, Size):
             return self.size(step, element)
         element = plain(element, is_single)
         return step.holding(hint, element) if hint else literal(element)
-
-
-def _nested(code: str | list[object]) -> str:
-    return code if isinstance(code, str) else f"[{', '.join(_nested(each) for each in code)}]"  # type: ignore[arg-type]

@@ -99,15 +99,12 @@ class _Match:
     def _filled(self, kind: str, options: dict[str, object], stored: dict[str, Value]) -> nn.Layer:
         with LazyGuard():
             layer: nn.Layer = getattr(nn, kind)(**options)
-        blanks = [(getattr(layer, name), value) for name, value in stored.items()]
-        for blank, value in blanks:
-            array, shape = self.context.arrays[value], tuple(blank.shape)
-            is_private = len(self.context.readers[value]) == 1 and array.size == math.prod(shape)
-            self.require(array.dtype.kind in "fV" and (array.shape == shape or is_private))
         real = {}
-        for blank, value in blanks:
+        for name, value in stored.items():
+            blank, array = getattr(layer, name), self.context.arrays[value]
+            self.require(array.dtype.kind in "fV" and array.size == math.prod(blank.shape))
             real[id(blank)] = tensor = self.context.tensor(value, tuple(blank.shape))
-            self.require(isinstance(tensor, Parameter))
+            self.require(isinstance(tensor, Parameter) and tensor.shape == blank.shape)
             tensor.stop_gradient |= blank.stop_gradient
         for owner in layer.sublayers(include_self=True):
             for name, blank in list(owner._parameters.items()):

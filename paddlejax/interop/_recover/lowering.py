@@ -11,21 +11,18 @@ from paddlejax.interop._recover.context import Context
 from paddlejax.interop._recover.leaves import as_layer
 from paddlejax.interop._recover.sizes import as_sizes
 from paddlejax.interop._recover.steps import Block, Step, Target
-from paddlejax.interop._recover.tidying import tidy
+from paddlejax.interop._recover.tidying import tidy, with_detaching
 
 
 def lower(saved: SavedProgram) -> Block:
     """The whole program, whose one output is the tuple of its outputs if there are several."""
     graph = saved.graph
-    weights = {value for name, value in saved.parameters.items() if value in graph.constants}
+    named = {name: graph.constants[value] for name, value in saved.parameters.items() if value in graph.constants}
     # A parameter is hidden from constant folding. So is a large buffer, which would otherwise lose its name.
-    weights = {
-        v
-        for v in weights
-        if saved.info_of(v.name, graph.constants[v].dtype).is_parameter or graph.constants[v].size > 64
-    }
+    weights = {saved.parameters[n] for n, x in named.items() if saved.info_of(n, x.dtype).is_parameter or x.size > 64}
     constants = {value: array for value, array in graph.constants.items() if value not in weights}
-    graph = tidy(Graph(graph.inputs, graph.nodes, graph.outputs[: len(saved.output_names)], constants))
+    graph = Graph(graph.inputs, graph.nodes, graph.outputs[: len(saved.output_names)], constants)
+    graph = tidy(with_detaching(graph, saved.detached))
     context, output = Context(saved, graph), Value()
     return Block("Model", list(saved.feeds), _steps(graph, [output], context), output)
 

@@ -13,7 +13,9 @@ from paddlejax.interop._recover.steps import Path
 from paddlejax.nn import Layer
 
 _GENERATED = re.compile(r"_\d+\.[wb]_\d+|^(_?generated_|_?eager_|create_parameter_|parameter_|constant_folding|tmp_)")
-_KIND_OF_WEIGHT = re.compile(r"(?<=.)[._/](weights?(_[ih]h.*)?|_weight|[wb]_\d+|scale|gamma|kernel|w)$")
+_KIND_OF_WEIGHT = re.compile(
+    r"(?<=.)[._/]((\d+\.cell\w*\.)?weights?(_[ih]h.*)?|_weight|[wb]_\d+|scale|gamma|kernel|w)$"
+)
 _LONGEST = 28
 _TAKEN_BY_VARIABLES = {*keyword.kwlist, *dir(builtins), "self", "paddle", "nn", "call", "layer"} - {"input"}
 _TAKEN_BY_ATTRIBUTES = {*keyword.kwlist, *dir(Layer), "training"}
@@ -41,7 +43,8 @@ def attribute_names(hints: Sequence[str], paths: Sequence[Collection[Path]]) -> 
     """For each member of a class, its path if all instances agree on that, and else its hint."""
     names = []
     for hint, found in zip(hints, paths):
-        name = "_".join(next(iter(found))) if len(set(found)) == 1 else ""
+        words = [word for word, _ in itertools.groupby(next(iter(found)))] if len(set(found)) == 1 else []
+        name = re.sub(r"(?<=[a-z])(_\d+)+$", "", "_".join(words))  # A place in a list that is gone.
         names.append(name if name[:1].isalpha() and len(name) <= _LONGEST else hint)
     return _distinct(names, _TAKEN_BY_ATTRIBUTES)
 
@@ -51,6 +54,15 @@ def input_names(given: Sequence[str]) -> list[str]:
     names = ["_".join(_words(name)) for name in given]
     names = [name if name[:1].isalpha() and len(name) <= _LONGEST and "jst" not in name else "x" for name in names]
     return _distinct(names, _TAKEN_BY_VARIABLES)
+
+
+def class_names(wanted: Sequence[str]) -> list[str]:
+    """The first class with a name keeps it, and the others are numbered."""
+    chosen: list[str] = []
+    for name in wanted:
+        variants = (f"{name}{'V' * name[-1].isdigit()}{n}" for n in itertools.count(2))
+        chosen.append(name if name not in chosen else next(n for n in variants if n not in (*chosen, *wanted)))
+    return chosen
 
 
 def _distinct(names: Sequence[str], reserved: Collection[str]) -> list[str]:

@@ -16,7 +16,7 @@ _WIDEST, _MOST_LAYERS = 84, 3  # In one expression.
 _SCRATCH = ("x", "y", "z", "u", "w")
 
 
-@dataclass
+@dataclass(eq=False)
 class _Statement:
     step: Step
     code: str  # With `t0`, `t1` and so on for the values, by their numbers in the whole method.
@@ -44,38 +44,41 @@ class Method:
     def __init__(self, inputs: Mapping[Value, str], members: Mapping[Step, Sequence[str]]) -> None:
         self._names, self._members = dict(inputs), members
         self._numbers: dict[Value, str] = {}
+        self._uses = Counter[Value]()
 
     def lines(self, steps: Sequence[Step]) -> list[str]:
         """The statements, of which the last returns the last step's result."""
-        self._uses = Counter(
-            step.inputs[int(number)]
-            for step in own_steps(steps)
-            for number in re.findall(r"\bv(\d+)\b", re.sub(r"'.*?'|\".*?\"", "", step.code))
-            if int(number) < len(step.inputs)
-        )
+        for step in own_steps(steps):
+            names = Counter(each.id for each in ast.walk(ast.parse(step.code)) if isinstance(each, ast.Name))
+            self._uses.update({value: names[f"v{n}"] for n, value in enumerate(step.inputs)})
         return self._body(steps, set(), returns=True)
 
     def _number(self, value: Value) -> str:
         return self._numbers.setdefault(value, f"t{len(self._numbers)}")
 
     def _inlined(self, steps: Sequence[Step]) -> list[_Statement]:
-        statements: dict[Step, _Statement] = {}
-        makers = {step.target: step for step in steps if not step.bodies and step.kind != "loop"}
+        statements: list[_Statement] = []
+        offered: dict[Target, _Statement] = {}
         for step in steps:
             table = {f"v{n}": self._number(value) for n, value in enumerate(step.inputs)}
             table |= {f"h{n}": code for n, code in enumerate(self._members[step])}
             own = _Statement(step, _replaced(step.code, table), list(step.reads), step.role)
-            for value in step.inputs if step.kind not in ("loop", "while") else ():
-                inner = statements.get(makers[value]) if value in makers and self._uses[value] == 1 else None
-                if inner is None or (inner.role not in ("", "size") and step.kind == "matmul"):
-                    continue
+            place = len(statements)
+            values = [value for value in step.inputs if value in offered and step.kind != "loop"]
+            for value in sorted(values, key=lambda value: len(offered[value].code)):
+                inner = offered[value]
                 code = _replaced(own.code, {self._number(value): inner.code})
-                if len(code) <= _WIDEST and len(re.findall(r"self\.\w+\(", code)) <= _MOST_LAYERS:
+                is_named = inner.role not in ("", "size") and step.kind == "matmul"
+                if len(code) <= _WIDEST and len(re.findall(r"self\.\w+\(", code)) <= _MOST_LAYERS and not is_named:
                     own.code, own.reads = code, [*inner.reads, *(each for each in own.reads if each is not value)]
                     own.role = own.role or (inner.role if inner.role != "size" else "")
-                    del statements[inner.step]
-            statements[step] = own
-        return list(statements.values())
+                    # What only continues an expression stays in its place.
+                    place = statements.index(inner) if len(step.reads) == 1 else place - 1
+                    statements.remove(inner)
+            statements.insert(len(statements) if step is steps[-1] else place, own)
+            if isinstance(step.target, Value) and self._uses[step.target] == 1 and step.kind != "loop":
+                offered[step.target] = own
+        return statements
 
     def _body(self, steps: Sequence[Step], outer: set[Value], returns: bool = False) -> list[str]:
         statements, lines = self._inlined(steps), []
@@ -87,7 +90,7 @@ class Method:
                 lines += self._control(statement, alive | set(statement.reads))
             elif step.kind == "loop":
                 lines += self._loop(statement, alive)
-                lines += [f"return {self._names[step.results[0]]}"] * (returns and statement is statements[-1])
+
             elif returns and statement is statements[-1]:
                 lines.append(f"return {_bare(self._code(statement))}")
             else:

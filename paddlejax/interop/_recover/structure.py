@@ -17,14 +17,27 @@ from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._recover.calls import ACTIVATIONS
 from paddlejax.interop._recover.naming import common_path
 from paddlejax.interop._recover.steps import Block, Held, Step, Target, blocks_in, free_values
-from paddlejax.nn import Layer
+from paddlejax.nn import Conv2D, Layer
 
 _NORMS = {"bn", "norm"}
 _ACTIVATIONS = {*ACTIVATIONS, "prelu"}
 _POINTWISE = {*_NORMS, *_ACTIVATIONS, "scale", "add", "subtract", "multiply", "divide", "clip", "abs"}
 _LAYOUT = {"reshape", "transpose", "squeeze", "unsqueeze", "flatten", "size"}
 _JOINS = {"add", "subtract", "multiply", "divide", "concat", "matmul", "add_n"}
-_TITLES = {"bn": "BN", "relu": "ReLU", "relu6": "ReLU6", "prelu": "PReLU", "leaky_relu": "LeakyReLU", "gelu": "GELU"}
+_TITLES = {
+    "bn": "BN",
+    "relu": "ReLU",
+    "relu6": "ReLU6",
+    "prelu": "PReLU",
+    "leaky_relu": "LeakyReLU",
+    "gelu": "GELU",
+    "unit": "Conv",
+    "se": "SE",
+}
+_KINDS = {
+    "Attention": "attention", "AttentionBlock": "attention_block", "FeedForward": "feed_forward", "Norm": "norm",
+    "FeedForwardBlock": "feed_forward_block", "SqueezeExcite": "se", "TransformerLayer": "layer", "Gate": "gate",
+}  # fmt: skip
 _LONGEST_SPAN, _LONGEST_PERIOD, _LONGEST_SINGLE = 120, 12, 12
 
 
@@ -57,16 +70,19 @@ class _Tree:
             for value in step.reads:
                 self._readers[value].append(place)
 
+    def _in(self, span: range) -> list[Step]:
+        return self.steps[span.start : span.stop]
+
     def _exits(self, span: range) -> list[Value]:
         return [v for n in span for v in self.steps[n].results if self._readers[v][-1:] >= [span.stop]]
 
     def _is_closed(self, span: range) -> bool:
         """Whether only the last step's result leaves it."""
-        steps = self.steps[span.start : span.stop]
+        steps = self._in(span)
         is_plain = not any(step.bodies or step.kind in ("assign", "size") for step in steps[-1:])
         return is_plain and self._exits(span) == [steps[-1].target] and not any(step.bodies for step in steps)
 
-    def _form(self, span: range) -> int:
+    def _form(self, steps: Sequence[Step]) -> int:
         """A number that is equal for spans with the same code and wiring."""
         numbers: dict[Value, int] = {}
 
@@ -78,13 +94,12 @@ class _Tree:
         def sort(content: object) -> Hashable:
             return content.form if isinstance(content, Block) else type(content)
 
-        steps = self.steps[span.start : span.stop]
         key = [(s.code, wiring(tuple(s.inputs)), wiring(s.target), *(sort(h.content) for h in s.held)) for s in steps]
         return self._forms.setdefault(tuple(key), len(self._forms))
 
     def _grown(self, span: range, kinds: set[str], through: str = "") -> range:
         """With the steps of these kinds that follow and need nothing else, and then one step of the kind `through`."""
-        longest, known = span, {v for step in self.steps[span.start : span.stop] for v in (*step.results, *step.reads)}
+        longest, known = span, {v for step in self._in(span) for v in (*step.results, *step.reads)}
         for place in range(span.stop, len(self.steps)):
             step = self.steps[place]
             own = (
@@ -105,7 +120,7 @@ class _Tree:
         kinds = [self.steps[n].kind for n in span]
         if len(kinds) < 3 and _NORMS.isdisjoint(kinds):
             return None
-        return span, _title(self.steps[span.start : span.stop])
+        return span, _title(self._in(span))
 
     def fork_ending_at(self, end: int) -> tuple[range, str] | None:
         """The shortest span in which all operands of a join come from one value."""
@@ -144,19 +159,20 @@ class _Tree:
                 return None
             span, name = self._grown(span, {"cast", "multiply", "add"}), "Norm"
         else:
-            name = _fork_name(self.steps[span.start : span.stop], fork)
+            name = _fork_name(self._in(span), fork)
             shuffled = self._grown(span, _LAYOUT)
             is_shuffle = [self.steps[n].kind for n in shuffled[len(span) :]][:3] == ["reshape", "transpose", "reshape"]
             if join.kind == "concat" and is_shuffle:
                 span, name = shuffled[: len(span) + 3], "ShuffleBlock"
             elif join.kind == "add":
-                span = self._grown(span, set(), "norm") if kinds["linear"] or kinds["attention"] else span
+                is_post_norm = name in ("AttentionBlock", "FeedForwardBlock") and not kinds["norm"]
+                span = self._grown(span, set(), "norm") if is_post_norm else span
                 span = self._grown(span, _ACTIVATIONS)
         return (span, name) if any(_has_weights(self.steps[n]) for n in span) and self._is_closed(span) else None
 
     def gather(self, find: Callable[[int], tuple[range, str] | None]) -> bool:
         """Make blocks of the innermost spans that `find` gives, where they repeat or are known for a block."""
-        found = [(*each, self._form(each[0])) for place in range(len(self.steps)) if (each := find(place))]
+        found = [(*each, self._form(self._in(each[0]))) for place in range(len(self.steps)) if (each := find(place))]
         counts = Counter(form for _, _, form in found)
         chosen: list[tuple[range, str]] = []
         for span, name, form in sorted(found, key=lambda each: len(each[0])):
@@ -172,14 +188,14 @@ class _Tree:
             first, steps = range(start, start + period), self.steps[start : start + period]
             kinds = [step.kind for step in steps]
             is_layer = "attention_block" in kinds
-            is_list = all(blocks_in(step.held[0].content) if step.held else False for step in steps)
-            if not _has_weights(steps[0]) or (is_list and not is_layer) or not self._is_closed(first):
+            is_candidate = is_layer or not (all(map(_is_call, steps)) or kinds[0] in _NORMS or free_values(steps)[1:])
+            if not (is_candidate and _has_weights(steps[0]) and self._is_closed(first)):
                 continue
             if is_layer and (kinds[0] != "attention_block" or set(kinds) == {"attention_block"}):
                 continue
-            spans, form = [first], self._form(first)
+            spans, form = [first], self._form(steps)
             while (span := range(spans[-1].stop, spans[-1].stop + period)).stop <= len(self.steps):
-                if self._form(span) != form or not self._is_closed(span):
+                if self._form(self._in(span)) != form or not self._is_closed(span):
                     break
                 spans.append(span)
             if len(spans) > 1 and (is_layer or period * len(spans) >= 6):
@@ -190,9 +206,39 @@ class _Tree:
     def _collapse(self, chosen: Sequence[tuple[range, str]]) -> bool:
         steps = list(self.steps)
         for span, name in sorted(chosen, key=lambda each: -each[0].start):
-            steps[span.start : span.stop] = [_call_of(name, self.steps[span.start : span.stop], self._form(span))]
+            steps[span.start : span.stop] = [self._call_of(name, self._in(span))]
         self._set(steps)
         return bool(chosen)
+
+    def _call_of(self, name: str, steps: list[Step]) -> Step:
+        """The step that calls a new block of these steps."""
+        if name == "TransformerLayer":  # Its residual connections are written out.
+            steps = [inner for step in steps for inner in (_inside(step) if step.kind.endswith("_block") else [step])]
+        elif name == "Attention":
+            _name_projections(steps)
+        elif name == "FeedForwardBlock":
+            steps = self._with_feed_forward(steps)
+        inputs, paths = free_values(steps), [held.path for step in steps for held in step.held]
+        kind, path = (
+            _KINDS.get(name, "unit" if steps[0].kind == "conv" and name.startswith("Conv") else "block"),
+            common_path(paths),
+        )
+        rest = "_".join(paths[0][len(path) :])
+        if kind == "unit" and not (rest.isdigit() or rest == "conv"):  # As `conv1` is beside `bn1`.
+            path = paths[0]
+        block = Block(name, inputs, steps, steps[-1].results[0], self._form(steps))
+        code = f"h0({', '.join(f'v{n}' for n in range(len(inputs)))})"
+        return Step(kind, code, inputs, [Held("conv" if kind == "unit" else kind, block, path)], block.output)
+
+    def _with_feed_forward(self, steps: list[Step]) -> list[Step]:
+        """With the span from the first of two linear layers to the second as a block."""
+        places = [n for n, step in enumerate(steps) if step.kind == "linear"]
+        if len(places) != 2:
+            return steps
+        before, inner, after = steps[: places[0]], steps[places[0] : places[1] + 1], steps[places[1] + 1 :]
+        if any(value in step.results for step in inner[:-1] for value in free_values(after)):
+            return steps
+        return [*before, self._call_of("FeedForward", inner), *after]
 
     def with_lists(self) -> list[Step]:
         """Blocks that follow each other as a Sequential or, if they take further inputs, as a loop."""
@@ -212,6 +258,10 @@ def _is_call(step: Step) -> bool:
     return bool(step.held) and isinstance(step.held[0].content, Block)
 
 
+def _inside(step: Step) -> list[Step]:
+    return blocks_in(step.held[0].content)[0].steps if _is_call(step) else [step]
+
+
 def _starts_stage(last: Held, held: Held) -> bool:
     """Whether the names put the two in different lists, as `layer1.2` and `layer2.0` do."""
     stages = [next((h.path[:n] for n, word in enumerate(h.path) if word.isdigit()), None) for h in (last, held)]
@@ -226,46 +276,6 @@ def _list_of(run: Sequence[Step]) -> Step:
     path = common_path([step.held[0].path for step in run])
     held = [Held(hint, blocks, () if len(path) == 1 and len(path[0]) < 3 else path)]
     return Step("loop" if run[0].inputs[1:] else "list", run[0].code, run[0].inputs, held, run[-1].target)
-
-
-def _call_of(name: str, steps: list[Step], form: int) -> Step:
-    """The step that calls a new block of these steps."""
-    if name == "TransformerLayer":  # Its residual connections are written out.
-        steps = [
-            inner
-            for s in steps
-            for inner in (blocks_in(s.held[0].content)[0].steps if s.kind.endswith("_block") else [s])
-        ]
-    elif name == "Attention":
-        _name_projections(steps)
-    elif name == "FeedForwardBlock":
-        steps = _with_feed_forward(steps, form)
-    inputs, paths = free_values(steps), [held.path for step in steps for held in step.held]
-    kind = _KINDS.get(name, "conv" if steps[0].kind == "conv" and name.startswith("Conv") else "block")
-    path = common_path(paths)
-    if name.startswith("Conv") and paths[0][: len(path) + 1] != path and not "".join(paths[0][len(path) :]).isdigit():
-        path = paths[0] if paths[0][len(path) :] not in (("conv",), ("weights",)) else path  # As `conv1` beside `bn1`.
-    code = f"h0({', '.join(f'v{n}' for n in range(len(inputs)))})"
-    block = Block(name, inputs, steps, steps[-1].results[0], form)
-    return Step("unit" if kind == "conv" else kind, code, inputs, [Held(kind, block, path)], block.output)
-
-
-_KINDS = {
-    "Attention": "attention", "AttentionBlock": "attention_block", "FeedForward": "feed_forward", "Norm": "norm",
-    "FeedForwardBlock": "feed_forward_block", "SqueezeExcite": "se", "TransformerLayer": "layer",
-}  # fmt: skip
-
-
-def _with_feed_forward(steps: list[Step], form: int) -> list[Step]:
-    """With the span from the first of two linear layers to the second as a block."""
-    places = [n for n, step in enumerate(steps) if step.kind == "linear"]
-    if len(places) != 2:
-        return steps
-    first, last = places
-    inner = steps[first : last + 1]
-    if {v for step in inner[:-1] for v in step.results}.intersection(free_values(steps[last + 1 :])):
-        return steps
-    return [*steps[:first], _call_of("FeedForward", inner, -2 - form), *steps[last + 1 :]]
 
 
 def _name_projections(steps: Sequence[Step]) -> None:
@@ -298,23 +308,19 @@ def _fork_name(steps: Sequence[Step], fork: Value) -> str:
         return "FeedForwardBlock"
     if fork not in join.inputs:
         return "ProjectionBlock" if kinds["conv"] + kinds["unit"] else "Branches"
-    inner = [
-        each for step in steps for each in (blocks_in(step.held[0].content)[0].steps if _is_call(step) else [step])
-    ]
-    is_depthwise = any(
-        getattr(step.held[-1].content, "_groups", 1) == getattr(step.held[-1].content, "_in_channels", 0) > 1
-        for step in inner
-        if step.held
-    )
+    layers = [held.content for step in steps for inner in _inside(step) for held in inner.held]
+    is_depthwise = any(isinstance(each, Conv2D) and each._groups == each._in_channels > 1 for each in layers)
     return ("InvertedResidual" if is_depthwise else "ResidualBlock") + "SE" * bool(kinds["se"])
 
 
 def _title(steps: Sequence[Step]) -> str:
     """As in `ConvBNReLU`."""
-    words = []
+    words, kinds = [], [step.kind for step in steps]
     for step in steps:
         if step.kind in ("add", "multiply") and any(isinstance(held.content, Tensor) for held in step.held):
             words.append("Affine")
+        elif step.kind == "relu6" and "multiply" in kinds and "scale" in kinds:  # Before it was an op of its own.
+            words.append("Hardswish")
         elif step.kind not in {*_LAYOUT, "scale", "add", "multiply", "divide", "dropout"}:
             words.append(_TITLES.get(step.kind, step.kind.removesuffix("2d").title().replace("_", "")))
     return "".join(dict.fromkeys(words))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 import numpy as np
@@ -21,11 +21,26 @@ def tidy(graph: Graph) -> Graph:
     return prune(replace(graph, nodes=tuple(_with_whole_ifs(nodes, graph.constants))))
 
 
+def with_detaching(graph: Graph, detached: Set[Value]) -> Graph:
+    """With an op where the file only marks that a result stops gradients."""
+    nodes: list[Node] = []
+    stopped: dict[Value, Value] = {}
+    for node in graph.nodes:
+        nodes.append(node.reading(stopped))
+        for value in detached & {*node.results[:1]} if node.op != "share_data" else ():
+            if value.type and value.type.dtype.kind in "fV":
+                stopped[value] = Value(value.name, value.type)
+                nodes.append(Node("share_data", {"x": value}, (stopped[value],)))
+    return replace(graph, nodes=tuple(nodes), outputs=substitute(graph.outputs, stopped))
+
+
 def _with_tidy_regions(node: Node, constants: Mapping[Value, np.ndarray]) -> Node:
     carried = node.outputs if node.op == "while" else ()  # In Python, a loop's variables are its results.
     args, regions = dict(node.args), []
     for side, region in zip(["captured"] if node.op == "while" else _SIDES, node.regions):
         outer = dict(zip(region.inputs, (*carried, *args[side])))
+        turns = zip(region.inputs, region.outputs[1:], args.get("carried", ()))
+        outer |= {own: first for own, following, first in turns if own is following and first}  # It never changes.
         nodes = tuple(each.reading(outer) for each in region.nodes)
         region = tidy(Graph((), nodes, substitute(region.outputs, outer), {**constants, **region.constants}))
         args[side] = tuple(free_values(region).difference(region.constants, carried))
