@@ -74,7 +74,9 @@ _ROWS = {
     "pixel_shuffle": "F.pixel_shuffle({x}, {upscale_factor}, data_format={data_format?})",
     "pad3d": "F.pad({x}, {paddings}, mode={mode?}, value={pad_value?}, data_format={data_format})",
     "affine_grid": "F.affine_grid({input}, {output_shape}, align_corners={align_corners?})",
-    "grid_sample": "F.grid_sample({x}, {grid}, mode={mode?}, padding_mode={padding_mode?}, align_corners={align_corners?})",
+    "grid_sample": "F.grid_sample({x}, {grid}, {mode}, {padding_mode}, align_corners={align_corners?})",
+    "uniform": "paddle.uniform({shape}, {dtype}, {min}, {max})",
+    "gaussian": "paddle.randn({shape}, {dtype}) * {std} + {mean}",
 }
 _OPERATORS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%", "equal": "==",
@@ -180,6 +182,8 @@ def _scale(w: _Writer) -> str | None:
         return w.filled("paddle.scale({x}, {scale}, bias={bias?}, bias_after_scale={bias_after_scale?})")
     if kind == "i":
         scale, bias = int(scale) if isinstance(scale, float) else scale, int(bias)
+    if scale == -1 and bias == 0:
+        return f"-{w['x']}"
     times = "" if scale == 1 else f" * {w.number(scale, 'scale')}"
     if scale != 1 and isinstance(scale, float) and 0 < scale < 1 and scale * 65536 % 1:
         divisor = round(1 / scale)  # Paddle saves a division as a product.
@@ -201,7 +205,7 @@ def _slice(w: _Writer) -> str | None:
     index = [":"] * (max(axes) + 1)
     for axis, start, end, step in zip(axes, starts, ends, steps):
         first = "" if start == 0 and step == 1 and axis not in dropped else w.context.number(w.step, start)
-        is_open = isinstance(end, int) and end >= _TO_THE_END and step == 1
+        is_open = isinstance(end, int) and end >= _TO_THE_END and isinstance(step, int) and step > 0
         rest = "" if axis in dropped else ":" + ("" if is_open else w.number(end, "end"))
         index[axis] = first + rest + ("" if step == 1 or not rest else f":{w.number(step)}")
     return f"{w.context.operand(w.step, x)}[{', '.join(index)}]"

@@ -7,7 +7,7 @@ import linecache
 import sys
 import types
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from paddlejax import nn
 from paddlejax._core.graph import Value
@@ -15,7 +15,7 @@ from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._recover import naming
 from paddlejax.interop._recover.statements import Method
-from paddlejax.interop._recover.steps import Block, Held, Step, blocks_in, literal, own_steps
+from paddlejax.interop._recover.steps import Block, Held, blocks_in, literal, own_steps
 
 _IMPORTS = """import paddlejax as paddle
 import paddlejax.nn.functional as F
@@ -32,6 +32,10 @@ def _is_setting(content: object) -> bool:
     return not isinstance(content, nn.Layer | Tensor) and not blocks_in(content)
 
 
+def _identity(held: Held) -> Hashable:
+    return (held.hint, literal(held.content)) if _is_setting(held.content) else id(held.content)
+
+
 class _Class:
     """What is equal in all instances is written into `forward`, and the rest are attributes."""
 
@@ -39,23 +43,28 @@ class _Class:
         self.name, self._first = name, instances[0]
         rows = [_held(block) for block in instances]
         bases = [naming.common_path([held.path for held in row]) for row in rows]
-        columns, keys = list(zip(*rows)), []
-        for column in columns:
-            is_setting = _is_setting(column[0].content)
-            keys.append(tuple((h.hint, literal(h.content)) if is_setting else id(h.content) for h in column))
-        fixed = {key for key, column in zip(keys, columns) if len(set(key)) == 1 and _is_setting(column[0].content)}
-        members = {key: column for key, column in zip(keys, columns) if key not in fixed}
+        columns = list(zip(*rows))  # One thing that is held, in each instance.
+        keys = [tuple(map(_identity, column)) for column in columns]
+        fixed = {
+            key: literal(h.content) for key, h in zip(keys, rows[0]) if len(set(key)) == 1 and _is_setting(h.content)
+        }
+        # A weight that is tied to that of a layer beside it is read from there.
+        owners: dict[tuple[Hashable, ...], tuple[Hashable, ...]] = {
+            tuple(id(getattr(held.content, "weight", None)) for held in column): key
+            for key, column in zip(keys, columns)
+        }
+        members = {key: column for key, column in zip(keys, columns) if key not in fixed and key not in owners}
         paths = [[held.path[len(base) :] for held, base in zip(column, bases)] for column in members.values()]
-        if name.startswith("Conv"):
+        if name.startswith("Conv"):  # Its members are plainer as `conv` and `bn`.
             paths = [[] for _ in paths]
         names = dict(zip(members, naming.attribute_names([column[0].hint for column in members.values()], paths)))
+        codes = fixed | {key: f"self.{name}" for key, name in names.items()}
+        self._codes = [codes.get(key) or f"{codes[owners[key]]}.weight" for key in keys]
         self.attributes = [names.get(key) for key in keys]
 
     def source(self) -> str:
-        block, attributes = self._first, iter(self.attributes)
-        members: dict[Step, list[str]] = {}
-        for step in own_steps(block.steps):
-            members[step] = [f"self.{name}" if (name := next(attributes)) else literal(h.content) for h in step.held]
+        block, codes = self._first, iter(self._codes)
+        members = {step: [next(codes) for _ in step.held] for step in own_steps(block.steps)}
         for step in block.steps if block.form == -1 else ():
             step.role = "mask" if any(_is_mask(block, value) for value in step.results) else step.role
         names = naming.input_names([self._input_name(value) for value in block.inputs])

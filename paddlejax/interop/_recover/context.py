@@ -84,7 +84,7 @@ class Context:
         if value not in self._tensors:
             name, array = self._names.get(value, ""), self.arrays[value]
             info = self._saved.info_of(name, array.dtype)
-            if shape is None and not info.is_parameter:
+            if shape is None and not (info.is_parameter and array.dtype.kind in "fcV"):
                 self._tensors[value] = from_array(array)
             else:
                 lazy = LazyArray.of(array if shape is None else array.reshape(shape))
@@ -100,7 +100,7 @@ class Context:
                 numbers = step.holding("constant", plain(array, array.dtype == np.float32))
                 return f"paddle.to_tensor({numbers}, dtype={literal(array.dtype.name)})"
             tensor = self.tensor(value)
-            hint = _HINTS.get(step.kind, "weight") if isinstance(tensor, Parameter) else "constant"
+            hint = _HINTS.get(step.kind, "weight") if not tensor.stop_gradient else "constant"
             code = step.holding(hint, tensor, self.path_of(value))
             return code if tuple(tensor.shape) == array.shape else f"{code}.reshape({list(array.shape)})"
         if sizes := self.sizes.get(value):

@@ -62,6 +62,10 @@ class _Match:
             raise _NoLayer
         return weight
 
+    def first(self, *names: str) -> Value:
+        """An operand that the ops of one family name differently."""
+        return next(self.args[name] for name in names if name in self.args)
+
     def optional(self, name: str) -> _Weight | None:
         return None if self.args.get(name) is None else self.weight(self.args[name])
 
@@ -122,7 +126,7 @@ def _brief(sizes: list[int]) -> int | list[int]:
 
 def _convolution(m: _Match) -> None:
     args, weight, is_transposed = m.args, m.weight(m.args["filter"]), m.node.op.endswith("transpose")
-    x, is_last, rank = args.get("input", args.get("x")), args["data_format"].endswith("C"), len(weight.shape) - 2
+    x, is_last, rank = m.first("input", "x"), args["data_format"].endswith("C"), len(weight.shape) - 2
     m.require(rank in _FORMATS and not args.get("output_size") and len(args["paddings"]) in (rank, 2 * rank))
     channels = weight.shape[0], weight.shape[1] * args["groups"]
     ins, outs = channels if is_transposed else channels[::-1]
@@ -140,6 +144,8 @@ def _convolution(m: _Match) -> None:
             if is_unit and {before.args["axis"], after.args["axis"]} <= {(place,), (place - 4,)}:
                 x, axes = before.args["x"], [1 - axis]
                 m.absorb(after)
+                bias = bias or m.added_bias(outs, 0 if is_last else 1, 3)
+                break
     options = {name: _brief([sizes[axis] for axis in axes]) for name, sizes in window.items()}
     edges = edges[axes]
     padding = _brief((edges[:, 0] if (edges[:, 0] == edges[:, 1]).all() else edges.ravel()).tolist())
@@ -160,7 +166,7 @@ def _convolution(m: _Match) -> None:
 
 def _linear(m: _Match) -> None:
     args = m.args
-    x, weight = args.get("x", args.get("input")), m.weight(args.get("y", args.get("w", args.get("weight"))))
+    x, weight = m.first("x", "input"), m.weight(m.first("y", "w", "weight"))
     unusual = ("transpose_x", "transpose_y", "transpose_weight", "padding_weights")
     m.require(len(weight.shape) == 2 and weight.stored not in m.context.constants and not any(map(args.get, unusual)))
     m.require(args.get("y_num_col_dims", 1) == 1 and args.get("activation_type", "") in ("", "relu"))

@@ -32,8 +32,8 @@ def as_sizes(node: Node, context: Context) -> list[Step] | None:
         if not (kind := context.type_of(x)):
             return None
         is_fixed = x in context.arrays or x in context.sizes
-        sizes: list[Size | int] = [size if is_fixed else Size(x, axis) for axis, size in enumerate(kind.shape)]
-        context.sizes[node.results[0]] = Sizes(sizes, TensorType(dtype, (len(sizes),)))
+        shape: list[Size | int] = [size if is_fixed else Size(x, axis) for axis, size in enumerate(kind.shape)]
+        context.sizes[node.results[0]] = Sizes(shape, TensorType(dtype, (len(shape),)))
         return []
     given = {value: sizes for value in node.inputs if (sizes := context.sizes_of(value))}
     if not given or len(given) < len(set(node.inputs)):
@@ -52,8 +52,8 @@ def as_sizes(node: Node, context: Context) -> list[Step] | None:
             code = "{}" + f" * {int(scale)}" * (scale != 1) + f" {int(bias):+}" * (bias != 0)
             return _computed(node, code, [given[x]], kind.dtype, context)
     if code := (_ARITHMETIC | _TESTS).get(node.op, ""):
-        dtype = np.dtype(bool) if node.op in _TESTS else kind.dtype
-        return _computed(node, code, [given[x], given[node.args["y"]]], dtype, context)
+        operands = [given[x], given[node.args["y"]]]
+        return _computed(node, code, operands, np.dtype(bool) if node.op in _TESTS else kind.dtype, context)
     return None
 
 

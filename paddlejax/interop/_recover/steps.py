@@ -73,7 +73,7 @@ class Block:
     inputs: list[Value]
     steps: list[Step]
     output: Value
-    form: int = -1
+    form: int = -1  # Which only the whole program has.
 
 
 def free_values(steps: Sequence[Step]) -> list[Value]:

@@ -7,6 +7,7 @@ whatever repeats back to back. Spans with the same code and wiring are instances
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -36,8 +37,9 @@ _TITLES = {
 }
 _KINDS = {
     "Attention": "attention", "AttentionBlock": "attention_block", "FeedForward": "feed_forward", "Norm": "norm",
-    "FeedForwardBlock": "feed_forward_block", "SqueezeExcite": "se", "TransformerLayer": "layer", "Gate": "gate",
+    "FeedForwardBlock": "feed_forward_block", "SqueezeExcite": "se", "TransformerLayer": "layer",
 }  # fmt: skip
+_RESIDUAL = ("ResidualBlock", "InvertedResidual", "ProjectionBlock")
 _LONGEST_SPAN, _LONGEST_PERIOD, _LONGEST_SINGLE = 120, 12, 12
 
 
@@ -47,6 +49,7 @@ def structured(root: Block) -> Block:
     tree.gather(tree.unit_at)
     while tree.gather(tree.fork_ending_at):
         pass
+    tree.gather(tree.transformer_layer_at)
     while any(tree.gather_repeats(period) for period in range(2, _LONGEST_PERIOD + 1)):
         pass
     return replace(root, steps=tree.with_lists())
@@ -91,7 +94,7 @@ class _Tree:
                 return tuple(map(wiring, target))
             return target and numbers.setdefault(target, len(numbers))
 
-        def sort(content: object) -> Hashable:
+        def sort(content: object) -> int | type:
             return content.form if isinstance(content, Block) else type(content)
 
         key = [(s.code, wiring(tuple(s.inputs)), wiring(s.target), *(sort(h.content) for h in s.held)) for s in steps]
@@ -121,6 +124,14 @@ class _Tree:
         if len(kinds) < 3 and _NORMS.isdisjoint(kinds):
             return None
         return span, _title(self._in(span))
+
+    def transformer_layer_at(self, place: int) -> tuple[range, str] | None:
+        kinds = [step.kind for step in self.steps[place : place + 3]]
+        count = len(list(itertools.takewhile("attention_block".__eq__, kinds)))  # Two in a decoder.
+        span = range(place, place + count + 1)
+        is_layer = count and kinds[count : count + 1] == ["feed_forward_block"] and self._is_closed(span)
+        is_first = place == 0 or self.steps[place - 1].kind != "attention_block"
+        return (span, "TransformerLayer") if is_layer and is_first else None
 
     def fork_ending_at(self, end: int) -> tuple[range, str] | None:
         """The shortest span in which all operands of a join come from one value."""
@@ -176,9 +187,9 @@ class _Tree:
         counts = Counter(form for _, _, form in found)
         chosen: list[tuple[range, str]] = []
         for span, name, form in sorted(found, key=lambda each: len(each[0])):
-            is_known = find == self.fork_ending_at and name != "Branches" and len(span) <= _LONGEST_SINGLE
+            is_known = name in _KINDS or (name.startswith(_RESIDUAL) and len(span) <= _LONGEST_SINGLE)
             is_free = all(span.stop <= other.start or other.stop <= span.start for other, _ in chosen)
-            if is_free and (counts[form] > 1 or is_known or name == "Attention") and len(span) < len(self.steps) - 1:
+            if is_free and (counts[form] > 1 or is_known) and len(span) < len(self.steps) - 1:
                 chosen.append((span, name))
         return self._collapse(chosen)
 
@@ -186,20 +197,16 @@ class _Tree:
         """Make blocks of the first spans of this length that repeat back to back, unless a list says it as well."""
         for start in range(len(self.steps) - 2 * period + 1):
             first, steps = range(start, start + period), self.steps[start : start + period]
-            kinds = [step.kind for step in steps]
-            is_layer = "attention_block" in kinds
-            is_candidate = is_layer or not (all(map(_is_call, steps)) or kinds[0] in _NORMS or free_values(steps)[1:])
-            if not (is_candidate and _has_weights(steps[0]) and self._is_closed(first)):
-                continue
-            if is_layer and (kinds[0] != "attention_block" or set(kinds) == {"attention_block"}):
+            is_candidate = _has_weights(steps[0]) and steps[0].kind not in _NORMS and not all(map(_is_call, steps))
+            if not (is_candidate and len(free_values(steps)) == 1 and self._is_closed(first)):
                 continue
             spans, form = [first], self._form(steps)
             while (span := range(spans[-1].stop, spans[-1].stop + period)).stop <= len(self.steps):
                 if self._form(self._in(span)) != form or not self._is_closed(span):
                     break
                 spans.append(span)
-            if len(spans) > 1 and (is_layer or period * len(spans) >= 6):
-                name = "TransformerLayer" if is_layer else _title(steps) if period <= 4 else "Block"
+            if len(spans) > 1 and period * len(spans) >= 6:
+                name = _title(steps) if period <= 4 else "Block"
                 return self._collapse([(span, name) for span in spans])
         return False
 
@@ -246,10 +253,10 @@ class _Tree:
         for place, step in enumerate(self.steps):
             last = self.steps[place - 1]
             is_chained = place and step.inputs[:1] == [last.target] and self._readers[step.inputs[0]] == [place]
-            if is_chained and _is_call(step) and _is_call(last) and step.inputs[1:] == last.inputs[1:]:
-                if not _starts_stage(last.held[0], step.held[0]):
-                    runs[-1].append(step)
-                    continue
+            is_alike = is_chained and _is_call(step) and _is_call(last) and step.inputs[1:] == last.inputs[1:]
+            if is_alike and not _starts_stage(last.held[0], step.held[0]):
+                runs[-1].append(step)
+                continue
             runs.append([step])
         return [run[0] if len(run) == 1 else _list_of(run) for run in runs]
 
@@ -301,7 +308,7 @@ def _fork_name(steps: Sequence[Step], fork: Value) -> str:
     if join.kind == "multiply":
         return "SqueezeExcite" if kinds["pool2d"] or kinds["mean"] else "Gate"
     if join.kind != "add":
-        return "Branches"
+        return "DenseBlock" if join.kind == "concat" and fork in join.inputs else "Branches"
     if kinds["attention"]:
         return "AttentionBlock"
     if kinds["feed_forward"] or (kinds["linear"] == 2 and not kinds["conv"] + kinds["unit"]):

@@ -9,16 +9,23 @@ import numpy as np
 
 from paddlejax._core.graph import Graph, Node, Value, substitute
 from paddlejax._engine.passes.simplify import fold, free_values, prune
+from paddlejax.ops.draws import DRAWS
 
 _SIDES = ("true", "false")
 
 
 def tidy(graph: Graph) -> Graph:
     """The graph with its constants folded. A region's inputs become the very values that it captures."""
-    nodes = [replace(n, args=n.args | {"is_test": False}) if n.op == "dropout" else n for n in prune(graph).nodes]
-    graph = fold(replace(graph, nodes=tuple(nodes)), keeps_gradients=True)
+    graph = fold(replace(graph, nodes=tuple(map(_kept, prune(graph).nodes))), keeps_gradients=True)
     nodes = [_with_tidy_regions(node, graph.constants) if node.regions else node for node in graph.nodes]
     return prune(replace(graph, nodes=tuple(_with_whole_ifs(nodes, graph.constants))))
+
+
+def _kept(node: Node) -> Node:
+    """Dropout and random draws in a form that is not folded away."""
+    if node.op == "dropout":
+        return replace(node, args=node.args | {"is_test": False})
+    return replace(node, args=node.args | {"state": Value()}) if node.op in DRAWS else node
 
 
 def with_detaching(graph: Graph, detached: Set[Value]) -> Graph:
