@@ -1,8 +1,9 @@
 """Finds the classes in a flat list of steps, from the inside out.
 
 A program is saved in the order in which it ran, so each call of a layer is a *span* of consecutive steps with one
-result. Three kinds of span are looked for: a convolution with what follows it pointwise, a fork with its join, and
-whatever repeats back to back. Spans with the same code and wiring are instances of one class.
+result. These spans are looked for, in turn: a convolution with what follows it pointwise, a fork with its join,
+attention with its feed-forward block, and whatever repeats back to back. Spans with the same code and wiring are
+instances of one class.
 """
 
 from __future__ import annotations
@@ -26,15 +27,9 @@ _POINTWISE = {*_NORMS, *_ACTIVATIONS, "scale", "add", "subtract", "multiply", "d
 _LAYOUT = {"reshape", "transpose", "squeeze", "unsqueeze", "flatten", "size"}
 _JOINS = {"add", "subtract", "multiply", "divide", "concat", "matmul", "add_n"}
 _TITLES = {
-    "bn": "BN",
-    "relu": "ReLU",
-    "relu6": "ReLU6",
-    "prelu": "PReLU",
-    "leaky_relu": "LeakyReLU",
-    "gelu": "GELU",
-    "unit": "Conv",
-    "se": "SE",
-}
+    "bn": "BN", "relu": "ReLU", "relu6": "ReLU6", "prelu": "PReLU", "leaky_relu": "LeakyReLU", "gelu": "GELU",
+    "unit": "Conv", "se": "SE",
+}  # fmt: skip
 _KINDS = {
     "Attention": "attention", "AttentionBlock": "attention_block", "FeedForward": "feed_forward", "Norm": "norm",
     "FeedForwardBlock": "feed_forward_block", "SqueezeExcite": "se", "TransformerLayer": "layer",
@@ -82,8 +77,8 @@ class _Tree:
     def _is_closed(self, span: range) -> bool:
         """Whether only the last step's result leaves it."""
         steps = self._in(span)
-        is_plain = not any(step.bodies or step.kind in ("assign", "size") for step in steps[-1:])
-        return is_plain and self._exits(span) == [steps[-1].target] and not any(step.bodies for step in steps)
+        is_plain = steps[-1].kind not in ("assign", "size") and not any(step.bodies for step in steps)
+        return is_plain and self._exits(span) == [steps[-1].target]
 
     def _form(self, steps: Sequence[Step]) -> int:
         """A number that is equal for spans with the same code and wiring."""
@@ -102,21 +97,21 @@ class _Tree:
 
     def _grown(self, span: range, kinds: set[str], through: str = "") -> range:
         """With the steps of these kinds that follow and need nothing else, and then one step of the kind `through`."""
-        longest, known = span, {v for step in self._in(span) for v in (*step.results, *step.reads)}
+        longest, outside = span, set(free_values(self._in(span)))
+        made = {value for step in self._in(span) for value in step.results}
         for place in range(span.stop, len(self.steps)):
             step = self.steps[place]
-            own = (
-                known if step.kind in _LAYOUT else {v for n in range(span.start, place) for v in self.steps[n].results}
-            )
-            if step.kind not in kinds | {through} or not own.issuperset(step.reads):
+            known = made | outside if step.kind in _LAYOUT else made  # A reshape may read an input's sizes.
+            if step.kind not in kinds | {through} or not known.issuperset(step.reads):
                 break
-            known.update(step.results)
+            made.update(step.results)
             longest = range(span.start, place + 1) if self._is_closed(range(span.start, place + 1)) else longest
             if step.kind == through:
                 break
         return longest
 
     def unit_at(self, place: int) -> tuple[range, str] | None:
+        """A convolution with its norm and activation, and a name for that."""
         if self.steps[place].kind != "conv":
             return None
         span = self._grown(range(place, place + 1), _POINTWISE)
@@ -126,6 +121,7 @@ class _Tree:
         return span, _title(self._in(span))
 
     def transformer_layer_at(self, place: int) -> tuple[range, str] | None:
+        """Residual attention, and the residual feed-forward block after it."""
         kinds = [step.kind for step in self.steps[place : place + 3]]
         count = len(list(itertools.takewhile("attention_block".__eq__, kinds)))  # Two in a decoder.
         span = range(place, place + count + 1)
@@ -153,6 +149,7 @@ class _Tree:
         return None
 
     def _named_fork(self, span: range, fork: Value) -> tuple[range, str] | None:
+        """What the fork is, with the steps around it that belong to such a block."""
         join, kinds = self.steps[span[-1]], Counter(self.steps[n].kind for n in span)
         if join.kind == "matmul":
             if not kinds["softmax"]:
@@ -226,16 +223,14 @@ class _Tree:
         elif name == "FeedForwardBlock":
             steps = self._with_feed_forward(steps)
         inputs, paths = free_values(steps), [held.path for step in steps for held in step.held]
-        kind, path = (
-            _KINDS.get(name, "unit" if steps[0].kind == "conv" and name.startswith("Conv") else "block"),
-            common_path(paths),
-        )
+        is_unit = steps[0].kind == "conv" and name.startswith("Conv")
+        kind, path = _KINDS.get(name, "unit" if is_unit else "block"), common_path(paths)
         rest = "_".join(paths[0][len(path) :])
-        if kind == "unit" and not (rest.isdigit() or rest == "conv"):  # As `conv1` is beside `bn1`.
+        if is_unit and not (rest.isdigit() or rest == "conv"):  # As `conv1` is beside `bn1`.
             path = paths[0]
         block = Block(name, inputs, steps, steps[-1].results[0], self._form(steps))
         code = f"h0({', '.join(f'v{n}' for n in range(len(inputs)))})"
-        return Step(kind, code, inputs, [Held("conv" if kind == "unit" else kind, block, path)], block.output)
+        return Step(kind, code, inputs, [Held("conv" if is_unit else kind, block, path)], block.output)
 
     def _with_feed_forward(self, steps: list[Step]) -> list[Step]:
         """With the span from the first of two linear layers to the second as a block."""
@@ -286,6 +281,7 @@ def _list_of(run: Sequence[Step]) -> Step:
 
 
 def _name_projections(steps: Sequence[Step]) -> None:
+    """Tell query, key and value by the operands of the two products that they lead to."""
     makers = {value: step for step in steps for value in step.results}
     products = [step for step in steps if step.kind == "matmul" and len(step.inputs) == 2]
     if len(products) != 2:
@@ -330,4 +326,4 @@ def _title(steps: Sequence[Step]) -> str:
             words.append("Hardswish")
         elif step.kind not in {*_LAYOUT, "scale", "add", "multiply", "divide", "dropout"}:
             words.append(_TITLES.get(step.kind, step.kind.removesuffix("2d").title().replace("_", "")))
-    return "".join(dict.fromkeys(words))
+    return "".join(dict.fromkeys(words)) or "Block"

@@ -46,13 +46,23 @@ def _with_tidy_regions(node: Node, constants: Mapping[Value, np.ndarray]) -> Nod
     args, regions = dict(node.args), []
     for side, region in zip(["captured"] if node.op == "while" else _SIDES, node.regions):
         outer = dict(zip(region.inputs, (*carried, *args[side])))
-        turns = zip(region.inputs, region.outputs[1:], args.get("carried", ()))
-        outer |= {own: first for own, following, first in turns if own is following and first}  # It never changes.
+        if carried:  # A variable that no turn changes is read from outside.
+            turns = zip(region.inputs, _originals(region)[1:], args["carried"])
+            outer |= {own: first for own, following, first in turns if own is following and first}
         nodes = tuple(each.reading(outer) for each in region.nodes)
         region = tidy(Graph((), nodes, substitute(region.outputs, outer), {**constants, **region.constants}))
         args[side] = tuple(free_values(region).difference(region.constants, carried))
         regions.append(replace(region, inputs=(*carried, *args[side])))
     return replace(node, args=args, regions=tuple(regions))
+
+
+def _originals(region: Graph) -> tuple[Value | None, ...]:
+    """Its outputs, or what they are copies of."""
+    copied: dict[Value, Value] = {}
+    for node in region.nodes:
+        if node.op in ("assign", "assign_out"):
+            copied[node.outputs[0]] = substitute(node.args["x"], copied)
+    return substitute(region.outputs, copied)
 
 
 def _with_whole_ifs(nodes: list[Node], constants: Mapping[Value, np.ndarray]) -> list[Node]:
