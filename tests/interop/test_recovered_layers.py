@@ -234,3 +234,17 @@ def test_text_from_the_file_never_becomes_code(save, text):
     tree = ast.parse(source_of(layer_of(replace(saved, graph=replace(saved.graph, nodes=tuple(nodes))))))
     assert text in [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
     assert sum(isinstance(node, ast.Call) for node in ast.walk(tree)) == 3
+
+
+def test_a_fresh_port_would_start_as_paddles_layers_do(recover):
+    model = Around(lambda x, conv: conv(x), nn.Conv2D(3, 4, 3))
+    assert next(recover(model, IMAGES).children()).weight._distribution == model.members[0].weight._distribution
+
+
+@pytest.mark.slow
+def test_a_saved_program_is_ported_to_modules(tmp_path):
+    pytest.importorskip("flax")
+    model = nn.Sequential(*[Around(lambda x, mlp: x + mlp(x), chain(2)) for _ in range(2)])
+    paddle.jit.save(model, tmp_path / "model", [InputSpec([None, 8])])
+    paddle.interop.export(tmp_path / "model", tmp_path / "port", to="flax")
+    assert (tmp_path / "port/model.py").read_text(encoding="utf-8").count("class FeedForwardBlock(nnx.Module)") == 1

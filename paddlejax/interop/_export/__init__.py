@@ -70,7 +70,12 @@ def export(
         raise InvalidArgument(f"{out} is a file, and an export needs a folder")
     if to == "flax":
         from paddlejax.interop._port import port
+        from paddlejax.interop._recover.checking import checked_layer
 
+        if isinstance(model, str | os.PathLike):
+            model, outputs = open_program(model, None, outputs)
+        if isinstance(model, LoadedProgram):
+            model, input_spec = checked_layer(model, input_spec, example, tolerance)
         paths, notes = port(model, Path(out), input_spec, example, tolerance, optimizer, steps_per_epoch)
         for note in notes:
             warnings.warn(note, ExportNote, stacklevel=2)

@@ -17,8 +17,10 @@ from paddlejax._formats.saved import SavedProgram
 from paddlejax.interop._recover.naming import path_of
 from paddlejax.interop._recover.steps import Path, Step, literal, plain
 from paddlejax.nn import Layer
+from paddlejax.nn.initializer import Distribution, XavierUniform
 
 _HINTS = {"add": "bias", "multiply": "scale"}
+_STARTS: dict[str, Distribution] = {"bias": ("constant", 0), "scale": ("constant", 1)}
 
 
 class Size(NamedTuple):
@@ -101,6 +103,8 @@ class Context:
                 return f"paddle.to_tensor({numbers}, dtype={literal(array.dtype.name)})"
             tensor = self.tensor(value)
             hint = _HINTS.get(step.kind, "weight") if not tensor.stop_gradient else "constant"
+            if not tensor.stop_gradient and tensor._distribution is None:  # A file does not say how it began.
+                tensor._distribution = _STARTS.get(hint) or XavierUniform()._distribution(array.shape)
             code = step.holding(hint, tensor, self.path_of(value))
             return code if tuple(tensor.shape) == array.shape else f"{code}.reshape({list(array.shape)})"
         if sizes := self.sizes.get(value):

@@ -110,6 +110,7 @@ class _Match:
             real[id(blank)] = tensor = self.context.tensor(value, tuple(blank.shape))
             self.require(isinstance(tensor, Parameter) and tensor.shape == blank.shape)
             tensor.stop_gradient |= blank.stop_gradient
+            tensor._distribution = blank._init_func._distribution(blank._shape)
         for owner in layer.sublayers(include_self=True):
             for name, blank in list(owner._parameters.items()):
                 if blank is not None:
