@@ -70,7 +70,9 @@ def _checked(root: Layer, samples: Sequence[Sample], folder: Path, tolerance: fl
         fault = under_jit and trial.difference_in_outputs(samples, is_jitted=False)
         if not draft.holes and not (fault := fault or trial.difference_in_training(samples[0], trains, not under_jit)):
             return trial, notes + [f"The port runs only outside `jit`, where it fails: {under_jit}"] * bool(under_jit)
-        found = {key: x for mode in {False, trains} for each in samples for key, x in trial.culprits(each, mode).items()}
+        found = {
+            key: x for mode in {False, trains} for each in samples for key, x in trial.culprits(each, mode).items()
+        }
         if found.keys() <= faults.keys():
             break
         faults |= found
@@ -99,7 +101,9 @@ def _own_files(out: Path) -> list[Path]:
 
 def _refuse_to_overwrite(out: Path) -> None:
     """A port is meant to be edited and trained, so only files that are as they were written may be replaced."""
-    written = (out / _DIGESTS).read_text(encoding="ascii", errors="replace").split() if (out / _DIGESTS).is_file() else []
+    written = (
+        (out / _DIGESTS).read_text(encoding="ascii", errors="replace").split() if (out / _DIGESTS).is_file() else []
+    )
     for file in _own_files(out):
         if file != out / _DIGESTS and _digest(file) not in written:
             raise InvalidArgument(f"{file} holds work that a new port would replace; move it, or choose another folder")

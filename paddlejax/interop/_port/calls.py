@@ -48,7 +48,9 @@ class Calls(Expressions):
 
     def _given(self, node: ast.Call) -> tuple[list[ast.expr], list[ast.keyword]]:
         """Without the `*args` and `**kwargs` that were always empty."""
-        args = [x for x in node.args if not isinstance(x, ast.Starred) or any(each != () for each in self.values[x.value])]
+        args = [
+            x for x in node.args if not isinstance(x, ast.Starred) or any(each != () for each in self.values[x.value])
+        ]
         return args, [each for each in node.keywords if each.arg or any(self.values[each.value])]
 
     def _paddle(self, node: ast.Call, function: object) -> ast.expr:
@@ -69,7 +71,9 @@ class Calls(Expressions):
         uniform([(len(call.args), *call.kwargs) for call in calls], owners, "the number of arguments")
         arguments = bound(function, args, {str(key): each for key, each in kwargs.items()})
         spelling = Spelling("Selection({x}, {mask})") if name == "masked_select" and node in self.returned else None
-        return with_fallback(function, spelling, self.context.kernels.spelling, functools.partial(self.spelt, node), arguments)
+        return with_fallback(
+            function, spelling, self.context.kernels.spelling, functools.partial(self.spelt, node), arguments
+        )
 
     def _spread(self, node: ast.expr) -> dict[object, Argument]:
         values, owners = self.values[node], self.unit.owners[node]
@@ -79,7 +83,9 @@ class Calls(Expressions):
 
         def item(key: object) -> Argument:
             column, varies = [each.get(key) for each in tables], self.varies(node)
-            return Argument(column, owners, varies, (lambda: parsed(f"x[{key!r}]", x=self.expression(node))) if varies else None)
+            return Argument(
+                column, owners, varies, (lambda: parsed(f"x[{key!r}]", x=self.expression(node))) if varies else None
+            )
 
         return {key: item(key) for key in tables[0]}
 
@@ -136,7 +142,10 @@ class Calls(Expressions):
             return None
         if unit is None:
             named = [(each.arg if nodes or place else None, each.value) for place, each in enumerate(keywords)]
-            return [*[(None, each) for each in nodes], *[x for x in named if any(y is not None for y in self.values[x[1]])]]
+            return [
+                *[(None, each) for each in nodes],
+                *[x for x in named if any(y is not None for y in self.values[x[1]])],
+            ]
         assert call.frame
         if not (definition := self.definition(unit)) or definition.tree.args.vararg or definition.tree.args.kwarg:
             return None
@@ -184,7 +193,9 @@ class Calls(Expressions):
         """`getattr` or `hasattr` of a layer. In the port, an attribute that only some instances had is None in the rest."""
         values, names = self.values[node], [str(each) for each in self.values[name]]
         if len(set(names)) == 1:
-            return parsed("x is not None" if is_test else "x", x=self.member(owner, names[0], [None] if is_test else values))
+            return parsed(
+                "x is not None" if is_test else "x", x=self.member(owner, names[0], [None] if is_test else values)
+            )
         layers = [each for each in self.values[owner] if isinstance(each, Layer)]
         members = [Member(self.context.units.kind_of(layer), each) for layer, each in zip(layers, names)]
         text = "getattr(x, name, None) is not None" if is_test else "getattr(x, name)" + "[...]" * has_tensors(values)
@@ -198,13 +209,19 @@ class Calls(Expressions):
         if not given.keys() >= set(wanted) or (nodes and not fields):
             raise Unportable(f"a {kind.__name__} has no counterpart")
         items = [self.expression(given[name]) for name in wanted]
-        return ast.Dict([ast.Constant(x) for x in wanted], items) if isinstance(value, dict) else ast.Tuple(items, ast.Load())
+        return (
+            ast.Dict([ast.Constant(x) for x in wanted], items)
+            if isinstance(value, dict)
+            else ast.Tuple(items, ast.Load())
+        )
 
 
 def _has_effect(tree: ast.FunctionDef) -> bool:
     stores = (ast.Subscript, ast.Attribute)
     return any(
-        hasattr(node, "has_effect") or isinstance(node, ast.Raise) or (isinstance(node, stores) and type(node.ctx) is ast.Store)
+        hasattr(node, "has_effect")
+        or isinstance(node, ast.Raise)
+        or (isinstance(node, stores) and type(node.ctx) is ast.Store)
         for node in ast.walk(tree)
     )
 

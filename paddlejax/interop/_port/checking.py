@@ -36,7 +36,9 @@ class _KeepingDropout(nnx.Dropout):
 class _PaddleDraws(nnx.Module):
     """Stands for `nnx.Rngs`, and gives what Paddle draws in `undone`."""
 
-    def uniform(self, shape: Sequence[int], minval: float = 0.0, maxval: float = 1.0, dtype: object = None) -> np.ndarray:
+    def uniform(
+        self, shape: Sequence[int], minval: float = 0.0, maxval: float = 1.0, dtype: object = None
+    ) -> np.ndarray:
         return values_of(T.uniform(list(shape), min=minval, max=maxval))
 
     def normal(self, shape: Sequence[int], dtype: object = None) -> np.ndarray:
@@ -117,7 +119,11 @@ class Trial:
     def culprits(self, sample: Sample, training: bool) -> dict[int, str]:
         """The layers whose own code is wrong. Each gives its caller Paddle's result, so a fault goes no further."""
         results: dict[int, list[object]] = defaultdict(list)
-        observer, module, faults = Observer(self.layer, self.draft.context.observer.plain_shapes), self._ready(training), {}
+        observer, module, faults = (
+            Observer(self.layer, self.draft.context.observer.plain_shapes),
+            self._ready(training),
+            {},
+        )
         observer.on_return = lambda layer, result: results[id(layer)].append(_copied(result))
 
         def checked(layer: Layer, call: Callable[..., object], *args: object, **kwargs: object) -> object:
@@ -148,7 +154,9 @@ class Trial:
         if isinstance(value, dict) and isinstance(seen, dict):
             return {key: self._laid_out(each, seen.get(key)) for key, each in value.items()}
         if isinstance(value, list | tuple) and isinstance(seen, list | tuple) and seen:
-            return type(value)(self._laid_out(each, seen[min(place, len(seen) - 1)]) for place, each in enumerate(value))
+            return type(value)(
+                self._laid_out(each, seen[min(place, len(seen) - 1)]) for place, each in enumerate(value)
+            )
         is_last = isinstance(value, jax.Array) and value.ndim > 2 and self.draft.context.layouts.is_last(seen)
         return jnp.moveaxis(cast(jax.Array, value), 1, -1) if is_last else value
 
@@ -190,9 +198,13 @@ class Trial:
         """The outputs, a random weight for each of their elements, and the gradients of the weighted sum."""
         outputs, rng = _tensors_in(self._paddle(sample)), np.random.default_rng(0)
         seeds = [np.asarray(rng.standard_normal(each.shape), "float32") for each in outputs]
-        terms = [(x.astype("float32") * T.to_tensor(seed)).sum() for x, seed in zip(outputs, seeds) if not x.stop_gradient]
+        terms = [
+            (x.astype("float32") * T.to_tensor(seed)).sum() for x, seed in zip(outputs, seeds) if not x.stop_gradient
+        ]
         gradients = grad(T.add_n(terms), weights, allow_unused=True) if terms else [None] * len(weights)
-        arrays = [np.zeros(x._shape, "float32") if each is None else values_of(each) for x, each in zip(weights, gradients)]
+        arrays = [
+            np.zeros(x._shape, "float32") if each is None else values_of(each) for x, each in zip(weights, gradients)
+        ]
         return arrays_of(outputs), seeds, arrays
 
 

@@ -170,7 +170,9 @@ class Constructors:
                 if weight is not None:
                     count = len(self.places)
                     self._locate(weight, (*path, *inner, *[int(x) if x.isdecimal() else x for x in name.split(".")]))
-                    self.places[count:] = [(x, Place(at, leaves.converter(order))) for x, (at, _) in self.places[count:]]
+                    self.places[count:] = [
+                        (x, Place(at, leaves.converter(order))) for x, (at, _) in self.places[count:]
+                    ]
         elif isinstance(value, Layer) and self.context.is_class(value):
             self.modules[id(value)] = value, ".".join(map(str, path))
             for name, each in self._members(value).items():

@@ -105,7 +105,9 @@ class Context:
             return None
         calls = []
         for visit in self.observer.visits.get(id(layer), ()):
-            made = [x for each in visit.frame.calls.values() for x in each if has_tensors(x.result)] if visit.frame else []
+            made = (
+                [x for each in visit.frame.calls.values() for x in each if has_tensors(x.result)] if visit.frame else []
+            )
             if len(made) == 1 and is_api(made[0].callee) and made[0].result == visit.result:
                 calls += made
             elif made or not visit.args or visit.result is not visit.args[0]:

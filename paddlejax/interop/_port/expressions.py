@@ -243,7 +243,11 @@ class Expressions:
         codes = [self.layouts.taken(self.expression(each), self.values[each], False) for each in parts]
         dots = [place for place, each in enumerate(parts) if self.values[each][:1] == [...]]
         cuts = [type(x) is ast.Slice or all(type(value) is slice for value in self.values[x]) for x in parts]
-        if sum(cuts) + len(dots) == len(parts) and len({x.ndim for x in tensors}) == 1 and self.layouts.is_last(tensors):
+        if (
+            sum(cuts) + len(dots) == len(parts)
+            and len({x.ndim for x in tensors}) == 1
+            and self.layouts.is_last(tensors)
+        ):
             gap = dots[0] if dots else len(parts)
             codes[gap : gap + 1] = [ast.Slice() for _ in range(tensors[0].ndim - sum(cuts))]
             codes.append(codes.pop(1))
@@ -300,7 +304,9 @@ class Expressions:
             if truth is isinstance(node.op, ast.Or):
                 break
         self.before = outer
-        return ast.BoolOp(node.op, parts) if parts[1:] else parts[0] if parts else ast.Constant(type(node.op) is ast.And)
+        return (
+            ast.BoolOp(node.op, parts) if parts[1:] else parts[0] if parts else ast.Constant(type(node.op) is ast.And)
+        )
 
     def _choice(self, node: ast.IfExp) -> ast.expr:
         if isinstance(test := self.condition(node.test), ast.Constant):
@@ -313,7 +319,9 @@ class Expressions:
         return parsed("yes if test else no", **parts)
 
     def argument(self, node: ast.expr, name: str = "an argument") -> Argument:
-        return Argument(self.values[node], self.unit.owners[node], self.varies(node), lambda: self.expression(node), name)
+        return Argument(
+            self.values[node], self.unit.owners[node], self.varies(node), lambda: self.expression(node), name
+        )
 
     def spelt(
         self, node: ast.expr, spelling: Spelling, arguments: dict[str, Argument], defaults: Mapping[str, object] = {}

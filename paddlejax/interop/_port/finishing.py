@@ -22,7 +22,11 @@ class Finishing(Rewriter):
         self._signatures = signatures
 
     def rewritten(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ast.Assign) and isinstance(choice := node.value, ast.IfExp) and len(ast.unparse(node)) > 112:
+        if (
+            isinstance(node, ast.Assign)
+            and isinstance(choice := node.value, ast.IfExp)
+            and len(ast.unparse(node)) > 112
+        ):
             arms = [[ast.Assign(node.targets, each)] for each in (choice.body, choice.orelse)]
             return ast.If(choice.test, *arms)
         if isinstance(node, ast.List):
@@ -54,7 +58,10 @@ def with_shared_options(constructors: Sequence[Sequence[ast.stmt]], taken: Conta
             calls[ast.unparse(node.func)].append(node)
     partials = []
     for name, group in sorted(calls.items()):
-        fixed = [[x for x in each.keywords if x.arg in _SHARED and syntax.read([x]) <= vars(helpers).keys()] for each in group]
+        fixed = [
+            [x for x in each.keywords if x.arg in _SHARED and syntax.read([x]) <= vars(helpers).keys()]
+            for each in group
+        ]
         options = [each for each in map(ast.unparse, fixed[0]) if all(each in map(ast.unparse, x) for x in fixed)]
         if options and len(group) > 2:
             short = identifier(name.removeprefix("nnx."), taken)

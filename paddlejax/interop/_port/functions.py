@@ -82,12 +82,20 @@ class _Function(Calls):
         function = self.source.function
         defaults = defaults_of(function)
         parts = ["self"] * bool(self.unit.kind)
-        for name in [*names[frame.is_bound if self.unit.kind or keeps_all else 0 :], "*", *[each.arg for each in own.kwonlyargs]]:
+        for name in [
+            *names[frame.is_bound if self.unit.kind or keeps_all else 0 :],
+            "*",
+            *[each.arg for each in own.kwonlyargs],
+        ]:
             if name == "*":
                 parts.append(f"*{own.vararg.arg}" if own.vararg and is_kept(own.vararg.arg) else "*")
             elif is_kept(name):
                 # What the function did with a default that it never got has been left out.
-                is_used = name in defaults and any(x.arguments[name] is defaults[name] or (defaults[name] is not None and not has_tensors(x.arguments[name])) for x in self.unit.frames)
+                is_used = name in defaults and any(
+                    x.arguments[name] is defaults[name]
+                    or (defaults[name] is not None and not has_tensors(x.arguments[name]))
+                    for x in self.unit.frames
+                )
                 has_default = name in defaults and (is_used or "=" in "".join(parts))
                 parts.append(local_name(name) + (f"={_default(defaults[name])}" if has_default else ""))
         parts += ["rngs"] * ("rngs" in read and not self.unit.kind)
@@ -111,7 +119,9 @@ class _Function(Calls):
             if isinstance(node, ast.Attribute) and self.unit.kind and ast.unparse(node.value) == "self":
                 with contextlib.suppress(Unportable, IndexError):
                     member = self.member(node.value, node.attr, self.values[node])
-                    self.context.needing(vars(raising)["exc"], *self.context.needs(raising), *self.context.needs(member))
+                    self.context.needing(
+                        vars(raising)["exc"], *self.context.needs(raising), *self.context.needs(member)
+                    )
         return [*[remark(f"# {line}".rstrip()) for line in lines], raising]
 
     def _block(self, nodes: Sequence[ast.stmt]) -> list[ast.stmt]:
@@ -177,10 +187,14 @@ class _Function(Calls):
                 return [ast.Return(value and self._result(value))]
             case ast.If():
                 return self._branch(node, rest)
-            case ast.For(target, items, body, []) if not self._is_reached(ast.Module(body, [])) and not self.varies(items):
+            case ast.For(target, items, body, []) if not self._is_reached(ast.Module(body, [])) and not self.varies(
+                items
+            ):
                 return []
             case ast.For(target, items, body, []):
-                return [ast.For(self.target(target), self._deferred(lambda: self.iterable(items)), self._block(body), [])]
+                return [
+                    ast.For(self.target(target), self._deferred(lambda: self.iterable(items)), self._block(body), [])
+                ]
             case ast.While(test, body, []):
                 self.before = None
                 code, self.before = self.condition(test), []
@@ -211,10 +225,14 @@ class _Function(Calls):
         """Whether it is a shape that is then changed in place, which a tuple would not allow."""
         if type(self.values[value][0]) is not list or not isinstance(value, ast.Attribute | ast.Subscript | ast.Call):
             return False
-        return self.varies(value) and not has_tensors(self.values[value]) and any(
-            getattr(getattr(node, "value", None), "id", "") == name
-            and (isinstance(node, ast.Attribute) or isinstance(getattr(node, "ctx", None), ast.Store))
-            for node in self.source.nodes
+        return (
+            self.varies(value)
+            and not has_tensors(self.values[value])
+            and any(
+                getattr(getattr(node, "value", None), "id", "") == name
+                and (isinstance(node, ast.Attribute) or isinstance(getattr(node, "ctx", None), ast.Store))
+                for node in self.source.nodes
+            )
         )
 
     def _result(self, value: ast.expr) -> ast.expr:

@@ -27,7 +27,9 @@ def uniform_between(low: float, high: float) -> Callable[..., jax.Array]:
 
 
 def normal_between(mean: float, std: float, low: float = -np.inf, high: float = np.inf) -> Callable[..., jax.Array]:
-    return lambda *args: mean + std * jax.random.truncated_normal(args[0], (low - mean) / std, (high - mean) / std, *args[1:])
+    return lambda *args: (
+        mean + std * jax.random.truncated_normal(args[0], (low - mean) / std, (high - mean) / std, *args[1:])
+    )
 
 
 class Buffer(nnx.Variable):
@@ -200,7 +202,11 @@ def resize_linear(
     for axis, old in enumerate(x.shape[1:-1]):
         new, step = (int(old * scales[axis]), 1 / scales[axis]) if scales else (sizes[axis], old / sizes[axis])
         shift = 0.5 * half_pixel * (new > 1)
-        at = np.linspace(0, old - 1, new) if align_corners else ((np.arange(new) + shift) * step - shift).clip(0, old - 1)
+        at = (
+            np.linspace(0, old - 1, new)
+            if align_corners
+            else ((np.arange(new) + shift) * step - shift).clip(0, old - 1)
+        )
         low, high = jnp.take(x, np.floor(at).astype(int), axis + 1), jnp.take(x, np.ceil(at).astype(int), axis + 1)
         x = low + (high - low) * jnp.asarray(at % 1, x.dtype).reshape(-1, *[1] * (x.ndim - axis - 2))
     return x

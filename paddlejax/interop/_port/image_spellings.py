@@ -87,7 +87,9 @@ def _interpolate(site: Site) -> str:
     mode, rank = str(site.mode.constant).lower(), site.x.ndim - 2
     if mode in ("bicubic", "area"):
         raise Unportable(f"{mode} interpolation has no counterpart")
-    target = f"scales={_each_axis(site.scale_factor, rank)}" if site.size.is_none else f"sizes={_each_axis(site.size, rank)}"
+    target = (
+        f"scales={_each_axis(site.scale_factor, rank)}" if site.size.is_none else f"sizes={_each_axis(site.size, rank)}"
+    )
     if mode == "nearest":
         site.read.add("align_mode")
         return f"resize_nearest({site.x}, {target})"

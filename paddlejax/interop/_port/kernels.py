@@ -61,7 +61,9 @@ class Kernels:
                 if item not in names and item not in graph.constants:
                     raise Unportable("it draws random numbers")
                 return names.get(item) or f"jnp.asarray({literal(graph.constants[item])})"
-            return f"[{', '.join(map(text, item))}]" if type(item) is tuple and Value in map(type, item) else literal(item)
+            return (
+                f"[{', '.join(map(text, item))}]" if type(item) is tuple and Value in map(type, item) else literal(item)
+            )
 
         lines = []
         for node in nodes:

@@ -103,7 +103,9 @@ def _embedding(layer: Layer) -> Leaf | None:
 def _norm(module: str, layer: Layer, scale: Tensor | None, layout: Layout, **options: object) -> Leaf:
     options |= {"epsilon": layer._epsilon, "use_scale": scale is not None, "use_bias": layer.bias is not None}
     # The fast variance loses digits where the mean is large.
-    return Leaf(module, options | {"use_fast_variance": False}, {"scale": (scale, None), "bias": (layer.bias, None)}, layout)
+    return Leaf(
+        module, options | {"use_fast_variance": False}, {"scale": (scale, None), "bias": (layer.bias, None)}, layout
+    )
 
 
 def _batch_norm(layer: Layer) -> Leaf | None:

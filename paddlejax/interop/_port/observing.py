@@ -214,7 +214,9 @@ class Observer:
         except (OSError, SyntaxError) as error:
             self.opaque[id(owner) if call.callee is owner else function] = str(error)
             return callee(*args, **kwargs)
-        frame = call.frame = Frame(self, source, owner, is_method, is_bound=bool(given), stops_gradients=stops_gradients)
+        frame = call.frame = Frame(
+            self, source, owner, is_method, is_bound=bool(given), stops_gradients=stops_gradients
+        )
         twin = source.reporting(frame)
         bound = inspect.signature(twin).bind(*given, *args, **kwargs)
         bound.apply_defaults()

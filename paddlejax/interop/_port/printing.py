@@ -54,7 +54,9 @@ class _Spelling(Rewriter):
     def rewritten(self, node: ast.AST) -> ast.AST:
         match node:
             case ast.Expr(ast.Name(text)) if text.startswith('"') and not hasattr(node, "is_remark"):
-                return ast.Expr(ast.Name(f'""{text.partition(chr(92))[0].rstrip(chr(34))}"""'))  # A docstring's first line.
+                return ast.Expr(
+                    ast.Name(f'""{text.partition(chr(92))[0].rstrip(chr(34))}"""')
+                )  # A docstring's first line.
             case ast.Constant(str(text)):
                 return ast.Name(json.dumps(text, ensure_ascii=not text.isprintable()))
             case ast.Assign([target], ast.BinOp(left, op, right)) if vars(node).get("is_augmented"):
@@ -107,7 +109,9 @@ def _brackets(code: str) -> Iterator[list[int]]:
 def _helpers() -> list[str]:
     lines = [line.partition("  # type: ignore")[0] for line in inspect.getsource(helpers).splitlines()]
     return [
-        "\n".join(lines[min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1 : node.end_lineno])
+        "\n".join(
+            lines[min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1 : node.end_lineno]
+        )
         for node in ast.parse("\n".join(lines)).body
         if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Assign)
     ]
@@ -126,7 +130,9 @@ def module_text(docstring: str, parts: Sequence[str], kernels: Sequence[str] = (
     short = [each for each in used if "\n" not in each and each in _helpers()]
     lines = {*imports, *[line for name, line in _IMPORTS.items() if name in read]}
     lines = {line for line in lines if line.split()[-1].partition(".")[0] in read}
-    groups = [_sorted(x for x in lines if x.split()[1].startswith(_THIRD_PARTY) == outside) for outside in (False, True)]
+    groups = [
+        _sorted(x for x in lines if x.split()[1].startswith(_THIRD_PARTY) == outside) for outside in (False, True)
+    ]
     head = "\n\n".join(filter(None, [f'"""{docstring}"""', *groups, "\n".join(short)]))
     return "\n\n\n".join([head, *[each for each in used if each not in short], *parts]) + "\n"
 

@@ -59,7 +59,11 @@ def arrays_of(result: object) -> list[np.ndarray]:
     if isinstance(result, Mapping | list | tuple):
         items = [result[key] for key in sorted(result)] if isinstance(result, Mapping) else result
         return [array for each in items for array in arrays_of(each)]
-    return [values_of(result)] if isinstance(result, Tensor) else [np.asarray(result)] * isinstance(result, jax.Array | np.ndarray)
+    return (
+        [values_of(result)]
+        if isinstance(result, Tensor)
+        else [np.asarray(result)] * isinstance(result, jax.Array | np.ndarray)
+    )
 
 
 def samples_for(layer: Layer, specs: Sequence[object] | None, example: Sequence[object] | None) -> list[Sample]:

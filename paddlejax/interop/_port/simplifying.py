@@ -64,7 +64,9 @@ def _moved(node: ast.AST) -> tuple[ast.expr, int] | None:
 
 def _order(node: ast.AST) -> tuple[ast.expr, list[int]] | None:
     match node:
-        case ast.Call(ast.Attribute(operand, "transpose"), args) if args and None not in (axes := [*map(_number, args)]):
+        case ast.Call(ast.Attribute(operand, "transpose"), args) if args and None not in (
+            axes := [*map(_number, args)]
+        ):
             return operand, cast("list[int]", axes)
     return None
 
@@ -86,7 +88,9 @@ def _flattened(items: Sequence[ast.expr]) -> list[ast.expr]:
                 flat += parts
             case ast.Starred(ast.Call(ast.Name("tuple" | "list"), [inner])):
                 flat.append(ast.Starred(inner, ast.Load()))
-            case ast.Starred(ast.Subscript(shape, ast.Slice(None, stop, None))) if _is_shape(shape) and _number(stop) == 1:
+            case ast.Starred(ast.Subscript(shape, ast.Slice(None, stop, None))) if (
+                _is_shape(shape) and _number(stop) == 1
+            ):
                 flat.append(ast.Subscript(shape, ast.Constant(0), ast.Load()))
             case _:
                 flat.append(item)
@@ -110,7 +114,7 @@ class _Simplifier(Rewriter):
                 return left
             case ast.Subscript(ctx=ast.Load()):
                 return self._subscript(node)
-            case ast.Assign([ast.Tuple(names)], ast.Attribute(value, "shape")) if (moved := _moved(value)):
+            case ast.Assign([ast.Tuple(names)], ast.Attribute(value, "shape")) if moved := _moved(value):
                 if moved[1] == -1 and len(names) > 2 and not any(isinstance(each, ast.Starred) for each in names[:2]):
                     names.append(names.pop(1))
                     node.value = ast.Attribute(moved[0], "shape", ast.Load())

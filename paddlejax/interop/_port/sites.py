@@ -171,11 +171,17 @@ def bound(function: object, args: Sequence[Argument], kwargs: Mapping[str, Argum
 
 def _listed(items: Sequence[Argument], owners: Sequence[int]) -> Argument:
     values = [[each.values[call] for each in items] for call in range(len(owners))]
-    return Argument(values, owners, any(x.varies for x in items), lambda: ast.List([x.code() for x in items], ast.Load()))
+    return Argument(
+        values, owners, any(x.varies for x in items), lambda: ast.List([x.code() for x in items], ast.Load())
+    )
 
 
 def spelt(
-    spelling: Spelling, site: Site, defaults: Mapping[str, object], layouts: Layouts, name: Callable[[ast.expr], ast.expr]
+    spelling: Spelling,
+    site: Site,
+    defaults: Mapping[str, object],
+    layouts: Layouts,
+    name: Callable[[ast.expr], ast.expr],
 ) -> ast.expr:
     """The site's code, with any changes of layout. `name` puts a value that is needed twice into a variable."""
     operands = [each for each in site.arguments.values() if not all(map(_is_scalar, each.values))]
@@ -216,7 +222,9 @@ def _text(spelling: Spelling, site: Site) -> str:
 
 
 def _is_scalar(value: object) -> bool:
-    return value.shape in ((), (1,)) if isinstance(value, Seen) else not has_tensors(value) and not hasattr(value, "ndim")
+    return (
+        value.shape in ((), (1,)) if isinstance(value, Seen) else not has_tensors(value) and not hasattr(value, "ndim")
+    )
 
 
 def _keeps_shape(operands: Sequence[Argument], results: Sequence[object]) -> bool:

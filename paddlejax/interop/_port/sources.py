@@ -54,7 +54,11 @@ class Source:
         assert isinstance(factory.body[0], ast.FunctionDef)
         factory.body[0].body.insert(0, tree)
         scope: dict[str, Callable[..., FunctionType]] = {}
-        exec(compile(ast.unparse(ast.fix_missing_locations(factory)), REPORTING, "exec"), self.function.__globals__, scope)
+        exec(
+            compile(ast.unparse(ast.fix_missing_locations(factory)), REPORTING, "exec"),
+            self.function.__globals__,
+            scope,
+        )
         return scope["factory"]
 
 

@@ -374,7 +374,9 @@ def _dropout(site: Site) -> str:
 @spells("layer_norm")
 def _layer_norm(site: Site) -> str:
     rank = site.normalized_shape.always(lambda shape: len(shape) if isinstance(shape, list | tuple) else 1)
-    text = f"nnx.standardize({site.x}, axis={literal(tuple(range(-rank, 0)) if rank > 1 else -1)}, epsilon={site.epsilon})"
+    text = (
+        f"nnx.standardize({site.x}, axis={literal(tuple(range(-rank, 0)) if rank > 1 else -1)}, epsilon={site.epsilon})"
+    )
     shaped = f".reshape({site.normalized_shape})" * (rank > 1)
     pairs = ("*", site.weight), ("+", site.bias)
     return text + "".join(f" {sign} {each}{shaped}" for sign, each in pairs if not each.is_none)

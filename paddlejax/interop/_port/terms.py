@@ -77,7 +77,11 @@ def leaf_term(context: Context, layer: Layer, leaf: leaves.Leaf) -> tuple[ast.ex
     after = layouts.given(x, outputs, last) is not x
     changes = [f"lambda x: {each}" for each in ((TO_LAST, TO_FIRST) if last else (TO_FIRST, TO_LAST))]
     parts, inner = [changes[0]] * before + [leaf.text()] + [changes[1]] * after, ("layers", 0) * (leaf.then != "{}")
-    return (parsed(f"nnx.Sequential({', '.join(parts)})"), ("layers", int(before), *inner)) if parts[1:] else (parsed(parts[0]), inner)
+    return (
+        (parsed(f"nnx.Sequential({', '.join(parts)})"), ("layers", int(before), *inner))
+        if parts[1:]
+        else (parsed(parts[0]), inner)
+    )
 
 
 def tensor_term(context: Context, name: str, tensor: Tensor) -> ast.expr:
@@ -87,7 +91,9 @@ def tensor_term(context: Context, name: str, tensor: Tensor) -> ast.expr:
     if start in ("nnx.initializers.zeros", "nnx.initializers.ones"):
         value = f"jnp.{start.rpartition('.')[2]}(shape={literal(tensor._shape)}{dtype})"
     else:
-        value = f"{start}(rngs.params(), shape={literal(tensor._shape)}{dtype})" if start else context.array(name, tensor)
+        value = (
+            f"{start}(rngs.params(), shape={literal(tensor._shape)}{dtype})" if start else context.array(name, tensor)
+        )
     return parsed(f"{'nnx.Param' if is_trained(tensor) else 'Buffer'}({value})")
 
 

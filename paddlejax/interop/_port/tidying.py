@@ -50,7 +50,9 @@ def _needed(node: ast.stmt, live: set[str]) -> tuple[ast.stmt | None, set[str]]:
         case ast.Assign(targets, value) if all(not syntax.read([each]) for each in targets):
             if not (names := syntax.bound(targets)) & live:
                 return (ast.Expr(value), live | syntax.read([value])) if _has_effect(value) else (None, live)
-            node.targets = [substituted(each, dict.fromkeys(names - live, ast.Name("_", ast.Store()))) for each in targets]
+            node.targets = [
+                substituted(each, dict.fromkeys(names - live, ast.Name("_", ast.Store()))) for each in targets
+            ]
             return node, (live - names) | syntax.read([value])
         case ast.Return():
             return node, syntax.read([node])
@@ -82,8 +84,15 @@ def _merge(first: ast.stmt, second: ast.stmt, live: set[str]) -> bool:
             ends = isinstance(second, ast.Return) or name not in live - syntax.bound([second])
             uses = [each for each in ast.walk(used) if isinstance(each, ast.Name) and each.id == name]
             is_plain = isinstance(value, ast.Name) or (isinstance(value, ast.Tuple) and len(value.elts) < 2)
-            is_passed = isinstance(used, ast.Name) and (isinstance(second, ast.Assign) or not isinstance(value, ast.Call | ast.BinOp))
-            if ends and len(uses) == 1 and (is_plain or is_passed) and not syntax.contains([used], ast.comprehension, ast.Lambda):
+            is_passed = isinstance(used, ast.Name) and (
+                isinstance(second, ast.Assign) or not isinstance(value, ast.Call | ast.BinOp)
+            )
+            if (
+                ends
+                and len(uses) == 1
+                and (is_plain or is_passed)
+                and not syntax.contains([used], ast.comprehension, ast.Lambda)
+            ):
                 vars(second).update(value=simplified(substituted(used, {name: value})), is_augmented=False)
                 return True
     return False
@@ -108,7 +117,9 @@ def _conditional(body: Sequence[ast.stmt], later: set[str]) -> list[ast.stmt]:
             return [*block, *_cond(node.test, arms, "return")]
         else:
             results = ", ".join(sorted(syntax.bound([node]) & live)) or "_"
-            arms = [[*arm, statement(f"return {results}".replace("return _", "return"))] for arm in (node.body, node.orelse)]
+            arms = [
+                [*arm, statement(f"return {results}".replace("return _", "return"))] for arm in (node.body, node.orelse)
+            ]
             block += _cond(node.test, arms, f"{results} =")
     return block
 

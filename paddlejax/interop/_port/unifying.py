@@ -43,9 +43,15 @@ class Unifier:
         """`names` gives the names that the parameter for a slot should have, the best first."""
         column = _padded(column)
         terms = [each for each in column if each]
-        first, texts, heads = terms[0], {ast.unparse(each) for each in terms}, {_head(x) for x in terms if not _is_none(x)}
+        first, texts, heads = (
+            terms[0],
+            {ast.unparse(each) for each in terms},
+            {_head(x) for x in terms if not _is_none(x)},
+        )
         if len(heads) == 1 and None not in heads:
-            return self._optional(column, names, slot) if "None" in texts else self._each_part(first, column, names, slot)
+            return (
+                self._optional(column, names, slot) if "None" in texts else self._each_part(first, column, names, slot)
+            )
         if repeated := self._repeated(column, names):
             return repeated
         if isinstance(first, ast.Tuple) and slot in ("kernel_size", "shape"):
@@ -54,7 +60,9 @@ class Unifier:
         is_size = (is_size or slot in SIZES) and self.count > 1 and texts != {"1"} and all(map(str.isdecimal, texts))
         if len(texts) == 1 and not is_size and LATER not in ast.unparse(first):
             return first
-        is_activation = not slot and all(re.fullmatch(r"(partial\()?(nnx|jnp|jax.nn)\.[a-z_0-9]+(,.*)?", x) for x in texts)
+        is_activation = not slot and all(
+            re.fullmatch(r"(partial\()?(nnx|jnp|jax.nn)\.[a-z_0-9]+(,.*)?", x) for x in texts
+        )
         return self._parameter(column, [*["activation"] * is_activation, *names(slot)], is_size)
 
     def _optional(self, column: Column, names: Names, slot: str) -> ast.expr:
@@ -75,7 +83,9 @@ class Unifier:
             vars(new).update({field: items} if items else {})
         for place, old in enumerate(keywords := list(getattr(first, "keywords", ()))):
             values = [each and vars(each)["keywords"][place].value for each in column]
-            keywords[place] = ast.keyword(old.arg, self.unified(values, names, old.arg, vars(old).get("is_size", False)))
+            keywords[place] = ast.keyword(
+                old.arg, self.unified(values, names, old.arg, vars(old).get("is_size", False))
+            )
         vars(new).update({"keywords": keywords} if keywords else {})
         return new
 
@@ -90,14 +100,20 @@ class Unifier:
         item = self.unified([each[0] if each else None for each in lists], names)
         depth = self._parameter([ast.Constant(len(each)) if each else None for each in lists], ["depth"], True)
         items = parsed("[item for _ in range(depth)]", item=item, depth=depth)
-        return parsed("nnx.List(items)" if "List" in ast.unparse(vars(first)["func"]) else "nnx.Sequential(*items)", items=items)
+        return parsed(
+            "nnx.List(items)" if "List" in ast.unparse(vars(first)["func"]) else "nnx.Sequential(*items)", items=items
+        )
 
     def _derived(self, column: Column, is_size: bool = False) -> ast.expr | None:
         """The column from a parameter that there is already."""
         for other in self.parameters:
             pairs = [(ast.unparse(mine), theirs) for mine, theirs in zip(column, other.column) if mine]
             known = [(mine, ast.unparse(theirs)) for mine, theirs in pairs if theirs]
-            if known and all(mine == theirs for mine, theirs in known) and (len(known) == len(pairs) or not other.is_flag):
+            if (
+                known
+                and all(mine == theirs for mine, theirs in known)
+                and (len(known) == len(pairs) or not other.is_flag)
+            ):
                 other.column = [theirs or mine for mine, theirs in zip(column, other.column)]
                 other.is_size |= is_size
                 return parsed(other.name)
@@ -138,7 +154,9 @@ def _head(term: ast.expr) -> object:
             return None if ast.unparse(term.func) == "partial" else (ast.unparse(term.func), len(term.args))
         case ast.Call(function, args, keywords) if keywords or any(isinstance(x, ast.Call | ast.List | ast.Dict | ast.Name | ast.Attribute) for x in args):  # fmt: skip
             return ast.unparse(function), tuple(_head(x) if isinstance(x, ast.List | ast.Dict) else 0 for x in args), *[x.arg for x in keywords]  # fmt: skip
-        case ast.List(items) if any(not isinstance(each, ast.Constant | ast.UnaryOp | ast.List | ast.Tuple) for each in items):
+        case ast.List(items) if any(
+            not isinstance(each, ast.Constant | ast.UnaryOp | ast.List | ast.Tuple) for each in items
+        ):
             return len(items)
         case ast.Dict(keys, values) if any(isinstance(each, ast.Call) for each in values):
             return tuple(ast.unparse(each) for each in keys if each)

@@ -156,7 +156,9 @@ class Units:
 
     def _length_varies(self, unit: Unit, node: ast.expr) -> bool:
         values = unit.values[node]
-        return any(isinstance(each, Seen | range) for each in values) or not unit.counted.isdisjoint(syntax.read([node]))
+        return any(isinstance(each, Seen | range) for each in values) or not unit.counted.isdisjoint(
+            syntax.read([node])
+        )
 
     def _spread(self) -> None:
         self.stored: set[str] = set()  # The attributes of layers that are given such values.
