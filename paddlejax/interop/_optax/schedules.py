@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 
 from paddlejax._core.errors import Unimplemented
+from paddlejax.interop._optax.formulas import NoFormula, formula_of
 from paddlejax.interop._optax.text import call, statement
 from paddlejax.optimizer import lr
 
@@ -75,7 +77,9 @@ def _expression(rate: float | lr.LRScheduler) -> str:
             return call("triangles", s.base_lr, s.max_lr, up=s._up, down=s._down, **shrinking[s.mode])
         case lr.ReduceOnPlateau():
             raise Unimplemented("ReduceOnPlateau as an optax schedule: chain optax.contrib.reduce_on_plateau instead")
+    with contextlib.suppress(NoFormula):
+        return _FORMULA + formula_of(rate)
     raise Unimplemented(
-        f"{type(rate).__name__} as an optax schedule, since it runs Python code of its own: "
+        f"{type(rate).__name__} as an optax schedule, since its code is more than arithmetic on the step: "
         "convert an optimizer with a learning rate of 1.0, and chain optax.scale_by_schedule after it"
     )

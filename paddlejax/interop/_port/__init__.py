@@ -20,7 +20,7 @@ from paddlejax._core.files import write_together
 from paddlejax._eager.graph_mode import building
 from paddlejax.interop._port import stand_ins, training
 from paddlejax.interop._port.checking import Trial
-from paddlejax.interop._port.samples import Sample, arrays_of, observed, samples_for, tensors_of, undone
+from paddlejax.interop._port.samples import awkward_samples, failure_in_training, observed, samples_for
 from paddlejax.interop._port.writing import Draft, drafted
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.optimizer import Optimizer
@@ -43,7 +43,7 @@ def port(
     tolerance = (5e-2 if is_half else 1e-3) if tolerance is None else tolerance
     with tempfile.TemporaryDirectory() as scratch, building(None), jax.default_matmul_precision("highest"):
         folder, root = Path(scratch), stand_ins.as_class(layer)
-        trial, notes = _checked(root, samples_for(root, input_spec, example), folder, tolerance)
+        trial, notes = _checked(root, input_spec, example, folder, tolerance)
         module = trial.module()
         with ocp.StandardCheckpointer() as checkpoints:
             checkpoints.save(folder / "weights", nnx.to_pure_dict(nnx.state(module)) or {"nothing": 0})
@@ -54,32 +54,37 @@ def port(
         return _moved(folder, out), notes
 
 
-def _checked(root: Layer, samples: Sequence[Sample], folder: Path, tolerance: float) -> tuple[Trial, list[str]]:
-    notes, faults = [], dict[int, str]()
-    try:
-        with undone(root, True):
-            arrays_of(root(*tensors_of(samples[0])))
-    except Exception as error:
-        notes.append(f"Only eval mode is ported, since the model fails on these inputs in training mode: {error}")
-    observer = observed(root, samples, trains := not notes)
+def _checked(
+    root: Layer, specs: Sequence[object] | None, example: Sequence[object] | None, folder: Path, tolerance: float
+) -> tuple[Trial, list[str]]:
+    samples, faults = samples_for(root, specs, example), dict[int, str]()
+    trains = not (error := failure_in_training(root, samples[0]))
+    notes = [f"Only eval mode is ported, since the model fails on these inputs in training mode: {error}"] * (
+        not trains
+    )
+    observer = observed(root, samples, trains)
+    draft = drafted(observer, faults)
+    if draft.unreached and (more := awkward_samples(root, specs, samples, trains)):
+        observer = observed(root, samples := samples + more, trains)
+        draft = drafted(observer, faults)
     while True:
-        with undone(root, True):
-            draft = drafted(observer, faults)
         trial = _written(draft, folder, tolerance)
+        gaps = [f"These lines never ran, so they raise: {', '.join(draft.unreached)}"] * bool(draft.unreached)
         under_jit = None if draft.holes else trial.difference_in_outputs(samples, is_jitted=True)
         fault = under_jit and trial.difference_in_outputs(samples, is_jitted=False)
         if not draft.holes and not (fault := fault or trial.difference_in_training(samples[0], trains, not under_jit)):
-            return trial, notes + [f"The port runs only outside `jit`, where it fails: {under_jit}"] * bool(under_jit)
+            eager = [f"The port runs only outside `jit`, where it fails: {under_jit}"] * bool(under_jit)
+            return trial, notes + gaps + eager
         found = {
             key: x for mode in {False, trains} for each in samples for key, x in trial.culprits(each, mode).items()
         }
         if found.keys() <= faults.keys():
             break
-        faults |= found
+        draft = drafted(observer, faults := faults | found)
     if not draft.holes:
         raise Unimplemented(f"nothing was written, since the port is not the model: {fault}")
     checked = "The other classes give the model's outputs; gradients were not checked."
-    return trial, [*notes, "\n  ".join(["These raise until they are filled in:", *draft.holes]) + f"\n{checked}"]
+    return trial, [*notes, *gaps, "\n  ".join(["These raise until they are filled in:", *draft.holes]) + f"\n{checked}"]
 
 
 def _written(draft: Draft, folder: Path, tolerance: float) -> Trial:

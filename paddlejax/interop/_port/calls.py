@@ -175,10 +175,10 @@ class Calls(Expressions):
         function = self.expression(node.func)
         if callee is sum and has_tensors(values):
             self.layouts.unite([values, self.values[getattr(nodes[0], "elt", nodes[0])]])
-        is_mover = callee is sum or isinstance(getattr(callee, "__self__", None), list | dict) or inspect.isfunction(callee) and home_of(callee) not in ("numpy",) and callee.__code__.co_filename.startswith("<")  # fmt: skip
+        is_mover = callee is sum or isinstance(getattr(callee, "__self__", None), list | dict) or (inspect.isfunction(callee) and home_of(callee) not in ("numpy",) and callee.__code__.co_filename.startswith("<"))  # fmt: skip
 
         def argument(each: ast.expr) -> ast.expr:
-            if is_mover or callee is len and isinstance(self.values[each][0], Seen):
+            if is_mover or (callee is len and isinstance(self.values[each][0], Seen)):
                 return self.expression(each)
             if callee in _CONTAINER_FUNCTIONS:
                 return self.iterable(each)

@@ -88,7 +88,7 @@ class Trial:
                 if not observer.has_dropped:  # So the Layer can speak for itself, with no observer in it.
                     expected = arrays_of(self.layer(*tensors_of(sample)))
                 try:
-                    outputs = arrays_of((_jitted(sample)(module) if is_jitted else _called(module, sample)))
+                    outputs = arrays_of(_jitted(sample)(module) if is_jitted else _called(module, sample))
                 except Exception as error:
                     return _first_line(error)
             if fault := self._difference(outputs, expected):

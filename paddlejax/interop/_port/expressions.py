@@ -345,7 +345,7 @@ def _is_portable(value: object) -> bool:
     if isinstance(value, list | tuple | dict):
         return all(map(_is_portable, value.values() if isinstance(value, dict) else value))
     is_inner = isinstance(value, FunctionType) and value.__code__.co_filename == REPORTING
-    return isinstance(value, _PLAIN) or is_inner or is_dtype(value) or value is ... or type(value).__module__ == "builtins" and not callable(value) and not isinstance(value, ModuleType)  # fmt: skip
+    return isinstance(value, _PLAIN) or is_inner or is_dtype(value) or value is ... or (type(value).__module__ == "builtins" and not callable(value) and not isinstance(value, ModuleType))  # fmt: skip
 
 
 def _is_literal(value: object) -> bool:

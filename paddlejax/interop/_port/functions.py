@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from paddlejax._builder.rewriting import syntax
 from paddlejax.interop._port import tidying
 from paddlejax.interop._port.calls import Calls
-from paddlejax.interop._port.context import Context, Definition, Member, attribute_name, defaults_of, local_name
+from paddlejax.interop._port.context import Context, Definition, Member, defaults_of, local_name
 from paddlejax.interop._port.sources import Augmented
 from paddlejax.interop._port.trees import BESIDE, Unportable, Varies, literal, parsed, remark, statement, substituted
 from paddlejax.interop._port.units import Unit

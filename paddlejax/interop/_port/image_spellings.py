@@ -50,7 +50,7 @@ def _adaptive(kind: str, rank: int) -> Rule:
     def rule(site: Site) -> str:
         size = site.output_size
         if not size.varies and all(each in (1, [1] * rank, (1,) * rank) for each in size.values):
-            return f"jnp.{kind}({site.x}, axis={literal(tuple(range(1, rank + 1)))}, keepdims=True)"
+            return f"jnp.{kind}({site.x}, axis={literal(tuple(range(1, rank + 1)) if rank > 1 else 1)}, keepdims=True)"
         return f"adaptive_pool({site.x}, sizes={_each_axis(size, rank)}, reduce=jnp.{kind})"
 
     return rule

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 
-
 from paddlejax._builder.spec import InputSpec
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
 from paddlejax._core.graph import Graph, Value, live

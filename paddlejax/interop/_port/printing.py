@@ -9,6 +9,7 @@ import inspect
 import io
 import itertools
 import json
+import re
 import textwrap
 import tokenize
 from collections.abc import Iterable, Iterator, Sequence
@@ -80,12 +81,20 @@ def _wrapped(line: str) -> list[str]:
     if len(line) <= WIDTH or code.startswith('"""') or not (groups := list(_brackets(code))):
         return [line]
     start, *commas, end = max(groups, key=lambda group: group[-1] - group[0])
+    while (
+        not commas
+        and code[start + 1] in "[{"
+        and (inner := next(_brackets(code[start + 1 : end])))[-1] == end - start - 2
+    ):
+        start, *commas, end = [start + 1 + each for each in inner]  # As in `nnx.List([`.
     head, inside, tail = code[: start + 1], code[start + 1 : end], code[end:]
     parts = [code[low + 1 : high].strip() + "," for low, high in zip([start, *commas], [*commas, end])]
     if (len(indent) + 4 + len(inside) <= WIDTH and not (commas and head.endswith("["))) or not commas:
         parts = [inside]
-    inner = [each for part in parts if part != "," for each in _wrapped(f"{indent}    {part}")]
-    return [indent + head, *inner, indent + tail] if inside else [line]
+        if len(indent) + 4 + len(inside) > WIDTH and (loop := re.fullmatch(r"(.*\)) (for _ in range\(\w+\))", inside)):
+            parts = list(loop.groups())
+    lines = [each for part in parts if part != "," for each in _wrapped(f"{indent}    {part}")]
+    return [indent + head, *lines, indent + tail] if inside else [line]
 
 
 def _brackets(code: str) -> Iterator[list[int]]:

@@ -22,13 +22,15 @@ from paddlejax.nn.layer.layers import Layer
 from paddlejax.tensor import to_tensor
 
 Sample = Sequence[object]  # The model's arguments, with NumPy arrays.
+Sizes = tuple[int, Sequence[int], Sequence[int]]
 # For free axes: the batch, lengths, and the sides of images. The first two that the model accepts are used.
-_SIZES = (
-    ((3, (7,), (64, 96)), (2, (12,), (96, 64))),
-    ((3, (16,), (64, 64)), (2, (32,), (128, 128))),
-    ((3, (4,), (32, 32)), (2, (128,), (224, 224))),
-    ((1, (7,), (64, 96)), (1, (1,), (256, 256))),
+_SIZES: Sequence[Sizes] = (
+    *((3, (7,), (64, 96)), (2, (12,), (96, 64))),
+    *((3, (16,), (64, 64)), (2, (32,), (128, 128))),
+    *((3, (4,), (32, 32)), (2, (128,), (224, 224))),
+    *((1, (7,), (64, 96)), (1, (1,), (256, 256))),
 )
+_AWKWARD_SIZES: Sequence[Sizes] = ((2, (37,), (75, 53)), (1, (1,), (224, 224)))  # They reach the code that pads.
 _MOST_FORCED_RUNS = 32
 
 
@@ -66,8 +68,10 @@ def arrays_of(result: object) -> list[np.ndarray]:
     )
 
 
-def samples_for(layer: Layer, specs: Sequence[object] | None, example: Sequence[object] | None) -> list[Sample]:
-    """The example, and random inputs of up to two sizes that the model accepts."""
+def samples_for(
+    layer: Layer, specs: Sequence[object] | None, example: Sequence[object] | None, table: Sequence[Sizes] = _SIZES
+) -> list[Sample]:
+    """The example, and random inputs of up to two sizes from the `table` that the model accepts."""
     is_array = Tensor | np.ndarray | jax.Array
     given = jax.tree.map(lambda x: arrays_of(x)[0] if isinstance(x, is_array) else x, list(example or ()))
     samples: list[Sample] = [given] if example is not None else []
@@ -77,10 +81,10 @@ def samples_for(layer: Layer, specs: Sequence[object] | None, example: Sequence[
         return samples
     specs = jax.tree.map(lambda x: InputSpec.from_tensor(x) if isinstance(x, Tensor) else x, list(specs))
     rng, errors, shapes = np.random.default_rng(0), [], []
-    for number, sizes in enumerate(itertools.chain(*_SIZES)):
+    for number, sizes in enumerate(table):
         for is_binary in False, True:
             sample = jax.tree.map(lambda x: _random(x, sizes, (-1) ** number, is_binary, rng), specs)  # noqa: B023
-            if (shape := [getattr(each, "shape", None) for each in jax.tree.leaves(sample)]) in shapes:
+            if (shape := _shapes(sample)) in shapes:
                 break
             try:
                 with undone(layer, False):
@@ -97,7 +101,33 @@ def samples_for(layer: Layer, specs: Sequence[object] | None, example: Sequence[
     return samples
 
 
-def _random(spec: object, sizes: tuple[int, Sequence[int], Sequence[int]], sign: int, is_binary: bool, rng: np.random.Generator) -> object:  # fmt: skip
+def awkward_samples(
+    layer: Layer, specs: Sequence[object] | None, known: Sequence[Sample], trains: bool
+) -> list[Sample]:
+    """Inputs of other sizes than those `known`, which may reach more of the model's code."""
+    try:
+        samples = [
+            each for each in samples_for(layer, specs, None, _AWKWARD_SIZES) if _shapes(each) not in map(_shapes, known)
+        ]
+    except InvalidArgument:
+        return []
+    return [each for each in samples if not (trains and failure_in_training(layer, each))]
+
+
+def failure_in_training(layer: Layer, sample: Sample) -> Exception | None:
+    try:
+        with undone(layer, True):
+            arrays_of(layer(*tensors_of(sample)))
+    except Exception as error:
+        return error
+    return None
+
+
+def _shapes(sample: Sample) -> list[object]:
+    return [getattr(each, "shape", None) for each in jax.tree.leaves(sample)]
+
+
+def _random(spec: object, sizes: Sizes, sign: int, is_binary: bool, rng: np.random.Generator) -> object:
     if not isinstance(spec, InputSpec):
         return spec
     batch, lengths, sides = sizes

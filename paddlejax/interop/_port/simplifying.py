@@ -13,7 +13,7 @@ from paddlejax.interop._port import helpers
 from paddlejax.interop._port.trees import AS_TUPLE, Rewriter, Tree, parsed, substituted
 
 _METHOD_DEFAULTS = {"axis": "None", "keepdims": "False", "dtype": "None", "ddof": "0"}
-_REDUCTIONS = {"sum", "mean", "prod", "max", "min", "all", "any", "argmax", "argmin", "std", "var"}
+_METHODS = ["sum", "mean", "prod", "max", "min", "all", "any", "argmax", "argmin", "std", "var", "uniform", "normal"]
 _SAME_AS_DEFAULT = {"bias_init": "nnx.initializers.zeros", "scale_init": "nnx.initializers.ones"}
 _NEGATED = {ast.Is: ast.IsNot, ast.IsNot: ast.Is, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq, ast.In: ast.NotIn}
 
@@ -163,6 +163,8 @@ class _Simplifier(Rewriter):
                 return ast.Tuple(items, ast.Load())
             case ast.Name(), [inner] if name == AS_TUPLE or (name == "tuple" and _is_shape(inner)):
                 return inner
+            case ast.Name("float"), [ast.Constant(float()) | ast.UnaryOp(_, ast.Constant(float())) as number]:
+                return number
             case ast.Name("list" | "tuple"), [ast.Call(ast.Name("list" | "tuple"), [inner])]:
                 node.args = [inner]
             case ast.Attribute(_, "reshape"), [ast.Tuple([_, *_] as items)]:
@@ -174,7 +176,7 @@ class _Simplifier(Rewriter):
         if (order := _order(node)) and (inner_move := _moved(order[0])):
             return _transposed(inner_move[0], _move(inner_move[1], len(order[1])), order[1])
         if name != "partial":
-            defaults = parameters_of(name) or (_METHOD_DEFAULTS if name.rpartition(".")[2] in _REDUCTIONS else {})
+            defaults = parameters_of(name) or (_METHOD_DEFAULTS if name.rpartition(".")[2] in _METHODS else {})
             node = copy.copy(node)
             node.keywords = [x for x in node.keywords if ast.unparse(x.value) != defaults.get(x.arg or "")]
         return node

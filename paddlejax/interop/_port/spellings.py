@@ -294,16 +294,20 @@ def _unsqueeze(site: Site) -> str:
 
 @spells("transpose permute swapaxes", Layout.AXES)
 def _transpose(site: Site) -> str:
-    site.require_plain()  # A change of layout before or after is merged with it later.
     order = site.dims if "dims" in site.arguments else site.perm
+    is_fixed = order.is_list and not order.varies and len({str(each) for each in order.values}) == 1
+    axes = [each % len(order.integers) for each in order.integers] if is_fixed else []
+    if site.last and axes == [0, *range(2, len(axes)), 1]:
+        site.gives_last = False
+        return f"{site.first}"
+    site.require_plain()  # A change of layout before or after is merged with it later.
     if not order.is_list:
-        axes = [each for each in (order, site.dim0, site.dim1) if not each.is_none]
-        return f"{site.first}.swapaxes({axes[0]}, {axes[1]})"
-    if order.varies or len({str(each) for each in order.values}) > 1:
+        first, second = [each for each in (order, site.dim0, site.dim1) if not each.is_none]
+        return f"{site.first}.swapaxes({first}, {second})"
+    if not is_fixed:
         return f"{site.first}.transpose({order})"
-    axes_ = [each % len(order.integers) for each in order.integers]
-    site.gives_last = len(axes_) > 2 and axes_ == [0, len(axes_) - 1, *range(1, len(axes_) - 1)]
-    return f"{site.first}" if site.gives_last else f"{site.first}.transpose({', '.join(map(str, axes_))})"
+    site.gives_last = len(axes) > 2 and axes == [0, len(axes) - 1, *range(1, len(axes) - 1)]
+    return f"{site.first}" if site.gives_last else f"{site.first}.transpose({', '.join(map(str, axes))})"
 
 
 @spells("split", Layout.AXES)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from paddlejax._builder.rewriting import syntax
@@ -12,9 +13,28 @@ from paddlejax.interop._port.trees import Unportable, statement, substituted
 
 def tidied(body: list[ast.stmt]) -> list[ast.stmt]:
     body = [simplified(each) for each in body]
+    _drop_unread_containers(body)
     for _ in range(3):  # A loop's variables die one link at a time.
         body = _alive(body, set())[0]
     return _conditional(body, set())
+
+
+def _drop_unread_containers(body: list[ast.stmt]) -> None:
+    """Turns what is put into a new list or dict that nothing reads into assignments, which are then found dead."""
+    nodes, writes, made = [x for each in body for x in ast.walk(each)], defaultdict(list), set()
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(name)], value) if ast.unparse(value) in ("[]", "{}", "list()", "dict()"):
+                writes[name].append((node, value))
+                made |= {name} if node in body else set()
+            case ast.Assign([ast.Subscript(ast.Name(name))], value):
+                writes[name].append((node, value))
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [value])):
+                writes[name].append((node, value))
+    uses = Counter(node.id for node in nodes if isinstance(node, ast.Name))
+    for node, value in (pair for name in made if uses[name] == len(writes[name]) for pair in writes[name]):
+        node.__class__ = ast.Assign
+        vars(node).update(targets=[ast.Name("unread_", ast.Store())], value=value)
 
 
 def _is_remark(node: ast.stmt) -> bool:

@@ -30,7 +30,8 @@ class Parameter:
         """The usual value of an option."""
         texts = Counter(ast.unparse(each) for each in self.column if each)
         usual = "None" if "None" in texts else "False" if "False" in texts else texts.most_common(1)[0][0]
-        if self.is_size or "(" in usual.lstrip("(") or "lambda" in usual or LATER in usual:
+        is_odd = "." in usual and usual[0].isdigit() and len(usual) > 6 and texts[usual] == 1
+        if self.is_size or is_odd or "(" in usual.lstrip("(") or "lambda" in usual or LATER in usual:
             return "None" if None in self.column else None
         return usual
 

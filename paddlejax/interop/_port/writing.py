@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from paddlejax.interop._port.context import Context, Member
 from paddlejax.interop._port.finishing import with_shared_options
 from paddlejax.interop._port.kernels import Kernels
 from paddlejax.interop._port.observing import Observer
+from paddlejax.interop._port.samples import undone
 from paddlejax.interop._port.trees import Unportable, remark, statement
 from paddlejax.interop._port.units import Kind, Unit, Variants
 
@@ -38,9 +40,19 @@ class Draft:
     construction: str
     holes: list[str]
 
+    @property
+    def unreached(self) -> list[str]:
+        """The files and lines of the branches that no input took."""
+        return list(dict.fromkeys(re.findall(r'\bunreached\("([^"]+)"\)', self.text)))
+
 
 def drafted(observer: Observer, faults: Mapping[int, str]) -> Draft:
     """`faults` are what checking has found wrong with the `forward` of layers, by their ids."""
+    with undone(observer.root, True):  # A layer that stays in eval mode while the model trains has another module.
+        return _settled(observer, faults)
+
+
+def _settled(observer: Observer, faults: Mapping[int, str]) -> Draft:
     variants: Variants = {}
     context, signatures = _context(observer, variants, faults), -1
     for _ in range(_MOST_PASSES):
