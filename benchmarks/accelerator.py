@@ -151,13 +151,9 @@ def with_torch(dtype, *case):
         return eager_rounds(torch, torch.tensor, lambda x: torch.optim.AdamW(x, RATE), casting, *case)
 
 
-def with_flax(dtype, model, depth, batches, training):
-    import jax
-    import optax
+def flax_resnet50(depth, training, **shared):
+    """Its layers, up to the features."""
     from flax import nnx
-
-    shared = {"dtype": dtype, "rngs": nnx.Rngs(0)}
-    exact = shared | {"precision": "highest" if dtype == "float32" else None}
 
     def unit(inputs, outputs, size, stride=1):
         conv = nnx.Conv(inputs, outputs, (size, size), stride, padding=size // 2, use_bias=False, **shared)
@@ -171,6 +167,18 @@ def with_flax(dtype, model, depth, batches, training):
 
         def __call__(self, x):
             return nnx.relu(self.body(x) + self.shortcut(x))
+
+    stem = unit(3, 64, 7, 2), nnx.relu, lambda x: nnx.max_pool(x, (3, 3), (2, 2), "SAME")
+    return [*stem, *itertools.starmap(Bottleneck, blocks(depth)), lambda x: x.mean((1, 2))]
+
+
+def with_flax(dtype, model, depth, batches, training):
+    import jax
+    import optax
+    from flax import nnx
+
+    shared = {"dtype": dtype, "rngs": nnx.Rngs(0)}
+    exact = shared | {"precision": "highest" if dtype == "float32" else None}
 
     class Encoder(nnx.Module):
         def __init__(self):
@@ -197,8 +205,7 @@ def with_flax(dtype, model, depth, batches, training):
 
     if model == "resnet50":
         batches = [x.transpose(0, 2, 3, 1) for x in batches]
-        stem = unit(3, 64, 7, 2), nnx.relu, lambda x: nnx.max_pool(x, (3, 3), (2, 2), "SAME")
-        body = [*stem, *itertools.starmap(Bottleneck, blocks(depth)), lambda x: x.mean((1, 2))]
+        body = flax_resnet50(depth, training, **shared)
     else:
         batches = [np.pad(x, [(0, 0), (0, batches[0].shape[1] - x.shape[1])], constant_values=-1) for x in batches]
         body = [Transformer()]

@@ -1,53 +1,33 @@
-"""Times a training step of a Layer wrapped by `to_nnx` against the same model written directly in Flax.
+"""Times a training step of a model written by hand in Flax, of its Layer's port, and of the Layer in `to_nnx`.
 
     python benchmarks/against_flax.py [MODEL ...]
 
-Both train with optax under `nnx.jit`, in one process, taking turns. It also shows how far the wrapped model's first
-losses are from those under the Paddle optimizer.
+All train with optax under `nnx.jit`, in one process, taking turns. It also shows how far the first losses of the port
+and of the wrapped Layer are from those under the Paddle optimizer.
 """
 
 import copy
-import itertools
+import runpy
 import statistics
 import sys
+import tempfile
 import time
 
 import numpy as np
 import optax
+from accelerator import flax_resnet50
 from flax import nnx
 
 import paddlejax as paddle
-from paddlejax import nn
-from paddlejax.interop import to_nnx
+from paddlejax import interop, nn
 
 RATE = 1e-3
 
 
-class Block(nnx.Module):
-    def __init__(self, inputs, outputs, stride, rngs):
-        def unit(inputs, size, stride):
-            conv = nnx.Conv(inputs, outputs, (size, size), stride, padding=size // 2, use_bias=False, rngs=rngs)
-            return nnx.Sequential(conv, nnx.BatchNorm(outputs, momentum=0.9, rngs=rngs))
-
-        self.first, self.second = unit(inputs, 3, stride), unit(outputs, 3, 1)
-        self.shortcut = unit(inputs, 1, stride) if stride > 1 else lambda x: x
-
-    def __call__(self, x):
-        return nnx.relu(self.second(nnx.relu(self.first(x))) + self.shortcut(x))
-
-
-def resnet18(rngs):
-    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    native = nnx.Sequential(
-        lambda x: x.transpose(0, 2, 3, 1),
-        nnx.Conv(3, 64, (7, 7), 2, padding=3, use_bias=False, rngs=rngs),
-        nnx.BatchNorm(64, momentum=0.9, rngs=rngs),
-        lambda x: nnx.max_pool(nnx.relu(x), (3, 3), (2, 2), [(1, 1)] * 2),
-        *[Block(a, b, b // a, rngs) for a, b in itertools.pairwise(widths)],
-        lambda x: x.mean((1, 2)),
-        nnx.Linear(512, 10, rngs=rngs),
-    )
-    return paddle.vision.models.resnet18(num_classes=10), native, np.random.rand(16, 3, 64, 64).astype("float32")
+def resnet50(rngs):
+    head = nnx.Linear(2048, 10, rngs=rngs)
+    native = nnx.Sequential(lambda x: x.transpose(0, 2, 3, 1), *flax_resnet50(6, True, rngs=rngs), head)
+    return paddle.vision.models.resnet50(num_classes=10), native, np.random.rand(8, 3, 128, 128).astype("float32")
 
 
 class Encoder(nnx.Module):
@@ -105,17 +85,23 @@ def seconds(losses):
     return time.perf_counter() - start
 
 
+def ported(layer, x):
+    with tempfile.TemporaryDirectory() as folder:
+        interop.export(layer, folder, to="flax", example=[x])
+        return runpy.run_path(f"{folder}/model.py")["load"]()
+
+
 def main(names):
-    print(
-        "| Model | Wrapped, ms | Flax, ms | Speed-up | Largest relative difference in 3 losses |\n" + "| --- " * 5 + "|"
-    )
-    for name in names or ("resnet18", "transformer"):
+    print("| Model | Flax, ms | Ported | Wrapped | Largest relative difference in 3 losses |\n" + "| --- " * 5 + "|")
+    for name in names or ("resnet50", "transformer"):
         layer, native, x = globals()[name](nnx.Rngs(0))
-        labels = np.arange(len(x)) % 10
-        wrapped, flax = optax_losses(to_nnx(copy.deepcopy(layer)), x, labels), optax_losses(native, x, labels)
-        apart = max(abs(a / b - 1) for _, a, b, _ in zip(range(3), wrapped, paddle_losses(layer, x, labels), flax))
-        ours, theirs = map(statistics.median, zip(*[(seconds(wrapped), seconds(flax)) for _ in range(11)]))
-        print(f"| {name} | {1e3 * ours:.0f} | {1e3 * theirs:.0f} | {theirs / ours:.2f} | {apart:.0e} |", flush=True)
+        labels, modules = np.arange(len(x)) % 10, [native, ported(layer, x), interop.to_nnx(copy.deepcopy(layer))]
+        runs = [optax_losses(each, x, labels) for each in modules]
+        first = zip(range(3), paddle_losses(layer, x, labels), *runs)
+        apart = max(abs(each / wanted - 1) for _, wanted, _, *ours in first for each in ours)
+        flax, *ours = map(statistics.median, zip(*[[seconds(each) for each in runs] for _ in range(11)]))
+        cells = [name, f"{1e3 * flax:.0f}", *[f"{1e3 * each:.0f} ({flax / each:.2f})" for each in ours], f"{apart:.0e}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

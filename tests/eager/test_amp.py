@@ -158,3 +158,15 @@ def test_a_linear_layer_gives_what_its_casts_would(dtype, engine):
     for ours, plain in zip(*[[y, *paddle.grad(y.astype("float32").square().sum(), operands)] for y in (got, want)]):
         assert ours.dtype == plain.dtype
         assert_allclose(ours.astype("float32"), plain.astype("float32"), rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_adam_without_master_weights_keeps_its_state_in_float32(dtype):
+    weight = paddle.create_parameter([2], dtype, default_initializer=nn.initializer.Constant(1.0))
+    optimizer = paddle.optimizer.Adam(0.1, parameters=[weight])
+    for _ in range(3):
+        (weight * weight).sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    assert_allclose(weight.astype("float32").numpy(), 0.702, atol=0.005)
+    assert {each.dtype for each in optimizer.state_dict().values()} == {paddle.float32}

@@ -1,4 +1,5 @@
 import copy
+import math
 import subprocess
 
 import jax
@@ -42,6 +43,24 @@ RULES = {
     "rprop": (O.Rprop, {"learning_rate_range": (0.01, 0.12)}),
     "asgd": (O.ASGD, {"batch_num": 2}),
 }
+
+
+def warming_up(warmup, total):
+    def factor(step):
+        if step < warmup:
+            return float(step) / max(1, warmup)
+        return max(0.0, (total - step) / (total - warmup))
+
+    return factor
+
+
+class Waves(lr.LRScheduler):
+    def get_lr(self):
+        phase = math.pi * self.last_epoch
+        phase /= 7
+        return self.base_lr * (abs(math.cos(-phase)) if self.last_epoch > 2 and self.last_epoch != 9 else 1)
+
+
 SCHEDULES = {
     "noam": lambda: lr.NoamDecay(16, 4),
     "piecewise": lambda: lr.PiecewiseDecay([2, 5], [0.1, 0.0, 0.03]),
@@ -61,6 +80,9 @@ SCHEDULES = {
     "three_phase": lambda: lr.OneCycleLR(0.1, 50, anneal_strategy="linear", three_phase=True),
     "cyclic": lambda: lr.CyclicLR(0.01, 0.1, 3, 4, "triangular2"),
     "exp_range": lambda: lr.CyclicLR(0.01, 0.1, 3, mode="exp_range", exp_gamma=0.9),
+    "lambda": lambda: lr.LinearWarmup(lr.LambdaDecay(0.1, lambda epoch: 0.9 ** (epoch // 3)), 2, 0.0, 0.1),
+    "branches": lambda: lr.LambdaDecay(0.1, warming_up(5, 30)),
+    "own": lambda: Waves(0.1),
 }
 CLIPS = [None, nn.ClipGradByValue(0.5), nn.ClipGradByValue(0.5, -0.1), nn.ClipGradByNorm(1), nn.ClipGradByGlobalNorm(1)]
 
@@ -251,7 +273,7 @@ class OwnStep(O.SGD):
 
 class OwnRate(lr.StepDecay):
     def get_lr(self):
-        return 0.1
+        return self.last_lr / 2
 
 
 class OwnClip(nn.ClipGradByNorm): ...
@@ -264,7 +286,11 @@ class OwnClip(nn.ClipGradByNorm): ...
         (OwnStep, {}, "OwnStep.*its own step"),
         (O.Adam, {"lazy_mode": True}, "lazy_mode"),
         (O.SGD, {"learning_rate": lr.ReduceOnPlateau(0.1)}, "ReduceOnPlateau"),
-        (O.SGD, {"learning_rate": lr.LinearWarmup(lr.LambdaDecay(0.1, abs), 2, 0.0, 0.1)}, "LambdaDecay"),
+        (
+            O.SGD,
+            {"learning_rate": lr.LambdaDecay(0.1, lambda epoch: [1, 2][epoch % 2])},
+            "LambdaDecay",
+        ),
         (O.SGD, {"learning_rate": OwnRate(0.1, 2)}, "OwnRate"),
         (O.SGD, {"grad_clip": OwnClip(1)}, "OwnClip"),
         (O.SGD, {"weight_decay": paddle.regularizer.WeightDecayRegularizer()}, "WeightDecayRegularizer"),

@@ -11,7 +11,7 @@ CLAIMS = {
     "1_dygraph": "assert accuracy > 0.95 and paddle.compile_report()",
     "2_static": "assert losses[-1] < 0.05 and np.allclose(roots, [4, 5])",
     "3_legacy_program": "assert (guesses == range(10)).sum() >= 9 and accuracies[0] < 0.4 < 0.8 < accuracies[-1]",
-    "4_port_to_flax": "assert all(np.allclose(each, losses['Paddle'], atol=0.01) for each in losses.values())",
+    "4_port_to_flax": "assert np.allclose(losses['Flax'], losses['Paddle'][30:], atol=0.005)",
 }
 
 

@@ -6,7 +6,6 @@ import ast
 import copy
 import inspect
 import math
-import textwrap
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -49,20 +48,20 @@ class _Inliner:
 
     def called(self, function: Callable[..., object], arguments: Sequence[ast.expr]) -> ast.expr:
         try:
-            tree = ast.parse(f"if 1:\n{textwrap.indent(inspect.getsource(function), ' ')}")
+            tree = ast.parse("".join(inspect.findsource(function.__code__)[0]))
             outer = inspect.getclosurevars(function)
-        except (OSError, TypeError, SyntaxError):
+        except (OSError, SyntaxError):
             raise NoFormula from None
-        name = function.__name__
+        code = function.__code__
         found = [x for x in ast.walk(tree) if isinstance(x, ast.Lambda | ast.FunctionDef)]
-        found = [each for each in found if getattr(each, "name", "<lambda>") == name]
+        found = [x for x in found if (x.lineno, len(x.args.args)) == (code.co_firstlineno, code.co_argcount)]
         if len(found) != 1 or function in self._functions:
             raise NoFormula
         given = [*([function.__self__] if inspect.ismethod(function) else []), *arguments]
         scope = {**outer.builtins, **outer.globals, **outer.nonlocals}
         scope |= dict(zip([each.arg for each in found[0].args.args], given))
         self._functions.append(function)
-        result = self._block(found[0].body if name != "<lambda>" else [ast.Return(found[0].body)], scope)  # type: ignore[arg-type]
+        result = self._block(body if isinstance(body := found[0].body, list) else [ast.Return(body)], scope)
         self._functions.pop()
         return result
 
