@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from paddlejax._cli import check, convert, demo, doctor, export, infer, inspect, run, warm
+from paddlejax._cli import check, convert, demo, doctor, export, infer, inspect, port, run, warm
 from paddlejax._core.errors import PaddleError, printable
 from paddlejax._core.memory import keep_free_memory
 from paddlejax._release import PADDLE_RELEASE, RELEASE
@@ -18,6 +18,7 @@ COMMANDS = {
     "infer": infer,
     "warm": warm,
     "convert": convert,
+    "port": port,
     "export": export,
     "check": check,
     "run": run,
