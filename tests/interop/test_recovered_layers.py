@@ -98,7 +98,37 @@ def test_a_transformer_is_a_loop_over_layers_with_a_mask(recover):
     assert classes_of(layer) == ["Attention", "FeedForward", "TransformerLayer", "Model"]
     assert kinds_of(layer) == ["LayerList"]
     assert "x = layer(x, mask)" in source_of(layer)
+    assert "(x).reshape([*x.shape[:2], 2, 4])" in source_of(layer)
+    assert ".transpose([0, 2, 1, 3]).flatten(2)" in source_of(layer)
     assert sum(isinstance(each, nn.Dropout) for each in layer.sublayers()) == 8
+
+
+def test_the_short_side_of_a_sum_is_its_shortcut(recover):
+    def projection(ins, outs):
+        return Around(lambda x, a, b, c: b(a(x)) + c(x), unit(ins, outs), unit(outs, outs), unit(ins, outs))
+
+    block = next(recover(nn.Sequential(projection(3, 4), projection(4, 8)), IMAGES).children())[0]
+    assert block.shortcut.conv.weight.shape == [4, 3, 3, 3]
+
+
+def test_classes_that_differ_in_an_activation_say_so(recover):
+    def block(activation):
+        return Around(lambda x, conv: x + conv(x), nn.Sequential(*unit(3, 3)[:2], activation()))
+
+    layer = recover(nn.Sequential(*map(block, [nn.ReLU, nn.ReLU, nn.Silu, nn.Silu])), IMAGES)
+    assert {"ResidualBlock", "ResidualBlockSilu"} < set(classes_of(layer))
+
+
+@pytest.mark.parametrize("form", ["NCHW", "NHWC", "NCL", "NLC"])
+def test_padding_keeps_the_rank_of_its_input(recover, form):
+    pads, shapes = ([1, 2, 0, 1], IMAGES) if len(form) == 4 else ([1, 2], SEQUENCES)
+    source = source_of(recover(Around(lambda x: F.pad(x, pads, "reflect", data_format=form)), shapes))
+    assert f"return F.pad(x, {pads}, mode='reflect', data_format='{form}')" in source
+
+
+def test_no_class_has_the_name_of_a_layer(recover):
+    heads = [Around(lambda x, conv: conv(x).transpose([0, 2, 3, 1]).flatten(1), nn.Conv2D(3, 3, 1)) for _ in range(2)]
+    assert classes_of(recover(Around(lambda x, a, b: (a(x), b(x)), *heads), IMAGES)) == ["ConvBlock", "Model"]
 
 
 def test_a_setting_in_which_instances_differ_is_an_attribute(recover):
@@ -215,9 +245,9 @@ def chain(count):
 
 
 def test_names_come_from_the_weights_unless_paddle_made_them_up(save):
-    saved = save(chain(3), SEQUENCES)
-    layer = layer_of(renamed(saved, ["net_query_fc.w_0", "net/out/weights", "linear_7.w_0"]))
-    assert {name for name, _ in layer.named_children()} == {"query_fc", "out", "linear"}
+    saved = save(chain(4), SEQUENCES)
+    layer = layer_of(renamed(saved, ["net_query_fc.w_0", "net/out/weights", "linear_7.w_0", "net_fc4_2.w_0"]))
+    assert {name for name, _ in layer.named_children()} == {"query_fc", "out", "linear", "fc4_2"}
 
 
 HOSTILE = ["x); raise SystemExit(\n", "'''\"\\", "__class__", "forward", "lambda", "self", "t0", "{x}", "\uff45val"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable
 
@@ -159,6 +160,19 @@ def _row(w: _Writer) -> str | None:
     return w.filled(row) if all(name in ignored or w.is_default(name) for name in w.args) else None
 
 
+def _reshape(w: _Writer) -> str | None:
+    """A 0 keeps an axis's size. JAX has no such spelling, and would need a variable to read the size from."""
+    x, shape = w.args["x"], w.context.elements(w.args["shape"]) or []
+    kept, rank = len([*itertools.takewhile(lambda size: size == 0, shape)]), w.context.rank_of(x) or 0
+    if 0 < kept == len(shape) - 1 < rank - 1:
+        return f"{w['x']}.flatten({kept})"
+    if 0 < kept < rank and 0 not in shape[kept:] and (source := w.context.projected.get(x)):
+        code, sizes = w["x"], f"{w.step.reading(source)}.shape"
+        rest = [w.number(size, _SETTINGS["shape"]) for size in shape[kept:]]
+        return f"{code}.reshape([{', '.join([f'*{sizes}[:{kept}]' if kept > 1 else f'{sizes}[0]', *rest])}])"
+    return _row(w)
+
+
 def _operator(w: _Writer) -> str | None:
     x, y, context = w.args["x"], w.args["y"], w.context
     if w.node.op == "divide" and w.dtype_kind(x) != "f":  # The op rounds integers, and `/` does not.
@@ -273,6 +287,7 @@ _SPELLINGS: dict[str, Callable[[_Writer], str | None]] = {
     **dict.fromkeys(_OPERATORS, _operator),
     **{f"{mode}_interp": _interpolate for mode in ("nearest", "linear", "bilinear", "bicubic", "trilinear")},
     **{"scale": _scale, "slice": _slice, "strided_slice": _slice, "pool2d": _pool, "pool3d": _pool},
+    "reshape": _reshape,
 }
 
 

@@ -14,8 +14,10 @@ from paddlejax._core.graph import Value
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._recover import naming
+from paddlejax.interop._recover.calls import ACTIVATIONS
 from paddlejax.interop._recover.statements import Method
 from paddlejax.interop._recover.steps import Block, Held, blocks_in, literal, own_steps
+from paddlejax.interop._recover.structure import title_of
 
 _IMPORTS = """import paddlejax as paddle
 import paddlejax.nn.functional as F
@@ -88,6 +90,20 @@ def _is_mask(block: Block, value: Value) -> bool:
     return False
 
 
+def _activations(block: Block) -> list[str]:
+    found = []
+    for step in block.steps:
+        inner = [each for held in step.held for each in blocks_in(held.content)]
+        found += [title_of(step.kind)] * (step.kind in ACTIVATIONS) + [x for each in inner for x in _activations(each)]
+    return found
+
+
+def _titles(blocks: Sequence[Block]) -> list[str]:
+    """Their names, with the first activation that one has and the first of its name lacks."""
+    firsts = {block.name: _activations(block) for block in reversed(blocks)}
+    return [b.name + next((x for x in _activations(b) if x not in firsts[b.name]), "") for b in blocks]
+
+
 def layer_from(root: Block) -> nn.Layer:
     """The live layer. Its classes are in a module of their own, whose source `inspect` finds."""
     instances: dict[int, list[Block]] = defaultdict(list)
@@ -98,7 +114,7 @@ def layer_from(root: Block) -> nn.Layer:
         instances[block.form].append(block)
 
     collect(root)
-    names = naming.class_names([blocks[0].name for blocks in instances.values()])
+    names = naming.class_names(_titles([blocks[0] for blocks in instances.values()]))
     classes = {form: _Class(name, blocks) for name, (form, blocks) in zip(names, instances.items())}
     module = _module_of("\n\n".join([_IMPORTS, *(each.source() for each in classes.values())]))
 

@@ -47,6 +47,7 @@ class Context:
         self.empty_lods = set() if has_sequences else set(saved.graph.inputs[len(saved.feeds) :])
         self.layers: dict[object, Layer] = {}
         self.sizes: dict[Value, Sizes] = {}
+        self.projected: dict[Value, Value] = {}  # What each linear layer was given, by its result.
         self.makers = {value: node for node in graph.walk() for value in node.results}
         self.readers: dict[Value, list[Node | None]] = defaultdict(list)  # None stands for an output.
         self.constants: dict[Value, np.ndarray] = {}

@@ -13,7 +13,7 @@ from paddlejax._core.errors import PaddleError
 from paddlejax._core.graph import Node, Value
 from paddlejax._eager.parameter import Parameter
 from paddlejax.interop._recover.context import Context
-from paddlejax.interop._recover.steps import Step, Target, plain
+from paddlejax.interop._recover.steps import Step, Target, literal, plain
 from paddlejax.nn.initializer import LazyGuard
 
 _FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
@@ -179,6 +179,8 @@ def _linear(m: _Match) -> None:
     m.call("linear", code, "Linear", {"weight": weight, "bias": bias}, **sizes, bias_attr=None if bias else False)
     if args.get("activation_type"):
         m.step.code = f"F.relu({m.step.code})"
+    if m.step.inputs == [x] and rank == m.context.rank_of(x):
+        m.context.projected[m.step.results[0]] = x
 
 
 def _norm(m: _Match) -> None:
@@ -240,6 +242,25 @@ def _dropout(m: _Match) -> None:
     m.call("dropout", m.operand(m.args["x"]), "Dropout", {}, p=m.args["p"], mode=mode)
 
 
+def _padding(m: _Match) -> None:
+    """No layer, but taken apart as one is: images and signals are padded as volumes."""
+    before, after = m.context.makers.get(m.args["x"]), m.next_node("squeeze")
+    if not (before and after and before.op == "unsqueeze"):
+        raise _NoLayer
+    is_last, added = m.args["data_format"].endswith("C"), m.context.elements(before.args["axis"]) or []
+    edges, value = (m.context.elements(m.args[name]) or [] for name in ("paddings", "pad_value"))
+    axes = [axis - is_last for axis in (4, 4, 3, 3, 2, 2)]  # That of each edge.
+    m.require(added == m.context.elements(after.args["axis"]) and len(edges) == 6 and len(value) == 1)
+    m.require(added == sorted({axis for axis in axes if axis in added}) and len(added) in (1, 2))
+    m.require(not any(edge for edge, axis in zip(edges, axes) if axis in added))
+    pads = [edge for edge, axis in zip(edges, axes) if axis not in added]
+    m.absorb(after)
+    code = [m.operand(before.args["x"]), m.context.numbers(m.step, pads, "padding"), f"mode={literal(m.args['mode'])}"]
+    code += [f"value={m.context.number(m.step, value[0])}"] if value[0] else []
+    m.step.code = f"F.pad({', '.join(code)}, data_format={_FORMATS[3 - len(added)][is_last]!r})"
+    m.step.kind = "pad"
+
+
 def _recurrent(m: _Match) -> None:
     args, x, states = m.args, m.args["x"], m.args["pre_state"]
     directions = ("", "_reverse")[: 1 + args["is_bidirec"]]
@@ -284,7 +305,7 @@ _RULES: dict[str, Callable[[_Match], None]] = {
     **dict.fromkeys(["conv2d_transpose", "depthwise_conv2d_transpose", "conv3d_transpose"], _convolution),
     **dict.fromkeys(["matmul", "matmul_with_flatten", "fc", "linear_v2"], _linear),
     **dict.fromkeys(["batch_norm", "layer_norm", "group_norm", "instance_norm"], _norm),
-    **{"embedding": _embedding, "prelu": _prelu, "dropout": _dropout, "rnn": _recurrent},
+    **{"embedding": _embedding, "prelu": _prelu, "dropout": _dropout, "rnn": _recurrent, "pad3d": _padding},
 }
 
 

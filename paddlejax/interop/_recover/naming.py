@@ -12,7 +12,10 @@ from collections.abc import Collection, Sequence
 from paddlejax.interop._recover.steps import Path
 from paddlejax.nn import Layer
 
-_GENERATED = re.compile(r"_\d+\.[wb]_\d+|^(_?generated_|_?eager_|create_parameter_|parameter_|constant_folding|tmp_)")
+# Paddle numbers a word, as in `conv2d_4.w_0`, and only a person writes `conv4_1.w_0`.
+_GENERATED = re.compile(
+    r"(?<!\d)_\d+\.[wb]_\d+|^(_?generated_|_?eager_|create_parameter_|parameter_|constant_folding|tmp_)"
+)
 _KIND_OF_WEIGHT = re.compile(
     r"(?<=.)[._/]((\d+\.cell\w*\.)?weights?(_[ih]h.*)?|_weight|[wb]_\d+|scale|gamma|kernel|w)$"
 )

@@ -220,6 +220,8 @@ class _Tree:
             steps = [inner for step in steps for inner in (_inside(step) if step.kind.endswith("_block") else [step])]
         elif name == "Attention":
             _name_projections(steps)
+        elif name == "ProjectionBlock":
+            _name_shortcut(steps)
         elif name == "FeedForwardBlock":
             steps = self._with_feed_forward(steps)
         inputs, paths = free_values(steps), [held.path for step in steps for held in step.held]
@@ -299,6 +301,18 @@ def _name_projections(steps: Sequence[Step]) -> None:
         steps[-1].held[-1] = steps[-1].held[-1]._replace(hint="proj")
 
 
+def _name_shortcut(steps: Sequence[Step]) -> None:
+    """Of the two sides of the sum, the one with a single layer, if the other has more."""
+    before: dict[Value, set[Step]] = {}  # The steps with weights that lead to each value.
+    for step in steps:
+        found = {each for value in step.inputs for each in before.get(value, ())}
+        before |= dict.fromkeys(step.results, found | {step} if _has_weights(step) else found)
+    join = next(step for step in reversed(steps) if step.kind == "add" and len(step.inputs) == 2)
+    short, long = sorted((before.get(value, set()) for value in join.inputs), key=len)
+    for step in short if len(short) == 1 < len(long) else ():
+        step.held[0] = step.held[0]._replace(hint="shortcut")
+
+
 def _fork_name(steps: Sequence[Step], fork: Value) -> str:
     join, kinds = steps[-1], Counter(step.kind for step in steps)
     if join.kind == "multiply":
@@ -316,6 +330,10 @@ def _fork_name(steps: Sequence[Step], fork: Value) -> str:
     return ("InvertedResidual" if is_depthwise else "ResidualBlock") + "SE" * bool(kinds["se"])
 
 
+def title_of(kind: str) -> str:
+    return _TITLES.get(kind, kind.removesuffix("2d").title().replace("_", ""))
+
+
 def _title(steps: Sequence[Step]) -> str:
     """As in `ConvBNReLU`."""
     words, kinds = [], [step.kind for step in steps]
@@ -325,5 +343,6 @@ def _title(steps: Sequence[Step]) -> str:
         elif step.kind == "relu6" and "multiply" in kinds and "scale" in kinds:  # Before it was an op of its own.
             words.append("Hardswish")
         elif step.kind not in {*_LAYOUT, "scale", "add", "multiply", "divide", "dropout"}:
-            words.append(_TITLES.get(step.kind, step.kind.removesuffix("2d").title().replace("_", "")))
-    return "".join(dict.fromkeys(words)) or "Block"
+            words.append(title_of(step.kind))
+    # One word alone would be the name of a layer of Flax's.
+    return "".join(dict.fromkeys(words)) + "Block" * (len(set(words)) < 2)
