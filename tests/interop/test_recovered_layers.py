@@ -204,6 +204,12 @@ def test_an_op_without_a_spelling_is_called_by_name(recover):
     assert "call('celu', x, alpha=2.0)" in source_of(recover(Around(lambda x: F.celu(x, 2)), IMAGES))
 
 
+def test_an_op_that_has_no_port_is_a_class_of_its_own(recover):
+    layer = recover(Around(lambda x: [each * 2 for each in paddle.unique(x.floor(), return_counts=True)]), IMAGES)
+    assert classes_of(layer) == ["Unique", "Model"]
+    assert "call(" not in inspect.getsource(layer.forward)
+
+
 def test_a_random_draw_is_not_made_a_constant(save):
     layer, x = layer_of(save(Around(lambda x: x + paddle.rand([8])), SEQUENCES)), paddle.zeros(SEQUENCES[0])
     assert not paddle.equal_all(layer(x), layer(x))

@@ -275,6 +275,7 @@ def _op_itself(w: _Writer) -> str:
         if kind in unwritable:
             raise Unimplemented(f"the op {w.node.op} works on {unwritable[kind]}, which cannot be ported to modules")
     operands = ["None" if each.kind.startswith("Known") else w[each.name] for each in w.op.operands]
+    w.step.operands = {value: each.name for each in w.op.operands for value in values_in([w.args[each.name]])}
     while operands[-1:] == ["None"]:
         operands.pop()
     named = [each.name for each in w.op.operands if each.kind.startswith("Known")] + [p.name for p in w.op.attributes]

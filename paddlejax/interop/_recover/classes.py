@@ -78,6 +78,8 @@ class _Class:
         block = self._first
         if block.form == -1:
             return value.name
+        if len(block.steps) == 1 and value in block.steps[0].operands:
+            return block.steps[0].operands[value]
         return "x" if value is block.inputs[0] else "mask" if _is_mask(block, value) else "other"
 
 

@@ -39,6 +39,7 @@ class Step:
     target: Target = None
     bodies: tuple[list[Step], ...] = ()
     role: str = ""  # A name for its result.
+    operands: dict[Value, str] = field(default_factory=dict)  # The op's own names for its inputs.
 
     def reading(self, value: Value) -> str:
         """The placeholder for an input."""

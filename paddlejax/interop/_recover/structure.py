@@ -20,6 +20,7 @@ from paddlejax.interop._recover.calls import ACTIVATIONS
 from paddlejax.interop._recover.naming import common_path
 from paddlejax.interop._recover.steps import Block, Held, Step, Target, blocks_in, free_values
 from paddlejax.nn import Conv2D, Layer
+from paddlejax.ops import OPS
 
 _NORMS = {"bn", "norm"}
 _ACTIVATIONS = {*ACTIVATIONS, "prelu"}
@@ -47,7 +48,7 @@ def structured(root: Block) -> Block:
     tree.gather(tree.transformer_layer_at)
     while any(tree.gather_repeats(period) for period in range(2, _LONGEST_PERIOD + 1)):
         pass
-    return replace(root, steps=tree.with_lists())
+    return replace(root, steps=[*map(tree.set_apart, tree.with_lists())])
 
 
 def _has_weights(step: Step) -> bool:
@@ -214,7 +215,7 @@ class _Tree:
         self._set(steps)
         return bool(chosen)
 
-    def _call_of(self, name: str, steps: list[Step]) -> Step:
+    def _call_of(self, name: str, steps: list[Step], kind: str = "") -> Step:
         """The step that calls a new block of these steps."""
         if name == "TransformerLayer":  # Its residual connections are written out.
             steps = [inner for step in steps for inner in (_inside(step) if step.kind.endswith("_block") else [step])]
@@ -226,8 +227,8 @@ class _Tree:
             steps = self._with_feed_forward(steps)
         inputs, paths = free_values(steps), [held.path for step in steps for held in step.held]
         is_unit = steps[0].kind == "conv" and name.startswith("Conv")
-        kind, path = _KINDS.get(name, "unit" if is_unit else "block"), common_path(paths)
-        rest = "_".join(paths[0][len(path) :])
+        kind, path = kind or _KINDS.get(name, "unit" if is_unit else "block"), common_path(paths)
+        rest = "_".join(paths[0][len(path) :]) if is_unit else ""
         if is_unit and not (rest.isdigit() or rest == "conv"):  # As `conv1` is beside `bn1`.
             path = paths[0]
         block = Block(name, inputs, steps, steps[-1].results[0], self._form(steps))
@@ -243,6 +244,13 @@ class _Tree:
         if any(value in step.results for step in inner[:-1] for value in free_values(after)):
             return steps
         return [*before, self._call_of("FeedForward", inner), *after]
+
+    def set_apart(self, step: Step) -> Step:
+        """An op that runs on the host has no port. In a class of its own, it leaves the rest of `forward` portable."""
+        if not (step.code.startswith("call(") and OPS[step.kind].host):
+            return step
+        inner = replace(step, target=Value())
+        return replace(self._call_of(title_of(step.kind), [inner], step.kind), target=step.target)
 
     def with_lists(self) -> list[Step]:
         """Blocks that follow each other as a Sequential or, if they take further inputs, as a loop."""
