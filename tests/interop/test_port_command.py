@@ -162,10 +162,13 @@ def test_a_loaded_layer_is_ported_as_it_is_now(tmp_path):
     assert len(nnx.to_flat_state(nnx.state(module, nnx.Param))) == 1
 
 
-def test_a_function_is_ported_with_the_weights_that_it_reaches(tmp_path):
-    fc = nn.Linear(4, 2)
-    export(lambda x: fc(x).tanh(), tmp_path, "flax", ROWS)
-    assert_close(ported(tmp_path)(X), fc(paddle.to_tensor(X)).tanh().numpy())
+def test_a_layer_around_a_loaded_one_is_ported_as_a_function(tmp_path):
+    paddle.jit.save(nn.Linear(4, 2), tmp_path / "model", ROWS)
+    net = nn.Sequential(paddle.jit.load(tmp_path / "model"), nn.Linear(2, 2), nn.Tanh())
+    with pytest.raises(ValueError, match="as a function"):
+        export(net, tmp_path / "out", "flax", ROWS)
+    export(net.forward, tmp_path / "out", "flax", ROWS)
+    assert_close(ported(tmp_path / "out")(X), net(paddle.to_tensor(X)).numpy())
 
 
 def test_an_argument_that_the_target_cannot_honour_is_refused(tmp_path):

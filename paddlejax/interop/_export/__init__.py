@@ -97,6 +97,8 @@ def export(
             raise InvalidArgument("a port takes no bound, since its loops and sizes stay free")
         if has_classes and (shapes is not None or outputs is not None):
             raise InvalidArgument("the port of a Layer mirrors its forward, so it takes neither shapes nor outputs")
+        if has_classes and any(isinstance(each, TranslatedLayer) for each in model.sublayers()):
+            raise InvalidArgument("part of it is from jit.load and has no source, so port its `forward` as a function")
         _require_flax()
         from paddlejax.interop._port import port
 
