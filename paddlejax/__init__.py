@@ -23,6 +23,9 @@ from paddlejax import (
     version,
 )
 from paddlejax._alias import install_as_paddle
+from paddlejax._compat import members as _members
+from paddlejax._compat import older_calls as _older_calls
+from paddlejax._compat.missing import absence as _absence
 from paddlejax._compat.paths import add_paths as _add_paths
 from paddlejax._core.dtypes import BY_NAME as _BY_NAME
 from paddlejax._core.flags import get_flags, set_flags
@@ -97,10 +100,12 @@ _add_paths(__name__)
 
 def __getattr__(name: str) -> object:
     """The other public modules are imported on first use."""
+    if name == "paddle":  # Paddle imports itself, and some code has come to rely on that.
+        return _import_module(__name__)
     if name in _HOMES:
         return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
     if name.startswith("_") or not name.isidentifier() or not _find_spec(f"{__name__}.{name}"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise _absence("paddle", name)
     return _import_module(f"{__name__}.{name}")
 
 

@@ -113,3 +113,8 @@ def test_saved_programs(check):
 def test_a_name_cannot_drive_the_terminal(check, capsys):
     assert main(["check", "\x1b[2J\n.py"]) == 1
     assert capsys.readouterr().out.startswith(r"\x1b[2J\n.py: unreadable: FileNotFoundError")
+
+
+def test_a_missing_method_is_found_by_its_name(check):
+    files = {"a.py": "import paddle\nx.set_vocab()\nx._build_once()\nx.rows", "b.py": "def _build_once(): ..."}
+    assert columns(check(files), "line", "subject") == [(2, "paddle.Tensor.set_vocab")]

@@ -1,4 +1,4 @@
-"""Write docs/coverage.md: which of real Paddle's public names paddlejax has.
+"""Write docs/coverage.md, which says which of real Paddle's public names paddlejax has, and `_compat/missing.txt`.
 
 Usage: python tools/list_coverage.py PYTHON_WITH_PADDLE
 """
@@ -32,7 +32,10 @@ def print_paddles_names() -> None:
     names = {name: vars(each).get("__all__", ()) for name, each in modules.items() if "._" not in name}
     names |= {"paddle.Tensor": dir(paddle.Tensor), "paddle.nn.Layer": dir(paddle.nn.Layer)}
     public = {module: sorted({name for name in each if name[0] != "_"}) for module, each in names.items()}
-    print(json.dumps([paddle.__version__, {module: each for module, each in sorted(public.items()) if each}]))
+    members = {"paddle.Tensor": dir(paddle.Tensor), "paddle.nn.Layer": dir(paddle.nn.Layer)}
+    members["paddle.optimizer.Optimizer"] = dir(paddle.optimizer.Optimizer)
+    public = {module: each for module, each in sorted(public.items()) if each}
+    print(json.dumps([paddle.__version__, public, members]))
 
 
 def is_present(module: str, name: str) -> bool:
@@ -45,8 +48,26 @@ def is_present(module: str, name: str) -> bool:
     return not (isinstance(found, type) and issubclass(found, Refused))
 
 
+def write_missing(names: dict[str, list[str]]) -> None:
+    """A line for each module and class. A member counts as present if an instance has it."""
+    import paddlejax
+    from paddlejax._compat.missing import LIST
+
+    layer = paddlejax.nn.Linear(1, 1)
+    instances = {"paddle.Tensor": layer.weight, "paddle.nn.Layer": layer}
+    instances["paddle.optimizer.Optimizer"] = paddlejax.optimizer.SGD(parameters=layer.parameters())
+    lines = []
+    for owner, own in names.items():
+        found = vars(instances[owner]) if owner in instances else ()
+        missing = [x for x in own if not x.startswith("__") and x not in found and not is_present(owner, x)]
+        lines += [" ".join([owner, *missing]) + "\n"] * bool(missing or owner in instances)
+    LIST.write_text("".join(lines), encoding="ascii")
+
+
 def main(python: str) -> None:
-    version, names = json.loads(subprocess.check_output([python, __file__, "--names"], text=True).splitlines()[-1])
+    answer = subprocess.check_output([python, __file__, "--names"], text=True)
+    version, names, members = json.loads(answer.splitlines()[-1])
+    write_missing(names | members)
     rows, present = [], 0
     for module, own in names.items():
         missing = [name for name in own if not is_present(module, name)]

@@ -12,19 +12,26 @@ from typing import Any
 
 import numpy as np
 
+from paddlejax import device, static
 from paddlejax._core.errors import InvalidType
 from paddlejax._eager.dtypes import numpy_dtype
 from paddlejax._eager.graph_mode import in_dynamic_mode, in_static_mode
 from paddlejax._eager.modes import modes
 from paddlejax._eager.random import Generator, generator
 from paddlejax._eager.tensor import Tensor, from_array
-from paddlejax.device._place import current_place
+from paddlejax.device._place import Place, as_place, current_place
+from paddlejax.nn.initializer import LazyGuard
+from paddlejax.tensor import concat
 from paddlejax.utils import map_structure
 
 CUDA_HOME = None
 logger = logging.getLogger("paddle.distributed.fleet")
 _current_expected_place_ = current_place
-_no_check_dy2st_diff = contextlib.nullcontext  # `to_static` has no such check to turn off.
+_no_check_dy2st_diff = _stride_in_no_check_dy2st_diff = (
+    contextlib.nullcontext
+)  # `to_static` has no such check to turn off.
+OldIrGuard = IrGuard = contextlib.nullcontext  # One kind of Program serves both.
+param_guard = contextlib.nullcontext  # Parameters need no conversion to enter a graph.
 fp16_guard = contextlib.nullcontext  # It only marks ops for `static.amp.decorate`, which we lack.
 
 
@@ -81,7 +88,29 @@ def default_cpu_generator(device_id: int = 0) -> Generator:
     return generator
 
 
-default_cuda_generator = default_cpu_generator
+default_cuda_generator = default_custom_device_generator = default_cpu_generator
+
+
+def _manual_program_seed(seed: int) -> None:
+    """Seed the default programs."""
+    static.default_main_program().random_seed = static.default_startup_program().random_seed = seed
+
+
+class _LazyInit:
+    @property
+    def state(self) -> bool:
+        """Whether a `LazyGuard` is open."""
+        return bool(LazyGuard.depth)
+
+    _state = state
+
+
+lazy_init_helper = _LazyInit
+
+
+def is_inference_mode(function: object) -> bool:
+    """False: `incubate.jit.inference`, which would mark a function, is missing."""
+    return False
 
 
 def _set_prim_all_enabled(enabled: bool) -> None:
@@ -89,6 +118,28 @@ def _set_prim_all_enabled(enabled: bool) -> None:
 
 
 set_prim_eager_enabled = _set_prim_all_enabled
+
+
+# Devices
+
+
+def _convert_to_place(name: str) -> Place:
+    return as_place(name)
+
+
+def get_custom_device_count(device_type: str) -> int:
+    """How many devices a plug-in has."""
+    return sum(each.partition(":")[0] == device_type for each in device.get_available_custom_device())
+
+
+def device_memory_stat_current_value(stat_type: str, device_id: int) -> int:
+    """A GPU's "Allocated" or "Reserved" bytes."""
+    return int(getattr(device.cuda, f"memory_{stat_type.lower()}")(device_id))
+
+
+def device_memory_stat_peak_value(stat_type: str, device_id: int) -> int:
+    """The most that `device_memory_stat_current_value` has been."""
+    return int(getattr(device.cuda, f"max_memory_{stat_type.lower()}")(device_id))
 
 
 # Checking arguments
@@ -153,6 +204,14 @@ def _get_global_group() -> Any:
     from paddlejax.distributed import init_parallel_env
 
     return init_parallel_env()
+
+
+def _all_gather(x: Tensor, *unused: object) -> Tensor:
+    from paddlejax.distributed import all_gather
+
+    parts: list[Tensor] = []
+    all_gather(parts, x)
+    return concat(parts)
 
 
 def obtain_optimizer_parameters_list(optimizer: Any) -> list[Tensor]:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
+from paddlejax._compat.missing import MISSING, absence
 from paddlejax._compat.table import PATHS, REFUSED
 from paddlejax._core import imports
 from paddlejax._core.errors import Unimplemented
 
-_IMPORTED_LATER = ("amp", "distributed", "distribution", "incubate")  # These announce themselves.
+_IMPORTED_LATER = ("amp", "distributed", "distribution", "hapi", "incubate")  # These announce themselves.
 
 
 class Refused:
@@ -33,6 +34,9 @@ def add_paths(package: str) -> None:
         root = path.partition(".")[0]
         if own == (root if root in _IMPORTED_LATER else ""):
             vars(_module(f"paddlejax.{path}"))["__getattr__"] = functools.partial(_find, path)
+    for path in (owner.removeprefix("paddle.") for owner in MISSING):
+        if module := sys.modules.get(f"paddlejax.{path}"):
+            vars(module).setdefault("__getattr__", functools.partial(_find, path))
 
 
 def _module(name: str) -> ModuleType:
@@ -61,7 +65,9 @@ def _find(path: str, name: str) -> Any:
                 return getattr(_source(home), attribute)(name)
             if alias in ("", name) and (attribute or name) in (offered := vars(_source(home))):
                 return offered[attribute or name]
-    raise AttributeError(f"module 'paddle.{path}' has no attribute {name!r}")
+        if (folders := vars(sys.modules[f"paddlejax.{path}"]).get("__path__")) and PathFinder.find_spec(name, folders):
+            return _source(f"{path}.{name}")
+    raise absence(f"paddle.{path}", name)
 
 
 @functools.cache

@@ -19,7 +19,7 @@ _GAP = '<span style="padding:0 6px">…</span>'
 
 def tensor_html(tensor: Tensor) -> str | None:
     """None for one that has no elements to show, such as a variable of a program."""
-    if is_symbolic(tensor) or isinstance(tensor._lazy, (Symbol, TracedArray)):
+    if tensor.is_sparse() or is_symbolic(tensor) or isinstance(tensor._lazy, (Symbol, TracedArray)):
         return None
     array = tensor._value().numpy()
     facts = [f"{array.dtype.name}{list(array.shape)}", f"stop_gradient={tensor.stop_gradient}"]

@@ -1,7 +1,7 @@
 """Layers, and what goes with them."""
 
 from paddlejax._eager.parameter import Parameter
-from paddlejax.nn import attention, functional, initializer, layer, quant, utils
+from paddlejax.nn import attention, functional, init, initializer, layer, quant, utils
 from paddlejax.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from paddlejax.nn.decode import BeamSearchDecoder, dynamic_decode
 from paddlejax.nn.layer import *

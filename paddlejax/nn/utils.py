@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from paddlejax import tensor as T
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import in_static_mode, persist
 from paddlejax._eager.modes import no_grad
 from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.views import rebind
 from paddlejax.nn import functional as F
-from paddlejax.nn._param_attr import ParamAttr
-from paddlejax.nn.initializer import Assign
+from paddlejax.nn.initializer import Assign, Constant
 from paddlejax.nn.layer.common import Linear
 from paddlejax.nn.layer.conv import _ConvTransposeNd
 from paddlejax.nn.layer.layers import Layer
@@ -77,9 +77,14 @@ def vector_to_parameters(vec: Tensor, parameters: Sequence[Tensor], name: str | 
         rebind(each, cast(piece.reshape(each.shape), each._dtype))
 
 
-def _replace_parameter(layer: Layer, name: str, value: Tensor) -> None:
+def _replace_parameter(layer: Layer, name: str, source: Tensor, derive: Callable[[Tensor], Tensor] = T.clone) -> None:
+    """A parameter that starts as `derive(source)`. In static mode, the startup program computes that."""
     vars(layer).pop(name, None)
-    layer.add_parameter(name, layer.create_parameter(value.shape, ParamAttr(initializer=Assign(value)), value.dtype))
+    value, is_static = derive(source), in_static_mode()
+    made = layer.create_parameter(value.shape, Constant() if is_static else Assign(value), value.dtype)
+    if is_static:
+        persist(made, lambda read: derive(read(source)))
+    layer.add_parameter(name, made)
 
 
 class _WeightNorm:
@@ -118,7 +123,7 @@ def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Laye
     hook = _WeightNorm(name, None if dim is None or dim == -1 else dim % weight.ndim)
     del layer._parameters[name]
     _replace_parameter(layer, f"{name}_v", weight)
-    _replace_parameter(layer, f"{name}_g", hook.length(weight).reshape([] if hook.dim is None else [-1]))
+    _replace_parameter(layer, f"{name}_g", weight, lambda v: hook.length(v).reshape([] if hook.dim is None else [-1]))
     layer.register_forward_pre_hook(hook)
     hook(layer)
     return layer

@@ -95,6 +95,9 @@ class Optimizer(Stateful):
         for parameter in group["params"]:  # As in Paddle, a group overrides what its parameters' ParamAttr said.
             parameter.optimize_attr = {"learning_rate": group.get("learning_rate", 1.0)}
             self._adopt(parameter, group)
+        if "_weight_decay" not in self._group_options:
+            group.setdefault("weight_decay", self.regularization)
+        group.setdefault("grad_clip", self._grad_clip)
         self._param_groups.append(group)
 
     def _adopt(self, parameter: Any, group: Mapping[str, Any]) -> None:

@@ -224,6 +224,8 @@ class AdamW(Adam):
         if use_lowprecision_moment:
             raise Unimplemented("AdamW's use_lowprecision_moment")
         self._weight_decay, self._lr_ratio, self._apply_decay_param_fun = weight_decay, lr_ratio, apply_decay_param_fun
+        for group in self._groups():  # Schedules of the decay read a group's settings.
+            group.update(self._default_dict | group)
 
     def _adopt(self, parameter: Any, group: Mapping[str, Any]) -> None:
         """A group's decay is no regularizer here."""

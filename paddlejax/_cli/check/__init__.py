@@ -38,7 +38,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     files = list(dict.fromkeys(file for path in args.paths for file in _files(path)))
-    findings = [finding for file in files for finding in _check(file)]
+    defined: set[str] = set()
+    findings = [finding for file in files for finding in _check(file, defined)]
+    own = {full for name, full in _api.missing_members().items() if name in defined}  # They may be the code's own.
+    findings = [each for each in findings if each.subject not in own]
     kinds = Counter(finding.kind for finding in findings)
     counts = {"files": len(files)} | {kind: kinds[kind] for kind in ("unsupported", "differs", "unreadable")}
     if args.json:
@@ -64,20 +67,20 @@ def _is_program(file: Path) -> bool:
     return file.suffix == ".pdmodel" or file.name == "__model__"
 
 
-def _check(file: Path) -> Iterator[_Finding]:
+def _check(file: Path, defined: set[str]) -> Iterator[_Finding]:
     try:
         if file.is_dir():
             cause = "it holds no script, notebook or saved program" if os.access(file, os.R_OK) else "permission denied"
             yield _Finding(str(file), None, None, "unreadable", "folder", cause)
         elif file.suffix.lower() == ".ipynb":
-            yield from _check_code(file, _sources.notebook(file))
+            yield from _check_code(file, _sources.notebook(file), defined)
         elif (
             file.suffix in (".json", ".pdmodel", ".pdiparams") or file.name in locate._FLUID_MODELS or _is_prefix(file)
         ):
             for op in sorted(loading.read_program(model := locate.find_model(file)).unsupported):
                 yield _Finding(str(model), None, None, "unsupported", op, "save the model without this op")
         else:
-            yield from _check_code(file, [_sources.script(file)])
+            yield from _check_code(file, [_sources.script(file)], defined)
     except (PaddleError, OSError, *_sources.REFUSALS) as error:
         yield _unreadable(file, None, error)
 
@@ -86,7 +89,7 @@ def _is_prefix(path: Path) -> bool:
     return not path.exists() and path.suffix != ".py"
 
 
-def _check_code(file: Path, pieces: list[_sources.Code]) -> Iterator[_Finding]:
+def _check_code(file: Path, pieces: list[_sources.Code], defined: set[str]) -> Iterator[_Finding]:
     names: _uses.Scope = {}  # A notebook's cells share their imports.
     for code in pieces:
         try:
@@ -95,7 +98,10 @@ def _check_code(file: Path, pieces: list[_sources.Code]) -> Iterator[_Finding]:
             yield _unreadable(file, code.cell, error)
             continue
         lines = code.text.split("\n")
-        found = {(use.line, *problem) for use in _uses.find(tree, names) for problem in _api.problems(use)}
+        uses, (members, attributes) = list(_uses.find(tree, names)), _uses.members(tree)
+        defined |= attributes
+        uses += members if uses or names else []
+        found = {(use.line, *problem) for use in uses for problem in _api.problems(use)}
         yield from (
             _Finding(str(file), code.cell, *each) for each in sorted(found) if _IGNORE not in lines[each[0] - 1]
         )

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import paddlejax
+from paddlejax._compat.missing import CLASSES, MISSING
 from paddlejax._compat.paths import Refused
 from paddlejax.nn.layer import _applies
 from paddlejax.tensor import _exports
@@ -63,6 +64,12 @@ def problems(use: Use) -> Iterator[Problem]:
         if hint := _row(_DIFFERENCES, use.name):
             yield "differs", use.name, hint
         yield from _keywords(use.name, found, use.call)
+
+
+@functools.cache
+def missing_members() -> dict[str, str]:
+    """The full names of the methods that we lack, by their own. A name of one word could be anything's."""
+    return {name: f"{owner}.{name}" for owner in CLASSES for name in MISSING[owner] if "_" in name}
 
 
 def exports(module: str) -> list[str]:

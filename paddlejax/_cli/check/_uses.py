@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from paddlejax._cli.check._api import Use, exports
+from paddlejax._cli.check._api import Use, exports, missing_members
 
 Scope = dict[str, str]  # A variable, and the dotted name in `paddle` that it stands for.
 
@@ -60,6 +60,19 @@ def find(tree: ast.Module, names: Scope) -> Iterator[Use]:
         elif kind is not ast.Constant:
             children = list(ast.iter_child_nodes(node))
         pending.extendleft([(child, scope) for child in reversed(children)])
+
+
+def members(tree: ast.Module) -> tuple[list[Use], set[str]]:
+    """The uses of attributes that have the name of a missing method, and the attributes that the code defines."""
+    uses, defined = [], set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
+            defined.add(node.attr)
+        elif isinstance(node, ast.Attribute) and node.attr in missing_members():
+            uses.append(Use(node.lineno, missing_members()[node.attr]))
+    return uses, defined
 
 
 def _imports(node: ast.Import | ast.ImportFrom, scope: Scope) -> Iterator[Use]:

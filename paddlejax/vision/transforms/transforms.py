@@ -52,6 +52,20 @@ def _span(value: Any, name: str, middle: float = 0, low: float = -math.inf, leng
     return value
 
 
+def _check_input(
+    value: float | Sequence[float],
+    name: str,
+    center: float = 1,
+    bound: Sequence[float] = (0, math.inf),
+    clip_first_on_zero: bool = True,
+) -> Sequence[float] | None:
+    """The range of a colour's adjustment, or None if it changes nothing."""
+    first, last = span = _span(value, name, center, 0 if clip_first_on_zero else -math.inf)
+    if not bound[0] <= first <= last <= bound[1]:
+        raise InvalidArgument(f"{name} takes a range within {list(bound)}, got {value}")
+    return None if first == last == center else span
+
+
 def _square(size: Any) -> Any:
     return (int(size), int(size)) if np.ndim(size) == 0 else size
 
@@ -240,11 +254,15 @@ class RandomCrop(_Random):
             img = F.pad(img, self.padding, self.fill, self.padding_mode)
         if self.pad_if_needed and (lack := np.subtract(self.size[::-1], _get_image_size(img)).clip(0)).any():
             img = F.pad(img, lack, self.fill, self.padding_mode)
-        spare_x, spare_y = np.subtract(_get_image_size(img), self.size[::-1]).tolist()
+        return F.crop(img, *self._get_param(img, self.size))
+
+    def _get_param(self, img: object, output_size: Sequence[int]) -> tuple[int, ...]:
+        """A window's top, left, height and width."""
+        spare_x, spare_y = np.subtract(_get_image_size(img), output_size[::-1]).tolist()
         if min(spare_x, spare_y) < 0:
-            raise InvalidArgument(f"cannot crop {self.size} from {_get_image_size(img)[::-1]}; use pad_if_needed")
+            raise InvalidArgument(f"cannot crop {output_size} from {_get_image_size(img)[::-1]}; use pad_if_needed")
         top, left = (random.randint(0, spare_y), random.randint(0, spare_x)) if spare_x or spare_y else (0, 0)
-        return F.crop(img, top, left, *self.size)
+        return top, left, *output_size
 
 
 def _random_sides(area: int, scale: Sequence[float], ratio: Sequence[float]) -> tuple[int, int]:
@@ -313,10 +331,7 @@ class _Adjustment(_Random):
 
     def _prepare(self) -> None:
         low, neutral, high = self._LEVELS
-        first, last = span = _span(self.value, type(self).__name__, neutral, low)
-        if not low <= first <= last <= high:
-            raise InvalidArgument(f"{type(self).__name__} takes a range within [{low}, {high}], got {self.value}")
-        self.value = None if first == last == neutral else span
+        self.value = _check_input(self.value, type(self).__name__, neutral, (low, high), not low)
 
     def _apply_image(self, img: Any) -> Any:
         return img if self.value is None else type(self)._adjust(img, random.uniform(*self.value))
