@@ -27,9 +27,8 @@ from paddlejax.utils import map_structure
 CUDA_HOME = None
 logger = logging.getLogger("paddle.distributed.fleet")
 _current_expected_place_ = current_place
-_no_check_dy2st_diff = _stride_in_no_check_dy2st_diff = (
-    contextlib.nullcontext
-)  # `to_static` has no such check to turn off.
+_no_check_dy2st_diff = contextlib.nullcontext  # `to_static` has no such check to turn off.
+_stride_in_no_check_dy2st_diff = contextlib.nullcontext
 OldIrGuard = IrGuard = contextlib.nullcontext  # One kind of Program serves both.
 param_guard = contextlib.nullcontext  # Parameters need no conversion to enter a graph.
 fp16_guard = contextlib.nullcontext  # It only marks ops for `static.amp.decorate`, which we lack.

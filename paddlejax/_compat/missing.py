@@ -1,4 +1,4 @@
-"""The names that Paddle has and we lack, which `tools/list_coverage.py` lists. Using one raises an error that says so."""
+"""The names that Paddle has and we lack, as `tools/list_coverage.py` lists them. Using one says so."""
 
 from __future__ import annotations
 

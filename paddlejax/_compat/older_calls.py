@@ -1,4 +1,4 @@
-"""Calls that Paddle 2.6 takes and 3.3 refuses or misreads. Importing this lets them through where they are unambiguous."""
+"""Calls that Paddle 2.6 takes and 3.3 refuses or misreads. Importing this lets the unambiguous ones through."""
 
 from __future__ import annotations
 
