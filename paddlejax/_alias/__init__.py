@@ -12,6 +12,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from paddlejax._alias.numpy1 import restore_numpy_names
 from paddlejax._core.errors import PreconditionNotMet
 
 # A child finds a small `paddle` package here, so it pays nothing until it imports that.
@@ -30,6 +31,7 @@ def install_as_paddle() -> None:
             "restart Python and call install_as_paddle() before anything imports it"
         )
     sys.modules["paddle"] = ours
+    restore_numpy_names()
     if _ALIASES not in sys.meta_path:
         sys.meta_path.insert(0, _ALIASES)
     if _PATH_ENTRY not in sys.path:  # `multiprocessing` gives a spawned child this list in place of its own.
