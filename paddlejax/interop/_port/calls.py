@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import ast
 import functools
-import inspect
 from collections.abc import Callable, Hashable
 
-from paddlejax.interop._port.context import Definition, Member, defaults_of, local_name
+from paddlejax.interop._port.context import Definition, Member, local_name
 from paddlejax.interop._port.expressions import Expressions
 from paddlejax.interop._port.image_spellings import spelling_of
 from paddlejax.interop._port.observing import Call
 from paddlejax.interop._port.sites import Argument, Spelling, bound, uniform
+from paddlejax.interop._port.sources import is_inner
 from paddlejax.interop._port.trees import Unportable, Varies, parsed
 from paddlejax.interop._port.units import Unit
-from paddlejax.interop._port.values import Seen, has_tensors, home_of, is_api
+from paddlejax.interop._port.values import Seen, defaults_of, has_tensors, home_of, is_api
 from paddlejax.nn.layer.layers import Layer
 
 _CONTAINER_FUNCTIONS = (len, zip, enumerate, reversed, list, tuple, iter, next, map, filter, dict, isinstance, type)
@@ -32,7 +32,7 @@ class Calls(Expressions):
             raise Unportable("it asks Python for random numbers or the time, which jitted code would do only once")
         uniform([self._category(call) for call in calls], self.unit.owners[node], "the function that is called")
         callee = calls[0].callee
-        if is_api(callee):
+        if callable(callee) and is_api(callee):
             return self._paddle(node, callee)
         if isinstance(callee, Layer):
             code = self._with_arguments(self.expression(node.func), node)
@@ -53,15 +53,14 @@ class Calls(Expressions):
         ]
         return args, [each for each in node.keywords if each.arg or any(self.values[each.value])]
 
-    def _paddle(self, node: ast.Call, function: object) -> ast.expr:
-        assert callable(function)
+    def _paddle(self, node: ast.Call, function: Callable[..., object]) -> ast.expr:
         calls, owners, name = self.unit.calls[node], self.unit.owners[node], function.__name__
         nodes, keywords = self._given(node)
         if isinstance(node.func, ast.Attribute) and isinstance(self.values[node.func.value][0], Seen):
             nodes.insert(0, node.func.value)
         if name == "shape" and self.context.observer.plain_shapes:
             return self.shape([*nodes, *[each.value for each in keywords]][0])
-        args, kwargs = [], {}
+        args, kwargs = list[Argument](), dict[object, Argument]()
         for each in nodes:
             args += self._spread(each.value).values() if isinstance(each, ast.Starred) else [self.argument(each)]
         for keyword in keywords:
@@ -79,7 +78,7 @@ class Calls(Expressions):
         values, owners = self.values[node], self.unit.owners[node]
         if not all(isinstance(each, list | tuple | dict) for each in values):
             raise Unportable("only lists and dicts can be spread over arguments")
-        tables = [each if isinstance(each, dict) else dict(enumerate(each)) for each in values]  # type: ignore[arg-type, var-annotated]
+        tables = [each if isinstance(each, dict) else dict(enumerate(each)) for each in values]  # type: ignore[arg-type]
 
         def item(key: object) -> Argument:
             column, varies = [each.get(key) for each in tables], self.varies(node)
@@ -125,7 +124,8 @@ class Calls(Expressions):
         if options[0] is None:
             for unit in filter(None, calls):
                 unit.keeps_signature = True
-        pairs = options[0] if options[0] is not None else [(None, x) for x in nodes] + [(x.arg or "", x.value) for x in keywords]  # fmt: skip
+        everything = [*[(None, each) for each in nodes], *[(each.arg or "", each.value) for each in keywords]]
+        pairs = everything if options[0] is None else options[0]
         args = [self.expression(each) for name, each in pairs if name is None]
         named = [ast.keyword(local_name(name) or None, self.expression(x)) for name, x in pairs if name is not None]
         return ast.Call(function, args, named)
@@ -164,18 +164,19 @@ class Calls(Expressions):
     def _python(self, node: ast.Call, callee: object) -> ast.expr:
         values, (nodes, keywords) = self.values[node], self._given(node)
         if callee in (getattr, hasattr) and isinstance(self.values[nodes[0]][0], Layer):
-            return self._by_name(node, *nodes[:2], is_test=callee is hasattr)
+            return self._by_name(node, nodes[0], nodes[1], is_test=callee is hasattr)
         if isinstance(callee, type) and home_of(callee) != "builtins" and isinstance(values[0], tuple | dict):
             return self._record(callee, values[0], nodes, keywords)
-        if isinstance(getattr(callee, "__self__", None), Layer) and isinstance(node.func, ast.Attribute):
-            if node.func.attr in ("items", "keys", "values") and not self.context.is_class(callee.__self__):  # type: ignore[attr-defined]
-                return parsed(f"x.{node.func.attr}()", x=self.expression(node.func.value))
+        match node.func, getattr(callee, "__self__", None):
+            case ast.Attribute(owner, "items" | "keys" | "values" as view), Layer() as table:
+                if not self.context.is_class(table):
+                    return parsed(f"x.{view}()", x=self.expression(owner))
         if callee in self.context.observer.opaque if isinstance(callee, Hashable) else False:
             raise Unportable(f"`{ast.unparse(node.func)}` cannot be read: {self.context.observer.opaque[callee]}")
         function = self.expression(node.func)
         if callee is sum and has_tensors(values):
             self.layouts.unite([values, self.values[getattr(nodes[0], "elt", nodes[0])]])
-        is_mover = callee is sum or isinstance(getattr(callee, "__self__", None), list | dict) or (inspect.isfunction(callee) and home_of(callee) not in ("numpy",) and callee.__code__.co_filename.startswith("<"))  # fmt: skip
+        is_mover = callee is sum or is_inner(callee) or isinstance(getattr(callee, "__self__", None), list | dict)
 
         def argument(each: ast.expr) -> ast.expr:
             if is_mover or (callee is len and isinstance(self.values[each][0], Seen)):
@@ -190,7 +191,7 @@ class Calls(Expressions):
         return code
 
     def _by_name(self, node: ast.Call, owner: ast.expr, name: ast.expr, is_test: bool) -> ast.expr:
-        """`getattr` or `hasattr` of a layer. In the port, an attribute that only some instances had is None in the rest."""
+        """`getattr` or `hasattr` of a layer. An attribute that only some instances had is None in the rest."""
         values, names = self.values[node], [str(each) for each in self.values[name]]
         if len(set(names)) == 1:
             return parsed(

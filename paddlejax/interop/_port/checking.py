@@ -29,7 +29,7 @@ _GRADIENT_TOLERANCE = 2e-2
 
 
 class _KeepingDropout(nnx.Dropout):
-    def __call__(self, inputs: jax.Array, **options: object) -> jax.Array:  # type: ignore[override]
+    def __call__(self, inputs: jax.Array, **options: object) -> jax.Array:
         return inputs
 
 
@@ -71,7 +71,7 @@ class Trial:
         module = self.module()
         for _, part in list(nnx.iter_modules(module)):
             if isinstance(getattr(part, "rngs", None), nnx.Rngs):
-                setattr(part, "rngs", _PaddleDraws())  # noqa: B010
+                vars(part)["rngs"] = _PaddleDraws()
         module.train() if training else module.eval()
         return cast("Callable[..., object]", module)
 
@@ -143,7 +143,7 @@ class Trial:
             if id(layer) in self.draft.context.observer.visits:
                 part = part_at(module, path)
                 call = functools.partial(checked, layer, functools.partial(type(part).__call__, part))
-                kind = type(type(part))(type(part).__name__, (type(part),), {"__call__": staticmethod(call)})
+                kind = type(type(part).__name__, (type(part),), {"__call__": staticmethod(call)})
                 object.__setattr__(part, "__class__", kind)
         with undone(self.layer, training):
             self._paddle(sample, observer)
@@ -184,7 +184,9 @@ class Trial:
                     if _length([found[path] - convert(wanted)]) > max(limit, self.tolerance * length):
                         return f"the gradient of {path} differs"
                 for tensor, (path, convert) in self.places:
-                    if not is_trained(tensor) and self._difference(arrays_of(part_at(module, path)[...]), [convert(values_of(tensor))]):  # fmt: skip
+                    if is_trained(tensor):
+                        continue
+                    if self._difference(arrays_of(part_at(module, path)[...]), [convert(values_of(tensor))]):
                         return f"{path} changes in another way"
                 rate = _STEP_SIZE * _length([values_of(tensor) for tensor, _ in trained]) / (length or 1)
                 for (tensor, (path, convert)), gradient in zip(trained, gradients):
@@ -238,7 +240,9 @@ def _with_arrays(sample: Sample) -> tuple[list[np.ndarray], Callable[[Sequence[j
 
     def filled(arrays: Sequence[jax.Array]) -> Sample:
         given = iter(arrays)
-        return cast(Sample, structure.unflatten([next(given) if isinstance(x, np.ndarray) else x for x in leaves]))
+        return cast(
+            Sample, jax.tree.unflatten(structure, [next(given) if isinstance(x, np.ndarray) else x for x in leaves])
+        )
 
     return [each for each in leaves if isinstance(each, np.ndarray)], filled
 
@@ -255,7 +259,8 @@ def _gradient_step(
 
     def loss(module: Callable[..., object], arrays: Sequence[jax.Array], seeds: Sequence[jax.Array]) -> object:
         outputs = module(*filled(arrays))
-        parts = [x for x in jax.tree.leaves(outputs, lambda x: hasattr(x, "parts")) if hasattr(x, "parts") or hasattr(x, "dtype")]  # fmt: skip
+        leaves = jax.tree.leaves(outputs, is_leaf=lambda each: hasattr(each, "parts"))
+        parts = [each for each in leaves if hasattr(each, "parts") or hasattr(each, "dtype")]
         total = jnp.float32(0)
         for part, seed in zip(parts, seeds, strict=True):
             if hasattr(part, "parts"):  # A Selection.

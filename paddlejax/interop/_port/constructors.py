@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import copy
 import functools
 import inspect
 import textwrap
@@ -130,7 +131,7 @@ class Constructors:
             return parsed(f"{LATER}{len(self._later) - 1}")
         place, made = [id(each) for each in kind.instances].index(id(layer)), self.done[kind]
         values = {each.name: each.column[place] or parsed(each.default or "None") for each in made.parameters}
-        keywords = [ast.keyword(name, _Resolving(self).visit(parsed("x", x=each))) for name, each in values.items()]  # type: ignore[arg-type]
+        keywords = [ast.keyword(name, _Resolving(self).applied(copy.deepcopy(x))) for name, x in values.items()]
         for keyword, parameter in zip(keywords, made.parameters):
             vars(keyword)["is_size"] = parameter.is_size
         return ast.Call(parsed(kind.name), [], keywords + [ast.keyword("rngs", parsed("rngs"))] * made.takes_rngs)
@@ -149,7 +150,10 @@ class Constructors:
             values[name] = unifier.unified(columns[name], names, is_size=is_size)
         body = [statement(f"self.{attribute_name(name)} = x", x=values[name]) for name in columns]
         if leaves.runs_as(kind.instances[0], nn.Sequential):
-            body = [statement("super().__init__(*x)", x=vars(values["layers"])["args"][0] if ast.unparse(values["layers"]).startswith("nnx.List(") else values["layers"])]  # fmt: skip
+            match items := values["layers"]:
+                case ast.Call(ast.Attribute(_, "List"), [listed]):
+                    items = listed
+            body = [statement("super().__init__(*x)", x=items)]
         body += [statement("self.deterministic = False")] * ("training" in kind.attributes)
         body += [statement("self.rngs = rngs.fork()")] * ("rngs" in kind.attributes)
         parameters = sorted(unifier.parameters, key=lambda each: each.default is not None)
@@ -184,7 +188,7 @@ class Constructors:
         parts = [each.name + (f"={each.default}" if each.default else "") for each in made.parameters]
         tree = statement(f"def __init__({', '.join(['self', *parts, *['*, rngs: nnx.Rngs'] * made.takes_rngs])}): pass")
         signatures = {each.name: {x.name: x.default for x in other.parameters} for each, other in self.done.items()}
-        vars(tree)["body"] = [Finishing(signatures).visit(_reparsed(each)) for each in made.body]
+        vars(tree)["body"] = [Finishing(signatures).applied(_reparsed(each)) for each in made.body]
         return [tree] if made.body else []
 
 
@@ -223,7 +227,6 @@ def _names(layer: Layer, attribute: str, value: object, is_last: bool, slot: str
     return [local_name(each) for each in (*own, *general, f"{stem}_{short.removeprefix('out_')}")]
 
 
-@functools.lru_cache(256)
 def _passed(kind: type, attribute: str, member: type) -> dict[str, str]:
     """The variables that a class's constructor passes to that of a member, by the member's parameters."""
     with contextlib.suppress(OSError, TypeError, ValueError, SyntaxError):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import hashlib
-import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -119,11 +118,6 @@ class Context:
         if type(layer) in (nn.Sequential, nn.LayerList, nn.LayerDict, nn.ParameterList, nn.ParameterDict):
             return id(layer) in self.observer.opaque
         return self.leaf(layer) is None and self.function_calls(layer) is None
-
-
-def defaults_of(function: object) -> dict[str, object]:
-    assert callable(function)
-    return {name: x.default for name, x in inspect.signature(function).parameters.items() if x.default is not x.empty}
 
 
 def attribute_name(name: str) -> str:

@@ -6,7 +6,7 @@ import ast
 import builtins
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import cast
 
 import numpy as np
@@ -17,7 +17,7 @@ from paddlejax.interop._port import leaves
 from paddlejax.interop._port.context import Context, Member, attribute_name, local_name
 from paddlejax.interop._port.observing import LIBRARIES
 from paddlejax.interop._port.sites import Argument, Layout, Site, Spelling, spelt, uniform
-from paddlejax.interop._port.sources import REPORTING
+from paddlejax.interop._port.sources import is_inner
 from paddlejax.interop._port.trees import Unportable, Varies, identifier, is_dtype, literal, parsed
 from paddlejax.interop._port.units import Unit
 from paddlejax.interop._port.values import Seen, has_tensors, home_of, tensors_in
@@ -112,9 +112,9 @@ class Expressions:
     def target(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.Name):
             return ast.Name(local_name(node.id), ast.Store())
-        if isinstance(node, ast.Subscript | ast.Attribute):
-            if any(isinstance(each, Seen | Layer) for each in self.values[node.value]):
-                raise Unportable("it unpacks into a tensor or a layer")
+        owners = self.values[node.value] if isinstance(node, ast.Subscript | ast.Attribute) else []
+        if any(isinstance(each, Seen | Layer) for each in owners):
+            raise Unportable("it unpacks into a tensor or a layer")
         return self._each_part(node)
 
     def _translated(self, node: ast.expr) -> ast.expr:
@@ -231,9 +231,9 @@ class Expressions:
         code, values = self.expression(node), self.values[node]
         if values and isinstance(values[0], Seen):
             return self.layouts.taken(code, values, False)
-        if values and isinstance(layer := values[0], nn.Sequential | nn.LayerList):
-            if self.context.is_class(layer) or isinstance(layer, nn.Sequential):
-                return parsed("x.layers", x=code)
+        layer = values[0] if values else None
+        if isinstance(layer, nn.Sequential) or (isinstance(layer, nn.LayerList) and self.context.is_class(layer)):
+            return parsed("x.layers", x=code)
         return code
 
     def index(self, node: ast.Subscript) -> tuple[ast.expr, bool]:
@@ -293,7 +293,7 @@ class Expressions:
         return truths.pop() if len(truths) == 1 else None
 
     def _either(self, node: ast.BoolOp, translate: Callable[[ast.expr], ast.expr]) -> ast.expr:
-        parts, outer, self.before = [], self.before, None
+        parts, outer, self.before = list[ast.expr](), self.before, None
         for part in node.values:
             truth = self._truth(part)
             if truth is isinstance(node.op, ast.Or) and translate == self.condition:
@@ -344,8 +344,8 @@ class Expressions:
 def _is_portable(value: object) -> bool:
     if isinstance(value, list | tuple | dict):
         return all(map(_is_portable, value.values() if isinstance(value, dict) else value))
-    is_inner = isinstance(value, FunctionType) and value.__code__.co_filename == REPORTING
-    return isinstance(value, _PLAIN) or is_inner or is_dtype(value) or value is ... or (type(value).__module__ == "builtins" and not callable(value) and not isinstance(value, ModuleType))  # fmt: skip
+    is_data = type(value).__module__ == "builtins" and not callable(value) and not isinstance(value, ModuleType)
+    return is_data or isinstance(value, _PLAIN) or is_inner(value) or is_dtype(value)
 
 
 def _is_literal(value: object) -> bool:

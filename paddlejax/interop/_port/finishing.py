@@ -27,8 +27,8 @@ class Finishing(Rewriter):
             and isinstance(choice := node.value, ast.IfExp)
             and len(ast.unparse(node)) > 112
         ):
-            arms = [[ast.Assign(node.targets, each)] for each in (choice.body, choice.orelse)]
-            return ast.If(choice.test, *arms)
+            yes, no = (ast.Assign(node.targets, each) for each in (choice.body, choice.orelse))
+            return ast.If(choice.test, [yes], [no])
         if isinstance(node, ast.List):
             node.elts = compressed(node.elts)
             return node.elts[0].value if len(node.elts) == 1 and isinstance(node.elts[0], ast.Starred) else node

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import re
 import textwrap
 from collections.abc import Callable, Sequence
@@ -11,11 +12,11 @@ from collections.abc import Callable, Sequence
 from paddlejax._builder.rewriting import syntax
 from paddlejax.interop._port import tidying
 from paddlejax.interop._port.calls import Calls
-from paddlejax.interop._port.context import Context, Definition, Member, defaults_of, local_name
+from paddlejax.interop._port.context import Context, Definition, Member, local_name
 from paddlejax.interop._port.sources import Augmented
 from paddlejax.interop._port.trees import BESIDE, Unportable, Varies, literal, parsed, remark, statement, substituted
 from paddlejax.interop._port.units import Unit
-from paddlejax.interop._port.values import Seen, has_tensors, home_of, tensors_in
+from paddlejax.interop._port.values import Seen, defaults_of, has_tensors, home_of, tensors_in
 from paddlejax.nn.layer.layers import Layer
 
 _REPORTS = ("logging", "warnings")
@@ -173,7 +174,7 @@ class _Function(Calls):
                 return self._attribute(owner, name, value)
             case ast.Assign(targets, value):
                 is_unpacked = isinstance(targets[0], ast.Tuple | ast.List)
-                code = self._deferred(lambda: (self.iterable if is_unpacked else self.expression)(value))
+                code = self._deferred(functools.partial(self.iterable if is_unpacked else self.expression, value))
                 if isinstance(targets[0], ast.Name) and self._is_changed_shape(targets[0].id, value):
                     code = parsed("list(x)", x=code)
                 new = ast.Assign([self.target(each) for each in targets if not self._clears_nothing(each, value)], code)
@@ -187,14 +188,11 @@ class _Function(Calls):
                 return [ast.Return(value and self._result(value))]
             case ast.If():
                 return self._branch(node, rest)
-            case ast.For(target, items, body, []) if not self._is_reached(ast.Module(body, [])) and not self.varies(
-                items
-            ):
-                return []
             case ast.For(target, items, body, []):
-                return [
-                    ast.For(self.target(target), self._deferred(lambda: self.iterable(items)), self._block(body), [])
-                ]
+                if not self._is_reached(ast.Module(body, [])) and not self.varies(items):
+                    return []
+                code = self._deferred(functools.partial(self.iterable, items))
+                return [ast.For(self.target(target), code, self._block(body), [])]
             case ast.While(test, body, []):
                 self.before = None
                 code, self.before = self.condition(test), []
@@ -251,8 +249,8 @@ class _Function(Calls):
             return self._assigned(node.func.value, parsed("lax.stop_gradient(x)", x=value))
         code = self.expression(node)
         if getattr(callee, "__name__", "").endswith("_") and has_tensors(self.values[node]):
-            is_method = isinstance(node.func, ast.Attribute) and has_tensors(self.values[node.func.value])
-            tensor = getattr(node.func, "value") if is_method else node.args[0]  # noqa: B009
+            owner = node.func.value if isinstance(node.func, ast.Attribute) else None
+            tensor = owner if owner and has_tensors(self.values[owner]) else node.args[0]
             self.layouts.unite([self.values[tensor], self.values[node]])
             return self._assigned(tensor, code)
         return [] if isinstance(code, ast.Constant) else [ast.Expr(code)]
@@ -315,9 +313,12 @@ class _Function(Calls):
             vars(new)["is_on_data"] = True
         return [new]
 
+    def _sets_precision(self, scope: ast.expr) -> bool:
+        return any(home_of(call.callee).startswith("paddlejax.amp") for call in self.unit.calls[scope])
+
     def _scoped(self, node: ast.With) -> list[ast.stmt]:
-        scopes = [self.values[each.context_expr][0] for each in node.items]
-        names = {type(each).__name__ for each in scopes if not home_of(self.unit.calls[node.items[0].context_expr][0].callee).startswith("paddlejax.amp")}  # fmt: skip
+        scopes = [each.context_expr for each in node.items if not self._sets_precision(each.context_expr)]
+        names = {type(self.values[each][0]).__name__ for each in scopes}
         if not names <= {"no_grad", "nullcontext"}:
             raise Unportable("this `with` has no counterpart")
         outer, self._stops_gradients = self._stops_gradients, self._stops_gradients or "no_grad" in names

@@ -19,7 +19,8 @@ def edges(padding: object, rank: int, channels_last: bool = False) -> str | list
 
 def _each_axis(argument: Argument, rank: int) -> str:
     """A tuple with a number for each spatial axis."""
-    if argument.tensors or argument.always(lambda value: isinstance(value, list | tuple) and len(value) == rank):
+    is_whole = bool(argument.tensors) or argument.always(lambda x: isinstance(x, list | tuple) and len(x) == rank)
+    if is_whole:
         return f"tuple({sizes(argument)})"
     return "(" + f"{argument}{'[0]' * argument.is_list}, " * rank + ")"
 

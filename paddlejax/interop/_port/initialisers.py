@@ -43,7 +43,8 @@ def initialiser(weight: Tensor, shape: Sequence[int]) -> str | None:
 
 
 def _constant(value: float) -> str:
-    return f"nnx.initializers.{({0: 'zeros', 1: 'ones'}).get(value) or f'constant({literal(round(value, 7))})'}"  # type: ignore[call-overload]
+    name = "zeros" if value == 0 else "ones" if value == 1 else f"constant({literal(round(value, 7))})"
+    return f"nnx.initializers.{name}"
 
 
 def _scaled(kind: str, variance: float, shape: Sequence[int]) -> str | None:

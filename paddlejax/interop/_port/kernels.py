@@ -85,16 +85,19 @@ def _graph(function: Callable[..., object], operands: dict[str, Argument], fixed
         given = iter(tensors)
 
         def filled(value: object) -> object:
-            return next(given) if isinstance(value, Seen) else [*map(filled, value)] if isinstance(value, list | tuple) else value  # fmt: skip
+            if isinstance(value, list | tuple):
+                return [filled(each) for each in value]
+            return next(given) if isinstance(value, Seen) else value
 
         arguments = fixed | {name: filled(each.values[0]) for name, each in operands.items()}
         signature = inspect.signature(function)
         extra = {name: arguments.pop(name) for name in arguments.keys() - signature.parameters.keys()}
-        bound = inspect.BoundArguments(signature, arguments)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(signature, arguments)
         return function(*bound.args, **bound.kwargs, **extra)
 
+    axes = [list(zip(*[seen.shape for seen in column])) for column in columns]
     for is_free in True, False:
-        shapes = [[None if is_free or len(set(x)) > 1 else x[0] for x in zip(*[t.shape for t in each])] for each in columns]  # fmt: skip
+        shapes = [[None if is_free or len(set(sizes)) > 1 else sizes[0] for sizes in each] for each in axes]
         specs = [InputSpec(shape, each[0].dtype.name) for shape, each in zip(shapes, columns)]
         try:
             with building(None), no_grad():

@@ -18,7 +18,7 @@ from types import FunctionType, MethodType
 from paddlejax import nn
 from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._port import leaves, stand_ins
-from paddlejax.interop._port.sources import REPORTING, Source
+from paddlejax.interop._port.sources import Source, is_inner
 from paddlejax.interop._port.values import Seen, home_of, is_api
 from paddlejax.nn.layer.layers import Layer, _tracers
 from paddlejax.nn.layer.rnn import RNNBase
@@ -145,14 +145,14 @@ class Observer:
         self, callee: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object], owner: Layer
     ) -> tuple[object, Call]:
         """Make a call, looking into it if it is the user's."""
-        if isinstance(callee, MethodType) and isinstance(callee.__self__, Layer):
-            if callee.__func__ is Layer.__call__:
-                callee = callee.__self__.forward
-            elif callee.__name__ == "forward" and leaves.is_native(callee.__self__):
-                callee = callee.__self__
-        if isinstance(callee, MethodType) and isinstance(callee.__self__, Tensor):
-            self.snapshot(callee.__self__)
-            callee, args = callee.__func__, (callee.__self__, *args)
+        if isinstance(callee, MethodType):
+            subject, function = callee.__self__, callee.__func__
+            if isinstance(subject, Tensor):
+                callee, args = function, (subject, *args)
+            elif isinstance(subject, Layer) and function is Layer.__call__:
+                callee = subject.forward
+            elif isinstance(subject, Layer) and function.__name__ == "forward" and leaves.is_native(subject):
+                callee = subject
         call = Call(callee, [*map(self.snapshot, args)], {key: self.snapshot(each) for key, each in kwargs.items()})
         impure_calls = self._impure_calls
         if isinstance(callee, Layer):
@@ -205,7 +205,7 @@ class Observer:
         assert callable(callee)
         function, given, stops_gradients = _unwrapped(callee)
         home = home_of(function).partition(".")[0]
-        if not isinstance(function, FunctionType) or function.__code__.co_filename == REPORTING or home in LIBRARIES:
+        if not isinstance(function, FunctionType) or is_inner(function) or home in LIBRARIES:
             return callee(*args, **kwargs)
         is_method = bool(given) and isinstance(given[0], Layer)
         owner = given[0] if given and isinstance(given[0], Layer) else owner
@@ -257,7 +257,7 @@ def _unwrapped(callee: object) -> tuple[object, tuple[object, ...], bool]:
     stops_gradients = False
     while True:
         if isinstance(callee, MethodType):
-            callee, given = callee.__func__, (callee.__self__,)
+            given, callee = (callee.__self__,), callee.__func__
         elif home_of(type(callee)).startswith("paddlejax.jit") and hasattr(callee, "dygraph_function"):
             callee = callee.dygraph_function
         elif isinstance(callee, FunctionType) and hasattr(callee, "__wrapped__"):

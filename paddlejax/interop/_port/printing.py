@@ -36,7 +36,7 @@ _THIRD_PARTY = ("jax", "numpy", "flax", "optax", "orbax")
 
 
 def text_of(tree: ast.stmt, indent: str = "") -> str:
-    lines = ast.unparse(ast.fix_missing_locations(_Spelling().visit(copy.deepcopy(tree)))).splitlines()  # type: ignore[type-var]
+    lines = ast.unparse(ast.fix_missing_locations(_Spelling().applied(copy.deepcopy(tree)))).splitlines()
     for number, (line, after) in enumerate(list(itertools.pairwise(lines))):
         if (comment := line.lstrip()).startswith(BESIDE):
             joined = f"{after}  {comment.removeprefix(BESIDE)}"
@@ -55,13 +55,13 @@ class _Spelling(Rewriter):
     def rewritten(self, node: ast.AST) -> ast.AST:
         match node:
             case ast.Expr(ast.Name(text)) if text.startswith('"') and not hasattr(node, "is_remark"):
-                return ast.Expr(
-                    ast.Name(f'""{text.partition(chr(92))[0].rstrip(chr(34))}"""')
-                )  # A docstring's first line.
+                first_line = text.partition("\\")[0].strip('"')  # Of a docstring.
+                return ast.Expr(ast.Name(f'"""{first_line}"""'))
             case ast.Constant(str(text)):
                 return ast.Name(json.dumps(text, ensure_ascii=not text.isprintable()))
-            case ast.Assign([target], ast.BinOp(left, op, right)) if vars(node).get("is_augmented"):
-                return ast.AugAssign(target, op, right) if ast.unparse(target) == ast.unparse(left) else node
+            case ast.Assign([ast.Name() | ast.Attribute() | ast.Subscript() as target], ast.BinOp(left, op, right)):
+                if vars(node).get("is_augmented") and ast.unparse(target) == ast.unparse(left):
+                    return ast.AugAssign(target, op, right)
             case ast.Assign(value=ast.Tuple([_, _, *_]) as items) | ast.Return(ast.Tuple([_, _, *_]) as items):
                 if len(text := ast.unparse(items)[1:-1]) < 80:
                     vars(node)["value"] = ast.Name(text)

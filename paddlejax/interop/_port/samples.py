@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -83,7 +84,8 @@ def samples_for(
     rng, errors, shapes = np.random.default_rng(0), [], []
     for number, sizes in enumerate(table):
         for is_binary in False, True:
-            sample = jax.tree.map(lambda x: _random(x, sizes, (-1) ** number, is_binary, rng), specs)  # noqa: B023
+            draw = functools.partial(_random, sizes=sizes, sign=(-1) ** number, is_binary=is_binary, rng=rng)
+            sample = jax.tree.map(draw, specs)
             if (shape := _shapes(sample)) in shapes:
                 break
             try:
@@ -152,7 +154,8 @@ def observed(layer: Layer, samples: Sequence[Sample], trains: bool) -> Observer:
         plain_shapes = len(outputs) == len(expected) and all(x.shape == y.shape for x, y in zip(outputs, expected))
         expected = expected if not plain_shapes else []
     observer, taken = Observer(layer, plain_shapes=not expected), set[tuple[ast.AST, bool]]()
-    runs: list[tuple[Sample, bool, dict[ast.AST, bool]]] = [(x, mode, {}) for mode in (False, True)[: 1 + trains] for x in samples]  # fmt: skip
+    trainings = [False, True] if trains else [False]
+    runs = [(sample, training, dict[ast.AST, bool]()) for training in trainings for sample in samples]
     for sample, training, forced in itertools.islice(runs, len(runs) + _MOST_FORCED_RUNS):
         if forced and next(reversed(forced.items())) in taken:
             continue

@@ -19,7 +19,7 @@ _NEGATED = {ast.Is: ast.IsNot, ast.IsNot: ast.Is, ast.Eq: ast.NotEq, ast.NotEq: 
 
 
 def simplified(tree: Tree) -> Tree:
-    return cast(Tree, _Simplifier().visit(tree))
+    return _Simplifier().applied(tree)
 
 
 @functools.cache
@@ -27,7 +27,7 @@ def parameters_of(name: str) -> dict[str, str | None] | None:
     """For a function or class of JAX, Flax or the helpers, the source of each parameter's default."""
     try:
         found = functools.reduce(getattr, name.split("."), helpers)
-        function = vars(found).get("__init__", getattr(found, "__init__")) if isinstance(found, type) else found  # noqa: B009
+        function = inspect.getattr_static(found, "__init__") if isinstance(found, type) else found
         parameters = list(inspect.signature(cast(type, function)).parameters.values())[isinstance(found, type) :]
     except (AttributeError, TypeError, ValueError):
         return None
@@ -138,8 +138,8 @@ class _Simplifier(Rewriter):
         if any(number is None and limit is not None for number, limit in zip(numbers, limits)):
             return node
         key = slice(*numbers) if isinstance(index, ast.Slice) else cast(int, numbers[0])
-        if _is_display(base):
-            part = vars(base)["elts"][key]
+        if isinstance(base, ast.List | ast.Tuple) and _is_display(base):
+            part = base.elts[key]
             return type(base)(part, ast.Load()) if isinstance(part, list) else part
         match base:
             case ast.Call(ast.Name("tuple"), [inner]):

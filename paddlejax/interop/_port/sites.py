@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from paddlejax.interop._port.layouts import Layouts
 from paddlejax.interop._port.trees import Unportable, Varies, dtype_text, is_dtype, literal, parsed
-from paddlejax.interop._port.values import Seen, has_tensors, tensors_in
+from paddlejax.interop._port.values import Seen, defaults_of, has_tensors, tensors_in
 from paddlejax.tensor._exports import _ALIASES
 
 Result = TypeVar("Result")
@@ -162,8 +162,9 @@ def bound(function: object, args: Sequence[Argument], kwargs: Mapping[str, Argum
     given = dict(zip(names, args))
     for key, each in kwargs.items():
         given[next((name for name in (key, *_ALIASES.get(key, ())) if name in names), key)] = each
-    defaults = {name: Argument([x.default] * len(owners), owners) for name, x in parameters.items() if x.default is not x.empty}  # fmt: skip
-    arguments = {name: (defaults | given)[name] for name in [*names, *given] if name in defaults | given}
+    for name, default in defaults_of(function).items():
+        given.setdefault(name, Argument([default] * len(owners), owners))
+    arguments = {name: given[name] for name in [*names, *given] if name in given}
     for name, each in arguments.items():
         each.name = name
     return arguments

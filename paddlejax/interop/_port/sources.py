@@ -20,6 +20,11 @@ _FRAME = "_frame_"
 _MEMBERS = {"self._sub_layers.values()", "self._sub_layers.items()", "self.children()", "self.named_children()"}
 
 
+def is_inner(value: object) -> bool:
+    """Whether it is a function that the observed code has defined."""
+    return isinstance(value, FunctionType) and value.__code__.co_filename == REPORTING
+
+
 class Source:
     """`members` are the names of the sublayers that a loop over `self.children()` would meet."""
 
@@ -36,7 +41,7 @@ class Source:
             raise OSError("it reads or writes a scope as a whole")
         _Simpler(function, members).generic_visit(self.tree)
         self.nodes = list(ast.walk(self.tree))
-        self.locals = syntax.bound(self.nodes) | {each.id for each in self.nodes if _is_stored(each)}
+        self.locals = syntax.bound(self.nodes) | _stored(self.nodes)
         self._factory = self._compiled()
 
     def reporting(self, frame: object) -> Callable[..., object]:
@@ -70,12 +75,12 @@ def _parsed_file(text: str) -> tuple[ast.Module, dict[int, str]]:
 
 def _start(node: ast.AST) -> tuple[str, int] | None:
     if isinstance(node, ast.FunctionDef):
-        return node.name, min(each.lineno for each in (node, *node.decorator_list))
+        return node.name, min([node.lineno, *[each.lineno for each in node.decorator_list]])
     return ("<lambda>", node.lineno) if isinstance(node, ast.Lambda) else None
 
 
-def _is_stored(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+def _stored(nodes: Sequence[ast.AST]) -> set[str]:
+    return {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
 
 
 def _as_definition(node: ast.AST) -> ast.FunctionDef:
@@ -146,7 +151,7 @@ class _Reporting(Rewriter):
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
         for part in node.values:
             if isinstance(part, ast.FormattedValue):
-                part.value = self.visit(part.value)
+                part.value = self.applied(part.value)
         return self._report("see", node, node)
 
     def visit_match_case(self, node: ast.match_case) -> ast.AST:

@@ -30,8 +30,8 @@ def _calling(function: str) -> Rule:
     return lambda site: f"{function}({site.first})"
 
 
-_SAME_NAMES = """abs acos acosh asin asinh atan atanh ceil conj cos cosh exp expm1 floor isfinite isinf isnan log log10 log1p
-log2 logical_not reciprocal sign sin sinh sqrt square tan tanh trunc"""
+_SAME_NAMES = """abs acos acosh asin asinh atan atanh ceil conj cos cosh exp expm1 floor isfinite isinf isnan log log10
+log1p log2 logical_not reciprocal sign sin sinh sqrt square tan tanh trunc"""
 _OPERATORS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%", "mod": "%",
     "pow": "**", "equal": "==", "not_equal": "!=", "less_than": "<", "less_equal": "<=", "greater_than": ">",
@@ -110,6 +110,8 @@ table(
     linspace="jnp.linspace({start}, {stop}, {num}, dtype={dtype})",
     eye="jnp.eye({num_rows}, M={num_columns}, dtype={dtype})",
     full=lambda site: f"jnp.full({sizes(site.shape)}, {site.fill_value}, {_dtype(site)})",
+    **dict.fromkeys(["zeros", "empty"], lambda site: f"jnp.zeros({sizes(site.shape)}, dtype={site.dtype})"),
+    ones=lambda site: f"jnp.ones({sizes(site.shape)}, dtype={site.dtype})",
     rand=lambda site: f"rngs.uniform({sizes(site.shape)}, dtype={site.dtype})",
     randn=lambda site: f"rngs.normal({sizes(site.shape)}, dtype={site.dtype})",
     standard_normal=lambda site: f"rngs.normal({sizes(site.shape)}, dtype={site.dtype})",
@@ -124,10 +126,7 @@ table(
     shape="np.array({input}.shape)",
     type_as="{self}.astype({other}.dtype)",
     add_n="sum({inputs})",
-    cosine_similarity="({x1} * {x2}).sum({axis}) / jnp.sqrt(jnp.maximum(({x1}**2).sum({axis}) * ({x2}**2).sum({axis}), {eps}**2))",  # noqa: E501
 )
-for _name, _made in {"zeros": "zeros", "ones": "ones", "empty": "zeros"}.items():
-    SPELLINGS[_name] = Spelling(lambda site, made=_made: f"jnp.{made}({sizes(site.shape)}, dtype={site.dtype})")  # type: ignore[misc]
 
 
 def sizes(shape: Argument) -> str:
@@ -214,13 +213,22 @@ def _hardsigmoid(site: Site) -> str:
     return f"nnx.hard_sigmoid({site.x})" if is_usual else f"jnp.clip({site.x} * {site.slope} + {site.offset}, 0, 1)"
 
 
-for _name in "softmax", "log_softmax":
-    SPELLINGS[_name] = Spelling(
-        lambda site, name=_name: (  # type: ignore[misc]
-            f"nnx.{name}({site.x}{'' if site.dtype.is_none else f'.astype({site.dtype})'}, axis={site.moved()})"
-        ),
-        Layout.AXES,
-    )
+def _softmax(function: str) -> Rule:
+    def rule(site: Site) -> str:
+        cast = "" if site.dtype.is_none else f".astype({site.dtype})"
+        return f"{function}({site.x}{cast}, axis={site.moved()})"
+
+    return rule
+
+
+table(Layout.AXES, softmax=_softmax("nnx.softmax"), log_softmax=_softmax("nnx.log_softmax"))
+
+
+@spells("cosine_similarity")
+def _cosine_similarity(site: Site) -> str:
+    x, y, axis = site.x1, site.x2, site.axis
+    squares = f"({x}**2).sum({axis}) * ({y}**2).sum({axis})"
+    return f"({x} * {y}).sum({axis}) / jnp.sqrt(jnp.maximum({squares}, {site.eps}**2))"
 
 
 @spells("swiglu", Layout.PLAIN)

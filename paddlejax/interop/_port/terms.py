@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 
 from paddlejax import nn
 from paddlejax._eager.parameter import Parameter
@@ -13,7 +13,6 @@ from paddlejax.interop._port.calls import with_fallback
 from paddlejax.interop._port.context import Context
 from paddlejax.interop._port.initialisers import initialiser
 from paddlejax.interop._port.layouts import TO_FIRST, TO_LAST, Wish
-from paddlejax.interop._port.observing import Call
 from paddlejax.interop._port.simplifying import simplified
 from paddlejax.interop._port.sites import Argument, Layout, Site, Spelling, bound, spelt
 from paddlejax.interop._port.trees import Unportable, dtype_text, literal, parsed
@@ -35,8 +34,7 @@ def function_term(context: Context, layer: Layer) -> ast.expr:
     names, owners, function = ["x", "y", "z", "w"][: len(inputs)], [0] * len(calls), calls[0].callee
     assert callable(function)
 
-    def argument(of: Callable[[Call], object]) -> Argument:
-        values = [of(call) for call in calls]
+    def argument(values: Sequence[object]) -> Argument:
         if not has_tensors(values):
             return Argument(values, owners)
         return Argument(values, owners, True, lambda: parsed(names[inputs.index(values[0])]))
@@ -45,8 +43,8 @@ def function_term(context: Context, layer: Layer) -> ast.expr:
         site = Site(arguments, [call.result for call in calls], context.kernels.name_of)
         return spelt(spelling, site, defaults, context.layouts, lambda code: code)
 
-    args = [argument(lambda call, place=place: call.args[place]) for place in range(len(calls[0].args))]  # type: ignore[misc]
-    kwargs = {key: argument(lambda call, key=key: call.kwargs[key]) for key in calls[0].kwargs}  # type: ignore[misc]
+    args = [argument(values) for values in zip(*[call.args for call in calls])]
+    kwargs = {key: argument([call.kwargs[key] for call in calls]) for key in calls[0].kwargs}
     try:
         body = with_fallback(function, None, context.kernels.spelling, spell, bound(function, args, kwargs))
     except Unportable as error:
@@ -68,10 +66,10 @@ def leaf_term(context: Context, layer: Layer, leaf: leaves.Leaf) -> tuple[ast.ex
         is_last = layouts.is_last(outputs) or all(getattr(each, "ndim", 2) == 2 for each in outputs)
         return parsed(leaf.text(-1 if is_last else 1)), ("layers", 0) * (leaf.then != "{}")
     last = leaf.layout is Layout.IMAGE
-    is_simple = not leaf.module.startswith("Recurrent")
-    layouts.wish([inputs, outputs], Wish.LAYER_TAKES_LAST if last else Wish.LAYER_TAKES_PLAIN if is_simple else Wish.MUST_STAY)  # fmt: skip
-    if not is_simple:
+    if leaf.module.startswith("Recurrent"):
+        layouts.wish([inputs, outputs], Wish.MUST_STAY)
         return parsed(leaf.text()), ()
+    layouts.wish([inputs, outputs], Wish.LAYER_TAKES_LAST if last else Wish.LAYER_TAKES_PLAIN)
     x = ast.Name("x", ast.Load())
     before = layouts.taken(x, [each[0] for each in inputs], last) is not x
     after = layouts.given(x, outputs, last) is not x

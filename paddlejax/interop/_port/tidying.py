@@ -21,7 +21,8 @@ def tidied(body: list[ast.stmt]) -> list[ast.stmt]:
 
 def _drop_unread_containers(body: list[ast.stmt]) -> None:
     """Turns what is put into a new list or dict that nothing reads into assignments, which are then found dead."""
-    nodes, writes, made = [x for each in body for x in ast.walk(each)], defaultdict(list), set()
+    nodes, made = [x for each in body for x in ast.walk(each)], set()
+    writes: dict[str, list[tuple[ast.AST, ast.expr]]] = defaultdict(list)
     for node in nodes:
         match node:
             case ast.Assign([ast.Name(name)], value) if ast.unparse(value) in ("[]", "{}", "list()", "dict()"):

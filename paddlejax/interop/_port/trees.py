@@ -8,7 +8,7 @@ import keyword
 import math
 import re
 from collections.abc import Container, Hashable, Mapping
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -44,6 +44,10 @@ class Rewriter(ast.NodeTransformer):
             return own(self, node)
         new = self.rewritten(self.generic_visit(node))
         return new if isinstance(new, list) or hasattr(new, "lineno") else ast.copy_location(new, node)
+
+    def applied(self, tree: Tree) -> Tree:
+        """For a tree that stays one node of its kind."""
+        return cast(Tree, self.visit(tree))
 
     def rewritten(self, node: ast.AST) -> ast.AST | list[ast.stmt]:
         raise NotImplementedError

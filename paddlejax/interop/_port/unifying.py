@@ -15,6 +15,8 @@ from paddlejax.interop._port.trees import identifier, parsed
 Column = Sequence[ast.expr | None]  # A term for each instance, or None where any will do.
 Names = Callable[[str], Sequence[str]]
 SIZES = ("in_features", "out_features", "num_features", "features", "num_embeddings", "shape")
+_PARTS = (ast.Call, ast.List, ast.Dict, ast.Name, ast.Attribute)
+_DATA = (ast.Constant, ast.UnaryOp, ast.List, ast.Tuple)
 LATER = "later_"  # The start of a name that stands for a layer whose class is not finished.
 
 
@@ -55,9 +57,9 @@ class Unifier:
             )
         if repeated := self._repeated(column, names):
             return repeated
-        if isinstance(first, ast.Tuple) and slot in ("kernel_size", "shape"):
-            if all(isinstance(each, ast.Tuple) and len(each.elts) == len(first.elts) for each in terms):
-                return self._each_part(first, column, names, slot)
+        lengths = {len(each.elts) if isinstance(each, ast.Tuple) else None for each in terms}
+        if slot in ("kernel_size", "shape") and len(lengths) == 1 and None not in lengths:
+            return self._each_part(first, column, names, slot)
         is_size = (is_size or slot in SIZES) and self.count > 1 and texts != {"1"} and all(map(str.isdecimal, texts))
         if len(texts) == 1 and not is_size and LATER not in ast.unparse(first):
             return first
@@ -92,7 +94,7 @@ class Unifier:
 
     def _repeated(self, column: Column, names: Names) -> ast.expr | None:
         """Lists of several lengths, each of which holds like layers."""
-        lists = [each and _items(each) for each in column]
+        lists = [_items(each) if each else None for each in column]
         if not all(x and len({ast.unparse(item) for item in x}) == 1 for x, each in zip(lists, column) if each):
             return None
         first = next(each for each in column if each)
@@ -153,11 +155,10 @@ def _head(term: ast.expr) -> object:
     match term:
         case ast.Call(ast.Name("partial") | ast.Call()):
             return None if ast.unparse(term.func) == "partial" else (ast.unparse(term.func), len(term.args))
-        case ast.Call(function, args, keywords) if keywords or any(isinstance(x, ast.Call | ast.List | ast.Dict | ast.Name | ast.Attribute) for x in args):  # fmt: skip
-            return ast.unparse(function), tuple(_head(x) if isinstance(x, ast.List | ast.Dict) else 0 for x in args), *[x.arg for x in keywords]  # fmt: skip
-        case ast.List(items) if any(
-            not isinstance(each, ast.Constant | ast.UnaryOp | ast.List | ast.Tuple) for each in items
-        ):
+        case ast.Call(function, args, keywords) if keywords or any(isinstance(each, _PARTS) for each in args):
+            displays = tuple(_head(each) if isinstance(each, ast.List | ast.Dict) else 0 for each in args)
+            return ast.unparse(function), displays, *[each.arg for each in keywords]
+        case ast.List(items) if not all(isinstance(each, _DATA) for each in items):
             return len(items)
         case ast.Dict(keys, values) if any(isinstance(each, ast.Call) for each in values):
             return tuple(ast.unparse(each) for each in keys if each)

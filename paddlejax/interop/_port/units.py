@@ -80,7 +80,7 @@ class Units:
     def __init__(self, observer: Observer, variants: Variants, taken: set[str]) -> None:
         self.observer, self._variants, self._taken = observer, dict(variants), taken
         self.wanted = dict(variants)  # With the splits that have been asked for.
-        self.kinds: dict[Hashable, Kind] = {}
+        self.kinds: dict[object, Kind] = {}
         self.units: dict[Hashable, Unit] = {}
         self._entries = {call.frame for calls in observer.visits.values() for call in calls}
         for frame in observer.frames:
@@ -121,7 +121,7 @@ class Units:
 
     def varies(self, unit: Unit, node: ast.AST) -> bool:
         """Whether its value may be another for other sizes or elements of the input."""
-        values = unit.values.get(node, ())
+        values = unit.values.get(node, [])
         if isinstance(node, ast.expr) and not values and not isinstance(node, ast.Starred | ast.Slice | ast.Tuple):
             return False
         if has_tensors(values[:1] and [values[0], values[-1]]):

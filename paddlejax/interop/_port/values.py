@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FunctionType
@@ -46,3 +47,8 @@ def is_api(callee: object) -> bool:
     """Whether it is one of Paddle's functions, for which the port has a spelling or a kernel."""
     home = home_of(callee)
     return isinstance(callee, FunctionType) and home.startswith("paddlejax.") and not home.startswith(_SPELT_OUT)
+
+
+def defaults_of(function: object) -> dict[str, object]:
+    assert callable(function)
+    return {name: x.default for name, x in inspect.signature(function).parameters.items() if x.default is not x.empty}

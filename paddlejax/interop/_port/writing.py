@@ -124,7 +124,7 @@ def _draft(context: Context, constructors: Constructors, units: list[Unit]) -> D
     construction = f"{root.name}({'rngs=nnx.Rngs(0)' * constructors.done[root].takes_rngs})"
     parts.append(_LOAD.format(construction=construction))
     docstring = f"{root.name} in Flax NNX, ported from Paddle."
-    if any(context.layouts.is_last(frame.result) or context.layouts.is_last(list(frame.values.values())) for frame in context.observer.frames):  # fmt: skip
+    if any(context.layouts.is_last([frame.result, *frame.values.values()]) for frame in context.observer.frames):
         docstring += " Inside it, channels come last."
     imports = context.imports - {"import numpy"} | set(context.kernels.module.imports)
     return Draft(printing.module_text(docstring, parts, kernels, imports), context, constructors, construction, holes)
