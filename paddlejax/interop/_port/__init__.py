@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import shutil
@@ -15,17 +16,23 @@ import numpy as np
 import orbax.checkpoint as ocp
 from flax import nnx
 
-from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._core.errors import InvalidArgument, PaddleError, Unimplemented
 from paddlejax._core.files import write_together
 from paddlejax._eager.graph_mode import building
-from paddlejax.interop._port import stand_ins, training
+from paddlejax.interop._port import stand_ins, tracing, training
 from paddlejax.interop._port.checking import Trial
 from paddlejax.interop._port.samples import awkward_samples, failure_in_training, observed, samples_for
+from paddlejax.interop._port.sources import NO_SOURCE
+from paddlejax.interop._port.trees import first_line
 from paddlejax.interop._port.writing import Draft, drafted
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.optimizer import Optimizer
 
 _DIGESTS = "weights/ported.sha256"  # Of the files as they were written, which tells whether they have been changed.
+_TRACED = (
+    "Python has no source for some of the model's code, so the port was made from a trace and has other names. "
+    "Define the classes in a file or a notebook to keep theirs."
+)
 
 
 def port(
@@ -43,7 +50,12 @@ def port(
     tolerance = (5e-2 if is_half else 1e-3) if tolerance is None else tolerance
     with tempfile.TemporaryDirectory() as scratch, building(None), jax.default_matmul_precision("highest"):
         folder, root = Path(scratch), stand_ins.as_class(layer)
-        trial, notes = _checked(root, input_spec, example, folder, tolerance)
+        try:
+            trial, notes = _checked(root, input_spec, example, folder, tolerance, may_trace=not optimizer)
+        except (PaddleError, OSError):
+            raise
+        except Exception as error:
+            raise Unimplemented(f"nothing was written, since the port cannot be built: {first_line(error)}") from error
         module = trial.module()
         with ocp.StandardCheckpointer() as checkpoints:
             checkpoints.save(folder / "weights", nnx.to_pure_dict(nnx.state(module)) or {"nothing": 0})
@@ -55,14 +67,22 @@ def port(
 
 
 def _checked(
-    root: Layer, specs: Sequence[object] | None, example: Sequence[object] | None, folder: Path, tolerance: float
+    root: Layer,
+    specs: Sequence[object] | None,
+    example: Sequence[object] | None,
+    folder: Path,
+    tolerance: float,
+    may_trace: bool,
 ) -> tuple[Trial, list[str]]:
     samples, faults = samples_for(root, specs, example), dict[int, str]()
     trains = not (error := failure_in_training(root, samples[0]))
-    notes = [f"Only eval mode is ported, since the model fails on these inputs in training mode: {error}"] * (
-        not trains
-    )
+    notes = [] if trains else [f"Only eval mode is ported, since the model fails on these inputs in training: {error}"]
     observer = observed(root, samples, trains)
+    if may_trace and NO_SOURCE in observer.opaque.values():
+        with contextlib.suppress(PaddleError):
+            recovered, its_specs = tracing.recovered(root, specs, samples, trains, tolerance)
+            trial, more_notes = _checked(recovered, its_specs, example, folder, tolerance, may_trace=False)
+            return trial, [*notes, _TRACED, *more_notes]
     draft = drafted(observer, faults)
     if draft.unreached and (more := awkward_samples(root, specs, samples, trains)):
         observer = observed(root, samples := samples + more, trains)
@@ -83,7 +103,7 @@ def _checked(
         draft = drafted(observer, faults := faults | found)
     if not draft.holes:
         raise Unimplemented(f"nothing was written, since the port is not the model: {fault}")
-    checked = "The other classes give the model's outputs; gradients were not checked."
+    checked = "Of the other classes, those that run without them give the model's outputs. Gradients were not checked."
     return trial, [*notes, *gaps, "\n  ".join(["These raise until they are filled in:", *draft.holes]) + f"\n{checked}"]
 
 

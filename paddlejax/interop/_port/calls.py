@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 from paddlejax.interop._port.context import Definition, Member, local_name
 from paddlejax.interop._port.expressions import Expressions
-from paddlejax.interop._port.image_spellings import spelling_of
+from paddlejax.interop._port.layouts import Wish
+from paddlejax.interop._port.lookup import with_fallback
 from paddlejax.interop._port.observing import Call
 from paddlejax.interop._port.sites import Argument, Spelling, bound, uniform
 from paddlejax.interop._port.sources import is_inner
-from paddlejax.interop._port.trees import Unportable, Varies, parsed
+from paddlejax.interop._port.trees import Unportable, parsed
 from paddlejax.interop._port.units import Unit
-from paddlejax.interop._port.values import Seen, defaults_of, has_tensors, home_of, is_api
+from paddlejax.interop._port.values import Seen, has_tensors, home_of, is_api
 from paddlejax.nn.layer.layers import Layer
 
 _CONTAINER_FUNCTIONS = (len, zip, enumerate, reversed, list, tuple, iter, next, map, filter, dict, isinstance, type)
@@ -68,11 +69,23 @@ class Calls(Expressions):
         if not args and not kwargs:
             raise Unportable(f"`{name}` has no counterpart")
         uniform([(len(call.args), *call.kwargs) for call in calls], owners, "the number of arguments")
+        for key in calls[0].kwargs.keys() - kwargs.keys():  # From a `partial`.
+            kwargs[key] = Argument([call.kwargs[key] for call in calls], owners)
+        if name == "_unroll":
+            self._take_as_in_paddle(calls)
         arguments = bound(function, args, {str(key): each for key, each in kwargs.items()})
         spelling = Spelling("Selection({x}, {mask})") if name == "masked_select" and node in self.returned else None
         return with_fallback(
             function, spelling, self.context.kernels.spelling, functools.partial(self.spelt, node), arguments
         )
+
+    def _take_as_in_paddle(self, calls: Sequence[Call]) -> None:
+        """A layer that is handed to a helper keeps Paddle's signature and layout."""
+        for layer in {id(each): each for call in calls for each in call.args if isinstance(each, Layer)}.values():
+            for visit in self.context.observer.visits[id(layer)]:
+                self.layouts.wish([visit.args, visit.result], Wish.MUST_STAY)
+                if unit := self._unit(visit):
+                    unit.keeps_signature = True
 
     def _spread(self, node: ast.expr) -> dict[object, Argument]:
         values, owners = self.values[node], self.unit.owners[node]
@@ -170,9 +183,11 @@ class Calls(Expressions):
         match node.func, getattr(callee, "__self__", None):
             case ast.Attribute(owner, "items" | "keys" | "values" as view), Layer() as table:
                 if not self.context.is_class(table):
-                    return parsed(f"x.{view}()", x=self.expression(owner))
+                    return self.view(owner, view)
+        if callee in (tuple, list) and len(nodes) == 1 and (present := self._present(nodes[0])) is not None:
+            return (ast.Tuple if callee is tuple else ast.List)(present, ast.Load())
         if callee in self.context.observer.opaque if isinstance(callee, Hashable) else False:
-            raise Unportable(f"`{ast.unparse(node.func)}` cannot be read: {self.context.observer.opaque[callee]}")
+            raise Unportable(f"`{ast.unparse(node.func)}` has no counterpart: {self.context.observer.opaque[callee]}")
         function = self.expression(node.func)
         if callee is sum and has_tensors(values):
             self.layouts.unite([values, self.values[getattr(nodes[0], "elt", nodes[0])]])
@@ -189,6 +204,15 @@ class Calls(Expressions):
         if callee is next or (is_mover and callee is not sum):
             vars(code)["has_effect"] = True
         return code
+
+    def _present(self, node: ast.expr) -> list[ast.expr] | None:
+        """The items of `v for v in [...] if v is not None`, where it is known which those are."""
+        match node:
+            case ast.GeneratorExp(ast.Name(name), [ast.comprehension(_, ast.List(items) | ast.Tuple(items), [test])]):
+                absences = [{value is None for value in self.values[each]} for each in items]
+                if ast.unparse(test) == f"{name} is not None" and all(len(each) == 1 for each in absences):
+                    return [self.expression(each) for each, absent in zip(items, absences) if absent == {False}]
+        return None
 
     def _by_name(self, node: ast.Call, owner: ast.expr, name: ast.expr, is_test: bool) -> ast.expr:
         """`getattr` or `hasattr` of a layer. An attribute that only some instances had is None in the rest."""
@@ -225,26 +249,3 @@ def _has_effect(tree: ast.FunctionDef) -> bool:
         or (isinstance(node, stores) and type(node.ctx) is ast.Store)
         for node in ast.walk(tree)
     )
-
-
-def with_fallback(
-    function: Callable[..., object],
-    spelling: Spelling | None,
-    kernel: Callable[..., str],
-    spell: Callable[[Spelling, dict[str, Argument], dict[str, object]], ast.expr],
-    arguments: dict[str, Argument],
-) -> ast.expr:
-    """A call of one of Paddle's functions, as it is spelt in JAX or else as its kernels."""
-    try:
-        if spelling := spelling or spelling_of(function):
-            return spell(spelling, arguments, defaults_of(function))
-    except Varies:
-        raise
-    except Unportable as error:
-        if error.line:  # The fault lies in an argument.
-            raise
-    try:
-        return spell(Spelling(functools.partial(kernel, function)), arguments, {})
-    except Unportable as error:
-        error.args = error.args if error.line else (f"`{function.__name__}`: {error}",)
-        raise

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ from paddlejax.interop._pairing import part_at, values_of
 from paddlejax.interop._port.observing import Observer
 from paddlejax.interop._port.samples import Sample, arrays_of, tensors_of, undone
 from paddlejax.interop._port.terms import is_trained
+from paddlejax.interop._port.trees import first_line
 from paddlejax.interop._port.writing import Draft
 from paddlejax.nn.layer.layers import Layer
 
@@ -28,9 +30,24 @@ _SHAKE = 1e-6  # What this share of noise in the weights does to a result is put
 _GRADIENT_TOLERANCE = 2e-2
 
 
+class _Step(NamedTuple):
+    """A run's outputs, a random weight for each of their elements, and the gradients of the weighted sum."""
+
+    outputs: list[np.ndarray]
+    seeds: list[np.ndarray]
+    gradients: list[np.ndarray]
+
+
 class _KeepingDropout(nnx.Dropout):
     def __call__(self, inputs: jax.Array, **options: object) -> jax.Array:
         return inputs
+
+
+def _keeping_attention(
+    *operands: jax.Array, bias: jax.Array | None = None, mask: jax.Array | None = None, **_: object
+) -> jax.Array:
+    query, key, value = operands
+    return nnx.dot_product_attention(query, key, value, bias, mask)
 
 
 class _PaddleDraws(nnx.Module):
@@ -44,14 +61,20 @@ class _PaddleDraws(nnx.Module):
     def normal(self, shape: Sequence[int], dtype: object = None) -> np.ndarray:
         return values_of(T.randn(list(shape)))
 
+    def dropout(self) -> jax.Array:
+        return jax.random.key(0)
+
 
 class Trial:
     """Dropout keeps everything on both sides, and other random numbers are Paddle's."""
 
     def __init__(self, draft: Draft, file: str, tolerance: float) -> None:
         self.draft, self.layer, self.tolerance = draft, draft.context.observer.root, tolerance
-        self.scope: dict[str, object] = {"__name__": "model", "__file__": file, "Keeping": _KeepingDropout}
-        exec(compile(draft.text.replace("nnx.Dropout", "Keeping"), file, "exec", dont_inherit=True), self.scope)
+        self.scope: dict[str, object] = {"__name__": "model", "__file__": file}
+        text = draft.text
+        for name, keeping in ("nnx.Dropout", _KeepingDropout), ("nnx.dot_product_attention", _keeping_attention):
+            text, self.scope[keeping.__name__] = re.sub(rf"\b{name}\b", keeping.__name__, text), keeping
+        exec(compile(text, file, "exec", dont_inherit=True), self.scope)
         self.places = draft.constructors.places
 
     def module(self) -> nnx.Module:
@@ -61,7 +84,7 @@ class Trial:
             variable, array = part_at(module, path), convert(values_of(tensor))
             dtype = jax.dtypes.canonicalize_dtype(tensor._dtype)
             assert variable.shape == array.shape, f"{path} has shape {variable.shape}, and not {array.shape}"
-            variable.set_value(jnp.asarray(array, dtype))
+            variable.set_value(jax.device_put(array.astype(dtype)))
         for number, (_, each) in enumerate(nnx.iter_graph(module)):
             if isinstance(each, nnx.RngState):
                 each.set_value(jax.random.key(number) if isinstance(each, nnx.RngKey) else jnp.zeros((), "uint32"))
@@ -90,7 +113,7 @@ class Trial:
                 try:
                     outputs = arrays_of(_jitted(sample)(module) if is_jitted else _called(module, sample))
                 except Exception as error:
-                    return _first_line(error)
+                    return first_line(error)
             if fault := self._difference(outputs, expected):
                 with undone(self.layer, False):
                     self._shake()
@@ -101,7 +124,7 @@ class Trial:
     def _shake(self) -> None:
         rng = np.random.default_rng(0)
         for each in filter(is_trained, self.layer.parameters()):
-            each.set_value(each * T.to_tensor(1 + _SHAKE * rng.standard_normal(each.shape), each.dtype))
+            each.set_value(T.to_tensor(values_of(each) * (1 + _SHAKE * rng.standard_normal(each.shape)), each.dtype))
 
     def _difference(
         self, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], shaken: Sequence[np.ndarray] = ()
@@ -127,6 +150,8 @@ class Trial:
         observer.on_return = lambda layer, result: results[id(layer)].append(_copied(result))
 
         def checked(layer: Layer, call: Callable[..., object], *args: object, **kwargs: object) -> object:
+            if any(isinstance(each, jax.core.Tracer) for each in jax.tree.leaves((args, kwargs))):
+                return call(*args, **kwargs)  # Inside `scan` or `cond`, it is checked as a part of its caller.
             seen = self.draft.context.observer.visits[id(layer)][0].result
             wanted = results[id(layer)].pop(0)
             wanted = wanted if layer is self.layer else self._laid_out(wanted, seen)
@@ -135,7 +160,7 @@ class Trial:
             except NotImplementedError:
                 fault = None
             except Exception as error:
-                fault = _first_line(error)
+                fault = first_line(error)
             faults.update({id(layer): f"its translation is wrong: {fault}"} if fault else {})
             return wanted
 
@@ -165,39 +190,53 @@ class Trial:
         module = self._ready(training)
         step = _gradient_step(sample, nnx.jit if is_jitted else lambda function: function)
         trained = [(tensor, place) for tensor, place in self.places if is_trained(tensor)]
+        others = [(tensor, place) for tensor, place in self.places if not is_trained(tensor)]
+        weights = [tensor for tensor, _ in trained]
         with undone(self.layer, training):
             for _ in range(_STEPS if trained else 0):
-                with undone(self.layer, training):
-                    self._shake()
-                    shaken = self._paddle_step(sample, [tensor for tensor, _ in trained])
-                outputs, seeds, gradients = self._paddle_step(sample, [tensor for tensor, _ in trained])
+                before = [(tensor, tensor._value()) for tensor, _ in others]
+                expected = self._paddle_step(sample, weights)
                 try:
-                    theirs, state = step(module, seeds)
+                    outputs, state = step(module, expected.seeds)
                 except Exception as error:
-                    return _first_line(error)
+                    return first_line(error)
                 found = {".".join(map(str, path)): np.asarray(x[...]) for path, x in nnx.to_flat_state(state)}
-                if fault := self._difference(arrays_of(theirs), outputs, shaken[0]):
-                    return fault
-                length = _length(gradients)
-                for (_, (path, convert)), wanted, other in zip(trained, gradients, shaken[2]):
-                    limit = _GRADIENT_TOLERANCE * _length([wanted]) + 10 * _length([other - wanted]) + 1e-4 * length
-                    if _length([found[path] - convert(wanted)]) > max(limit, self.tolerance * length):
-                        return f"the gradient of {path} differs"
-                for tensor, (path, convert) in self.places:
-                    if is_trained(tensor):
-                        continue
+                compare = functools.partial(self._difference_in_step, arrays_of(outputs), found, expected)
+                if compare(expected):
+                    with undone(self.layer, training):  # How much does rounding alone change this same step?
+                        for tensor, lazy in before:
+                            tensor._store(lazy)
+                        self._shake()
+                        if fault := compare(self._paddle_step(sample, weights)):
+                            return fault
+                for tensor, (path, convert) in others:
                     if self._difference(arrays_of(part_at(module, path)[...]), [convert(values_of(tensor))]):
                         return f"{path} changes in another way"
-                rate = _STEP_SIZE * _length([values_of(tensor) for tensor, _ in trained]) / (length or 1)
-                for (tensor, (path, convert)), gradient in zip(trained, gradients):
-                    tensor.set_value(T.to_tensor(values_of(tensor) - np.nan_to_num(rate * gradient), tensor.dtype))
-                    part_at(module, path)[...] = jnp.asarray(convert(values_of(tensor)), part_at(module, path).dtype)
+                arrays = [values_of(each) for each in weights]
+                rate = _STEP_SIZE * _length(arrays) / (_length(expected.gradients) or 1)
+                for (tensor, (path, convert)), array, gradient in zip(trained, arrays, expected.gradients):
+                    tensor.set_value(T.to_tensor(array - np.nan_to_num(rate * gradient), tensor.dtype))
+                    variable = part_at(module, path)
+                    variable.set_value(jax.device_put(convert(values_of(tensor)).astype(variable.dtype)))
         return None
 
-    def _paddle_step(
-        self, sample: Sample, weights: list[Tensor]
-    ) -> tuple[list[np.ndarray], list[np.ndarray], list[np.ndarray]]:
-        """The outputs, a random weight for each of their elements, and the gradients of the weighted sum."""
+    def _difference_in_step(
+        self, outputs: Sequence[np.ndarray], gradients: Mapping[str, np.ndarray], expected: _Step, shaken: _Step
+    ) -> str | None:
+        if fault := self._difference(outputs, expected.outputs, shaken.outputs):
+            return fault
+        places, length = [place for tensor, place in self.places if is_trained(tensor)], _length(expected.gradients)
+        for (path, convert), wanted, other in zip(places, expected.gradients, shaken.gradients):
+            noise = 0 if other is wanted else _length([other - wanted])
+            limit = _GRADIENT_TOLERANCE * _length([wanted]) + 10 * noise + 1e-4 * length
+            if path not in gradients:
+                return f"{path} is not a weight of its own"
+            error = _length([gradients[path] - convert(wanted)])
+            if error > max(limit, self.tolerance * length) or (np.isnan(error) and np.isfinite(length)):
+                return f"the gradient of {path} differs"
+        return None
+
+    def _paddle_step(self, sample: Sample, weights: list[Tensor]) -> _Step:
         outputs, rng = _tensors_in(self._paddle(sample)), np.random.default_rng(0)
         seeds = [np.asarray(rng.standard_normal(each.shape), "float32") for each in outputs]
         terms = [
@@ -207,7 +246,7 @@ class Trial:
         arrays = [
             np.zeros(x._shape, "float32") if each is None else values_of(each) for x, each in zip(weights, gradients)
         ]
-        return arrays_of(outputs), seeds, arrays
+        return _Step(arrays_of(outputs), seeds, arrays)
 
 
 def _tensors_in(result: object) -> list[Tensor]:
@@ -274,8 +313,6 @@ def _gradient_step(
 
 
 def _length(arrays: Sequence[np.ndarray]) -> float:
-    return float(np.sqrt(sum(np.square(np.abs(each), dtype=float).sum() for each in arrays)))
-
-
-def _first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]:.200}"
+    return float(
+        np.linalg.norm([np.linalg.norm(each.ravel("K").astype(np.result_type(each, float))) for each in arrays])
+    )

@@ -8,19 +8,20 @@ import copy
 import functools
 import inspect
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from paddlejax import nn
 from paddlejax._builder.rewriting import syntax
+from paddlejax._eager import parameter
 from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._pairing import Place
 from paddlejax.interop._port import leaves, terms
 from paddlejax.interop._port.context import Context, attribute_name, local_name
 from paddlejax.interop._port.finishing import Finishing
 from paddlejax.interop._port.terms import Step, items_of
-from paddlejax.interop._port.trees import Rewriter, identifier, literal, parsed, statement
-from paddlejax.interop._port.unifying import LATER, Parameter, Unifier
+from paddlejax.interop._port.trees import Rewriter, identifier, literal, parsed, reach, statement, steps_of
+from paddlejax.interop._port.unifying import LATER, Hints, Parameter, Unifier
 from paddlejax.interop._port.units import Kind
 from paddlejax.nn.layer.layers import Layer
 
@@ -35,6 +36,7 @@ _PADDLE_NAMES = {
     "feature_group_count": ("groups",),
     "rate": ("p",),
 }
+_STATISTICS = {"mean", "var"}
 _SHORTER = {"shape": "size", "feature_group_count": "groups", "kernel_dilation": "dilation"}
 
 
@@ -111,8 +113,10 @@ class Constructors:
             return parsed(literal(value))
         elif leaf := self.context.leaf(value):
             term = terms.leaf_term(self.context, value, leaf)[0]
-            weights = [(key, x) for key, (x, _) in leaf.weights.items() if x is not None and key not in ("mean", "var")]
-            frozen = sorted({key.rpartition(".")[2] for key, x in weights if not terms.is_trained(x)})
+            weights = {key: x for key, (x, _) in leaf.paths.items() if isinstance(x, parameter.Parameter)}
+            frozen = sorted(
+                {key.rpartition(".")[2] for key, x in weights.items() if not terms.is_trained(x)} - _STATISTICS
+            )
             if frozen and id(value) not in self._frozen | self._thawed:
                 term = parsed(f"freeze(x, {', '.join(map(repr, frozen))})", x=term)
         elif self.context.is_class(value):
@@ -132,22 +136,24 @@ class Constructors:
         place, made = [id(each) for each in kind.instances].index(id(layer)), self.done[kind]
         values = {each.name: each.column[place] or parsed(each.default or "None") for each in made.parameters}
         keywords = [ast.keyword(name, _Resolving(self).applied(copy.deepcopy(x))) for name, x in values.items()]
-        for keyword, parameter in zip(keywords, made.parameters):
-            vars(keyword)["is_size"] = parameter.is_size
+        for keyword, each in zip(keywords, made.parameters):
+            vars(keyword)["is_size"] = each.is_size
         return ast.Call(parsed(kind.name), [], keywords + [ast.keyword("rngs", parsed("rngs"))] * made.takes_rngs)
 
     def _constructor(self, kind: Kind) -> Constructor:
         members = [self._members(each) for each in kind.instances]
         columns = {name: [self._term(each[name], name) for each in members] for name in members[0]}
-        unifier, values = Unifier(len(members)), {}
-
         parts = [name for name in columns if any(True for each in members for _ in terms.parts_in(each[name]))]
         last = [name for name in parts if "out_features" in ast.unparse(columns[name][0])][-1:]
-        for name in sorted(columns, key=parts.__contains__):  # Settings come first, and so name the parameters.
-            value = next((each[name] for each in members if each[name] is not None), None)
-            names = functools.partial(_names, kind.instances[0], name, value, name in last)
-            is_size = name not in parts and name.strip("_").endswith(("dim", "heads", "size"))
-            values[name] = unifier.unified(columns[name], names, is_size=is_size)
+        for names_sizes in True, False:  # Where some sizes differ, the others are no part of the signature.
+            unifier, values = Unifier(len(members), _hints(type(kind.instances[0])), names_sizes), {}
+            for name in sorted(columns, key=parts.__contains__):  # Settings come first, and so name the parameters.
+                value = next((each[name] for each in members if each[name] is not None), None)
+                names = functools.partial(_names, kind.instances[0], name, value, name in last)
+                is_size = name not in parts and name.strip("_").endswith(("dim", "heads", "size"))
+                values[name] = unifier.unified(columns[name], names, is_size=is_size)
+            if not any(each.is_size and each.differs for each in unifier.parameters):
+                break
         body = [statement(f"self.{attribute_name(name)} = x", x=values[name]) for name in columns]
         if leaves.runs_as(kind.instances[0], nn.Sequential):
             match items := values["layers"]:
@@ -159,24 +165,19 @@ class Constructors:
         parameters = sorted(unifier.parameters, key=lambda each: each.default is not None)
         return Constructor(parameters, body, "rngs" in syntax.read(body))
 
-    def _locate(self, value: object, path: tuple[Step, ...]) -> None:
+    def _locate(self, value: object, path: tuple[Step, ...], order: tuple[int, ...] | None = None) -> None:
         has_state = isinstance(value, Tensor) or (isinstance(value, Layer) and terms.parameters_in(value))
         if has_state and self._paths.setdefault(id(value), path) != path:
-            self._ties.append(statement(f"{_reach(path)} = {_reach(self._paths[id(value)])}"))
+            self._ties.append(statement(f"self{reach(path)} = self{reach(self._paths[id(value)])}"))
         elif isinstance(value, Tensor):
-            self.places.append((value, Place(".".join(map(str, path)), leaves.converter(None))))
+            self.places.append((value, Place(".".join(map(str, path)), leaves.converter(order))))
         elif (items := items_of(self.context, value)) is not None:
             for key, each in items.items():
                 self._locate(each, (*path, *["layers"] * isinstance(value, nn.Sequential), key))
         elif isinstance(value, Layer) and (leaf := self.context.leaf(value)):
             inner = terms.leaf_term(self.context, value, leaf)[1]
-            for name, (weight, order) in leaf.weights.items():
-                if weight is not None:
-                    count = len(self.places)
-                    self._locate(weight, (*path, *inner, *[int(x) if x.isdecimal() else x for x in name.split(".")]))
-                    self.places[count:] = [
-                        (x, Place(at, leaves.converter(order))) for x, (at, _) in self.places[count:]
-                    ]
+            for name, (weight, order) in leaf.paths.items():
+                self._locate(weight, (*path, *inner, *steps_of(name)), order)
         elif isinstance(value, Layer) and self.context.is_class(value):
             self.modules[id(value)] = value, ".".join(map(str, path))
             for name, each in self._members(value).items():
@@ -211,10 +212,6 @@ def _attribute(layer: Layer, name: str) -> object:
     return list(layer._sub_layers.values()) if is_list else getattr(layer, name, None)
 
 
-def _reach(path: Sequence[Step]) -> str:
-    return "self" + "".join(f".{step}" if str(step).isidentifier() else f"[{step!r}]" for step in path)
-
-
 def _names(layer: Layer, attribute: str, value: object, is_last: bool, slot: str) -> list[str]:
     """For a parameter: what the user's constructor passed there, and else names after the slot and the attribute."""
     stem = identifier(attribute.strip("_"))
@@ -227,14 +224,27 @@ def _names(layer: Layer, attribute: str, value: object, is_last: bool, slot: str
     return [local_name(each) for each in (*own, *general, f"{stem}_{short.removeprefix('out_')}")]
 
 
+def _hints(kind: type) -> Hints:
+    nodes = _nodes_of(vars(kind).get("__init__"))
+    products = [x for x in nodes if isinstance(x, ast.BinOp) and isinstance(x.op, ast.Mult | ast.FloorDiv)]
+    factors = {getattr(side, "value", None) for each in products for side in (each.left, each.right)}
+    return Hints({each.arg for each in nodes if isinstance(each, ast.arg)}, factors)
+
+
 def _passed(kind: type, attribute: str, member: type) -> dict[str, str]:
     """The variables that a class's constructor passes to that of a member, by the member's parameters."""
-    with contextlib.suppress(OSError, TypeError, ValueError, SyntaxError):
-        for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(vars(kind).get("__init__", kind))))):
-            match node:
-                case ast.Assign([ast.Attribute(_, name)], ast.Call(_, args, keywords)) if name == attribute:
-                    given = dict(zip(list(inspect.signature(member).parameters), args))
-                    given |= {str(each.arg): each.value for each in keywords}
-                    names = {key: getattr(x, "id", getattr(x, "attr", "")).strip("_") for key, x in given.items()}
-                    return {key: each for key, each in names.items() if each}
+    for node in _nodes_of(vars(kind).get("__init__")):
+        match node:
+            case ast.Assign([ast.Attribute(_, name)], ast.Call(_, args, keywords)) if name == attribute:
+                given = dict(zip(inspect.signature(member).parameters, args)) if issubclass(member, Layer) else {}
+                given |= {str(each.arg): each.value for each in keywords}
+                names = {key: getattr(x, "id", getattr(x, "attr", "")).strip("_") for key, x in given.items()}
+                return {key: each for key, each in names.items() if each}
     return {}
+
+
+@functools.lru_cache(256)
+def _nodes_of(function: Callable[..., object] | None) -> list[ast.AST]:
+    with contextlib.suppress(OSError, TypeError, SyntaxError):
+        return list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function))))) if function else []
+    return []

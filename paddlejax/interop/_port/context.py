@@ -18,14 +18,14 @@ from paddlejax.interop._port import helpers, leaves
 from paddlejax.interop._port.kernels import Kernels
 from paddlejax.interop._port.layouts import Layouts
 from paddlejax.interop._port.observing import Call, Observer
-from paddlejax.interop._port.trees import Unportable, dtype_text, identifier, literal
+from paddlejax.interop._port.trees import Unportable, dtype_text, elements, identifier, literal
 from paddlejax.interop._port.units import Kind, Unit, Units, Variants
 from paddlejax.interop._port.values import has_tensors, home_of, is_api
 from paddlejax.nn.layer.container import _Container
 from paddlejax.nn.layer.layers import Layer
 
 Code = TypeVar("Code", bound=ast.expr)
-_MODULES = {"jax", "jnp", "lax", "nnx", "np", "ocp", "partial", "rngs"}
+_MODULES = {"jax", "jnp", "lax", "nnx", "np", "ocp", "optax", "partial", "rngs"}
 _RESERVED_ATTRIBUTES = {*dir(nnx.Module), "rngs", "deterministic", "use_running_average"}
 
 
@@ -85,7 +85,7 @@ class Context:
         if array.size and (array == array.flat[0]).all():
             return f"jnp.full(shape={array.shape}, fill_value={literal(array.flat[0])}, dtype={dtype})"
         if 0 < array.size <= 6:
-            return f"jnp.array({literal(array.tolist())}, {dtype})"
+            return f"jnp.array({elements(array)}, {dtype})"
         digest = hashlib.sha256(f"{array.shape}{array.dtype}".encode() + array.tobytes()).digest()
         name = self._array_names.setdefault(digest, identifier(wish, {*self.arrays, "file", "allow_pickle"}))
         self.arrays[name] = array

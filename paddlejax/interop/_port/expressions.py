@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import copy
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import cast
@@ -18,12 +20,24 @@ from paddlejax.interop._port.context import Context, Member, attribute_name, loc
 from paddlejax.interop._port.observing import LIBRARIES
 from paddlejax.interop._port.sites import Argument, Layout, Site, Spelling, spelt, uniform
 from paddlejax.interop._port.sources import is_inner
-from paddlejax.interop._port.trees import Unportable, Varies, identifier, is_dtype, literal, parsed
+from paddlejax.interop._port.trees import (
+    Unportable,
+    Varies,
+    identifier,
+    is_dtype,
+    literal,
+    parsed,
+    reach,
+    steps_of,
+    unportable,
+)
 from paddlejax.interop._port.units import Unit
 from paddlejax.interop._port.values import Seen, has_tensors, home_of, tensors_in
+from paddlejax.nn.layer.container import _Dict
 from paddlejax.nn.layer.layers import Layer
 
 _PLAIN = (Seen, Layer, bool, int, float, complex, str, slice, range, np.generic, np.ndarray, Iterator, type(None))
+_ALWAYS_RUN = (ast.Tuple, ast.List, ast.Dict, ast.BinOp, ast.UnaryOp, ast.Subscript)
 _TENSOR_ATTRIBUTES = {"T": "{x}.T", "mT": "{x}.mT", "real": "{x}.real", "imag": "{x}.imag"}
 
 
@@ -62,10 +76,10 @@ class Expressions:
             return ast.Tuple([], ast.Load())
         try:
             return self._translated(node)
-        except Unportable as error:
-            error.line = error.line or getattr(node, "lineno", 0)
+        except Exception as cause:
+            error = unportable(cause, node)
             if isinstance(error, Varies) or self.varies(node) or not all(map(_is_literal, values)):
-                raise
+                raise error from None
             return self.setting(node)
 
     def setting(self, node: ast.expr) -> ast.expr:
@@ -85,17 +99,22 @@ class Expressions:
         kind.settings[name := identifier(name, taken)] = table
         return self.context.needing(parsed(f"self.{attribute_name(name)}"), Member(kind, name))
 
-    def _each_part(self, node: ast.AST) -> ast.expr:
-        """The same syntax, with its parts translated. Those may not all run, so nothing can go before them."""
-        new, outer = copy.copy(node), self.before
-        if not isinstance(node, ast.Tuple | ast.List | ast.Dict | ast.BinOp | ast.UnaryOp | ast.Subscript):
-            self.before = None
+    @contextlib.contextmanager
+    def conditionally(self, is_so: bool = True) -> Iterator[None]:
+        """For code that may not run, or runs again, so that no part of it can go before its statement."""
+        outer, self.before = self.before, None if is_so else self.before
         try:
+            yield
+        finally:
+            self.before = outer
+
+    def _each_part(self, node: ast.AST) -> ast.expr:
+        """The same syntax, with its parts translated."""
+        new = copy.copy(node)
+        with self.conditionally(not isinstance(node, _ALWAYS_RUN)):
             for name, field in ast.iter_fields(node):
                 parts = [self._part(node, name, each) for each in (field if isinstance(field, list) else [field])]
                 setattr(new, name, parts if isinstance(field, list) else parts[0])
-        finally:
-            self.before = outer
         return cast(ast.expr, new)
 
     def _part(self, node: ast.AST, name: str, part: object) -> object:
@@ -127,7 +146,7 @@ class Expressions:
             case ast.Subscript(base) if has_tensors([each for each in self.values[base] if isinstance(each, Seen)]):
                 return self._indexed(node)
             case ast.Subscript(base, index) if isinstance(self.values[base][0], Layer):
-                return self._item(self.iterable(base), base, index, values)
+                return self._item(base, index, values)
             case ast.Call():
                 return self.call(node)
             case ast.BoolOp():
@@ -202,12 +221,14 @@ class Expressions:
         layers = list({id(each): each for each in self.values[owner] if isinstance(each, Layer)}.values())
         is_tensor = uniform([isinstance(each, Seen) for each in values], self.unit.owners[owner], f"`{name}`")
         if leaf := self.context.leaf(layers[0]):
-            for path, (weight, order) in leaf.weights.items():
+            for path, (weight, order) in leaf.paths.items():
                 if is_tensor and weight is getattr(layers[0], name):
                     back = f".transpose{tuple(np.argsort(order).tolist())}" if order else ""
-                    return parsed(f"x.{path.replace('rnns.0', 'rnns[0]')}[...]{back}", x=self.expression(owner))
+                    return parsed(f"x{reach(steps_of(path))}[...]{back}", x=self.expression(owner))
         if leaves.runs_as(layers[0], nn.Sequential) and name in layers[0]._sub_layers:
             return parsed(f"x.layers[{list(layers[0]._sub_layers).index(name)}]", x=self.expression(owner))
+        if isinstance(layers[0], _Dict) and name in layers[0]._table and not self.context.is_class(layers[0]):
+            return parsed(f"x[{name!r}]{'[...]' * is_tensor}", x=self.expression(owner))
         if not all(map(self.context.is_class, layers)) or not all(map(_is_portable, values)):
             raise Unportable(f"`{name}` of a {type(layers[0]).__name__} has no counterpart")
         if has_tensors(values) and isinstance(getattr(type(layers[0]), name, None), property):
@@ -216,9 +237,10 @@ class Expressions:
         code = self.context.needing(ast.Attribute(self.expression(owner), attribute_name(name), ast.Load()), *members)
         return parsed("not x" if name == "training" else "x[...]" if is_tensor else "x", x=code)
 
-    def _item(self, items: ast.expr, base: ast.expr, index: ast.expr, values: Sequence[object]) -> ast.expr:
+    def _item(self, base: ast.expr, index: ast.expr, values: Sequence[object]) -> ast.expr:
         container, keys = self.values[base][0], self.values[index]
         assert isinstance(container, Layer)
+        items = self.expression(base) if isinstance(container, _Dict) else self.iterable(base)
         if keys and isinstance(keys[0], str) and isinstance(container, nn.Sequential | nn.LayerList):
             code = parsed(f"x[{list(container._sub_layers).index(str(self.argument(index).constant))}]", x=items)
         else:
@@ -234,37 +256,48 @@ class Expressions:
         layer = values[0] if values else None
         if isinstance(layer, nn.Sequential) or (isinstance(layer, nn.LayerList) and self.context.is_class(layer)):
             return parsed("x.layers", x=code)
-        return code
+        return self.view(node, "keys") if isinstance(layer, nn.LayerDict | nn.ParameterDict) else code
 
-    def index(self, node: ast.Subscript) -> tuple[ast.expr, bool]:
-        """A tensor's index, and whether it is for channels-last."""
+    def view(self, table: ast.expr, part: str) -> ast.expr:
+        """The keys, values or items of a `LayerDict` in its order, which an `nnx.Dict` loses by being sorted."""
+        orders = [list(each._table) for each in self.values[table] if isinstance(each, _Dict)]
+        if all(each == sorted(each) for each in orders):
+            return parsed(f"x.{part}()", x=self.expression(table))
+        keys = literal(tuple(uniform(orders, self.unit.owners[table], "the order of its keys")))
+        item = {"values": "x[key]", "items": "(key, x[key])"}.get(part)
+        return parsed(f"[{item} for key in {keys}]" if item else keys, x=self.expression(table))
+
+    def index(self, node: ast.Subscript) -> tuple[ast.expr, bool, bool]:
+        """A tensor's index, whether it is for channels-last, and whether the part that it picks is."""
         tensors = list(tensors_in(self.values[node.value]))
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         codes = [self.layouts.taken(self.expression(each), self.values[each], False) for each in parts]
-        dots = [place for place, each in enumerate(parts) if self.values[each][:1] == [...]]
-        cuts = [type(x) is ast.Slice or all(type(value) is slice for value in self.values[x]) for x in parts]
-        if (
-            sum(cuts) + len(dots) == len(parts)
-            and len({x.ndim for x in tensors}) == 1
-            and self.layouts.is_last(tensors)
-        ):
-            gap = dots[0] if dots else len(parts)
-            codes[gap : gap + 1] = [ast.Slice() for _ in range(tensors[0].ndim - sum(cuts))]
-            codes.append(codes.pop(1))
-            while len(codes) > 1 and ast.unparse(codes[-1]) == ":":
-                codes.pop()
-            if len(codes) == tensors[0].ndim and all(ast.unparse(each) == ":" for each in codes[:-1]):
-                codes[:-1] = [ast.Constant(...)]
-            return ast.Tuple(codes, ast.Load()) if codes[1:] else codes[0], True
+        kinds = "".join(map(self.kind_of_index, parts))
+        ranks = {each.ndim for each in tensors}
+        if ranks == {2} and re.fullmatch(r"(::|\.)\++", kinds) and self.layouts.is_wanted_last(self.values[node]):
+            rows, columns = codes[:2] if kinds[0] == ":" else [ast.Slice(), ast.Slice()]
+            return _shortest([rows, *codes[-kinds.count("+") :], columns], 0), False, True
+        if len(ranks) == 1 and re.fullmatch(r"[:.][:.0]*", kinds) and self.layouts.is_last(tensors):
+            rank, gap = ranks.pop(), kinds.find(".") % (len(kinds) + 1)
+            missing = rank - len(kinds.replace(".", ""))
+            codes[gap : gap + 1] = [ast.Slice() for _ in range(missing)]
+            kinds = kinds[:gap] + ":" * missing + kinds[gap + 1 :]
+            return _shortest([codes[0], *codes[2:], codes[1]], rank), True, kinds[1] == ":"
         if isinstance(node.slice, ast.Tuple):
-            return ast.Tuple(codes, ast.Load()), False
+            return ast.Tuple(codes, ast.Load()), False, False
         is_list = any(type(each) is list for each in self.values[node.slice])
-        return parsed("jnp.array(x)", x=codes[0]) if is_list else codes[0], False
+        return parsed("jnp.array(x)", x=codes[0]) if is_list else codes[0], False, False
+
+    def kind_of_index(self, part: ast.expr) -> str:
+        """One character: `:` for a slice, `.` for an ellipsis, `0` for an integer, `+` for a new axis, or `?`."""
+        types = {slice} if isinstance(part, ast.Slice) else {type(each) for each in self.values[part]}
+        return {slice: ":", type(...): ".", int: "0", type(None): "+"}.get(types.pop(), "?") if len(types) == 1 else "?"
 
     def _indexed(self, node: ast.Subscript) -> ast.expr:
-        index, last = self.index(node)
-        base = self.layouts.taken(self._unread(node.value), self.values[node.value], last)
-        return self.layouts.given(ast.Subscript(base, index, ast.Load()), self.values[node], last)
+        base = self._unread(node.value)
+        index, takes_last, gives_last = self.index(node)
+        base = self.layouts.taken(base, self.values[node.value], takes_last)
+        return self.layouts.given(ast.Subscript(base, index, ast.Load()), self.values[node], gives_last)
 
     def _operator(self, node: ast.BinOp | ast.Compare, left: ast.expr, right: ast.expr) -> ast.expr:
         x, y, values = ast.Name("{x}"), ast.Name("{y}"), self.values[node]
@@ -293,17 +326,17 @@ class Expressions:
         return truths.pop() if len(truths) == 1 else None
 
     def _either(self, node: ast.BoolOp, translate: Callable[[ast.expr], ast.expr]) -> ast.expr:
-        parts, outer, self.before = list[ast.expr](), self.before, None
+        parts: list[ast.expr] = []
         for part in node.values:
             truth = self._truth(part)
             if truth is isinstance(node.op, ast.Or) and translate == self.condition:
                 parts = [ast.Constant(truth)]
                 break
             if truth is not isinstance(node.op, ast.And) or (part is node.values[-1] and translate != self.condition):
-                parts.append(translate(part))
+                with self.conditionally():
+                    parts.append(translate(part))
             if truth is isinstance(node.op, ast.Or):
                 break
-        self.before = outer
         return (
             ast.BoolOp(node.op, parts) if parts[1:] else parts[0] if parts else ast.Constant(type(node.op) is ast.And)
         )
@@ -311,9 +344,8 @@ class Expressions:
     def _choice(self, node: ast.IfExp) -> ast.expr:
         if isinstance(test := self.condition(node.test), ast.Constant):
             return self.expression(node.body if test.value else node.orelse)
-        outer, self.before = self.before, None
-        parts = {"test": test, "yes": self.expression(node.body), "no": self.expression(node.orelse)}
-        self.before = outer
+        with self.conditionally():
+            parts = {"test": test, "yes": self.expression(node.body), "no": self.expression(node.orelse)}
         if any(isinstance(each, Seen) for each in self.values[node.test]):
             return parsed("lax.cond(test.reshape(()), lambda: yes, lambda: no)", **parts)
         return parsed("yes if test else no", **parts)
@@ -353,3 +385,12 @@ def _is_literal(value: object) -> bool:
         return bool(literal(value))
     except Unportable:
         return False
+
+
+def _shortest(index: list[ast.expr], rank: int) -> ast.expr:
+    """An index without the whole slices that go without saying."""
+    while len(index) > 1 and ast.unparse(index[-1]) == ":":
+        index.pop()
+    if len(index) == rank and all(ast.unparse(each) == ":" for each in index[:-1]):
+        index[:-1] = [ast.Constant(...)]
+    return ast.Tuple(index, ast.Load()) if index[1:] else index[0]

@@ -14,7 +14,17 @@ from paddlejax.interop._port import tidying
 from paddlejax.interop._port.calls import Calls
 from paddlejax.interop._port.context import Context, Definition, Member, local_name
 from paddlejax.interop._port.sources import Augmented
-from paddlejax.interop._port.trees import BESIDE, Unportable, Varies, literal, parsed, remark, statement, substituted
+from paddlejax.interop._port.trees import (
+    BESIDE,
+    Unportable,
+    Varies,
+    literal,
+    parsed,
+    remark,
+    statement,
+    substituted,
+    unportable,
+)
 from paddlejax.interop._port.units import Unit
 from paddlejax.interop._port.values import Seen, defaults_of, has_tensors, home_of, tensors_in
 from paddlejax.nn.layer.layers import Layer
@@ -50,10 +60,10 @@ class _Function(Calls):
             for need in self.context.needs(tree):
                 if isinstance(need, Unportable):
                     raise need
-        except Unportable as error:
+        except Exception as cause:
+            error = unportable(cause, self.source.tree)
             if isinstance(error, Varies):
                 self.context.units.split(self.unit, error.groups)
-            error.line = error.line or self.source.tree.lineno
             return Definition(self._signed(self._hole(error), True), error)
         return Definition(tree)
 
@@ -116,9 +126,9 @@ class _Function(Calls):
         lines = textwrap.dedent("".join(self.source.lines[tree.lineno - 1 : tree.end_lineno])).splitlines()
         lines = [f"Channels come last in {' and '.join(last)}."] * bool(last) + ["In Paddle:", *lines]
         raising = statement(f"raise NotImplementedError({f'{self.source.file}:{error.line}: {error}'!r})")
-        for node in self.unit.values:
+        for node in list(self.unit.values):
             if isinstance(node, ast.Attribute) and self.unit.kind and ast.unparse(node.value) == "self":
-                with contextlib.suppress(Unportable, IndexError):
+                with contextlib.suppress(Exception):
                     member = self.member(node.value, node.attr, self.values[node])
                     self.context.needing(
                         vars(raising)["exc"], *self.context.needs(raising), *self.context.needs(member)
@@ -134,9 +144,8 @@ class _Function(Calls):
             try:
                 new = self._statement(node, nodes[place + 1 :])
                 block += [*comments, *self.before, *new] if new else []
-            except Unportable as error:
-                error.line = error.line or getattr(node, "lineno", 0)
-                raise
+            except Exception as cause:
+                raise unportable(cause, node) from None
             finally:
                 self.before = outer
             self._line = max(self._line, getattr(node, "end_lineno", 0) or 0)
@@ -156,6 +165,7 @@ class _Function(Calls):
             first -= 1
         last = line if hasattr(node, "body") else node.end_lineno or line
         texts = [self.source.comments.get(number, "") for number in range(first, last + 1)]
+        texts = [re.sub(r"^#(?=[^\s#])", "# ", each) for each in texts]
         texts = [f"{BESIDE}{each}" if each and number >= line else each for number, each in enumerate(texts, first)]
         return [remark(each) for each in texts if each and not re.search(r"# *(noqa|type:|fmt:|ruff:|pylint:)", each)]
 
@@ -194,8 +204,8 @@ class _Function(Calls):
                 code = self._deferred(functools.partial(self.iterable, items))
                 return [ast.For(self.target(target), code, self._block(body), [])]
             case ast.While(test, body, []):
-                self.before = None
-                code, self.before = self.condition(test), []
+                with self.conditionally():
+                    code = self.condition(test)
                 return [ast.While(code, self._block(body), [])]
             case ast.With():
                 return self._scoped(node)
@@ -266,14 +276,19 @@ class _Function(Calls):
 
     def _written(self, target: ast.Subscript, value: ast.expr) -> list[ast.stmt]:
         tensors, values = self.values[target.value], self.values[value]
-        index, last = self.index(target)
-        if last and any(0 < each.ndim < next(tensors_in(tensors)).ndim for each in tensors_in(values)):
+        rank, masks = next(tensors_in(tensors)).ndim, self.values[target.slice]
+        mask = masks[0] if masks and isinstance(masks[0], Seen) and masks[0].dtype == bool else None
+        if mask and not any(each.ndim for each in tensors_in(values)):
+            last = part_is_last = mask.ndim == rank and self.layouts.is_last(tensors)
+            index = self.layouts.taken(self.expression(target.slice), masks, last)
+            text = f"jnp.where(index{'[..., None]' * (rank - mask.ndim)}, value, x)"
+        else:
+            (index, last, part_is_last), text = self.index(target), "x.at[index].set(value)"
+        rank -= sum(self.kind_of_index(each) == "0" for each in getattr(target.slice, "elts", ()))
+        if part_is_last and any(0 < each.ndim < rank for each in tensors_in(values)):
             raise Unportable("it writes a tensor of lower rank into an image")
         parts = {"x": self.layouts.taken(self.expression(target.value), tensors, last), "index": index}
-        parts["value"] = self.layouts.taken(self.expression(value), values, last)
-        mask, text = self.values[target.slice][:1], "x.at[index].set(value)"
-        if mask and isinstance(mask[0], Seen) and mask[0].dtype == bool and not any(x.ndim for x in tensors_in(values)):
-            text = f"jnp.where(index{'[..., None]' * (next(tensors_in(tensors)).ndim - mask[0].ndim)}, value, x)"
+        parts["value"] = self.layouts.taken(self.expression(value), values, part_is_last)
         return self._assigned(target.value, self.layouts.given(parsed(text, **parts), tensors, last))
 
     def _attribute(self, owner: ast.expr, name: str, value: ast.expr) -> list[ast.stmt]:

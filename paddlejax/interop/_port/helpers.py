@@ -80,6 +80,63 @@ class PaddedEmbed(nnx.Embed):
         return super().__call__(ids) * (ids != self.padding_idx)[..., None]
 
 
+def with_kernel(layer: nnx.Linear, kernel: jax.Array) -> nnx.Linear:
+    twin = nnx.clone(layer)
+    twin.kernel = nnx.Param(kernel)
+    return twin
+
+
+class WeightNorm(nnx.Module):
+    """The layer's kernel gives only directions, whose lengths are trained apart: one for each index of `axis`."""
+
+    def __init__(self, layer: nnx.Linear, axis: int | None) -> None:
+        self.layer, self.axes = layer, tuple(each for each in range(layer.kernel.ndim) if each != axis)
+        self.lengths = nnx.Param(jnp.linalg.vector_norm(layer.kernel[...], axis=self.axes))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.layer.kernel[...]
+        scale = self.lengths[...] * lax.rsqrt((kernel**2).sum(self.axes) + 1e-12)
+        return with_kernel(self.layer, kernel * jnp.expand_dims(scale, self.axes))(x)
+
+
+class SpectralNorm(nnx.Module):
+    """Divides the layer's kernel by its largest singular value, as a matrix whose rows are along the first of `axes`."""
+
+    def __init__(
+        self, layer: nnx.Linear, axes: Sizes, steps: int = 1, epsilon: float = 1e-12, *, rngs: nnx.Rngs
+    ) -> None:
+        self.layer, self.axes, self.steps, self.epsilon, self.deterministic = layer, axes, steps, epsilon, False
+        rows = layer.kernel.shape[axes[0]]
+        self.u, self.v = (Buffer(self.unit(rngs.normal((size,)))) for size in (rows, layer.kernel.size // rows))
+
+    def unit(self, vector: jax.Array) -> jax.Array:
+        return lax.stop_gradient(vector / jnp.maximum(jnp.linalg.norm(vector), self.epsilon))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        matrix = self.layer.kernel[...].transpose(self.axes).reshape(self.u.size, -1)
+        for _ in range(0 if self.deterministic else self.steps):
+            self.v[...] = self.unit(self.u[...] @ matrix)
+            self.u[...] = self.unit(matrix @ self.v[...])
+        return with_kernel(self.layer, self.layer.kernel[...] / (self.u[...] @ matrix @ self.v[...]))(x)
+
+
+def batch_norm(
+    x: jax.Array,
+    means: nnx.Variable,
+    variances: nnx.Variable,
+    training: bool,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+) -> jax.Array:
+    """Standardises the last axis. In training it uses the batch's statistics, and moves the running ones."""
+    axes = tuple(range(x.ndim - 1))
+    mean, variance = (x.mean(axes), x.var(axes)) if training else (means[...], variances[...])
+    if training:
+        means[...] = momentum * means[...] + (1 - momentum) * lax.stop_gradient(mean)
+        variances[...] = momentum * variances[...] + (1 - momentum) * lax.stop_gradient(variance)
+    return (x - mean) * lax.rsqrt(variance + epsilon)
+
+
 def paddle_cell(kind: type, in_features: int, features: int, rngs: nnx.Rngs) -> nnx.RNNCellBase:
     """A recurrent cell with Paddle's two biases, where Flax trains one."""
     cell = kind(in_features, features, rngs=rngs)
@@ -146,6 +203,42 @@ class Recurrent(nnx.Module):
         return x.swapaxes(0, 1) if self.time_major else x, jax.tree.map(lambda *each: jnp.stack(each), *ends)
 
 
+def unroll(
+    cell: Callable[..., tuple[jax.Array, object]],
+    inputs: jax.Array,
+    states: object,
+    lengths: jax.Array | None = None,
+    time_axis: int = 1,
+    reverse: bool = False,
+) -> tuple[jax.Array, object]:
+    """The outputs and last states of `cell(x, states)`. Past its length, a sample's states stay as they are."""
+    old, structure = jax.tree.flatten(states)
+
+    @nnx.scan(in_axes=(nnx.Carry, time_axis, 0), out_axes=(nnx.Carry, time_axis), reverse=reverse)
+    def step(carry: tuple[Callable, list[jax.Array]], x: jax.Array, time: jax.Array) -> tuple[object, jax.Array]:
+        cell, old = carry
+        output, states = cell(x, jax.tree.unflatten(structure, old))
+        new = jax.tree.leaves(states)
+        if lengths is not None:
+            new = jax.tree.map(lambda new, old: jnp.where(time < lengths, new.T, old.T).T, new, old)
+        return (cell, new), output
+
+    (_, last), outputs = step((cell, old), inputs, jnp.arange(inputs.shape[time_axis]))
+    return outputs, jax.tree.unflatten(structure, last)
+
+
+def cross_entropy(
+    logs: jax.Array, label: jax.Array, axis: int = -1, ignore_index: int = -100, reduction: str = "mean"
+) -> jax.Array:
+    """Of log probabilities and class ids. As in Paddle, ignored ids count in the mean if that index is negative."""
+    ids = label if label.ndim == logs.ndim else jnp.expand_dims(label, axis)
+    kept = ids != ignore_index
+    losses = jnp.where(kept, -jnp.take_along_axis(logs, ids * kept, axis), 0).reshape(label.shape)
+    if reduction == "mean":
+        return losses.sum() / (losses.size if ignore_index < 0 else jnp.maximum(kept.sum(), 1))
+    return losses.sum() if reduction == "sum" else losses
+
+
 def expand_to(x: jax.Array, shape: Sizes) -> jax.Array:
     """A size of -1 stays as it is."""
     return jnp.broadcast_to(x, [x.shape[axis] if size == -1 else size for axis, size in enumerate(shape, -len(shape))])
@@ -173,14 +266,14 @@ def pool_with_ceiling(
 ) -> jax.Array:
     """Pooling that keeps a last window which reaches past the end."""
     pairs = padding if isinstance(padding, list) else [(0, 0)] * len(strides)
-    axes = zip(x.shape[1:], window_shape, strides, pairs)
+    axes = zip(x.shape[1:], window_shape, strides, pairs, strict=True)
     pairs = [(low, high + (window - size - low - high) % stride) for size, window, stride, (low, high) in axes]
     return pool(x, window_shape, strides, pairs, **options)
 
 
 def adaptive_pool(x: jax.Array, sizes: Sequence[int | None], reduce: Callable[..., jax.Array] = jnp.mean) -> jax.Array:
     """Pools each spatial axis down to a size, in windows that may overlap."""
-    for axis, (old, new) in enumerate(zip(x.shape[1:], sizes), 1):
+    for axis, (old, new) in enumerate(zip(x.shape[1:-1], sizes, strict=True), 1):
         count = new or old
         windows = [lax.slice_in_dim(x, n * old // count, -(-(n + 1) * old // count), axis=axis) for n in range(count)]
         x = jnp.stack([reduce(window, axis) for window in windows], axis)
@@ -216,6 +309,24 @@ def pixel_shuffle(x: jax.Array, factor: int) -> jax.Array:
     batch, height, width, _ = x.shape
     x = x.reshape(batch, height, width, -1, factor, factor).transpose(0, 1, 4, 2, 5, 3)
     return x.reshape(batch, height * factor, width * factor, -1)
+
+
+def pixel_unshuffle(x: jax.Array, factor: int) -> jax.Array:
+    batch, height, width, _ = x.shape
+    x = x.reshape(batch, height // factor, factor, width // factor, factor, -1).transpose(0, 1, 3, 5, 2, 4)
+    return lax.collapse(x, 3)
+
+
+def conv_transpose(
+    x: jax.Array, weight: jax.Array, strides: Sizes, padding: Sequence[Sizes], dilation: Sizes, groups: int = 1
+) -> jax.Array:
+    """With a weight of [in, out / groups, *window]. `padding` is cut from both ends of each axis of the result."""
+    spatial, window = "DHW"[2 - x.ndim :], weight.shape[2:]
+    kernel = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2).reshape(-1, len(weight) // groups, *window)
+    reach = (np.array(window) - 1) * dilation
+    edges, formats = (reach[:, None] - padding).tolist(), (f"N{spatial}C", f"OI{spatial}", f"N{spatial}C")
+    kernel = jnp.flip(kernel, tuple(range(2, x.ndim)))
+    return lax.conv_general_dilated(x, kernel, [1] * len(window), edges, strides, dilation, formats, groups)
 
 
 def channel_shuffle(x: jax.Array, groups: int) -> jax.Array:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+
+import numpy as np
 
 from paddlejax.interop._port.sites import Argument, Layout, Site, Spelling
-from paddlejax.interop._port.spellings import SPELLINGS, Rule, sizes, spells, table
-from paddlejax.interop._port.trees import Unportable, literal
+from paddlejax.interop._port.spellings import SPELLINGS, Rule, affine, sizes, spells, table
+from paddlejax.interop._port.trees import VARIABLE, Unportable, literal
 from paddlejax.nn.functional._arguments import padding_of
 
 
@@ -17,11 +19,11 @@ def edges(padding: object, rank: int, channels_last: bool = False) -> str | list
     return algorithm if algorithm == "SAME" else list(pairs)
 
 
-def _each_axis(argument: Argument, rank: int) -> str:
-    """A tuple with a number for each spatial axis."""
+def _each_axis(argument: Argument, rank: int, kind: str = "tuple") -> str:
+    """A number for each spatial axis. Where a list will do as well as a tuple, `kind` is empty."""
     is_whole = bool(argument.tensors) or argument.always(lambda x: isinstance(x, list | tuple) and len(x) == rank)
     if is_whole:
-        return f"tuple({sizes(argument)})"
+        return f"{kind}({sizes(argument)})"
     return "(" + f"{argument}{'[0]' * argument.is_list}, " * rank + ")"
 
 
@@ -52,7 +54,7 @@ def _adaptive(kind: str, rank: int) -> Rule:
         size = site.output_size
         if not size.varies and all(each in (1, [1] * rank, (1,) * rank) for each in size.values):
             return f"jnp.{kind}({site.x}, axis={literal(tuple(range(1, rank + 1)) if rank > 1 else 1)}, keepdims=True)"
-        return f"adaptive_pool({site.x}, sizes={_each_axis(size, rank)}, reduce=jnp.{kind})"
+        return f"adaptive_pool({site.x}, sizes={_each_axis(size, rank, '')}, reduce=jnp.{kind})"
 
     return rule
 
@@ -70,13 +72,31 @@ def _convolution(rank: int) -> Rule:
     return rule
 
 
+def _transposed_convolution(rank: int) -> Rule:
+    def rule(site: Site) -> str:
+        pairs = edges(site.padding.constant, rank, not site.last)
+        if isinstance(pairs, str):
+            raise Unportable("this padding has no counterpart")
+        extras = np.broadcast_to(site.output_padding.integers, rank).tolist()
+        padding = [(low, high - extra) for (low, high), extra in zip(pairs, extras)]
+        geometry = (
+            f"strides={_each_axis(site.stride, rank)}, padding={padding}, dilation={_each_axis(site.dilation, rank)}"
+        )
+        bias = "" if site.bias.is_none else f" + {site.bias}"
+        return f"conv_transpose({site.x}, {site.weight}, {geometry}, groups={site.groups}){bias}"
+
+    return rule
+
+
 for _rank in 1, 2, 3:
+    SPELLINGS[f"conv{_rank}d_transpose"] = Spelling(_transposed_convolution(_rank), Layout.IMAGE)
     _rules = {f"{kind}_pool": _pool(kind, _rank) for kind in ("max", "avg")} | {"conv": _convolution(_rank)}
     _rules |= {"adaptive_avg_pool": _adaptive("mean", _rank), "adaptive_max_pool": _adaptive("max", _rank)}
     table(Layout.IMAGE, **{f"{name}{_rank}d": rule for name, rule in _rules.items()})
 table(
     Layout.IMAGE,
     pixel_shuffle="pixel_shuffle({x}, factor={upscale_factor})",
+    pixel_unshuffle="pixel_unshuffle({x}, factor={downscale_factor})",
     channel_shuffle="channel_shuffle({x}, groups={groups})",
     prelu="jnp.where({x} > 0, {x}, {x} * {weight})",
     dropout2d="nnx.Dropout({p}, broadcast_dims=(1, 2))({x}, deterministic=not {training}, rngs=rngs)",
@@ -88,14 +108,28 @@ def _interpolate(site: Site) -> str:
     mode, rank = str(site.mode.constant).lower(), site.x.ndim - 2
     if mode in ("bicubic", "area"):
         raise Unportable(f"{mode} interpolation has no counterpart")
-    target = (
-        f"scales={_each_axis(site.scale_factor, rank)}" if site.size.is_none else f"sizes={_each_axis(site.size, rank)}"
-    )
+    name, given = ("scales", site.scale_factor) if site.size.is_none else ("sizes", site.size)
+    target = f"{name}={_each_axis(given, rank, '')}"
     if mode == "nearest":
         site.read.add("align_mode")
         return f"resize_nearest({site.x}, {target})"
     centres = site.align_mode.constant == 0
     return f"resize_linear({site.x}, {target}, align_corners={site.align_corners}, half_pixel={centres})"
+
+
+@spells("batch_norm", Layout.IMAGE)
+def _batch_norm(site: Site) -> str:
+    training = site.training if site.use_global_stats.is_none else f"not {site.use_global_stats}"
+    statistics = f"{VARIABLE}({site.running_mean}), {VARIABLE}({site.running_var})"
+    options = f"momentum={site.momentum}, epsilon={site.epsilon}"
+    return f"batch_norm({site.x}, {statistics}, {training}, {options})" + affine(site.weight, site.bias)
+
+
+@spells("instance_norm", Layout.IMAGE)
+def _instance_norm(site: Site) -> str:
+    site.read.add("momentum")
+    axes = tuple(range(1, site.x.ndim - 1))
+    return f"nnx.standardize({site.x}, axis={axes}, epsilon={site.eps})" + affine(site.weight, site.bias)
 
 
 @spells("grid_sample", Layout.IMAGE)
@@ -127,11 +161,3 @@ def _pad(site: Site) -> str:
     fill = f", constant_values={site.value}" * (mode == "constant" and any(site.value.values))
     site.read.add("value")
     return f"jnp.pad({site.x}, [{widths}], mode={mode!r}{fill})"
-
-
-def spelling_of(function: Callable[..., object]) -> Spelling | None:
-    """An in-place function has that of its twin, since the statement that calls it assigns the result."""
-    home, name = function.__module__, function.__name__.removesuffix("_")
-    if home.startswith(("paddlejax.compat", "paddlejax.fluid", "paddlejax.sparse", "paddlejax.static")):
-        return None
-    return SPELLINGS.get("_cast" if (home, name) == ("paddlejax.tensor._operands", "cast") else name)

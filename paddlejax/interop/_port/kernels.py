@@ -64,16 +64,23 @@ class Kernels:
                 f"[{', '.join(map(text, item))}]" if type(item) is tuple and Value in map(type, item) else literal(item)
             )
 
-        lines = []
+        lines, used = [], {*graph.outputs, *[value for node in nodes for value in node.inputs]}
         for node in nodes:
             texts = {key: text(each) for key, each in node.args.items()}
-            texts |= {key: f"lax.stop_gradient({texts[key]})" for key in OPS[node.op].no_grad & texts.keys()}
-            arguments = ", ".join(f"{key}={each}" for key, each in texts.items())
+            for key in OPS[node.op].no_grad & texts.keys():
+                texts[key] = texts[key] if node.args[key] is None else f"lax.stop_gradient({texts[key]})"
+            if node.op == "assign":
+                names[node.results[0]] = texts["x"]
+                continue
             for value in node.results:
-                names[value] = identifier("y", names.values())
+                names[value] = identifier("y", names.values()) if value in used else "_"
+            arguments = ", ".join(f"{key}={each}" for key, each in texts.items())
             targets = ", ".join("_" if each is None else text(each) for each in node.outputs)
             lines.append(f"{targets} = {self.name_of(node.op)}({arguments})")
-        lines.append(f"return {text(graph.outputs if is_list else graph.outputs[0])}")
+        result = text(graph.outputs if is_list else graph.outputs[0])
+        if lines and lines[-1].startswith(f"{result} = "):
+            result = lines.pop().removeprefix(f"{result} = ")
+        lines.append(f"return {result}")
         return "\n    ".join([f"({', '.join(parameters)}):", *lines])
 
 

@@ -30,6 +30,7 @@ class Layouts:
     def __init__(self, strays: Iterable[Seen]) -> None:
         self._parents: dict[Seen, Seen] = {}
         self._wishes: dict[Seen, Wish] = dict.fromkeys(strays, Wish.MUST_STAY)
+        self._asked: set[Seen] = set()  # Those that some code has had to make channels-last.
         self.changes = Wish.NONE  # The strongest kind since `settle`.
 
     def _root(self, seen: Seen) -> Seen:
@@ -57,11 +58,16 @@ class Layouts:
         wishes = {self._wish_of(self._root(each)) for each in tensors_in(values) if each.ndim > 2}
         return not wishes.isdisjoint((Wish.MADE_LAST, Wish.LAYER_TAKES_LAST))
 
+    def is_wanted_last(self, values: object) -> bool:
+        """Whether an operation that can give these tensors in either layout should give them channels-last."""
+        return self.is_last(values) or not self._asked.isdisjoint(tensors_in(values))
+
     def settle(self) -> bool:
         """Whether nothing has changed since the last call. What followed from webs that have grown is forgotten."""
         changes, self.changes = self.changes, Wish.NONE
         if changes > Wish.MADE_LAST:
             self._wishes = {root: wish for root, wish in self._wishes.items() if wish > Wish.MADE_LAST}
+            self._asked.clear()
         return not changes
 
     def taken(self, code: ast.expr, values: Sequence[object], last: bool) -> ast.expr:
@@ -69,6 +75,9 @@ class Layouts:
         if isinstance(code, ast.List | ast.Tuple) and not any(isinstance(each, ast.Starred) for each in code.elts):
             columns = zip(*[each for each in values if isinstance(each, list | tuple)])
             return type(code)([self.taken(*pair, last) for pair in zip(code.elts, columns)], ast.Load())
+        if last and (asked := {each for each in tensors_in(values) if each.ndim > 2} - self._asked):
+            self._asked |= asked
+            self.changes = max(self.changes, Wish.MADE_LAST)
         return self._converted(code, values, last, TO_LAST if last else TO_FIRST)
 
     def given(self, code: ast.expr, values: Sequence[object], last: bool) -> ast.expr:

@@ -18,9 +18,11 @@ from paddlejax.nn.layer.conv import _ConvNd, _ConvTransposeNd
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.nn.layer.norm import _BatchNormBase, _InstanceNormBase
 from paddlejax.nn.layer.rnn import RNNBase, _Cell
+from paddlejax.nn.utils import _SpectralNorm, _WeightNorm
 
 DROPOUTS = (nn.Dropout, nn.Dropout2D, nn.Dropout3D)
 _CELLS = {"LSTM": "nnx.OptimizedLSTMCell", "GRU": "nnx.GRUCell", "RNN_TANH": "nnx.SimpleCell"}
+_CELLS["RNN_RELU"] = "partial(nnx.SimpleCell, activation_fn=nnx.relu)"
 _CELL_WEIGHTS = {"weight_ih": "dense_i.kernel", "weight_hh": "dense_h.kernel"}
 _CELL_WEIGHTS |= {"bias_ih": "dense_i.bias", "bias_hh": "dense_h.bias"}
 
@@ -33,14 +35,23 @@ class Leaf:
     options: Mapping[str, object]  # The source of each, or a plain value.
     weights: dict[str, tuple[Tensor | None, tuple[int, ...] | None]] = field(default_factory=dict)
     layout: Layout = Layout.PLAIN  # With AXES, it has an option `axis`.
-    then: str = "{}"
+    then: str = "{}"  # What goes around the module,
+    inside: str = ""  # the path from that to the module,
+    around: dict[str, Tensor] = field(default_factory=dict)  # and its own weights.
+
+    @property
+    def paths(self) -> dict[str, tuple[Tensor, tuple[int, ...] | None]]:
+        """All weights that there are, by their paths from the outside."""
+        own = {self.inside + name: (x, order) for name, (x, order) in self.weights.items() if x is not None}
+        return own | {name: (each, None) for name, each in self.around.items()}
 
     def text(self, axis: int = -1) -> str:
         options = {**self.options, **({"axis": axis} if self.layout is Layout.AXES else {})}
         for name, (weight, order) in self.weights.items():
             if weight is not None and "." not in name and name in ("kernel", "bias", "scale", "embedding"):
                 shape = [weight._shape[each] for each in order] if order else weight._shape
-                usual = {"bias": "nnx.initializers.zeros", "scale": "nnx.initializers.ones"}.get(name, "xavier_uniform")
+                usual = {"bias": "nnx.initializers.zeros", "scale": "nnx.initializers.ones"}.get(name)
+                usual = usual or ("he_normal" if self.module == "nnx.Conv" else "xavier_uniform")
                 options[f"{name}_init"] = initialiser(weight, shape) or usual
             elif name in ("bias", "scale"):
                 options[f"{name}_init"] = f"nnx.initializers.{'zeros' if name == 'bias' else 'ones'}"
@@ -115,6 +126,7 @@ def _batch_norm(layer: Layer) -> Leaf | None:
     leaf = _norm(module, layer, layer.weight, Layout.AXES if is_first else Layout.PLAIN, **options)
     leaf.weights |= {"mean": (layer._mean, None), "var": (layer._variance, None)}
     if activation := getattr(layer, "_act", None):
+        leaf.inside = "layers.0."
         leaf.then = f"nnx.Sequential({{}}, nnx.{activation.replace('hard', 'hard_').replace('__', '_')})"
     return leaf
 
@@ -154,7 +166,7 @@ def _dropout(layer: Layer) -> Leaf | None:
 def _recurrent(layer: Layer) -> Leaf | None:
     is_cell = isinstance(layer, _Cell)
     cells = [each for each in layer.sublayers(include_self=True) if isinstance(each, _Cell)]
-    if cells[0].proj_size or cells[0]._mode not in _CELLS:
+    if cells[0].proj_size:
         return None
     options = {"kind": _CELLS[cells[0]._mode], "in_features": layer.input_size, "features": layer.hidden_size}
     if not is_cell:
@@ -184,15 +196,40 @@ _LEAVES: dict[type[Layer], Callable[[Layer], Leaf | None]] = {
 }
 
 
+def _reparametrised(layer: Layer, leaf: Leaf) -> Leaf | None:
+    """The leaf of a layer whose only hook may be that of `weight_norm` or `spectral_norm`."""
+    hook, *others = layer._forward_pre_hooks.values()
+    if others or not isinstance(hook, _WeightNorm | _SpectralNorm) or hook.name != "weight":
+        return None
+    if "kernel" not in leaf.weights:
+        return None
+    order = leaf.weights["kernel"][1]
+    axes = np.argsort(order or (0, 1)).tolist()  # Where each of Paddle's axes is.
+    if isinstance(hook, _WeightNorm):
+        kernel, leaf.around = layer.weight_v, {"lengths": layer.weight_g}
+        leaf.then = f"WeightNorm({{}}, axis={None if hook.dim is None else axes[hook.dim]})"
+    else:
+        kernel, leaf.around = layer.weight_orig, {"u": layer.weight_u, "v": layer.weight_v}
+        options = f"axes={(axes.pop(hook.dim), *axes)}, steps={hook.steps * layer.training}, epsilon={hook.eps}"
+        leaf.then = f"SpectralNorm({{}}, {options}, rngs=rngs)"
+    leaf.weights["kernel"], leaf.inside = (kernel, order), "layer."
+    return leaf
+
+
+def _has_forward_of(layer: Layer, kind: type[Layer]) -> bool:
+    is_plain = not layer._forward_post_hooks and type(layer).__call__ is Layer.__call__
+    return is_plain and isinstance(layer, kind) and getattr(layer.forward, "__func__", None) is kind.forward
+
+
 def runs_as(layer: Layer, kind: type[Layer]) -> bool:
     """Whether a call of the layer is one of that class's own `forward`."""
-    is_plain = not (layer._forward_pre_hooks or layer._forward_post_hooks) and type(layer).__call__ is Layer.__call__
-    return is_plain and isinstance(layer, kind) and getattr(layer.forward, "__func__", None) is kind.forward
+    return not layer._forward_pre_hooks and _has_forward_of(layer, kind)
 
 
 def leaf_of(layer: Layer) -> Leaf | None:
     """Its module, for the mode that it has while the model trains."""
-    return next((make(layer) for kind, make in _LEAVES.items() if runs_as(layer, kind)), None)
+    leaf = next((make(layer) for kind, make in _LEAVES.items() if _has_forward_of(layer, kind)), None)
+    return _reparametrised(layer, leaf) if leaf and layer._forward_pre_hooks else leaf
 
 
 def is_native(layer: Layer) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import graphlib
 import inspect
 import itertools
@@ -17,6 +18,7 @@ from types import FunctionType, MethodType
 
 from paddlejax import nn
 from paddlejax._eager.tensor import Tensor
+from paddlejax.autograd import PyLayer
 from paddlejax.interop._port import leaves, stand_ins
 from paddlejax.interop._port.sources import Source, is_inner
 from paddlejax.interop._port.values import Seen, home_of, is_api
@@ -145,6 +147,8 @@ class Observer:
         self, callee: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object], owner: Layer
     ) -> tuple[object, Call]:
         """Make a call, looking into it if it is the user's."""
+        if isinstance(callee, functools.partial) and is_api(callee.func) and not callee.args:
+            callee, kwargs = callee.func, {**callee.keywords, **kwargs}
         if isinstance(callee, MethodType):
             subject, function = callee.__self__, callee.__func__
             if isinstance(subject, Tensor):
@@ -171,17 +175,17 @@ class Observer:
         return result, call
 
     def _call_layer(self, call: Call, layer: Layer, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
-        if layer._forward_pre_hooks or layer._forward_post_hooks:
-            self.opaque[id(layer)] = "it has forward hooks"
-            return layer._call_with_hooks(tuple(args), dict(kwargs))
         if leaves.is_native(layer):
             training = layer.training
             try:
                 layer.training = training and not isinstance(layer, (*leaves.DROPOUTS, RNNBase))
-                result = layer.forward(*args, **kwargs)
+                result = layer._call_with_hooks(tuple(args), dict(kwargs))
             finally:
                 layer.training = training
             return result if isinstance(layer, nn.Sequential) else self._fresh(result)
+        if layer._forward_pre_hooks or layer._forward_post_hooks:
+            self.opaque[id(layer)] = "it has forward hooks"
+            return layer._call_with_hooks(tuple(args), dict(kwargs))
         return self._call_function(call, entry_of(layer), args, kwargs, layer)
 
     def _call_api(self, callee: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> object:
@@ -207,11 +211,16 @@ class Observer:
         home = home_of(function).partition(".")[0]
         if not isinstance(function, FunctionType) or is_inner(function) or home in LIBRARIES:
             return callee(*args, **kwargs)
+        if given and isinstance(given[0], type) and issubclass(given[0], PyLayer):
+            self.opaque[callee] = "a PyLayer's own gradient needs jax.custom_vjp"
+            return callee(*args, **kwargs)
+        if function.__module__ == nn.LayerDict.__module__ and function.__name__ != "forward":
+            return callee(*args, **kwargs)
         is_method = bool(given) and isinstance(given[0], Layer)
         owner = given[0] if given and isinstance(given[0], Layer) else owner
         try:
             source = self._source(stand_ins.of(function), type(owner) if is_method else None)
-        except (OSError, SyntaxError) as error:
+        except (OSError, SyntaxError, ValueError) as error:
             self.opaque[id(owner) if call.callee is owner else function] = str(error)
             return callee(*args, **kwargs)
         frame = call.frame = Frame(

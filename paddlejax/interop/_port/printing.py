@@ -32,6 +32,7 @@ _IMPORTS = {
     "nnx": "from flax import nnx",
     "lax": "from jax import lax",
 }
+_POWER = re.compile(r"(?<![\w.)\]])([\w.]+) \*\* (?:\((-[\d.]+)\)|([\w.]+)(?![\w.(\[]))")
 _THIRD_PARTY = ("jax", "numpy", "flax", "optax", "orbax")
 
 
@@ -42,11 +43,36 @@ def text_of(tree: ast.stmt, indent: str = "") -> str:
             joined = f"{after}  {comment.removeprefix(BESIDE)}"
             fits = len(indent + joined) <= WIDTH and not after.lstrip().startswith("#")
             lines[number : number + 2] = (BESIDE, joined) if fits else (line.replace(BESIDE, "", 1), after)
-    return "\n".join(part for line in lines if line != BESIDE for part in _wrapped(indent + line if line else ""))
+    lines = [_hugged(line) for line in _spaced([line for line in lines if line != BESIDE])]
+    return "\n".join(part for line in lines for part in _wrapped(indent + line if line else ""))
+
+
+def _spaced(lines: Sequence[str]) -> Iterator[str]:
+    """With an empty line after each inner function, and none before one that starts a block."""
+    depths: list[int] = []  # Of the functions that are open.
+    for before, line, after in zip(["", *lines], lines, [*lines[1:], ""]):
+        depth = len(line) - len(line.lstrip())
+        if not line:
+            yield from [line] * (not before.endswith(":") and bool(after))
+            continue
+        if before and depths and depth <= depths[-1]:
+            yield ""
+        depths = [each for each in depths if each < depth] + [depth] * line.lstrip().startswith("def ")
+        yield line
+
+
+def _hugged(line: str) -> str:
+    """`x**2`, where both operands are names or numbers, outside strings and comments."""
+    code, rest = re.split(r"(?=[\"'#]|$)", line, maxsplit=1)
+    return _POWER.sub(lambda found: f"{found[1]}**{found[2] or found[3]}", code) + rest
+
+
+def _is_atom(node: ast.expr) -> bool:
+    return isinstance(node.operand if isinstance(node, ast.UnaryOp) else node, ast.Name | ast.Constant)
 
 
 class _Spelling(Rewriter):
-    """Double quotes, bare tuples and `+=`, none of which `ast.unparse` gives."""
+    """What a formatter would write, and `ast.unparse` does not."""
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
         text = ast.unparse(node)
@@ -65,6 +91,12 @@ class _Spelling(Rewriter):
             case ast.Assign(value=ast.Tuple([_, _, *_]) as items) | ast.Return(ast.Tuple([_, _, *_]) as items):
                 if len(text := ast.unparse(items)[1:-1]) < 80:
                     vars(node)["value"] = ast.Name(text)
+            case ast.Call(ast.Name("zip"), [_, _, *_] | [ast.Starred()], []):
+                node.keywords = [ast.keyword("strict", ast.Constant(False))]
+            case ast.Slice(lower, upper, None) if any(each and not _is_atom(each) for each in (lower, upper)):
+                return ast.Name(
+                    f"{ast.unparse(lower) if lower else ''} : {ast.unparse(upper) if upper else ''}".strip()
+                )
             case ast.arg(name, ast.expr() as annotation):
                 return ast.arg(f"{name}: {ast.unparse(annotation)}")
             case ast.Call(args=[ast.GeneratorExp() as items], keywords=[]):
@@ -91,7 +123,9 @@ def _wrapped(line: str) -> list[str]:
     parts = [code[low + 1 : high].strip() + "," for low, high in zip([start, *commas], [*commas, end])]
     if (len(indent) + 4 + len(inside) <= WIDTH and not (commas and head.endswith("["))) or not commas:
         parts = [inside]
-        if len(indent) + 4 + len(inside) > WIDTH and (loop := re.fullmatch(r"(.*\)) (for _ in range\(\w+\))", inside)):
+        if len(indent) + 4 + len(inside) > WIDTH and (
+            loop := re.fullmatch(r"(.*\)) (for (?:_|each_.*) in .*)", inside)
+        ):
             parts = list(loop.groups())
     lines = [each for part in parts if part != "," for each in _wrapped(f"{indent}    {part}")]
     return [indent + head, *lines, indent + tail] if inside else [line]
@@ -143,7 +177,8 @@ def module_text(docstring: str, parts: Sequence[str], kernels: Sequence[str] = (
         _sorted(x for x in lines if x.split()[1].startswith(_THIRD_PARTY) == outside) for outside in (False, True)
     ]
     head = "\n\n".join(filter(None, [f'"""{docstring}"""', *groups, "\n".join(short)]))
-    return "\n\n\n".join([head, *[each for each in used if each not in short], *parts]) + "\n"
+    body = "\n\n\n".join([*[each for each in used if each not in short], *parts])
+    return head + "\n" * (3 if short or body.startswith(("def ", "class ", "@")) else 2) + body + "\n"
 
 
 def _sorted(imports: Iterable[str]) -> str:

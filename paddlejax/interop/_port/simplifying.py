@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from paddlejax.interop._port import helpers
-from paddlejax.interop._port.trees import AS_TUPLE, Rewriter, Tree, parsed, substituted
+from paddlejax.interop._port.trees import AS_TUPLE, VARIABLE, Rewriter, Tree, parsed, substituted
 
 _METHOD_DEFAULTS = {"axis": "None", "keepdims": "False", "dtype": "None", "ddof": "0"}
 _METHODS = ["sum", "mean", "prod", "max", "min", "all", "any", "argmax", "argmin", "std", "var", "uniform", "normal"]
@@ -32,6 +32,7 @@ def parameters_of(name: str) -> dict[str, str | None] | None:
     except (AttributeError, TypeError, ValueError):
         return None
     spelt = {x.name: None if x.default is x.empty else repr(x.default) for x in parameters if x.kind < x.VAR_KEYWORD}
+    spelt |= {"reduce": "jnp.mean"} if "reduce" in spelt else {}
     return spelt | {key: each for key, each in _SAME_AS_DEFAULT.items() if isinstance(found, type)}
 
 
@@ -142,6 +143,12 @@ class _Simplifier(Rewriter):
             part = base.elts[key]
             return type(base)(part, ast.Load()) if isinstance(part, list) else part
         match base:
+            case ast.Tuple(items) | ast.List(items):  # With a starred item, before which the places are known.
+                known = [isinstance(each, ast.Starred) for each in items].index(True)
+                if isinstance(key, int) and 0 <= key < known:
+                    return items[key]
+                if isinstance(key, slice) and key == slice(key.start, None) and 0 <= (key.start or 0) <= known:
+                    return ast.Tuple(items[key], ast.Load())
             case ast.Call(ast.Name("tuple"), [inner]):
                 return ast.Subscript(inner, index, ast.Load()) if isinstance(key, int) else node
             case ast.Attribute(value, "shape") if (moved := _moved(value)) and moved[1] == -1:
@@ -163,6 +170,8 @@ class _Simplifier(Rewriter):
                 return ast.Tuple(items, ast.Load())
             case ast.Name(), [inner] if name == AS_TUPLE or (name == "tuple" and _is_shape(inner)):
                 return inner
+            case ast.Name(), [ast.Subscript(variable)] if name == VARIABLE:
+                return variable
             case ast.Name("float"), [ast.Constant(float()) | ast.UnaryOp(_, ast.Constant(float())) as number]:
                 return number
             case ast.Name("list" | "tuple"), [ast.Call(ast.Name("list" | "tuple"), [inner])]:

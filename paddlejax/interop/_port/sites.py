@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -68,6 +69,7 @@ class Argument:
     def __format__(self, spec: str) -> str:
         return f"_{self.name}_"
 
+    @functools.cached_property
     def code(self) -> ast.expr:
         if self.source and not (self.name == "dtype" and isinstance(self.values[0], str)):
             return self.source()
@@ -114,6 +116,7 @@ class Site:
     kernel: Callable[[str], str]  # Gives the name of an op's kernel in the port.
     last: bool = False  # The operands are channels-last.
     gives_last: bool = False
+    is_wanted_last: bool = False  # The result is.
     read: set[str] = field(default_factory=set)
 
     def __getattr__(self, name: str) -> Argument:
@@ -172,9 +175,7 @@ def bound(function: object, args: Sequence[Argument], kwargs: Mapping[str, Argum
 
 def _listed(items: Sequence[Argument], owners: Sequence[int]) -> Argument:
     values = [[each.values[call] for each in items] for call in range(len(owners))]
-    return Argument(
-        values, owners, any(x.varies for x in items), lambda: ast.List([x.code() for x in items], ast.Load())
-    )
+    return Argument(values, owners, any(x.varies for x in items), lambda: ast.List([x.code for x in items], ast.Load()))
 
 
 def spelt(
@@ -187,6 +188,10 @@ def spelt(
     """The site's code, with any changes of layout. `name` puts a value that is needed twice into a variable."""
     operands = [each for each in site.arguments.values() if not all(map(_is_scalar, each.values))]
     principal = operands if spelling.layout is Layout.ELEMENTWISE else [site.first]
+    for each in principal:
+        if each.tensors and each.source:
+            _ = each.code  # Translating an operand decides its layout.
+    site.is_wanted_last = layouts.is_wanted_last(site.results)
     is_transparent = spelling.layout is Layout.ELEMENTWISE and _keeps_shape(operands, site.results)
     if spelling.layout is Layout.IMAGE:
         site.last = "data_format" not in site.arguments or not str(site.data_format.constant).endswith("C")
@@ -203,7 +208,7 @@ def spelt(
     parts = {}
     for key, each in site.arguments.items():
         if uses := len(re.findall(rf"\b_{key}_\b", text)):
-            code, last = each.code(), site.last and any(each is other for other in principal)
+            code, last = each.code, site.last and any(each is other for other in principal)
             if is_transparent and each is operands[0]:
                 for pair in zip(each.values, site.results):
                     layouts.unite(pair)

@@ -16,7 +16,9 @@ from paddlejax._builder.rewriting import syntax
 from paddlejax.interop._port.trees import Rewriter, parsed, substituted
 
 REPORTING = "<reporting>"  # The file name of the twins.
+NO_SOURCE = "its source cannot be found"
 _FRAME = "_frame_"
+_RECOMPUTE_OPTIONS = ("preserve_rng_state", "use_reentrant", "offload_indices")
 _MEMBERS = {"self._sub_layers.values()", "self._sub_layers.items()", "self.children()", "self.named_children()"}
 
 
@@ -31,11 +33,14 @@ class Source:
     def __init__(self, function: FunctionType, members: Sequence[str] | None) -> None:
         code = function.__code__
         self.function, self.file = function, Path(code.co_filename).name
-        self.lines = inspect.findsource(code)[0]
+        try:
+            self.lines = inspect.findsource(code)[0]
+        except OSError:
+            raise OSError(NO_SOURCE) from None
         module, self.comments = _parsed_file("".join(self.lines))
         found = [each for each in ast.walk(module) if _start(each) == (code.co_name, code.co_firstlineno)]
         if len(found) != 1:
-            raise OSError("its source cannot be found")
+            raise OSError(NO_SOURCE)
         self.tree = _as_definition(copy.deepcopy(found[0]))
         if syntax.inspects_scope(self.tree.body) or syntax.contains(self.tree.body, ast.Global, ast.Nonlocal):
             raise OSError("it reads or writes a scope as a whole")
@@ -80,7 +85,9 @@ def _start(node: ast.AST) -> tuple[str, int] | None:
 
 
 def _stored(nodes: Sequence[ast.AST]) -> set[str]:
-    return {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    """With the parameters of inner functions."""
+    names = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    return names | {each.arg for each in nodes if isinstance(each, ast.arg)}
 
 
 def _as_definition(node: ast.AST) -> ast.FunctionDef:
@@ -111,6 +118,9 @@ class _Simpler(Rewriter):
                 node.attr = f"_{self._class}{name}"
             case ast.Call(ast.Name("super"), []):
                 node.args = [parsed("__class__"), parsed(self._code.co_varnames[0])]
+            case ast.Call(ast.Name("recompute") | ast.Attribute(_, "recompute") as wrapper, [function, *args]):
+                if ast.unparse(wrapper) != "self.recompute":  # It saves memory, and changes no result.
+                    return ast.Call(function, args, [x for x in node.keywords if x.arg not in _RECOMPUTE_OPTIONS])
             case ast.AnnAssign(target, _, value):
                 return ast.Assign([target], value) if value else ast.Pass()
             case ast.AugAssign(target, op, value):

@@ -54,6 +54,7 @@ table(
     clip="jnp.clip({x}, {min}, {max})",
     where="jnp.where({condition}, {x}, {y})",
     masked_fill="jnp.where({mask}, {value}, {x})",
+    expand_as="jnp.broadcast_to({x}, {y}.shape)",
     lerp="{x} + {weight} * ({y} - {x})",
     zeros_like="jnp.zeros_like({x}, dtype={dtype})",
     ones_like="jnp.ones_like({x}, dtype={dtype})",
@@ -95,7 +96,9 @@ table(
     unbind="list(jnp.unstack({input}, axis={axis}))",
     unstack="list(jnp.unstack({x}, axis={axis}))",
     tile="jnp.tile({x}, {repeat_times})",
-    expand_as="jnp.broadcast_to({x}, {y}.shape)",
+    scatter_nd_add="{x}.at[jnp.unstack({index}, axis=-1)].add({updates})",
+    cdist="jnp.linalg.vector_norm({x}[..., None, :] - {y}[..., None, :, :], axis=-1, ord={p})",
+    is_floating_point=lambda site: f"jnp.issubdtype({site.first}.dtype, jnp.floating)",
     tril="jnp.tril({x}, k={diagonal})",
     triu="jnp.triu({x}, k={diagonal})",
     diag="jnp.diag({x}, k={offset})",
@@ -115,6 +118,8 @@ table(
     rand=lambda site: f"rngs.uniform({sizes(site.shape)}, dtype={site.dtype})",
     randn=lambda site: f"rngs.normal({sizes(site.shape)}, dtype={site.dtype})",
     standard_normal=lambda site: f"rngs.normal({sizes(site.shape)}, dtype={site.dtype})",
+    rand_like=lambda site: f"rngs.uniform({site.first}.shape, dtype={site.first}.dtype)",
+    bernoulli="(rngs.uniform({x}.shape) < {x}).astype({x}.dtype)",
     randn_like="rngs.normal({x}.shape, {x}.dtype)",
     normal=lambda site: f"{site.mean} + {site.std} * rngs.normal({sizes(site.shape)})",
     uniform=lambda site: f"rngs.uniform({sizes(site.shape)}, minval={site.min}, maxval={site.max}, dtype={site.dtype})",
@@ -252,12 +257,34 @@ def _zeros_in(shape: object) -> list[int]:
     return [axis for axis, size in enumerate(shape) if size == 0] if isinstance(shape, list | tuple) else []
 
 
-@spells("reshape view")
+def _keeps_channels(site: Site) -> bool:
+    """Whether only the axes after the batch and the channels were regrouped. One shape alone could be chance."""
+    pairs = list(zip(site.first.tensors, tensors_in(site.results)))
+    return len({x.shape for x, _ in pairs}) > 1 and all(x.ndim > 1 and x.shape[:2] == y.shape[:2] for x, y in pairs)
+
+
+def _pooled(site: Site) -> str | None:
+    """For a channels-last image of one pixel that becomes [batch, channels]. It fails on any larger."""
+    pairs = list(zip(site.first.tensors, tensors_in(site.results)))
+    if not site.last or not all(y.shape == x.shape[:2] for x, y in pairs):
+        return None
+    return f"{site.first}.squeeze({literal(tuple(range(1, site.first.ndim - 1)))})"
+
+
+@spells("reshape view", Layout.AXES)
 def _reshape(site: Site) -> str:
     shape = site.shape if "shape" in site.arguments else site.shape_or_dtype
     if is_dtype_argument(shape):
         raise Unportable("a view as another dtype has no counterpart")
     copied = shape.always(_zeros_in)  # A 0 stands for the operand's size.
+    if pooled := _pooled(site):
+        return pooled
+    if (site.last or site.is_wanted_last) and _keeps_channels(site) and copied in ([], [0], [0, 1]):
+        site.last = site.gives_last = True
+        batch = f"{site.x}.shape[0]" if copied else f"{sizes(shape)}[0]"
+        channels = f"{site.x}.shape[-1]" if 1 in copied else f"{sizes(shape)}[1]"
+        return f"{site.x}.reshape({batch}, *{sizes(shape)}[2:], {channels})"
+    site.require_plain()
     if copied != list(range(len(copied))):
         return f"{site.x}.reshape([size or {site.x}.shape[axis] for axis, size in enumerate({shape})])"
     if copied:
@@ -268,6 +295,8 @@ def _reshape(site: Site) -> str:
 @spells("flatten", Layout.AXES)
 def _flatten(site: Site) -> str:
     (start,), (stop,) = site.start_axis.integers, site.stop_axis.integers
+    if start == 1 and (pooled := _pooled(site)):
+        return pooled
     if site.last:
         start, stop = start % site.x.ndim, stop % site.x.ndim
         site.require_plain(unless=start > 1)
@@ -290,14 +319,24 @@ def _squeeze(site: Site) -> str:
     return f"{site.x}.squeeze({site.moved()})"
 
 
-@spells("unsqueeze")
+@spells("unsqueeze", Layout.AXES)
 def _unsqueeze(site: Site) -> str:
-    if not site.axis.is_list:
+    is_fixed = not site.axis.varies and len({(str(n), x.ndim) for n, x in zip(site.axis.values, site.x.tensors)}) == 1
+    if not site.axis.is_list and not is_fixed:
+        site.require_plain()
         return f"jnp.expand_dims({site.x}, {site.axis})"
     is_new = [False] * site.x.ndim
     for axis in site.axis.integers:  # Paddle inserts them one after another.
         is_new.insert(axis % (len(is_new) + 1), True)
-    return f"jnp.expand_dims({site.x}, {literal(tuple(axis for axis, each in enumerate(is_new) if each))})"
+    axes = [axis for axis, each in enumerate(is_new) if each]
+    if (site.last or site.is_wanted_last) and min(axes) > 1:
+        site.last = site.gives_last = True
+        axes = [axis - 1 for axis in axes]
+    else:
+        site.require_plain()
+        if not site.axis.is_list:
+            return f"jnp.expand_dims({site.x}, {site.axis})"
+    return f"jnp.expand_dims({site.x}, {tuple(axes) if axes[1:] else axes[0]})"
 
 
 @spells("transpose permute swapaxes", Layout.AXES)
@@ -314,7 +353,12 @@ def _transpose(site: Site) -> str:
         return f"{site.first}.swapaxes({first}, {second})"
     if not is_fixed:
         return f"{site.first}.transpose({order})"
-    site.gives_last = len(axes) > 2 and axes == [0, len(axes) - 1, *range(1, len(axes) - 1)]
+    # Swapping the two last of three axes is most often no change of layout.
+    site.gives_last = len(axes) > (2 if site.is_wanted_last else 3) and axes == [
+        0,
+        len(axes) - 1,
+        *range(1, len(axes) - 1),
+    ]
     return f"{site.first}" if site.gives_last else f"{site.first}.transpose({', '.join(map(str, axes))})"
 
 
@@ -340,6 +384,49 @@ def _expand(site: Site) -> str:
 def _gather(site: Site) -> str:
     index = f"{site.index}{'.ravel()' * (site.index.ndim > 1)}"
     return f"{site.x}[{index}]" if site.axis.is_none else f"jnp.take({site.x}, {index}, axis={site.axis})"
+
+
+@spells("scatter")
+def _scatter(site: Site) -> str:
+    rows = f"at[{site.index}{'.ravel()' * (site.index.ndim > 1)}]"
+    change = "set" if site.overwrite.constant else f"set(0).{rows}.add"
+    return f"{site.x}.{rows}.{change}({site.updates})"
+
+
+@spells("index_add")
+def _index_add(site: Site) -> str:
+    before = ":, " * (site.axis.integers[0] % site.x.ndim)
+    return f"{site.x}.at[{before}{site.index}].add({site.value})"
+
+
+@spells("put_along_axis")
+def _put_along_axis(site: Site) -> str:
+    return f"jnp.put_along_axis({site.arr}, {site.indices}, {site.values}, {site.axis}, inplace=False)"
+
+
+@spells("sequence_mask")
+def _sequence_mask(site: Site) -> str:
+    length = f"{site.x}.max()" if site.maxlen.is_none else site.maxlen
+    return f"(jnp.arange({length}) < {site.x}[..., None]).astype({site.dtype})"
+
+
+@spells("_unroll")
+def _unroll(site: Site) -> str:
+    if site.kwargs.constant or not site.inputs.always(lambda value: isinstance(value, Seen)):
+        raise Unportable("only a cell that takes one tensor and its states has a counterpart")
+    time_axis = 0 if site.time_major.constant else 1
+
+    def zeros(state: object) -> str:
+        if isinstance(state, Seen):
+            return f"jnp.zeros(({site.inputs}.shape[{1 - time_axis}], *{state.shape[1:]}), {dtype_text(state.dtype)})"
+        assert isinstance(state, list | tuple)
+        return f"({', '.join(map(zeros, state))},)"
+
+    ends = Argument([each[1] for each in site.results if isinstance(each, tuple)], site.inputs.owners, name="its state")
+    options = f"lengths={site.lengths}, time_axis={time_axis}, reverse={site.reverse}"
+    return (
+        f"unroll({site.cell}, {site.inputs}, {ends.always(zeros) if site.states.is_none else site.states}, {options})"
+    )
 
 
 @spells("slice")
@@ -390,18 +477,43 @@ def _layer_norm(site: Site) -> str:
         f"nnx.standardize({site.x}, axis={literal(tuple(range(-rank, 0)) if rank > 1 else -1)}, epsilon={site.epsilon})"
     )
     shaped = f".reshape({site.normalized_shape})" * (rank > 1)
-    pairs = ("*", site.weight), ("+", site.bias)
-    return text + "".join(f" {sign} {each}{shaped}" for sign, each in pairs if not each.is_none)
+    return text + affine(site.weight, site.bias, suffix=shaped)
+
+
+def affine(*weights: Argument, suffix: str = "") -> str:
+    """What multiplies by the first and adds the second, of those that there are."""
+    return "".join(f" {sign} {each}{suffix}" for sign, each in zip("*+", weights) if not each.is_none)
+
+
+@spells("rms_norm")
+def _rms_norm(site: Site) -> str:
+    if site.normalized_shape.always(lambda shape: isinstance(shape, list | tuple) and len(shape) > 1):
+        raise Unportable("only the last axis has a counterpart")
+    x = site.first
+    return f"{x} * lax.rsqrt(({x}**2).mean(-1, keepdims=True) + {site.eps})" + affine(site.weight)
 
 
 @spells("scaled_dot_product_attention")
 def _attention(site: Site) -> str:
     if any(site.dropout_p.values) and any(site.training.values):
-        raise Unportable("dropout inside attention has no counterpart")
+        return _attention_with_dropout(site)
     site.read.add("training")
     is_bool = any(each.dtype == bool for each in site.attn_mask.tensors)
     options = f"{'mask' if is_bool else 'bias'}={site.attn_mask}, scale={site.scale}, is_causal={site.is_causal}"
     return f"jax.nn.dot_product_attention({site.query}, {site.key}, {site.value}, {options})"
+
+
+def _attention_with_dropout(site: Site) -> str:
+    if any(x.shape[2] != y.shape[2] for x, y in zip(site.query.tensors, site.key.tensors)):
+        raise Unportable("dropout inside attention with shared keys has no counterpart")
+    is_bool = any(each.dtype == bool for each in site.attn_mask.tensors)
+    masks = [f"{site.attn_mask}"] * is_bool
+    if site.is_causal.constant:
+        masks.append(f"jnp.tri({site.query}.shape[1], {site.key}.shape[1], dtype=bool)")
+    options = f"bias={None if is_bool else site.attn_mask}, mask={' & '.join(masks) or None}"
+    dropout = f"dropout_rng=rngs.dropout(), dropout_rate={site.dropout_p}, deterministic=not {site.training}"
+    operands = f"{site.query}, {site.key}, {site.value}"
+    return f"nnx.dot_product_attention({operands}, {options}, broadcast_dropout=False, {dropout})"
 
 
 @spells("viterbi_decode")
@@ -409,14 +521,3 @@ def _viterbi(site: Site) -> str:
     tags = f"include_bos_eos_tag={site.include_bos_eos_tag}"
     operands = f"{site.potentials}, {site.transition_params}, {site.lengths}"
     return f"lax.stop_gradient({site.kernel('_viterbi_all_steps')}({operands}, {tags}))"
-
-
-def _loss(text: str) -> Rule:
-    def rule(site: Site) -> str:
-        reduction = site.reduction.constant
-        return f"({text.format_map(site)}){f'.{reduction}()' * (reduction in ('mean', 'sum'))}"
-
-    return rule
-
-
-table(Layout.PLAIN, mse_loss=_loss("({input} - {label}) ** 2"), l1_loss=_loss("jnp.abs({input} - {label})"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from types import FunctionType
 from typing import cast
 
@@ -11,6 +12,7 @@ from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._port import leaves
 from paddlejax.nn import functional as F
 from paddlejax.nn.layer._applies import Applies
+from paddlejax.nn.layer.rnn import _unroll
 from paddlejax.nn.layer.transformer import _convert_attention_mask
 
 
@@ -30,7 +32,7 @@ def _attention(
     elif cache is not None:
         k, v = T.concat([cache[0].transpose([0, 2, 1, 3]), k], 1), T.concat([cache[1].transpose([0, 2, 1, 3]), v], 1)
         cache = k.transpose([0, 2, 1, 3]), v.transpose([0, 2, 1, 3])
-    scores = T.einsum("bqhd,bkhd->bhqk", q, k) * self.head_dim**-0.5
+    scores = T.einsum("bqhd,bkhd->bhqk", q, k) / self.head_dim**0.5
     if attn_mask is not None:
         scores = scores + _convert_attention_mask(attn_mask, scores.dtype)
     weights = F.dropout(F.softmax(scores), self.dropout, training=self.training)
@@ -74,7 +76,49 @@ def _decoder(
     return tgt if self.norm is None else self.norm(tgt)
 
 
+def _additive_mask(attn_mask: Tensor | None, dtype: object) -> Tensor | None:
+    if attn_mask is None or attn_mask.is_floating_point():
+        return attn_mask
+    return (attn_mask.astype(dtype) - 1) * 1e9
+
+
+def _sequence(self: nn.Sequential, x: object) -> object:
+    for layer in self:
+        x = layer(x)
+    return x
+
+
+def _both_ways(
+    self: nn.BiRNN,
+    inputs: Tensor,
+    initial_states: Sequence[object] | None = None,
+    sequence_length: Tensor | None = None,
+) -> object:
+    first, last = (None, None) if initial_states is None else initial_states
+    ahead, first = _unroll(self.cell_fw, inputs, first, sequence_length, self.time_major, False, {})
+    behind, last = _unroll(self.cell_bw, inputs, last, sequence_length, self.time_major, True, {})
+    return T.concat([ahead, behind], -1), (first, last)
+
+
+def _initial_states(
+    self: nn.RNNCellBase,
+    batch_ref: Tensor,
+    shape: Sequence[int] | None = None,
+    dtype: object = None,
+    init_value: float = 0.0,
+    batch_dim_idx: int = 0,
+) -> object:
+    batch, sizes = batch_ref.shape[batch_dim_idx], shape or self.state_shape
+    if isinstance(sizes[0], int):
+        return T.full([batch, *(sizes[1:] if sizes[0] == -1 else sizes)], init_value, dtype)
+    return tuple(T.full([batch, *(each[1:] if each[0] == -1 else each)], init_value, dtype) for each in sizes)
+
+
 _STAND_INS = {
+    "_convert_attention_mask": _additive_mask,
+    "Sequential.forward": _sequence,
+    "BiRNN.forward": _both_ways,
+    "RNNCellBase.get_initial_states": _initial_states,
     "MultiHeadAttention.forward": _attention,
     "TransformerEncoderLayer.forward": _encoder_layer,
     "TransformerEncoder.forward": _encoder,
@@ -84,7 +128,7 @@ _STAND_INS = {
 
 def of(function: FunctionType) -> FunctionType:
     """The function to translate in place of this one."""
-    is_ours = function.__module__ == nn.MultiHeadAttention.__module__
+    is_ours = function.__module__.startswith("paddlejax.nn.layer")
     return cast(FunctionType, _STAND_INS.get(function.__code__.co_qualname, function) if is_ours else function)
 
 

@@ -9,10 +9,10 @@ from paddlejax import nn
 from paddlejax._eager.parameter import Parameter
 from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._port import leaves
-from paddlejax.interop._port.calls import with_fallback
 from paddlejax.interop._port.context import Context
 from paddlejax.interop._port.initialisers import initialiser
 from paddlejax.interop._port.layouts import TO_FIRST, TO_LAST, Wish
+from paddlejax.interop._port.lookup import with_fallback
 from paddlejax.interop._port.simplifying import simplified
 from paddlejax.interop._port.sites import Argument, Layout, Site, Spelling, bound, spelt
 from paddlejax.interop._port.trees import Unportable, dtype_text, literal, parsed
@@ -64,7 +64,7 @@ def leaf_term(context: Context, layer: Layer, leaf: leaves.Leaf) -> tuple[ast.ex
     if leaf.layout is Layout.AXES:
         layouts.unite([inputs, outputs])
         is_last = layouts.is_last(outputs) or all(getattr(each, "ndim", 2) == 2 for each in outputs)
-        return parsed(leaf.text(-1 if is_last else 1)), ("layers", 0) * (leaf.then != "{}")
+        return parsed(leaf.text(-1 if is_last else 1)), ()
     last = leaf.layout is Layout.IMAGE
     if leaf.module.startswith("Recurrent"):
         layouts.wish([inputs, outputs], Wish.MUST_STAY)
@@ -74,12 +74,10 @@ def leaf_term(context: Context, layer: Layer, leaf: leaves.Leaf) -> tuple[ast.ex
     before = layouts.taken(x, [each[0] for each in inputs], last) is not x
     after = layouts.given(x, outputs, last) is not x
     changes = [f"lambda x: {each}" for each in ((TO_LAST, TO_FIRST) if last else (TO_FIRST, TO_LAST))]
-    parts, inner = [changes[0]] * before + [leaf.text()] + [changes[1]] * after, ("layers", 0) * (leaf.then != "{}")
-    return (
-        (parsed(f"nnx.Sequential({', '.join(parts)})"), ("layers", int(before), *inner))
-        if parts[1:]
-        else (parsed(parts[0]), inner)
-    )
+    if not before and not after:
+        return parsed(leaf.text()), ()
+    parts = [changes[0]] * before + [leaf.text()] + [changes[1]] * after
+    return parsed(f"nnx.Sequential({', '.join(parts)})"), ("layers", int(before))
 
 
 def tensor_term(context: Context, name: str, tensor: Tensor) -> ast.expr:

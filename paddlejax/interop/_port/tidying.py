@@ -74,7 +74,8 @@ def _needed(node: ast.stmt, live: set[str]) -> tuple[ast.stmt | None, set[str]]:
             node.targets = [
                 substituted(each, dict.fromkeys(names - live, ast.Name("_", ast.Store()))) for each in targets
             ]
-            return node, (live - names) | syntax.read([value])
+            _drop_unused_pairs(node)
+            return node, (live - names) | syntax.read([node.value])
         case ast.Return():
             return node, syntax.read([node])
         case ast.If(test, body, orelse):
@@ -96,6 +97,15 @@ def _needed(node: ast.stmt, live: set[str]) -> tuple[ast.stmt | None, set[str]]:
                         node.target, node.iter = item, items
             return (node, live | inside | syntax.read([head])) if node.body else (None, live)
     return node, live | syntax.read([node])
+
+
+def _drop_unused_pairs(node: ast.Assign) -> None:
+    """`a, _ = b, c` becomes `a = b`."""
+    match node:
+        case ast.Assign([ast.Tuple(names)], ast.Tuple(values)) if not syntax.contains([node], ast.Starred):
+            pairs = [(name, x) for name, x in zip(names, values) if ast.unparse(name) != "_" or _has_effect(x)]
+            target, node.value = pairs[0] if len(pairs) == 1 else (ast.Tuple(list(each)) for each in zip(*pairs))
+            node.targets = [target]
 
 
 def _merge(first: ast.stmt, second: ast.stmt, live: set[str]) -> bool:

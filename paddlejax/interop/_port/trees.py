@@ -7,7 +7,7 @@ import copy
 import keyword
 import math
 import re
-from collections.abc import Container, Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import TypeVar, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from paddlejax._eager.dtypes import DTYPES, numpy_dtype
 
 AS_TUPLE = "as_tuple_"  # A function that makes a list display a tuple, and leaves all else as it is.
+VARIABLE = "variable_"  # A function that gives the variable which its argument was read from.
 BESIDE = "#<"  # Starts a comment that stood beside the next statement.
 Tree = TypeVar("Tree", bound=ast.AST)
 _DTYPE = type(next(iter(DTYPES.values())))
@@ -34,6 +35,18 @@ class Varies(Unportable):
     def __init__(self, cause: str, groups: Mapping[int, Hashable]) -> None:
         super().__init__(cause)
         self.groups = groups
+
+
+def first_line(error: Exception) -> str:
+    message = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {message:.200}"
+
+
+def unportable(cause: Exception, node: ast.AST) -> Unportable:
+    """Whatever stops a translation, even a fault of the translator's own, leaves a hole at the innermost line."""
+    error = cause if isinstance(cause, Unportable) else Unportable(f"it cannot be translated ({first_line(cause)})")
+    error.line = error.line or getattr(node, "lineno", 0)
+    return error
 
 
 class Rewriter(ast.NodeTransformer):
@@ -88,8 +101,12 @@ def dtype_text(spelling: object) -> str:
 def literal(value: object) -> str:
     """Source that gives this plain value."""
     match value:
+        case np.float32():
+            return literal(float(str(value)))  # The shortest digits that give the same number.
         case np.generic():
             return literal(value.item())
+        case np.ndarray(ndim=0):
+            return literal(value[()])
         case float() if not math.isfinite(value):
             return f"{'-' * (value < 0)}jnp.{'nan' if math.isnan(value) else 'inf'}"
         case _ if is_dtype(value):
@@ -105,8 +122,13 @@ def literal(value: object) -> str:
         case slice():
             return f"slice{literal((value.start, value.stop, value.step))}"
         case np.ndarray() if value.size <= 64 and value.dtype.kind in "biuf":
-            return f"np.array({literal(value.tolist())}, {value.dtype.name!r})"
+            return f"np.array({elements(value)}, {value.dtype.name!r})"
     raise Unportable(f"a {type(value).__name__} has no counterpart")
+
+
+def elements(array: np.ndarray) -> str:
+    """Source for an array's elements, in nested lists."""
+    return f"[{', '.join(map(elements, array))}]" if array.ndim else literal(array)
 
 
 def identifier(name: str, taken: Container[str] = ()) -> str:
@@ -122,3 +144,12 @@ def remark(text: str) -> ast.stmt:
     node = ast.Expr(ast.Name("".join(each if each.isprintable() else " " for each in text), ast.Del()))
     vars(node)["is_remark"] = True
     return node
+
+
+def reach(path: Sequence[str | int]) -> str:
+    """Source that follows a path of attributes and items."""
+    return "".join(f".{step}" if str(step).isidentifier() else f"[{step!r}]" for step in path)
+
+
+def steps_of(path: str) -> list[str | int]:
+    return [int(each) if each.isdecimal() else each for each in path.split(".")]

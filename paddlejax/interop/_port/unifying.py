@@ -7,8 +7,9 @@ import copy
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from paddlejax.interop._port.trees import identifier, parsed
 
@@ -20,6 +21,13 @@ _DATA = (ast.Constant, ast.UnaryOp, ast.List, ast.Tuple)
 LATER = "later_"  # The start of a name that stands for a layer whose class is not finished.
 
 
+class Hints(NamedTuple):
+    """A constructor's parameters, and the integers that it multiplies or divides by."""
+
+    names: Container[str] = ()
+    factors: Container[float] = ()
+
+
 @dataclass
 class Parameter:
     name: str
@@ -28,19 +36,26 @@ class Parameter:
     is_flag: bool = False  # Where it is None, a part is left out.
 
     @property
+    def differs(self) -> bool:
+        return len({ast.unparse(each) for each in self.column if each}) > 1
+
+    @property
     def default(self) -> str | None:
         """The usual value of an option."""
         texts = Counter(ast.unparse(each) for each in self.column if each)
         usual = "None" if "None" in texts else "False" if "False" in texts else texts.most_common(1)[0][0]
         is_odd = "." in usual and usual[0].isdigit() and len(usual) > 6 and texts[usual] == 1
-        if self.is_size or is_odd or "(" in usual.lstrip("(") or "lambda" in usual or LATER in usual:
+        if self.is_size or is_odd or re.search(rf"[\[{{]|\w\(|lambda|{LATER}", usual):
             return "None" if None in self.column else None
         return usual
 
 
 class Unifier:
-    def __init__(self, count: int) -> None:
+    """`hints` come from the user's constructor. Unless it `names_sizes`, those that never differ stay numbers."""
+
+    def __init__(self, count: int, hints: Hints, names_sizes: bool) -> None:
         self.count, self.parameters = count, list[Parameter]()
+        self._hints, self._names_sizes = hints, names_sizes
 
     def unified(self, column: Column, names: Names, slot: str = "", is_size: bool = False) -> ast.expr:
         """`names` gives the names that the parameter for a slot should have, the best first."""
@@ -61,8 +76,14 @@ class Unifier:
         if slot in ("kernel_size", "shape") and len(lengths) == 1 and None not in lengths:
             return self._each_part(first, column, names, slot)
         is_size = (is_size or slot in SIZES) and self.count > 1 and texts != {"1"} and all(map(str.isdecimal, texts))
-        if len(texts) == 1 and not is_size and LATER not in ast.unparse(first):
-            return first
+        if len(texts) == 1 and LATER not in ast.unparse(first):
+            is_named = names(slot)[0] in self._hints.names
+            if is_named and any(each.name == names(slot)[0] for each in self.parameters):
+                return self._derived(column) or first
+            if not (is_size and (is_named or self._names_sizes)):
+                return first
+        if len(texts) == 2 and "None" in texts and any(each.startswith(("partial(", "lambda")) for each in texts):
+            return self._optional(column, names, slot)
         is_activation = not slot and all(
             re.fullmatch(r"(partial\()?(nnx|jnp|jax.nn)\.[a-z_0-9]+(,.*)?", x) for x in texts
         )
@@ -94,21 +115,51 @@ class Unifier:
 
     def _repeated(self, column: Column, names: Names) -> ast.expr | None:
         """Lists of several lengths, each of which holds like layers."""
-        lists = [_items(each) if each else None for each in column]
-        if not all(x and len({ast.unparse(item) for item in x}) == 1 for x, each in zip(lists, column) if each):
+        lists = [(_items(each) or []) if each else None for each in column]
+        items = [item for each in lists for item in each or ()]
+        makers = {ast.unparse(getattr(each, "func", each)) for each in column if each}
+        if [] in lists or len(makers) > 1 or any(LATER in ast.unparse(each) for each in items):
             return None
-        first = next(each for each in column if each)
-        if len({ast.unparse(vars(each)["func"]) for each in column if each}) > 1:
+        heads, before = {_head(each) for each in items}, list(self.parameters)
+        loop = None
+        if len(heads) == 1 and None not in heads and isinstance(items[0], ast.Call) and not items[0].args:
+            loop = self._loop(items[0], lists, names)
+        elif all(len({ast.unparse(item) for item in each}) == 1 for each in lists if each):
+            item = self.unified([each[0] if each else None for each in lists], names)
+            if not any(_holds_modules(each.column) for each in self.parameters[len(before) :]):
+                loop = parsed("[item for _ in range(depth)]", item=item, depth=self._depth(lists))
+        if loop is None:
+            self.parameters = before
             return None
-        item = self.unified([each[0] if each else None for each in lists], names)
-        depth = self._parameter([ast.Constant(len(each)) if each else None for each in lists], ["depth"], True)
-        items = parsed("[item for _ in range(depth)]", item=item, depth=depth)
-        return parsed(
-            "nnx.List(items)" if "List" in ast.unparse(vars(first)["func"]) else "nnx.Sequential(*items)", items=items
-        )
+        return parsed("nnx.List(items)" if "List" in makers.pop() else "nnx.Sequential(*items)", items=loop)
 
-    def _derived(self, column: Column, is_size: bool = False) -> ast.expr | None:
-        """The column from a parameter that there is already."""
+    def _depth(self, lists: Sequence[Sequence[ast.expr] | None]) -> ast.expr:
+        return self._parameter([ast.Constant(len(each)) if each else None for each in lists], ["depth"], True)
+
+    def _loop(self, first: ast.Call, lists: Sequence[Sequence[ast.expr] | None], names: Names) -> ast.expr:
+        """Calls of one class. An argument that differs within a list comes from a parameter that is a list too."""
+        keywords, turns = [], {}
+        for place, keyword in enumerate(first.keywords):
+            rows, name = [[vars(x)["keywords"][place].value for x in each or ()] for each in lists], str(keyword.arg)
+            if any(len({ast.unparse(value) for value in row}) > 1 or _holds_modules(row) for row in rows):
+                listed = [ast.List(row, ast.Load()) if row else None for row in rows]
+                turns[f"each_{name}"] = self._parameter(
+                    listed, [name if name.endswith("s") else f"{name}s", name], False
+                )
+                keywords.append(ast.keyword(name, parsed(f"each_{name}")))
+            else:
+                is_size = vars(keyword).get("is_size", False)
+                keywords.append(
+                    ast.keyword(name, self.unified([x[0] if x else None for x in rows], names, name, is_size))
+                )
+        sources = [ast.unparse(each) for each in turns.values()] or [f"range({ast.unparse(self._depth(lists))})"]
+        source = f"zip({', '.join(sources)}, strict=True)" if sources[1:] else sources[0]
+        return parsed(f"[item_ for {', '.join(turns) or '_'} in {source}]", item_=ast.Call(first.func, [], keywords))
+
+    def _derived(self, column: Column, is_size: bool = False, by_ratio: bool = True) -> ast.expr | None:
+        """The column from a parameter that there is already. One for modules would make two attributes share them."""
+        if _holds_modules(column):
+            return None
         for other in self.parameters:
             pairs = [(ast.unparse(mine), theirs) for mine, theirs in zip(column, other.column) if mine]
             known = [(mine, ast.unparse(theirs)) for mine, theirs in pairs if theirs]
@@ -120,14 +171,14 @@ class Unifier:
                 other.column = [theirs or mine for mine, theirs in zip(column, other.column)]
                 other.is_size |= is_size
                 return parsed(other.name)
-        for other in self.parameters:
+        for other in self.parameters if by_ratio else ():
             pairs = [(ast.unparse(mine), theirs) for mine, theirs in zip(column, other.column) if mine]
-            if text := _ratio({(mine, ast.unparse(theirs) if theirs else "") for mine, theirs in pairs}):
+            if text := _ratio({(mine, ast.unparse(theirs) if theirs else "") for mine, theirs in pairs}, self._hints):
                 return parsed(text.format(other.name))
         return None
 
     def _parameter(self, column: Column, names: Sequence[str], is_size: bool) -> ast.expr:
-        if derived := self._derived(column, is_size):
+        if derived := self._derived(column, is_size, by_ratio=names[0] not in self._hints.names):
             return derived
         taken = {"self", "rngs", *[each.name for each in self.parameters]}
         name = identifier(next((each for each in names if each not in taken), names[-1]), taken)
@@ -135,12 +186,18 @@ class Unifier:
         return parsed(name)
 
 
-def _ratio(pairs: set[tuple[str, str]]) -> str | None:
-    """How the first of each pair of integers follows from the second. A single pair is no evidence."""
-    if len(pairs) < 2 or not all(x.isdecimal() and y.isdecimal() and int(y) for x, y in pairs):
+def _holds_modules(column: Column) -> bool:
+    return any(re.search(rf"\b[A-Z]\w*\(|{LATER}", ast.unparse(each)) for each in column if each)
+
+
+def _ratio(pairs: set[tuple[str, str]], hints: Hints) -> str | None:
+    """How the first of each pair of integers follows from the second. A single pair counts only with a hint."""
+    if not all(x.isdecimal() and y.isdecimal() and int(y) for x, y in pairs):
         return None
     numbers = [(int(x), int(y)) for x, y in pairs]
     most, other = max(numbers)
+    if len(pairs) < 2 and (not most or max(most, other) / min(most, other) not in hints.factors):
+        return None
     if most > other:
         return f"{most // other} * {{}}" if all(x == most // other * y for x, y in numbers) else None
     return next((f"{{}} // {n}" for n in (2, other // max(most, 1)) if all(x == y // n for x, y in numbers)), None)

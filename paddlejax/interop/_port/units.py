@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from paddlejax._builder.rewriting import syntax
-from paddlejax.interop._port import leaves
+from paddlejax.interop._port import leaves, stand_ins
 from paddlejax.interop._port.observing import Call, Frame, Observer, entry_of
 from paddlejax.interop._port.sources import Source
 from paddlejax.interop._port.trees import Unportable, identifier
@@ -102,6 +102,7 @@ class Units:
         key = frame.source, kind or self._variants.get((frame.source, id(frame.owner)))
         if key not in self.units:
             name = frame.source.tree.name
+            name = name.lstrip("_") if frame.source.function.__module__ == stand_ins.__name__ else name
             name = identifier(name, {each.name for each in kind.units}) if kind else self._claim(name)
             self.units[key] = Unit(name, frame.source, kind)
             (kind.units if kind else []).append(self.units[key])

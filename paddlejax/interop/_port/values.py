@@ -9,6 +9,8 @@ from types import FunctionType
 
 import numpy as np
 
+from paddlejax.nn.layer.rnn import _unroll
+
 _SPELT_OUT = ("paddlejax.nn.layer", "paddlejax.vision.models", "paddlejax.interop")  # Translated as the user's code is.
 
 
@@ -46,7 +48,8 @@ def home_of(value: object) -> str:
 def is_api(callee: object) -> bool:
     """Whether it is one of Paddle's functions, for which the port has a spelling or a kernel."""
     home = home_of(callee)
-    return isinstance(callee, FunctionType) and home.startswith("paddlejax.") and not home.startswith(_SPELT_OUT)
+    is_ours = home.startswith("paddlejax.") and not home.startswith(_SPELT_OUT)
+    return isinstance(callee, FunctionType) and (is_ours or callee is _unroll)
 
 
 def defaults_of(function: object) -> dict[str, object]:

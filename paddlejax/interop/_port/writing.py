@@ -56,10 +56,13 @@ def _settled(observer: Observer, faults: Mapping[int, str]) -> Draft:
     variants: Variants = {}
     context, signatures = _context(observer, variants, faults), -1
     for _ in range(_MOST_PASSES):
-        units = _translated(context)
+        units, opaque = _translated(context), len(observer.opaque)
         try:
             constructors = Constructors(context)
-        except Unportable:  # One of Paddle's own layers has turned out to need a class.
+        except Unportable:
+            if len(observer.opaque) == opaque:
+                raise
+            # One of Paddle's own layers has turned out to need a class.
             context = _context(observer, variants, faults)
             continue
         if context.units.wanted != variants:
