@@ -80,8 +80,8 @@ def _checked(
     observer = observed(root, samples, trains)
     if may_trace and NO_SOURCE in observer.opaque.values():
         with contextlib.suppress(PaddleError):
-            recovered, its_specs = tracing.recovered(root, specs, samples, trains, tolerance)
-            trial, more_notes = _checked(recovered, its_specs, example, folder, tolerance, may_trace=False)
+            recovered = tracing.recovered(root, specs, samples, trains, tolerance)
+            trial, more_notes = _checked(recovered, specs, example, folder, tolerance, may_trace=False)
             return trial, [*notes, _TRACED, *more_notes]
     draft = drafted(observer, faults)
     if draft.unreached and (more := awkward_samples(root, specs, samples, trains)):

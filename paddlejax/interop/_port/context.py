@@ -83,6 +83,8 @@ class Context:
         """Source that gives the tensor's elements."""
         array, dtype = values_of(tensor), dtype_text(tensor._dtype)
         if array.size and (array == array.flat[0]).all():
+            if array.flat[0] in (0, 1):
+                return f"jnp.{'ones' if array.flat[0] else 'zeros'}(shape={array.shape}, dtype={dtype})"
             return f"jnp.full(shape={array.shape}, fill_value={literal(array.flat[0])}, dtype={dtype})"
         if 0 < array.size <= 6:
             return f"jnp.array({elements(array)}, {dtype})"

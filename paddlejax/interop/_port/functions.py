@@ -323,6 +323,8 @@ class _Function(Calls):
         if isinstance(test := self._deferred(lambda: self.condition(node.test)), ast.Constant):
             return self._block(arms[bool(test.value)])
         new = ast.If(test, self._block(node.body), self._block(node.orelse))
+        if [*map(ast.dump, new.body)] == [*map(ast.dump, new.orelse)]:
+            return new.body
         if tensors := [each for each in self.values[node.test] if isinstance(each, Seen)]:
             new.test = parsed("x.reshape(())", x=test) if tensors[0].ndim else test
             vars(new)["is_on_data"] = True

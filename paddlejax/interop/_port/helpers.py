@@ -100,7 +100,7 @@ class WeightNorm(nnx.Module):
 
 
 class SpectralNorm(nnx.Module):
-    """Divides the layer's kernel by its largest singular value, as a matrix whose rows are along the first of `axes`."""
+    """Divides the layer's kernel by its largest singular value, as a matrix with rows along the first of `axes`."""
 
     def __init__(
         self, layer: nnx.Linear, axes: Sizes, steps: int = 1, epsilon: float = 1e-12, *, rngs: nnx.Rngs
@@ -214,8 +214,7 @@ def unroll(
     """The outputs and last states of `cell(x, states)`. Past its length, a sample's states stay as they are."""
     old, structure = jax.tree.flatten(states)
 
-    @nnx.scan(in_axes=(nnx.Carry, time_axis, 0), out_axes=(nnx.Carry, time_axis), reverse=reverse)
-    def step(carry: tuple[Callable, list[jax.Array]], x: jax.Array, time: jax.Array) -> tuple[object, jax.Array]:
+    def step(carry: tuple[Callable, list[jax.Array]], x: jax.Array, time: jax.Array) -> tuple[tuple, jax.Array]:
         cell, old = carry
         output, states = cell(x, jax.tree.unflatten(structure, old))
         new = jax.tree.leaves(states)
@@ -223,7 +222,8 @@ def unroll(
             new = jax.tree.map(lambda new, old: jnp.where(time < lengths, new.T, old.T).T, new, old)
         return (cell, new), output
 
-    (_, last), outputs = step((cell, old), inputs, jnp.arange(inputs.shape[time_axis]))
+    scan = nnx.scan(step, in_axes=(nnx.Carry, time_axis, 0), out_axes=(nnx.Carry, time_axis), reverse=reverse)
+    (_, last), outputs = scan((cell, old), inputs, jnp.arange(inputs.shape[time_axis]))
     return outputs, jax.tree.unflatten(structure, last)
 
 

@@ -69,7 +69,7 @@ class Kernels:
             texts = {key: text(each) for key, each in node.args.items()}
             for key in OPS[node.op].no_grad & texts.keys():
                 texts[key] = texts[key] if node.args[key] is None else f"lax.stop_gradient({texts[key]})"
-            if node.op == "assign":
+            if node.op in ("assign", "share_data"):
                 names[node.results[0]] = texts["x"]
                 continue
             for value in node.results:

@@ -75,6 +75,9 @@ class Layouts:
         if isinstance(code, ast.List | ast.Tuple) and not any(isinstance(each, ast.Starred) for each in code.elts):
             columns = zip(*[each for each in values if isinstance(each, list | tuple)])
             return type(code)([self.taken(*pair, last) for pair in zip(code.elts, columns)], ast.Load())
+        if isinstance(code, ast.Dict) and all(isinstance(each, ast.Constant) for each in code.keys):
+            columns = zip(*[each.values() for each in values if isinstance(each, dict)])
+            return ast.Dict(code.keys, [self.taken(*pair, last) for pair in zip(code.values, columns)])
         if last and (asked := {each for each in tensors_in(values) if each.ndim > 2} - self._asked):
             self._asked |= asked
             self.changes = max(self.changes, Wish.MADE_LAST)

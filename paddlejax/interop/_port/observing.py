@@ -148,7 +148,7 @@ class Observer:
     ) -> tuple[object, Call]:
         """Make a call, looking into it if it is the user's."""
         if isinstance(callee, functools.partial) and is_api(callee.func) and not callee.args:
-            callee, kwargs = callee.func, {**callee.keywords, **kwargs}
+            kwargs, callee = {**callee.keywords, **kwargs}, callee.func
         if isinstance(callee, MethodType):
             subject, function = callee.__self__, callee.__func__
             if isinstance(subject, Tensor):

@@ -32,7 +32,9 @@ _IMPORTS = {
     "nnx": "from flax import nnx",
     "lax": "from jax import lax",
 }
-_POWER = re.compile(r"(?<![\w.)\]])([\w.]+) \*\* (?:\((-[\d.]+)\)|([\w.]+)(?![\w.(\[]))")
+_TEXT = r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""  # A comment or a string, which is matched to be passed over.
+_POWER = re.compile(_TEXT + r"|(?<![\w.)\]])([\w.]+) \*\* (?:\((-[\d.]+)\)|([\w.]+)(?![\w.(\[]))")
+_LOOSEST_FIRST = (("if", "else"), ("or",), ("and",), ("+", "-"), ("*", "/", "//", "@", "%"))
 _THIRD_PARTY = ("jax", "numpy", "flax", "optax", "orbax")
 
 
@@ -62,9 +64,8 @@ def _spaced(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _hugged(line: str) -> str:
-    """`x**2`, where both operands are names or numbers, outside strings and comments."""
-    code, rest = re.split(r"(?=[\"'#]|$)", line, maxsplit=1)
-    return _POWER.sub(lambda found: f"{found[1]}**{found[2] or found[3]}", code) + rest
+    """`x**2`, where both operands are names or numbers."""
+    return _POWER.sub(lambda found: f"{found[1]}**{found[2] or found[3]}" if found[1] else found[0], line)
 
 
 def _is_atom(node: ast.expr) -> bool:
@@ -104,14 +105,18 @@ class _Spelling(Rewriter):
         return node
 
 
-def _wrapped(line: str) -> list[str]:
-    """Opens the outermost brackets that hold the most, until the line fits."""
+def _wrapped(line: str, is_inside: bool = False) -> list[str]:
+    """Breaks at the loosest operators, or else opens the outermost brackets that hold the most, until it fits."""
     code = line.lstrip()
     indent = line[: -len(code)]
     if len(line) > WIDTH and code.startswith("#"):
         return textwrap.wrap(line, WIDTH, subsequent_indent=f"{indent}# ")
     if len(line) <= WIDTH or code.startswith('"""') or not (groups := list(_brackets(code))):
         return [line]
+    if is_inside and len(operands := _operands(code)) > 1:
+        return [each for operand in operands for each in _wrapped(indent + operand, True)]
+    if not is_inside and (found := re.fullmatch(r"(return |[\w., ]+ = )(.*)", code)) and _operands(found[2])[1:]:
+        return [f"{indent}{found[1]}(", *_wrapped(f"{indent}    {found[2]}", True), f"{indent})"]
     start, *commas, end = max(groups, key=lambda group: group[-1] - group[0])
     while (
         not commas
@@ -127,8 +132,20 @@ def _wrapped(line: str) -> list[str]:
             loop := re.fullmatch(r"(.*\)) (for (?:_|each_.*) in .*)", inside)
         ):
             parts = list(loop.groups())
-    lines = [each for part in parts if part != "," for each in _wrapped(f"{indent}    {part}")]
+    lines = [each for part in parts if part != "," for each in _wrapped(f"{indent}    {part}", True)]
     return [indent + head, *lines, indent + tail] if inside else [line]
+
+
+def _operands(code: str) -> list[str]:
+    """An expression, cut before each of its loosest operators."""
+    masked = list(re.sub(_TEXT, lambda found: "_" * len(found[0]), code))
+    for start, *_, end in _brackets(code):
+        masked[start:end] = "_" * (end - start)
+    outside = "".join(masked)
+    for signs in _LOOSEST_FIRST if " for " not in outside else ():
+        if cuts := [each.start() for each in re.finditer(r" (\S+)(?= )", outside) if each[1] in signs]:
+            return [code[start:end].strip() for start, end in itertools.pairwise([0, *cuts, len(code)])]
+    return [code]
 
 
 def _brackets(code: str) -> Iterator[list[int]]:

@@ -113,6 +113,10 @@ class _Simplifier(Rewriter):
                 return left if not isinstance(left, ast.List) else node
             case ast.BinOp(left, ast.Add(), ast.Tuple([])):
                 return left
+            case ast.IfExp(_, yes, no) if ast.dump(yes) == ast.dump(no):
+                return yes
+            case ast.Assign([ast.Tuple()], ast.Call(ast.Name("list"), [items])):
+                node.value = items
             case ast.Subscript(ctx=ast.Load()):
                 return self._subscript(node)
             case ast.Assign([ast.Tuple(names)], ast.Attribute(value, "shape")) if moved := _moved(value):

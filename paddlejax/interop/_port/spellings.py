@@ -412,7 +412,7 @@ def _sequence_mask(site: Site) -> str:
 
 @spells("_unroll")
 def _unroll(site: Site) -> str:
-    if site.kwargs.constant or not site.inputs.always(lambda value: isinstance(value, Seen)):
+    if any(site.kwargs.values) or not site.inputs.always(lambda value: isinstance(value, Seen)):
         raise Unportable("only a cell that takes one tensor and its states has a counterpart")
     time_axis = 0 if site.time_major.constant else 1
 

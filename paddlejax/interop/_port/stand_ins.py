@@ -103,7 +103,7 @@ def _both_ways(
 def _initial_states(
     self: nn.RNNCellBase,
     batch_ref: Tensor,
-    shape: Sequence[int] | None = None,
+    shape: Sequence | None = None,
     dtype: object = None,
     init_value: float = 0.0,
     batch_dim_idx: int = 0,

@@ -101,7 +101,7 @@ def dtype_text(spelling: object) -> str:
 def literal(value: object) -> str:
     """Source that gives this plain value."""
     match value:
-        case np.float32():
+        case np.floating() if value.dtype == np.float32:
             return literal(float(str(value)))  # The shortest digits that give the same number.
         case np.generic():
             return literal(value.item())

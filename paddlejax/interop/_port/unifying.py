@@ -25,7 +25,7 @@ class Hints(NamedTuple):
     """A constructor's parameters, and the integers that it multiplies or divides by."""
 
     names: Container[str] = ()
-    factors: Container[float] = ()
+    factors: Container[object] = ()
 
 
 @dataclass
