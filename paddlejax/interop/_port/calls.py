@@ -6,6 +6,7 @@ import ast
 import functools
 from collections.abc import Callable, Hashable, Sequence
 
+from paddlejax import nn
 from paddlejax.interop._port.context import Definition, Member, local_name
 from paddlejax.interop._port.expressions import Expressions
 from paddlejax.interop._port.layouts import Wish
@@ -15,7 +16,7 @@ from paddlejax.interop._port.sites import Argument, Spelling, bound, uniform
 from paddlejax.interop._port.sources import is_inner
 from paddlejax.interop._port.trees import Unportable, parsed
 from paddlejax.interop._port.units import Unit
-from paddlejax.interop._port.values import Seen, has_tensors, home_of, is_api
+from paddlejax.interop._port.values import Seen, defaults_of, has_tensors, home_of, is_api
 from paddlejax.nn.layer.layers import Layer
 
 _CONTAINER_FUNCTIONS = (len, zip, enumerate, reversed, list, tuple, iter, next, map, filter, dict, isinstance, type)
@@ -184,6 +185,11 @@ class Calls(Expressions):
             case ast.Attribute(owner, "items" | "keys" | "values" as view), Layer() as table:
                 if not self.context.is_class(table):
                     return self.view(owner, view)
+            case ast.Attribute(owner, "children"), nn.Sequential() | nn.LayerList():
+                return self.iterable(owner)
+            case ast.Attribute(owner, "named_children"), nn.Sequential() | nn.LayerList():
+                names = self.argument(owner).always(lambda layers: list(vars(layers)["_sub_layers"]))
+                return parsed(f"zip({names}, x, strict=True)", x=self.iterable(owner))
         if callee in (tuple, list) and len(nodes) == 1 and (present := self._present(nodes[0])) is not None:
             return (ast.Tuple if callee is tuple else ast.List)(present, ast.Load())
         if callee in self.context.observer.opaque if isinstance(callee, Hashable) else False:
@@ -229,7 +235,9 @@ class Calls(Expressions):
     def _record(self, kind: type, value: object, nodes: list[ast.expr], keywords: list[ast.keyword]) -> ast.expr:
         """A named tuple as a tuple, and a dict with fields as a dict."""
         fields = list(getattr(kind, "_fields", getattr(kind, "__dataclass_fields__", ())))
-        given = dict(zip(fields, nodes)) | {str(each.arg): each.value for each in keywords}
+        given: dict[str, ast.expr] = dict(zip(fields, nodes)) | {str(each.arg): each.value for each in keywords}
+        for name, default in defaults_of(kind).items() if fields else ():
+            given |= {name: ast.Constant(None)} if default is None and name not in given else {}
         wanted = list(value) if isinstance(value, dict) else fields
         if not given.keys() >= set(wanted) or (nodes and not fields):
             raise Unportable(f"a {kind.__name__} has no counterpart")

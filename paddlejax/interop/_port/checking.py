@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +23,7 @@ from paddlejax.interop._port.observing import Observer
 from paddlejax.interop._port.samples import Sample, arrays_of, tensors_of, undone
 from paddlejax.interop._port.terms import is_trained
 from paddlejax.interop._port.trees import first_line
+from paddlejax.interop._port.values import as_plain
 from paddlejax.interop._port.writing import Draft
 from paddlejax.nn.layer.layers import Layer
 
@@ -36,6 +39,13 @@ class _Step(NamedTuple):
     outputs: list[np.ndarray]
     seeds: list[np.ndarray]
     gradients: list[np.ndarray]
+
+
+class _Noise(NamedTuple):
+    """How far rounding alone moves each output and each gradient."""
+
+    outputs: Sequence[float] = ()
+    gradients: Sequence[float] = ()
 
 
 class _KeepingDropout(nnx.Dropout):
@@ -61,6 +71,9 @@ class _PaddleDraws(nnx.Module):
     def normal(self, shape: Sequence[int], dtype: object = None) -> np.ndarray:
         return values_of(T.randn(list(shape)))
 
+    def randint(self, shape: Sequence[int], minval: int, maxval: int, dtype: object = None) -> np.ndarray:
+        return values_of(T.randint(minval, maxval, list(shape)))
+
     def dropout(self) -> jax.Array:
         return jax.random.key(0)
 
@@ -76,10 +89,11 @@ class Trial:
             text, self.scope[keeping.__name__] = re.sub(rf"\b{name}\b", keeping.__name__, text), keeping
         exec(compile(text, file, "exec", dont_inherit=True), self.scope)
         self.places = draft.constructors.places
+        self._outline = nnx.eval_shape(lambda: eval(draft.construction, self.scope))
 
     def module(self) -> nnx.Module:
         """With the Layer's weights."""
-        module = nnx.eval_shape(lambda: eval(self.draft.construction, self.scope))
+        module = nnx.clone(self._outline)
         for tensor, (path, convert) in self.places:
             variable, array = part_at(module, path), convert(values_of(tensor))
             dtype = jax.dtypes.canonicalize_dtype(tensor._dtype)
@@ -117,24 +131,26 @@ class Trial:
             if fault := self._difference(outputs, expected):
                 with undone(self.layer, False):
                     self._shake()
-                    if self._difference(outputs, expected, arrays_of(self._paddle(sample))):
+                    if self._difference(outputs, expected, _gaps(arrays_of(self._paddle(sample)), expected)):
                         return fault
         return None
 
     def _shake(self) -> None:
         rng = np.random.default_rng(0)
         for each in filter(is_trained, self.layer.parameters()):
-            each.set_value(T.to_tensor(values_of(each) * (1 + _SHAKE * rng.standard_normal(each.shape)), each.dtype))
+            each.set_value(
+                T.to_tensor(values_of(each) * (1 + _SHAKE * rng.standard_normal(each.shape, "float32")), each.dtype)
+            )
 
     def _difference(
-        self, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], shaken: Sequence[np.ndarray] = ()
+        self, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], noise: Sequence[float] = ()
     ) -> str | None:
         if [each.shape for each in outputs] != [each.shape for each in expected]:
             return f"it gives shapes {[each.shape for each in outputs]}, and not {[each.shape for each in expected]}"
-        for got, wanted, other in zip(outputs, expected, shaken or expected):
+        for got, wanted, gap in zip(outputs, expected, noise or itertools.repeat(0)):
             got, wanted = got.astype(complex), wanted.astype(complex)
             usual = np.abs(wanted[np.abs(wanted) < 1e30])  # Masks hold the lowest float.
-            limit = self.tolerance * usual.max(initial=1e-3) + 10 * np.nan_to_num(np.abs(other - wanted)).max(initial=0)
+            limit = self.tolerance * usual.max(initial=1e-3) + 10 * gap
             if not np.allclose(got, wanted, rtol=self.tolerance, atol=limit, equal_nan=True):
                 return f"its result is off by {np.abs(got - wanted).max():.2g}"
         return None
@@ -191,26 +207,27 @@ class Trial:
         step = _gradient_step(sample, nnx.jit if is_jitted else lambda function: function)
         trained = [(tensor, place) for tensor, place in self.places if is_trained(tensor)]
         others = [(tensor, place) for tensor, place in self.places if not is_trained(tensor)]
-        weights = [tensor for tensor, _ in trained]
+        weights, noise, latest = [tensor for tensor, _ in trained], _Noise(), _successors(self.layer)
         with undone(self.layer, training):
             for _ in range(_STEPS if trained else 0):
-                before = [(tensor, tensor._value()) for tensor, _ in others]
+                before = [latest(tensor)._value() for tensor, _ in others]
                 expected = self._paddle_step(sample, weights)
                 try:
                     outputs, state = step(module, expected.seeds)
                 except Exception as error:
                     return first_line(error)
-                found = {".".join(map(str, path)): np.asarray(x[...]) for path, x in nnx.to_flat_state(state)}
+                found = {".".join(map(str, path)): np.asarray(x.get_value()) for path, x in nnx.to_flat_state(state)}
                 compare = functools.partial(self._difference_in_step, arrays_of(outputs), found, expected)
-                if compare(expected):
-                    with undone(self.layer, training):  # How much does rounding alone change this same step?
-                        for tensor, lazy in before:
-                            tensor._store(lazy)
-                        self._shake()
-                        if fault := compare(self._paddle_step(sample, weights)):
-                            return fault
+                if compare(noise):  # Measuring the noise costs a step, so it waits until there is something to explain.
+                    with undone(self.layer, training):
+                        for (tensor, _), lazy in zip(others, before):
+                            latest(tensor)._store(lazy)
+                        noise = self._noise(sample, weights, expected)
+                    if fault := compare(noise):
+                        return fault
                 for tensor, (path, convert) in others:
-                    if self._difference(arrays_of(part_at(module, path)[...]), [convert(values_of(tensor))]):
+                    now = convert(values_of(latest(tensor)))
+                    if self._difference([np.asarray(part_at(module, path).get_value())], [now]):
                         return f"{path} changes in another way"
                 arrays = [values_of(each) for each in weights]
                 rate = _STEP_SIZE * _length(arrays) / (_length(expected.gradients) or 1)
@@ -220,15 +237,20 @@ class Trial:
                     variable.set_value(jax.device_put(convert(values_of(tensor)).astype(variable.dtype)))
         return None
 
+    def _noise(self, sample: Sample, weights: list[Tensor], expected: _Step) -> _Noise:
+        self._shake()
+        shaken = self._paddle_step(sample, weights)
+        lengths = [_length([x - y]) for x, y in zip(shaken.gradients, expected.gradients)]
+        return _Noise(_gaps(shaken.outputs, expected.outputs), lengths)
+
     def _difference_in_step(
-        self, outputs: Sequence[np.ndarray], gradients: Mapping[str, np.ndarray], expected: _Step, shaken: _Step
+        self, outputs: Sequence[np.ndarray], gradients: Mapping[str, np.ndarray], expected: _Step, noise: _Noise
     ) -> str | None:
-        if fault := self._difference(outputs, expected.outputs, shaken.outputs):
+        if fault := self._difference(outputs, expected.outputs, noise.outputs):
             return fault
         places, length = [place for tensor, place in self.places if is_trained(tensor)], _length(expected.gradients)
-        for (path, convert), wanted, other in zip(places, expected.gradients, shaken.gradients):
-            noise = 0 if other is wanted else _length([other - wanted])
-            limit = _GRADIENT_TOLERANCE * _length([wanted]) + 10 * noise + 1e-4 * length
+        for (path, convert), wanted, gap in zip(places, expected.gradients, noise.gradients or itertools.repeat(0)):
+            limit = _GRADIENT_TOLERANCE * _length([wanted]) + 10 * gap + 1e-4 * length
             if path not in gradients:
                 return f"{path} is not a weight of its own"
             error = _length([gradients[path] - convert(wanted)])
@@ -250,14 +272,14 @@ class Trial:
 
 
 def _tensors_in(result: object) -> list[Tensor]:
-    if isinstance(result, Mapping | list | tuple):
+    if isinstance(result := as_plain(result), Mapping | list | tuple):
         items = [result[key] for key in sorted(result)] if isinstance(result, Mapping) else result
         return [tensor for each in items for tensor in _tensors_in(each)]
     return [result] if isinstance(result, Tensor) else []
 
 
 def _copied(result: object) -> object:
-    if isinstance(result, Mapping):
+    if isinstance(result := as_plain(result), Mapping):
         return {key: _copied(each) for key, each in result.items()}
     if isinstance(result, list | tuple):
         return (list if isinstance(result, list) else tuple)(map(_copied, result))
@@ -313,6 +335,18 @@ def _gradient_step(
 
 
 def _length(arrays: Sequence[np.ndarray]) -> float:
-    return float(
-        np.linalg.norm([np.linalg.norm(each.ravel("K").astype(np.result_type(each, float))) for each in arrays])
-    )
+    flat = [(each if each.dtype == "float32" else np.abs(each).astype(float)).ravel("K") for each in arrays]
+    return math.sqrt(sum(float(np.einsum("i,i", each, each)) for each in flat))
+
+
+def _gaps(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> list[float]:
+    """The largest difference within each pair. A pair of two shapes has no noise to show."""
+    gaps = [np.abs(x.astype(complex) - y) if x.shape == y.shape else 0 for x, y in zip(these, those)]
+    return [np.max(np.nan_to_num(each), initial=0) for each in gaps]
+
+
+def _successors(root: Layer) -> Callable[[Tensor], Tensor]:
+    """Gives the tensor that is later found where one is now, since `forward` may assign another to its attribute."""
+    layers = root.sublayers(include_self=True)
+    homes = {id(x): (layer, name) for layer in layers for name, x in [*vars(layer).items(), *layer._buffers.items()]}
+    return lambda tensor: getattr(*homes[id(tensor)]) if id(tensor) in homes else tensor

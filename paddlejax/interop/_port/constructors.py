@@ -63,7 +63,8 @@ class Constructors:
         self._enlist(self.root, set())
         self._term(self.root, "")
         self._locate(self.root, ())
-        self.done[context.units.kind_of(self.root)].body += self._ties
+        made, tied = self.done[context.units.kind_of(self.root)], set(map(_target, self._ties))
+        made.body = [each for each in made.body if _target(each) not in tied] + self._ties
 
     def _outermost_frozen(self, layer: Layer) -> Iterator[Layer]:
         for child in layer.children():
@@ -191,6 +192,10 @@ class Constructors:
         signatures = {each.name: {x.name: x.default for x in other.parameters} for each, other in self.done.items()}
         vars(tree)["body"] = [Finishing(signatures).applied(_reparsed(each)) for each in made.body]
         return [tree] if made.body else []
+
+
+def _target(assignment: ast.stmt) -> str:
+    return ast.unparse(ast.fix_missing_locations(assignment)).partition(" = ")[0]
 
 
 def _reparsed(tree: ast.stmt) -> ast.stmt:

@@ -88,10 +88,14 @@ class Context:
             return f"jnp.full(shape={array.shape}, fill_value={literal(array.flat[0])}, dtype={dtype})"
         if 0 < array.size <= 6:
             return f"jnp.array({elements(array)}, {dtype})"
+        return f"jnp.asarray({self.stored(wish, array)}{f', {dtype}' * (array.dtype != tensor._dtype)})"
+
+    def stored(self, wish: str, array: np.ndarray) -> str:
+        """Source that reads the array from the port's file of constants."""
         digest = hashlib.sha256(f"{array.shape}{array.dtype}".encode() + array.tobytes()).digest()
         name = self._array_names.setdefault(digest, identifier(wish, {*self.arrays, "file", "allow_pickle"}))
         self.arrays[name] = array
-        return f"stored_array({name!r}){f'.astype({dtype})' * (array.dtype != tensor._dtype)}"
+        return f"stored_array({name!r})"
 
     def function_calls(self, layer: Layer) -> list[Call] | None:
         """For one of Paddle's layers that only calls a function, those calls. `Identity` has none."""

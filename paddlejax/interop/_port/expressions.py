@@ -74,6 +74,10 @@ class Expressions:
                 return ast.Constant(cast("bool | None", values[0]))
         if isinstance(node, ast.Subscript) and all(type(each) is tuple and not each for each in values):
             return ast.Tuple([], ast.Load())
+        if self._is_constant_array(node):
+            array = uniform(values, self.unit.owners[node], f"`{ast.unparse(node)}`")
+            name = getattr(node, "attr", getattr(node, "id", "array"))
+            return parsed(literal(array) if _is_literal(array) else self.context.stored(name, np.asarray(array)))
         try:
             return self._translated(node)
         except Exception as cause:
@@ -81,6 +85,12 @@ class Expressions:
             if isinstance(error, Varies) or self.varies(node) or not all(map(_is_literal, values)):
                 raise error from None
             return self.setting(node)
+
+    def _is_constant_array(self, node: ast.expr) -> bool:
+        """Whether it names a NumPy array from outside the function. As an attribute, `jit` would trace it."""
+        is_outer = isinstance(node, ast.Attribute) or (isinstance(node, ast.Name) and node.id not in self.locals)
+        are_arrays = all(isinstance(x, np.ndarray) and x.ndim and x.dtype.kind in "biufc" for x in self.values[node])
+        return is_outer and are_arrays and not self.varies(node)
 
     def setting(self, node: ast.expr) -> ast.expr:
         """The value as a literal or, where it has a name or differs between instances, as an attribute."""
@@ -364,8 +374,11 @@ class Expressions:
     def _named(self, code: ast.expr) -> ast.expr:
         if not any(isinstance(each, ast.Call | ast.BinOp) for each in ast.walk(code)):
             return code
+        has_effect = any(hasattr(each, "has_effect") for each in ast.walk(code))
+        if not has_effect and (isinstance(code, ast.List | ast.Tuple) or getattr(code, "attr", "") == "shape"):
+            return code  # Each use picks some of its items.
         if self.before is None:
-            if any(hasattr(each, "has_effect") for each in ast.walk(code)):
+            if has_effect:
                 raise Unportable("a layer's result is needed twice here; give it a name")
             return code
         self.locals.add(name := identifier("y", self.locals))

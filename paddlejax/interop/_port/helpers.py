@@ -36,10 +36,10 @@ class Buffer(nnx.Variable):
     """An array that is saved but not trained."""
 
 
-def stored_array(name: str) -> jax.Array:
+def stored_array(name: str) -> np.ndarray:
     """An array that the Paddle model computed when it was built."""
     with np.load(Path(__file__).with_name("constants.npz")) as arrays:
-        return jnp.asarray(arrays[name])
+        return arrays[name]
 
 
 def freeze(module: nnx.Module, *names: str) -> nnx.Module:

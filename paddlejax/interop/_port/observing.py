@@ -21,7 +21,8 @@ from paddlejax._eager.tensor import Tensor
 from paddlejax.autograd import PyLayer
 from paddlejax.interop._port import leaves, stand_ins
 from paddlejax.interop._port.sources import Source, is_inner
-from paddlejax.interop._port.values import Seen, home_of, is_api
+from paddlejax.interop._port.values import Seen, as_plain, home_of, is_api
+from paddlejax.nn.layer.container import _Container
 from paddlejax.nn.layer.layers import Layer, _tracers
 from paddlejax.nn.layer.rnn import RNNBase
 
@@ -139,7 +140,7 @@ class Observer:
             return self._seen[id(value)][1]
         if isinstance(value, list | tuple):
             return (list if isinstance(value, list) else tuple)(self.snapshot(each, is_made) for each in value)
-        if isinstance(value, dict):
+        if isinstance(value := as_plain(value), dict):
             return {key: self.snapshot(each, is_made) for key, each in value.items()}
         return value
 
@@ -214,7 +215,7 @@ class Observer:
         if given and isinstance(given[0], type) and issubclass(given[0], PyLayer):
             self.opaque[callee] = "a PyLayer's own gradient needs jax.custom_vjp"
             return callee(*args, **kwargs)
-        if function.__module__ == nn.LayerDict.__module__ and function.__name__ != "forward":
+        if given and _is_built_in(function, given[0]):
             return callee(*args, **kwargs)
         is_method = bool(given) and isinstance(given[0], Layer)
         owner = given[0] if given and isinstance(given[0], Layer) else owner
@@ -253,6 +254,12 @@ def _members(root: Layer, kind: type | None) -> list[str] | None:
     with contextlib.suppress(graphlib.CycleError):
         return list(order.static_order())[1:] if kind and not issubclass(kind, nn.Sequential | nn.LayerList) else None
     return None
+
+
+def _is_built_in(method: FunctionType, subject: object) -> bool:
+    """Whether it is a method of one of our containers, or of an object of ours that is no layer."""
+    is_ours = method.__module__.startswith("paddlejax.") and method.__name__ != "forward"
+    return is_ours and (isinstance(subject, _Container) or not isinstance(subject, Layer))
 
 
 def entry_of(layer: Layer) -> Callable[..., object]:

@@ -18,6 +18,7 @@ from paddlejax._eager.modes import grad_mode, modes
 from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._pairing import values_of
 from paddlejax.interop._port.observing import Observer
+from paddlejax.interop._port.values import as_plain
 from paddlejax.interop._pure import Functional
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.tensor import to_tensor
@@ -59,7 +60,7 @@ def tensors_of(sample: Sample) -> list[object]:
 
 def arrays_of(result: object) -> list[np.ndarray]:
     """The arrays in what a model or a port gave. A dict's come in the order of its keys."""
-    if isinstance(result, Mapping | list | tuple):
+    if isinstance(result := as_plain(result), Mapping | list | tuple):
         items = [result[key] for key in sorted(result)] if isinstance(result, Mapping) else result
         return [array for each in items for array in arrays_of(each)]
     return (

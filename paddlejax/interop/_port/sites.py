@@ -192,7 +192,8 @@ def spelt(
         if each.tensors and each.source:
             _ = each.code  # Translating an operand decides its layout.
     site.is_wanted_last = layouts.is_wanted_last(site.results)
-    is_transparent = spelling.layout is Layout.ELEMENTWISE and _keeps_shape(operands, site.results)
+    has_axis = "axis" in site.arguments and any(each is not None for each in site.arguments["axis"].values)
+    is_transparent = spelling.layout is Layout.ELEMENTWISE and not has_axis and _keeps_shape(operands, site.results)
     if spelling.layout is Layout.IMAGE:
         site.last = "data_format" not in site.arguments or not str(site.data_format.constant).endswith("C")
     elif spelling.layout is not Layout.PLAIN and not is_transparent:

@@ -10,7 +10,7 @@ import io
 import tokenize
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import FunctionType
+from types import CodeType, FunctionType
 
 from paddlejax._builder.rewriting import syntax
 from paddlejax.interop._port.trees import Rewriter, parsed, substituted
@@ -39,7 +39,8 @@ class Source:
             raise OSError(NO_SOURCE) from None
         module, self.comments = _parsed_file("".join(self.lines))
         found = [each for each in ast.walk(module) if _start(each) == (code.co_name, code.co_firstlineno)]
-        if len(found) != 1:
+        found = [each for each in found if len(found) == 1 or _spans(each, code)][-1:]
+        if not found:
             raise OSError(NO_SOURCE)
         self.tree = _as_definition(copy.deepcopy(found[0]))
         if syntax.inspects_scope(self.tree.body) or syntax.contains(self.tree.body, ast.Global, ast.Nonlocal):
@@ -82,6 +83,12 @@ def _start(node: ast.AST) -> tuple[str, int] | None:
     if isinstance(node, ast.FunctionDef):
         return node.name, min([node.lineno, *[each.lineno for each in node.decorator_list]])
     return ("<lambda>", node.lineno) if isinstance(node, ast.Lambda) else None
+
+
+def _spans(node: ast.AST, code: CodeType) -> bool:
+    """Whether the code came from this one of several lambdas on a line."""
+    places = [(line, column) for line, _, column, end in code.co_positions() if end]
+    return isinstance(node, ast.Lambda) and (node.body.lineno, node.body.col_offset) in places
 
 
 def _stored(nodes: Sequence[ast.AST]) -> set[str]:

@@ -31,7 +31,7 @@ def _calling(function: str) -> Rule:
 
 
 _SAME_NAMES = """abs acos acosh asin asinh atan atanh ceil conj cos cosh exp expm1 floor isfinite isinf isnan log log10
-log1p log2 logical_not reciprocal sign sin sinh sqrt square tan tanh trunc"""
+log1p log2 real imag angle logical_not reciprocal sign sin sinh sqrt square tan tanh trunc"""
 _OPERATORS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%", "mod": "%",
     "pow": "**", "equal": "==", "not_equal": "!=", "less_than": "<", "less_equal": "<=", "greater_than": ">",
@@ -132,6 +132,12 @@ table(
     type_as="{self}.astype({other}.dtype)",
     add_n="sum({inputs})",
 )
+
+
+for _name in "fft", "ifft", "rfft", "irfft":
+    SPELLINGS[_name] = Spelling(f"jnp.fft.{_name}({{x}}, n={{n}}, axis={{axis}}, norm={{norm}})")
+    for _each in f"{_name}2", f"{_name}n":
+        SPELLINGS[_each] = Spelling(f"jnp.fft.{_each}({{x}}, s={{s}}, axes={{axes}}, norm={{norm}})")
 
 
 def sizes(shape: Argument) -> str:
@@ -368,7 +374,10 @@ def _split(site: Site) -> str:
     if not parts.is_list:
         return f"jnp.split({site.x}, {parts}, axis={site.moved()})"
     if any(isinstance(each, list | tuple) and -1 in each[:-1] for each in parts.values):
-        raise Unportable("only the last section can be -1")
+        numbers, gap = parts.integers, parts.integers.index(-1)
+        ends = [f"{site.x}.shape[{site.moved()}] - {sum(numbers[place:])}" for place in range(gap + 1, len(numbers))]
+        cuts = [*map(str, itertools.accumulate(numbers[:gap])), *ends]
+        return f"jnp.split({site.x}, [{', '.join(cuts)}], axis={site.moved()})"
     if parts.source:
         return f"jnp.split({site.x}, np.cumsum({parts}[:-1]), axis={site.moved()})"
     return f"jnp.split({site.x}, {list(itertools.accumulate(parts.integers[:-1]))}, axis={site.moved()})"
@@ -429,6 +438,12 @@ def _unroll(site: Site) -> str:
     )
 
 
+@spells("randint")
+def _randint(site: Site) -> str:
+    low, high = (0, site.low) if site.high.is_none else (site.low, site.high)
+    return f"rngs.randint({sizes(site.shape)}, {low}, {high}{'' if site.dtype.is_none else f', {site.dtype}'})"
+
+
 @spells("slice")
 def _slice(site: Site) -> str:
     index = [":"] * site.input.ndim
@@ -466,8 +481,13 @@ def _to_tensor(site: Site) -> str:
 def _dropout(site: Site) -> str:
     kept = f" * (1 - {site.p})" * (site.mode.constant != "upscale_in_train")
     if not any(site.training.values) or not any(site.p.values):
+        site.read.add("axis")
         return f"{site.x}{kept}"
-    return f"nnx.Dropout({site.p})({site.x}, deterministic=not {site.training}, rngs=rngs){kept}"
+    shared = ""
+    if not site.axis.is_none:  # Paddle names the axes along which the mask varies, and Flax the others.
+        site.require_plain()
+        shared = f", broadcast_dims={tuple(axis for axis in range(site.x.ndim) if axis not in site.axis.integers)}"
+    return f"nnx.Dropout({site.p}{shared})({site.x}, deterministic=not {site.training}, rngs=rngs){kept}"
 
 
 @spells("layer_norm")

@@ -108,7 +108,8 @@ def _initial_states(
     init_value: float = 0.0,
     batch_dim_idx: int = 0,
 ) -> object:
-    batch, sizes = batch_ref.shape[batch_dim_idx], shape or self.state_shape
+    sizes = shape or self.state_shape
+    batch = batch_ref.shape[batch_dim_idx]
     if isinstance(sizes[0], int):
         return T.full([batch, *(sizes[1:] if sizes[0] == -1 else sizes)], init_value, dtype)
     return tuple(T.full([batch, *(each[1:] if each[0] == -1 else each)], init_value, dtype) for each in sizes)
@@ -135,7 +136,7 @@ def of(function: FunctionType) -> FunctionType:
 def as_class(layer: nn.Layer) -> nn.Layer:
     """The layer itself if it has a `forward` of the user's, and otherwise a model around it."""
     if leaves.runs_as(layer, nn.Sequential):
-        return Sequential(layer)
+        return type(type(layer).__name__, (Sequential,), {})(layer)
     return Model(layer) if leaves.is_native(layer) or isinstance(layer, Applies) else layer
 
 

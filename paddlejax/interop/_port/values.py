@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from types import FunctionType
 
+import jax
 import numpy as np
 
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.layer.rnn import _unroll
 
 _SPELT_OUT = ("paddlejax.nn.layer", "paddlejax.vision.models", "paddlejax.interop")  # Translated as the user's code is.
@@ -34,6 +36,14 @@ def tensors_in(value: object) -> Iterator[Seen]:
     elif isinstance(value, list | tuple | dict):
         for each in value.values() if isinstance(value, dict) else value:
             yield from tensors_in(each)
+
+
+def as_plain(value: object) -> object:
+    """A dataclass that holds tensors as a dict, which is what the port has in its place."""
+    if not is_dataclass(value) or isinstance(value, type | dict | Seen):
+        return value
+    items = {each.name: getattr(value, each.name) for each in fields(value)}
+    return items if any(isinstance(each, Tensor) for each in jax.tree.leaves(items)) else value
 
 
 def has_tensors(value: object) -> bool:

@@ -118,7 +118,8 @@ def _draft(context: Context, constructors: Constructors, units: list[Unit]) -> D
     parts += filter(None, ["\n".join(map(printing.text_of, with_shared_options([*starts.values()], context.taken)))])
     for kind, start in starts.items():
         methods = [definitions[unit].tree for unit in sorted(kind.units, key=_order) if unit in definitions]
-        if cause := context.observer.opaque.get(id(kind.instances[0])):
+        cause = context.observer.opaque.get(id(kind.instances[0]))
+        if cause and all(each.name != "__call__" for each in kind.units):
             holes.append(f"{_start_of(kind)}: {kind.name}.__call__: {cause}")
         members = [*_summary(kind), *start, *methods, *_missing_call(kind, cause)]
         base = "Sequential" if leaves.runs_as(kind.instances[0], nn.Sequential) else "Module"
