@@ -209,15 +209,15 @@ class Observer:
     ) -> object:
         assert callable(callee)
         function, given, stops_gradients = _unwrapped(callee)
-        home = home_of(function).partition(".")[0]
-        if not isinstance(function, FunctionType) or is_inner(function) or home in LIBRARIES:
+        is_method = bool(given) and isinstance(given[0], Layer)
+        is_library = not is_method and home_of(function).partition(".")[0] in LIBRARIES
+        if not isinstance(function, FunctionType) or is_inner(function) or is_library:
             return callee(*args, **kwargs)
         if given and isinstance(given[0], type) and issubclass(given[0], PyLayer):
             self.opaque[callee] = "a PyLayer's own gradient needs jax.custom_vjp"
             return callee(*args, **kwargs)
         if given and _is_built_in(function, given[0]):
             return callee(*args, **kwargs)
-        is_method = bool(given) and isinstance(given[0], Layer)
         owner = given[0] if given and isinstance(given[0], Layer) else owner
         try:
             source = self._source(stand_ins.of(function), type(owner) if is_method else None)
