@@ -114,7 +114,7 @@ class _Function(Calls):
         parts += [f"**{own.kwarg.arg}"] if own.kwarg and is_kept(own.kwarg.arg) else []
         tree = statement(f"def {self.unit.name}({', '.join(parts)}): pass")
         assert isinstance(tree, ast.FunctionDef)
-        if (summary := summary_of(function.__doc__)) and body and not function.__module__.startswith("paddlejax."):
+        if (summary := summary_of(function.__doc__)) and body and not home_of(function).startswith("paddlejax."):
             body.insert(0, remark(summary))
         tree.body = body or tree.body
         return tree
@@ -159,7 +159,7 @@ class _Function(Calls):
     def _comments(self, node: ast.stmt) -> list[ast.stmt]:
         """Those right above the statement, and those beside it."""
         first = line = getattr(node, "lineno", 0)
-        if first <= self._line or self.source.function.__module__.startswith("paddlejax."):
+        if first <= self._line or home_of(self.source.function).startswith("paddlejax."):
             return []
         while first - 1 > self._line and self.source.lines[first - 2].lstrip().startswith("#"):
             first -= 1

@@ -258,7 +258,7 @@ def _members(root: Layer, kind: type | None) -> list[str] | None:
 
 def _is_built_in(method: FunctionType, subject: object) -> bool:
     """Whether it is a method of one of our containers, or of an object of ours that is no layer."""
-    is_ours = method.__module__.startswith("paddlejax.") and method.__name__ != "forward"
+    is_ours = home_of(method).startswith("paddlejax.") and method.__name__ != "forward"
     return is_ours and (isinstance(subject, _Container) or not isinstance(subject, Layer))
 
 

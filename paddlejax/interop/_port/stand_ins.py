@@ -10,6 +10,7 @@ from paddlejax import nn
 from paddlejax import tensor as T
 from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._port import leaves
+from paddlejax.interop._port.values import home_of
 from paddlejax.nn import functional as F
 from paddlejax.nn.layer._applies import Applies
 from paddlejax.nn.layer.rnn import _unroll
@@ -129,7 +130,7 @@ _STAND_INS = {
 
 def of(function: FunctionType) -> FunctionType:
     """The function to translate in place of this one."""
-    is_ours = function.__module__.startswith("paddlejax.nn.layer")
+    is_ours = home_of(function).startswith("paddlejax.nn.layer")
     return cast(FunctionType, _STAND_INS.get(function.__code__.co_qualname, function) if is_ours else function)
 
 
