@@ -197,3 +197,19 @@ class Stage(nn.Layer):
 class Stages(nn.Sequential):
     def __init__(self):
         super().__init__(Stage(4, 2, nn.LayerNorm), Stage(8, 3, nn.BatchNorm1D))
+
+
+class Expanding(nn.Layer):
+    def __init__(self, hidden):
+        super().__init__()
+        expansion = [nn.Sequential(nn.Linear(4, hidden), nn.ReLU())] if hidden != 4 else []
+        self.body = nn.Sequential(*expansion, nn.LayerNorm(hidden), nn.Linear(hidden, 4))
+
+    def forward(self, x):
+        return x + self.body(x)
+
+
+@takes(ROWS)
+class OptionalLayers(nn.Sequential):
+    def __init__(self):
+        super().__init__(Expanding(4), Expanding(6), Expanding(9))

@@ -80,6 +80,10 @@ def test_a_list_of_like_layers_is_built_by_a_loop():
     assert "class Stages(" in text
 
 
+def test_a_class_builds_the_layers_that_only_some_of_its_instances_have():
+    assert draft_of("OptionalLayers")[0].text.count("LayerNorm(") == 1
+
+
 def test_like_layers_in_two_attributes_stay_two(tmp_path):
     stage = _written(draft_of("Stages")[0], tmp_path, 0).module().layers[0]
     assert stage.before is not stage.after

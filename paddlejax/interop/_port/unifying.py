@@ -70,8 +70,8 @@ class Unifier:
             return (
                 self._optional(column, names, slot) if "None" in texts else self._each_part(first, column, names, slot)
             )
-        if repeated := self._repeated(column, names):
-            return repeated
+        if sequence := self._repeated(column, names) or self._with_optional_run(column, names):
+            return sequence
         lengths = {len(each.elts) if isinstance(each, ast.Tuple) else None for each in terms}
         if slot in ("kernel_size", "shape") and len(lengths) == 1 and None not in lengths:
             return self._each_part(first, column, names, slot)
@@ -89,7 +89,7 @@ class Unifier:
         )
         return self._parameter(column, [*["activation"] * is_activation, *names(slot)], is_size)
 
-    def _optional(self, column: Column, names: Names, slot: str) -> ast.expr:
+    def _optional(self, column: Column, names: Names, slot: str) -> ast.IfExp:
         """A part that only some instances have. A size that only it needs can tell which."""
         count, flags = len(self.parameters), [each and ast.Constant(not _is_none(each)) for each in column]
         made = self.unified([None if each is None or _is_none(each) else each for each in column], names, slot)
@@ -132,6 +132,29 @@ class Unifier:
             self.parameters = before
             return None
         return parsed("nnx.List(items)" if "List" in makers.pop() else "nnx.Sequential(*items)", items=loop)
+
+    def _with_optional_run(self, column: Column, names: Names) -> ast.expr | None:
+        """Sequences that are alike, but for a run of layers that only some have."""
+        if not all(isinstance(x, ast.Call) and ast.unparse(x.func) == "nnx.Sequential" for x in column if x):
+            return None
+        lists = [_items(each) if each else None for each in column]
+        outlines = sorted({tuple(map(_head, each)) for each in lists if each is not None}, key=len)
+        if len(outlines) != 2 or not (gap := len(outlines[1]) - len(outlines[0])) or not outlines[0]:
+            return None
+        short, long = outlines
+        start = next((n for n in range(len(short) + 1) if long[:n] + long[n + gap :] == short), None)
+        if start is None or None in long[start : start + gap]:
+            return None
+        runs: list[ast.expr | None] = []
+        shared: list[list[ast.expr] | None] = []
+        for items in lists:
+            end = start + gap * (len(items or ()) == len(long))
+            runs.append(None if items is None else ast.List(items[start:end]) if end > start else ast.Constant(None))
+            shared.append(items and items[:start] + items[end:])
+        parts = [self.unified([each[n] if each else None for each in shared], names) for n in range(len(short))]
+        run = self._optional(runs, lambda slot: names(slot) if slot else [f"{names('')[0]}_{start}"], "")
+        run.orelse = ast.List([])
+        return ast.Call(parsed("nnx.Sequential"), [*parts[:start], ast.Starred(run), *parts[start:]], [])
 
     def _depth(self, lists: Sequence[Sequence[ast.expr] | None]) -> ast.expr:
         return self._parameter([ast.Constant(len(each)) if each else None for each in lists], ["depth"], True)
