@@ -56,10 +56,13 @@ def _settled(observer: Observer, faults: Mapping[int, str]) -> Draft:
     variants: Variants = {}
     context, signatures = _context(observer, variants, faults), -1
     for _ in range(_MOST_PASSES):
-        units = _translated(context)
+        units, opaque = _translated(context), len(observer.opaque)
         try:
             constructors = Constructors(context)
-        except Unportable:  # One of Paddle's own layers has turned out to need a class.
+        except Unportable:
+            if len(observer.opaque) == opaque:
+                raise
+            # One of Paddle's own layers has turned out to need a class.
             context = _context(observer, variants, faults)
             continue
         if context.units.wanted != variants:
@@ -115,7 +118,8 @@ def _draft(context: Context, constructors: Constructors, units: list[Unit]) -> D
     parts += filter(None, ["\n".join(map(printing.text_of, with_shared_options([*starts.values()], context.taken)))])
     for kind, start in starts.items():
         methods = [definitions[unit].tree for unit in sorted(kind.units, key=_order) if unit in definitions]
-        if cause := context.observer.opaque.get(id(kind.instances[0])):
+        cause = context.observer.opaque.get(id(kind.instances[0]))
+        if cause and all(each.name != "__call__" for each in kind.units):
             holes.append(f"{_start_of(kind)}: {kind.name}.__call__: {cause}")
         members = [*_summary(kind), *start, *methods, *_missing_call(kind, cause)]
         base = "Sequential" if leaves.runs_as(kind.instances[0], nn.Sequential) else "Module"
@@ -124,7 +128,7 @@ def _draft(context: Context, constructors: Constructors, units: list[Unit]) -> D
     construction = f"{root.name}({'rngs=nnx.Rngs(0)' * constructors.done[root].takes_rngs})"
     parts.append(_LOAD.format(construction=construction))
     docstring = f"{root.name} in Flax NNX, ported from Paddle."
-    if any(context.layouts.is_last(frame.result) or context.layouts.is_last(list(frame.values.values())) for frame in context.observer.frames):  # fmt: skip
+    if any(context.layouts.is_last([frame.result, *frame.values.values()]) for frame in context.observer.frames):
         docstring += " Inside it, channels come last."
     imports = context.imports - {"import numpy"} | set(context.kernels.module.imports)
     return Draft(printing.module_text(docstring, parts, kernels, imports), context, constructors, construction, holes)
