@@ -214,3 +214,27 @@ def test_a_class_without_source_is_ported_from_a_trace(tmp_path):
 def test_a_trace_is_not_used_if_training_does_more(tmp_path):
     with pytest.warns(Unfinished, match="its source cannot be found"):
         ported(without_source("self.first(x) * (2 if self.training else 1)"), tmp_path)
+
+
+class Strongest(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.first, self.norm = nn.Linear(4, 128), nn.BatchNorm1D(128, bias_attr=nn.initializer.Constant(1.0))
+
+    def forward(self, x):
+        y = F.relu(self.norm(self.first(x)))
+        return y * y.max(1, keepdim=True) - y.min([1], keepdim=True)
+
+
+def test_the_gradient_of_a_maximum_survives_jit(tmp_path):
+    ported(Strongest(), tmp_path)
+    assert "y * max_of(y, axis=1, keepdims=True)" in (tmp_path / "model.py").read_text(encoding="utf-8")
+
+
+class Shifted(nn.Layer):
+    def forward(self, x):
+        return x + paddle.full([x.shape[0]], 2, dtype="int32").astype("float32")[:, None]
+
+
+def test_a_port_without_weights_loads(tmp_path):
+    np.testing.assert_allclose(ported(Shifted(), tmp_path)(X), X + 2)

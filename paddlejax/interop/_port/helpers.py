@@ -271,6 +271,13 @@ def pool_with_ceiling(
     return pool(x, window_shape, strides, pairs, **options)
 
 
+def max_of(x: jax.Array, axis: int | Sizes, keepdims: bool = False) -> jax.Array:
+    """Found by position, since `jnp.max` loses its gradient where XLA computes `x` twice and rounds it otherwise."""
+    for each in np.ravel(axis).tolist():
+        x = jnp.take_along_axis(x, x.argmax(each, keepdims=True), each)
+    return x if keepdims else x.squeeze(axis)
+
+
 def adaptive_pool(x: jax.Array, sizes: Sequence[int | None], reduce: Callable[..., jax.Array] = jnp.mean) -> jax.Array:
     """Pools each spatial axis down to a size, in windows that may overlap."""
     for axis, (old, new) in enumerate(zip(x.shape[1:-1], sizes, strict=True), 1):
@@ -295,11 +302,8 @@ def resize_linear(
     for axis, old in enumerate(x.shape[1:-1]):
         new, step = (int(old * scales[axis]), 1 / scales[axis]) if scales else (sizes[axis], old / sizes[axis])
         shift = 0.5 * half_pixel * (new > 1)
-        at = (
-            np.linspace(0, old - 1, new)
-            if align_corners
-            else ((np.arange(new) + shift) * step - shift).clip(0, old - 1)
-        )
+        centres = ((np.arange(new) + shift) * step - shift).clip(0, old - 1)
+        at = np.linspace(0, old - 1, new) if align_corners else centres
         low, high = jnp.take(x, np.floor(at).astype(int), axis + 1), jnp.take(x, np.ceil(at).astype(int), axis + 1)
         x = low + (high - low) * jnp.asarray(at % 1, x.dtype).reshape(-1, *[1] * (x.ndim - axis - 2))
     return x

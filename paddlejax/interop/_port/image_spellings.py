@@ -49,12 +49,12 @@ def _pool(kind: str, rank: int) -> Rule:
     return rule
 
 
-def _adaptive(kind: str, rank: int) -> Rule:
+def _adaptive(reduce: str, rank: int) -> Rule:
     def rule(site: Site) -> str:
         size = site.output_size
         if not size.varies and all(each in (1, [1] * rank, (1,) * rank) for each in size.values):
-            return f"jnp.{kind}({site.x}, axis={literal(tuple(range(1, rank + 1)) if rank > 1 else 1)}, keepdims=True)"
-        return f"adaptive_pool({site.x}, sizes={_each_axis(size, rank, '')}, reduce=jnp.{kind})"
+            return f"{reduce}({site.x}, axis={literal(tuple(range(1, rank + 1)) if rank > 1 else 1)}, keepdims=True)"
+        return f"adaptive_pool({site.x}, sizes={_each_axis(size, rank, '')}, reduce={reduce})"
 
     return rule
 
@@ -91,7 +91,7 @@ def _transposed_convolution(rank: int) -> Rule:
 for _rank in 1, 2, 3:
     SPELLINGS[f"conv{_rank}d_transpose"] = Spelling(_transposed_convolution(_rank), Layout.IMAGE)
     _rules = {f"{kind}_pool": _pool(kind, _rank) for kind in ("max", "avg")} | {"conv": _convolution(_rank)}
-    _rules |= {"adaptive_avg_pool": _adaptive("mean", _rank), "adaptive_max_pool": _adaptive("max", _rank)}
+    _rules |= {"adaptive_avg_pool": _adaptive("jnp.mean", _rank), "adaptive_max_pool": _adaptive("max_of", _rank)}
     table(Layout.IMAGE, **{f"{name}{_rank}d": rule for name, rule in _rules.items()})
 table(
     Layout.IMAGE,

@@ -159,7 +159,7 @@ def bound(function: object, args: Sequence[Argument], kwargs: Mapping[str, Argum
     names, args = list(parameters), list(args)
     for place, parameter in enumerate(parameters.values()):
         is_sizes = parameter.name in ("shape", "shape_or_dtype", "repeat_times", "dims")
-        is_spread = is_sizes and len(args) > place + 1 and type(args[place + 1].values[0]) is int
+        is_spread = is_sizes and [type(each.values[0]) for each in args[place : place + 2]] == [int, int]
         if is_spread or parameter.kind is parameter.VAR_POSITIONAL:
             args[place:] = [_listed(args[place:], owners)]
     given = dict(zip(names, args))

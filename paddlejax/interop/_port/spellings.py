@@ -180,7 +180,7 @@ def _reduction(text: str) -> Rule:
 
 
 _ALONG = "axis={axis}, keepdims={keepdim}"
-_METHODS = {name: name for name in ("all", "any", "argmax", "argmin", "max", "min")} | {"amax": "max", "amin": "min"}
+_METHODS = {name: name for name in ("all", "any", "argmax", "argmin")} | {"amax": "max", "amin": "min"}
 table(Layout.AXES, **{name: _reduction(f"{{x}}.{method}({_ALONG})") for name, method in _METHODS.items()})
 table(
     Layout.AXES,
@@ -189,6 +189,18 @@ table(
     std=lambda site: _reduction(f"{{x}}.std({_ALONG}, ddof={int(bool(site.unbiased.constant))})")(site),
     var=lambda site: _reduction(f"{{x}}.var({_ALONG}, ddof={int(site.unbiased.constant is not False)})")(site),
 )
+
+
+def _extreme(name: str, sign: str) -> Rule:
+    def rule(site: Site) -> str:
+        if site.axis.is_none or not any(each.needs_gradient for each in site.x.tensors):
+            return _reduction(f"{{x}}.{name}({_ALONG})")(site)
+        return _reduction(f"{sign}max_of({sign}{{x}}, {_ALONG})")(site)
+
+    return rule
+
+
+table(Layout.AXES, max=_extreme("max", ""), min=_extreme("min", "-"))
 
 
 @spells("norm", Layout.AXES)

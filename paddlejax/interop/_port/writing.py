@@ -126,7 +126,8 @@ def _draft(context: Context, constructors: Constructors, units: list[Unit]) -> D
         body = "\n\n".join(printing.text_of(each, "    ") for each in members)
         parts.append(f"class {kind.name}(nnx.{base}):\n{body}")
     construction = f"{root.name}({'rngs=nnx.Rngs(0)' * constructors.done[root].takes_rngs})"
-    parts.append(_LOAD.format(construction=construction))
+    has_state = constructors.places or constructors.done[root].takes_rngs
+    parts.append(_LOAD.format(construction=construction) if has_state else f"def load():\n    return {construction}")
     docstring = f"{root.name} in Flax NNX, ported from Paddle."
     if any(context.layouts.is_last([frame.result, *frame.values.values()]) for frame in context.observer.frames):
         docstring += " Inside it, channels come last."
