@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from paddlejax._eager import rows
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.modes import no_grad
 from paddlejax._eager.tensor import Tensor
@@ -21,13 +22,16 @@ def _update(
     state: list[Tensor],
     settings: Sequence[float | Tensor],
     skip: Tensor | None = None,
-    rows: Tensor | None = None,
+    is_lazy: bool = False,
     **switches: bool,
 ) -> None:
     targets = [param if master is None else master, *state]
-    grad, numbers = cast(grad, dtype := targets[0]._dtype), [new_tensor(each, dtype).reshape([]) for each in settings]
-    results = call(rule, targets[0], grad, state, numbers, **switches)
-    results = results if rows is None else call("_keep_other_rows", results, targets, grad, rows)
+    numbers = [new_tensor(each, targets[0]._dtype).reshape([]) for each in settings]
+
+    def applied(arrays: list[Tensor], grad: Tensor) -> list[Tensor]:
+        return call(rule, arrays[0], cast(grad, arrays[0]._dtype), arrays[1:], numbers, **switches)
+
+    results = rows.updated(targets, grad, applied) if is_lazy and grad._rows else applied(targets, rows.spread(grad))
     for target, result in zip(targets, results):
         _write(target, result, skip)
     if master is not None:
@@ -64,8 +68,7 @@ def adamw_(
     """`min_row_size` is a hint for Paddle's threads."""
     state = [moment1, moment2, *([moment2_max] if amsgrad and moment2_max is not None else [])]
     settings = [rate * lr_ratio, beta1, beta2, epsilon, coeff if with_decay else 0.0, power1, power2]
-    rows = grad._rows if lazy_mode else None
-    _update("_adam", param, master if multi_precision else None, grad, state, settings, skip, rows)
+    _update("_adam", param, master if multi_precision else None, grad, state, settings, skip, lazy_mode)
     for power, beta in () if use_global_beta_pow else ((power1, beta1), (power2, beta2)):
         _write(power, power * beta, skip)
     return param, moment1, moment2, moment2_max, power1, power2, master

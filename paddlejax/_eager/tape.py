@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlejax._core.errors import Fatal, InvalidArgument, PreconditionNotMet
-from paddlejax._eager import sharding
+from paddlejax._eager import rows, sharding
 from paddlejax._eager.dispatch import TapeNode, call, edge_of, taped
 from paddlejax._eager.graph_mode import require_dynamic
 from paddlejax._eager.lazy import LazyArray
@@ -104,45 +104,33 @@ def gradients(
 def accumulate(tensor: Tensor, gradient: Tensor, create: bool = False) -> None:
     """Add to `tensor.grad`, in place."""
     if tensor._grad_dtype is not None:
-        gradient = _with_rows(call("cast", gradient, dtype=tensor._grad_dtype), gradient._rows)
+        gradient = rows.marked(call("cast", gradient, dtype=tensor._grad_dtype), gradient._rows)
     if tensor._grad is None or type(tensor._grad._value()) is Zeros:  # Whoever kept a cleared gradient keeps zeros.
-        tensor._grad = wrap(_cleared(gradient._lazy.type) if tensor._grad is None else tensor._grad._lazy)
+        kept = tensor._grad if gradient._rows is None else None
+        tensor._grad = wrap(_cleared(gradient._lazy.type) if kept is None else kept._lazy)
         tensor._grad.stop_gradient = False
     else:
-        gradient, tensor._accumulates = _sum(tensor._grad, gradient), True
+        gradient, tensor._accumulates = rows.total(tensor._grad, gradient), True
     tensor._grad._store(gradient._value())
     tensor._grad._origin, tensor._grad._rows = gradient._origin if create else None, gradient._rows
 
 
-def _sum(first: Tensor, second: Tensor) -> Tensor:
-    total = call("add", first, second)
-    if first._rows is not None and second._rows is not None:
-        total._rows = call("logical_or", first._rows, second._rows)
-    return total
-
-
-def _with_rows(gradient: Tensor, rows: Tensor | None) -> Tensor:
-    gradient._rows = rows
-    return gradient
-
-
 class _Lookup(NamedTuple):
-    """Stands on the tape between a table and a sparse lookup in it."""
+    """Stands on the tape for a sparse embedding. As in Paddle, its gradient does not leave out `padding_idx`."""
 
-    rows: Callable[[], Tensor]
+    ids: Tensor
+    table: ArrayType
     name: str = "embedding"
 
-    def pull(self, given: dict[int, Tensor]) -> list[Tensor]:
-        return [_with_rows(call("assign", given[0]), self.rows())]
+    def pull(self, given: Tensor) -> Tensor:
+        (height, _), dtype = self.table
+        return rows.of_lookup(self.ids, given if given._dtype == dtype else call("cast", given, dtype=dtype), height)
 
 
-def with_sparse_gradient(table: Tensor, rows: Callable[[], Tensor]) -> Tensor:
-    """A copy of `table` whose gradient is marked with the `rows()` that are read from it. A graph's never is."""
-    if table.stop_gradient or not modes.grad_enabled or modes.builder is not None:
-        return table
-    copy = wrap(table._value())
-    copy.stop_gradient, copy._origin = False, (TapeNode(_Lookup(rows), [copy._lazy], [edge_of(table)]), 0)
-    return copy
+def give_row_gradient(result: Tensor, ids: Tensor, table: Tensor) -> None:
+    """Have the lookup that made `result` send rows to `table`, if that is a leaf on the tape."""
+    if type(result._origin) is tuple and isinstance(leaf := edge_of(table), Tensor) and not is_traced(result):
+        result._origin = TapeNode(_Lookup(wrap(ids._value()), table._lazy.type), (), [leaf]), 0
 
 
 class HookHandle:
@@ -249,7 +237,7 @@ class _Pass:
             gradient: Any = from_array(np.ones(*kind)) if seed is None else _fitted(seed, kind, "an output's gradient")
             source, output = starts[index] if type(starts[index]) is tuple else (starts[index], 0)
             sums = arrived.setdefault(source, {})
-            sums[output] = _sum(sums[output], gradient) if output in sums else gradient
+            sums[output] = rows.total(sums[output], gradient) if output in sums else gradient
         routes, waiting = self._survey(arrived)
         ready = deque([each for each in arrived if not waiting[each]])
         while ready:
@@ -268,7 +256,7 @@ class _Pass:
                     arrived[source] = {output: gradient}
                 elif gradient is not None:
                     sums = arrived[source]
-                    sums[output] = _sum(sums[output], gradient) if output in sums else gradient
+                    sums[output] = rows.total(sums[output], gradient) if output in sums else gradient
                 if waiting[source] > 1:
                     waiting[source] -= 1
                 elif source is edge or not routes[source]:  # The walk ends there.
@@ -308,7 +296,9 @@ class _Pass:
             results = taped(typed, lazy_arrays, onward, record(typed, lazy_arrays, onward))
             if typed.unreached:
                 results = [None if n in typed.unreached else each for n, each in enumerate(results)]
-        else:  # A PyLayer, or a lookup.
+        elif type(typed) is _Lookup:
+            results = [typed.pull(sums[0])]
+        else:  # A PyLayer.
             given, name = typed.pull(sums), f"a gradient from {typed.name}.backward"
             results = [None if given[n] is None else _fitted(given[n], inputs[n].type, name) for n in wanted]
         if not self.retain:
@@ -321,11 +311,11 @@ class _Pass:
             sums[index] = self._hooked(gradient, hook)
 
     def _hooked(self, gradient: Tensor, hook: Hook) -> Tensor:
-        own = call("assign", gradient)  # Others may share the gradient.
+        own = rows.marked(call("assign", gradient), gradient._rows)  # Others may share the gradient.
         with self.hook_mode:
             result = hook(own)
         result = _fitted(own if result is None else result, gradient._lazy.type, "a hook's result")
-        return result if gradient._rows is None else _with_rows(call("assign", result), gradient._rows)
+        return result if gradient._rows is None else rows.marked(call("assign", result), gradient._rows)
 
 
 class _PartialPass(_Pass):
@@ -350,7 +340,7 @@ class _PartialPass(_Pass):
         return key not in self.blocked and (key in self.targets or (type(edge) is tuple and edge[0] in self.useful))
 
     def reach_leaf(self, leaf: Tensor, gradient: Tensor) -> None:
-        self.found[id(leaf)] = gradient
+        self.found[id(leaf)] = rows.dense(gradient)
 
     def pull(self, node: TapeNode, sums: dict[int, Tensor], wanted: tuple[int, ...]) -> Sequence[Tensor | None]:
         self.found.update({(node, index): each for index, each in sums.items() if (node, index) in self.targets})

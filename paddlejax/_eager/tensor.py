@@ -17,6 +17,7 @@ from paddlejax._engine.arrays import Array
 
 if TYPE_CHECKING:
     from paddlejax._eager.meshes import Layout
+    from paddlejax._eager.rows import Rows
     from paddlejax._eager.views import View
 
 _serial = itertools.count()
@@ -56,7 +57,7 @@ class Tensor:
     _grad: Tensor | None = None
     _accumulates = False  # A backward pass has added to the gradient of an earlier one.
     _grad_dtype: np.dtype | None = None  # Where that is not its own.
-    _rows: Tensor | None = None  # If it is a sparse gradient, a column that marks the rows that were looked up.
+    _rows: Rows | None = None  # If it is a row gradient; see `rows.py`.
     _hooks: dict[int, Callable[..., Any]] | None = None
     _name: str | None = None
     _distribution: tuple[str, *tuple[float, ...]] | None = None  # What it was first drawn from, for a port to repeat.

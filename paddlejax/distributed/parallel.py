@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax._core.job import ParallelEnv
-from paddlejax._eager import tape
+from paddlejax._eager import rows, tape
 from paddlejax._eager.graph_mode import require_dynamic
 from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor, from_array
@@ -56,6 +56,7 @@ def _average_gradients(parameters: Sequence[Tensor], group: Group, megabytes: fl
         return
     trained = [each for each in parameters if not each.stop_gradient]
     gradients = [from_array(np.zeros(*each._lazy.type)) if each._grad is None else each._grad for each in trained]
+    gradients = [rows.become(each, rows.spread(each)) for each in gradients]  # Each rank has other rows.
     present = from_array(np.array([each._grad is not None for each in trained], "float32"))
     _in_buckets(_cluster.reduced, "mean", [*gradients, present], group, megabytes)
     for index, (parameter, gradient) in enumerate(zip(trained, gradients)):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager import rows
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.graph_mode import in_static_mode
 from paddlejax._eager.modes import no_grad
@@ -28,8 +29,9 @@ class ClipGradBase:
     def _dygraph_clip(self, params_grads: _Pairs) -> _Pairs:
         pairs = [(parameter, grad) for parameter, grad in params_grads if grad is not None]
         chosen = [index for index, (parameter, _) in enumerate(pairs) if getattr(parameter, "need_clip", True)]
-        for index, grad in zip(chosen, self._clip([pairs[index][1] for index in chosen]) if chosen else ()):
-            pairs[index] = pairs[index][0], grad
+        grads = [rows.merged(rows.narrowed(pairs[index][1])) for index in chosen]
+        for index, grad, clipped in zip(chosen, grads, self._clip(grads) if chosen else ()):
+            pairs[index] = pairs[index][0], rows.marked(clipped, grad._rows)
         return pairs
 
     def _clip(self, grads: list[Tensor]) -> list[Tensor]:

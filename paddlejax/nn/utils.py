@@ -9,6 +9,7 @@ from typing import Any
 
 from paddlejax import tensor as T
 from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager import rows
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.modes import no_grad
 from paddlejax._eager.tensor import Tensor
@@ -29,7 +30,8 @@ __all__ = [
 
 
 def _gradients(parameters: Any) -> list[Tensor]:
-    return [p._grad for p in ([parameters] if isinstance(parameters, Tensor) else parameters) if p._grad is not None]
+    gradients = [p._grad for p in ([parameters] if isinstance(parameters, Tensor) else parameters)]
+    return [rows.become(each, rows.merged(each)) for each in gradients if each is not None]
 
 
 @no_grad()

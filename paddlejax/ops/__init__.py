@@ -39,6 +39,7 @@ from paddlejax.ops import (
     recurrent,
     reduction,
     regions,
+    rows,
     sampling,
     scattering,
     searching,

@@ -55,13 +55,6 @@ def _adam(param: Array, grad: Array, state: Arrays, settings: Arrays, *, xp: Nam
 
 
 @kernel
-def _keep_other_rows(new: Arrays, old: Arrays, grad: Array, rows: Array, *, xp: Namespace = jnp) -> Arrays:
-    """`new` in the `rows` that were looked up, and in any to which a regularizer or the user has given a gradient."""
-    moved = rows | xp.any(grad != 0, 1, keepdims=True)
-    return [xp.where(moved, each, before) for each, before in zip(new, old)]
-
-
-@kernel
 def _adamax(param: Array, grad: Array, state: Arrays, settings: Arrays, *, xp: Namespace = jnp) -> Arrays:
     (rate, beta1, beta2, epsilon, power), (moment, largest) = settings, state
     moment, largest = _blend(moment, grad, beta1), xp.maximum(abs(grad), beta2 * largest + epsilon)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,12 +12,13 @@ import numpy as np
 from paddlejax._builder.block import active_block
 from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet, Unimplemented
 from paddlejax._core.graph import TensorType
-from paddlejax._eager import recording, tape
+from paddlejax._eager import recording, rows, tape
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.dtypes import float_dtype
 from paddlejax._eager.graph_mode import in_static_mode, is_symbolic, require_dynamic
 from paddlejax._eager.modes import casting, modes, no_grad
 from paddlejax._eager.tensor import Tensor, from_number, wrap
+from paddlejax.nn.clip import ClipGradBase
 from paddlejax.optimizer._operands import Operands
 from paddlejax.optimizer._state import Stateful
 from paddlejax.optimizer.lr import LRScheduler
@@ -57,6 +58,7 @@ class Optimizer(Stateful):
     _rule: ClassVar[str] = ""  # The op that updates one parameter.
     _power_count: ClassVar[int] = 0  # The last accumulators that are powers of its betas. They stay on the host.
     _group_options: ClassVar[tuple[str, ...]] = ()  # The attributes that a group may set. `beta1` sets `_beta1`.
+    _spares_other_rows = False  # A row gradient changes only its own rows.
     _skip: Tensor | None = None  # While a GradScaler steps it, whether this step must change nothing.
     _operands: Operands = None  # type: ignore[assignment]  # Set during an update.
 
@@ -246,8 +248,21 @@ class Optimizer(Stateful):
     def _prepared(self, given: Pairs | Group) -> Pairs | Group:
         """With clipping and then weight decay applied."""
         pairs, clip = (given["params"], given["grad_clip"]) if isinstance(given, dict) else (given, self._grad_clip)
-        pairs = self.append_regularization_ops(self._clipped(pairs, clip), self.regularization)
+        if any([grad is not None and grad._rows is not None for _, grad in pairs]):
+            pairs = self._prepared_with_rows(pairs, clip)
+        else:
+            pairs = self.append_regularization_ops(self._clipped(pairs, clip), self.regularization)
         return {**given, "params": pairs} if isinstance(given, dict) else pairs
+
+    def _prepared_with_rows(self, pairs: Pairs, clip: Callable[[Pairs], Pairs] | None) -> Pairs:
+        """A clip or a stage that the user wrote is given gradients in the shapes of their parameters."""
+        if clip and getattr(type(clip), "_dygraph_clip", None) is not ClipGradBase._dygraph_clip:
+            pairs = _spread(pairs)
+        marks = {p: grad._rows for p, grad in pairs if grad is not None and grad._rows and grad._rows.is_spread}
+        pairs = self._clipped(pairs, clip)
+        pairs = [(p, g if g is None or g._rows else rows.marked(g, marks.get(p))) for p, g in pairs]
+        pairs = self.append_regularization_ops(pairs, self.regularization)
+        return pairs if all(map(self._is_own, _STAGES[2:])) else _spread(pairs)
 
     def _clipped(self, pairs: Pairs, clip: Any) -> Pairs:
         return clip(pairs) if clip else pairs
@@ -263,6 +278,7 @@ class Optimizer(Stateful):
         decay = getattr(param, "regularizer", None) or regularization
         if decay is None or grad is None:
             return grad
+        grad = rows.spread(grad)  # Every row decays.
         if type(decay) in (L1Decay, L2Decay) and self._operands:
             coefficient = self._operands.number[decay._coeff, grad._dtype, "decay"]
             return call("_add_decay", grad, param, coefficient, l1=type(decay) is L1Decay)
@@ -314,15 +330,22 @@ class Optimizer(Stateful):
         rate, grad = self._create_param_lr(pair), pair[1]
         if rate._lazy.type != ((), dtype):
             rate = call("cast", call("reshape", rate, shape=()), dtype=dtype)
-        grad = grad if grad._lazy.type[1] == dtype else call("cast", grad, dtype=dtype)
-        if is_half:
-            wide, *arrays = (call("cast", x, dtype=dtype) if x._dtype.itemsize < 4 else x for x in (master, *arrays))
-            results = self._updated(parameter, wide, grad, arrays, [rate, *operands])
-            results = [call("cast", new, dtype=old._dtype) for new, old in zip(results, [master, *state])]
+
+        def rule(olds: list[Tensor], grad: Tensor) -> list[Tensor]:
+            grad = grad if grad._lazy.type[1] == dtype else rows.marked(call("cast", grad, dtype=dtype), grad._rows)
+            wide = [call("cast", x, dtype=dtype) if x._dtype.itemsize < 4 else x for x in olds] if is_half else olds
+            news = self._updated(parameter, wide[0], grad, wide[1:], [rate, *operands])
+            news = [call("cast", new, dtype=old._dtype) for new, old in zip(news, olds)] if is_half else news
+            return news if skip is None else [call("where", skip, old, new) for old, new in zip(olds, news)]
+
+        if grad._rows is not None and self._spares_other_rows:
+            results = rows.updated([master, *arrays], grad, rule)
         else:
-            results = self._updated(parameter, master, grad, arrays, [rate, *operands])
-        for target, lazy in zip([master, *state], [each._lazy for each in results] + following):
-            target._store(lazy if skip is None else call("where", skip, target, wrap(lazy))._lazy)
+            results = rule([master, *arrays], rows.spread(grad))
+        for target, result in zip([master, *arrays], results):
+            target._store(result._lazy)
+        for power, lazy in zip(powers, following):
+            power._store(lazy if skip is None else call("where", skip, power, wrap(lazy))._lazy)
         if master is not parameter:
             parameter._store(call("cast", master, dtype=parameter._dtype)._lazy)
 
@@ -394,6 +417,10 @@ def _regularizer(decay: Decay) -> WeightDecayRegularizer | None:
 
 def _with_gradients(parameters: Iterable[Tensor]) -> Pairs:
     return [(each, each._grad) for each in parameters if each._grad is not None and not each.stop_gradient]
+
+
+def _spread(pairs: Pairs) -> Pairs:
+    return [(parameter, grad if grad is None else rows.spread(grad)) for parameter, grad in pairs]
 
 
 def _numbered(index: int) -> dict[str, int]:

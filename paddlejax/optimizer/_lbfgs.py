@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager import rows
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import enable_grad
 from paddlejax._eager.tensor import Tensor, from_array
@@ -68,7 +69,7 @@ class LBFGS(Optimizer):
             state["func_evals"] += 1
             with enable_grad():
                 loss = closure()
-            parts = [from_array(np.zeros(*p._lazy.type)) if p._grad is None else p._grad for p in self._parameters()]
+            parts = [from_array(np.zeros(*p._lazy.type)) if p._grad is None else rows.dense(p._grad) for p in self._parameters()]
             return loss, _joined(parts)
 
         def trial(distance: float) -> _Trial:

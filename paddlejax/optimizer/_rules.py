@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
+from paddlejax._core import flags
 from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
 from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import in_static_mode
 from paddlejax._eager.tensor import Tensor
 from paddlejax.optimizer._base import Decay, Optimizer, Parameters, Rate
 from paddlejax.optimizer._state import Start
@@ -46,7 +48,7 @@ class SGD(Optimizer):
     [0.25]
     """
 
-    _rule = "_sgd"
+    _rule, _spares_other_rows = "_sgd", True
 
     def __init__(
         self,
@@ -135,6 +137,7 @@ class Adam(Optimizer):
     _moment1_acc_str, _moment2_acc_str = "moment1", "moment2"
     _beta1_pow_acc_str, _beta2_pow_acc_str = "beta1_pow_acc", "beta2_pow_acc"
     _power_count = 2
+    _spares_other_rows = property(lambda self: self._lazy_mode)  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -167,10 +170,10 @@ class Adam(Optimizer):
         return self._beta1, self._beta2, self._epsilon, 0.0
 
     def _updated(self, parameter: Tensor, master: Tensor, grad: Tensor, state: Tensors, settings: Tensors) -> Tensors:
-        results = call("_adam", master, grad, state, settings)
-        if self._lazy_mode and parameter._grad is not None and parameter._grad._rows is not None:
-            return call("_keep_other_rows", results, [master, *state], grad, parameter._grad._rows)
-        return results
+        # Paddle's kernel for row gradients raises the betas' powers before it uses them. Paddle 3's programs lack it.
+        if grad._rows is not None and (self._lazy_mode or not (in_static_mode() and flags.value("enable_pir_api"))):
+            settings[-2:] = [call("multiply", power, beta) for power, beta in zip(settings[-2:], settings[1:3])]
+        return call("_adam", master, grad, state, settings)
 
 
 class AdamW(Adam):
@@ -235,7 +238,7 @@ class AdamW(Adam):
     def _updated(self, parameter: Tensor, master: Tensor, grad: Tensor, state: Tensors, settings: Tensors) -> Tensors:
         if self._lr_ratio:
             settings[0] = self._operands.scaled[settings[0], float(self._lr_ratio(parameter))]
-        return Adam._updated(self, parameter, master, grad, state, settings)
+        return call("_adam", master, grad, state, settings)
 
 
 class Adamax(Optimizer):
@@ -275,7 +278,7 @@ class Adagrad(Optimizer):
     """Divides by the root of the sum of all squared gradients so far."""
 
     _rule, _group_options = "_adagrad", ("_epsilon", "initial_accumulator_value")
-    _moment_acc_str = "moment"
+    _moment_acc_str, _spares_other_rows = "moment", True
 
     def __init__(
         self,

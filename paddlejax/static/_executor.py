@@ -182,7 +182,13 @@ def fed(value: Value, feed: Mapping[str, Any]) -> Tensor:
     tensor = new_tensor(given, None if hasattr(given, "dtype") else declared.dtype)
     if {tensor._shape, declared.shape} == {(), (1,)}:
         tensor = tensor.reshape(declared.shape)
-    check_feed(value, np.broadcast_to(np.zeros((), tensor._dtype), tensor._shape), legacy=False)
+    # As in Paddle, it may lack the last axes, or have further ones of size 1, and the program runs on it as it is.
+    shape, rank = tensor._shape, len(declared.shape)
+    if shape and set(shape[rank:]) <= {1}:
+        shape = (*shape[:rank], *[max(size, 1) for size in declared.shape[len(shape) :]])
+    if not all(want in (-1, got) for want, got in zip(declared.shape, shape)):
+        shape = tensor._shape
+    check_feed(value, np.broadcast_to(np.zeros((), tensor._dtype), shape), legacy=False)
     return tensor
 
 

@@ -26,7 +26,7 @@ from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._formats import loading
 from paddlejax.device import set_device
 from paddlejax.ops import OPS
-from paddlejax.static import _listing, _resuming
+from paddlejax.static import _listing, _resuming, _row_gradients
 from paddlejax.static._scope import Scope, global_scope
 from paddlejax.tensor._dense import DenseTensor
 
@@ -85,7 +85,7 @@ class ProgramBlock(Block):
         self.forward = self.forward or self.copy()
         chosen = self.all_parameters() if parameters is None else list(map(self.resolve, parameters))
         blocked = list(map(self.resolve, no_grad_set or ()))
-        gradients = self.gradients([loss], chosen, [None], True, blocked)
+        gradients = _row_gradients.gradients(self, loss, chosen, blocked)
         return [(parameter, gradient) for parameter, gradient in zip(chosen, gradients) if gradient is not None]
 
     def resolve(self, variable: Any) -> Tensor:

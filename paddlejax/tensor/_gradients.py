@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax._core.errors import InvalidArgument, Unimplemented
+from paddlejax._eager import rows as row_gradients
 from paddlejax._eager import tape, views
 from paddlejax._eager.dispatch import edge_of
 from paddlejax._eager.tensor import Tensor, wrap
@@ -64,25 +65,34 @@ def backward(
     tape.backward([self], [grad_tensor], retain_graph)
 
 
+def _get_grad(self: Tensor) -> Tensor | None:
+    if self._grad is not None:
+        row_gradients.make_plain(self._grad)
+    return self._grad
+
+
 def _set_grad(self: Tensor, grad: Tensor | None) -> None:
+    grad = row_gradients.spread(grad) if isinstance(grad, Tensor) else grad
     if grad is not None and (not isinstance(grad, Tensor) or grad._lazy.type != self._lazy.type):
         raise InvalidArgument(f"grad must be None or a {self._dtype} Tensor of shape {list(self._shape)}")
-    if grad is None or self._grad is None:
-        self._grad = None if grad is None else wrap(grad._value())
+    if grad is None or self._grad is None or self._grad._rows or grad._rows:
+        self._grad = None if grad is None else row_gradients.marked(wrap(grad._value()), grad._rows)
     else:  # As in Paddle, it is copied into the one that is there.
         self._grad._store(grad._value())
         self._grad._origin = None
 
 
 Tensor.grad_fn = property(_grad_fn)  # type: ignore[attr-defined]
-Tensor._grad_ivar = lambda self: self._grad  # type: ignore[attr-defined]
-Tensor.grad = Tensor.grad_ = property(lambda self: self._grad, _set_grad, doc="The gradient so far, or None.")  # type: ignore[attr-defined]
+Tensor._grad_ivar = _get_grad  # type: ignore[attr-defined]
+Tensor.grad = Tensor.grad_ = property(_get_grad, _set_grad, doc="The gradient so far, or None.")  # type: ignore[attr-defined]
 
 
 @method
-def gradient(self: Tensor) -> np.ndarray | None:
-    """`grad` as a NumPy array."""
-    return None if self._grad is None else self._grad.numpy()
+def gradient(self: Tensor) -> np.ndarray | tuple[np.ndarray, np.ndarray] | None:
+    """`grad` as a NumPy array. That of a sparse embedding comes with the ids of its rows."""
+    if (grad := _get_grad(self)) is None:
+        return None
+    return (grad.numpy(), grad._rows.ids.numpy()) if grad._rows else grad.numpy()
 
 
 @method
@@ -105,8 +115,17 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> tape.HookHandl
 
 @method
 def is_selected_rows(self: Tensor) -> bool:
-    """False: even the gradient of a sparse embedding has an element for each of the table's."""
-    return False
+    """Whether it is the gradient of a sparse embedding, and holds only the `rows()` that were looked up."""
+    return self._rows is not None and not self._rows.is_spread
+
+
+@method
+def rows(self: Tensor) -> list[int]:
+    """Which row of the table each row of a sparse embedding's gradient is for."""
+    row_gradients.make_plain(self)
+    if self._rows is None:
+        raise InvalidArgument("only the gradient of a sparse embedding has rows")
+    return self._rows.ids.tolist()
 
 
 @method

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from paddlejax import tensor as T
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.dispatch import call
+from paddlejax._eager.graph_mode import in_static_mode
 from paddlejax._eager.modes import no_grad
-from paddlejax._eager.tape import with_sparse_gradient
-from paddlejax._eager.tensor import Tensor, wrap
+from paddlejax._eager.tape import give_row_gradient
+from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.functional._arguments import integers
 
 __all__ = ["embedding", "embedding_renorm_", "gather_tree", "one_hot", "sequence_mask"]
@@ -31,7 +31,7 @@ def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: flo
     """Shrink, in place, those of the rows `x` of `weight` whose norm exceeds `max_norm`."""
     with no_grad():
         norm = call("p_norm", weight, porder=float(norm_type), axis=1, keepdim=True)
-        shrink = (norm > max_norm) & _looked_up(x, weight._shape[0])
+        shrink = (norm > max_norm) & (_uses(x, weight._shape[0], "int32") > 0)
         weight._store(call("where", shrink, weight * (max_norm / (norm + 1e-7)), weight)._lazy)
     return weight
 
@@ -40,10 +40,6 @@ def _uses(x: Tensor, rows: int, dtype: Any) -> Tensor:
     """How often each row is looked up, as a column."""
     zeros, ids = T.zeros([rows, 1], dtype), x.flatten()
     return T.index_add(zeros, ids, 0, T.ones([ids.size, 1], dtype))
-
-
-def _looked_up(x: Tensor, rows: int) -> Tensor:
-    return _uses(x, rows, "int32") > 0
 
 
 def embedding(
@@ -58,7 +54,7 @@ def embedding(
 ) -> Tensor:
     """The rows `x` of `weight`, but zeros for `padding_idx`.
 
-    With `sparse` the gradient still has the shape of `weight`, and also tells `lazy_mode` which rows were looked up.
+    With `sparse`, the gradient of `weight` holds only the rows that were looked up, and so costs only what they do.
     Ids of any shape [...] and a `weight` of [rows, width] give [..., width].
     """
     rows = weight._shape[0]
@@ -69,9 +65,11 @@ def embedding(
     if scale_grad_by_freq:
         fixed = weight.detach()
         weight = fixed + (weight - fixed) / _uses(x, rows, weight.dtype).clip(min=1)
+    padding = -1 if padding_idx is None else padding_idx % rows
+    result = call("embedding", x, weight, padding_idx=padding, sparse=bool(sparse) and in_static_mode())
     if sparse:
-        weight = with_sparse_gradient(weight, functools.partial(_looked_up, wrap(x._value()), rows))
-    return call("embedding", x, weight, padding_idx=-1 if padding_idx is None else padding_idx % rows)
+        give_row_gradient(result, x, weight)
+    return result
 
 
 def sequence_mask(x: Tensor, maxlen: Any = None, dtype: Any = "int64", name: str | None = None) -> Tensor:

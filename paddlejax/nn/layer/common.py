@@ -8,6 +8,7 @@ import numpy as np
 
 from paddlejax._core.docstrings import document
 from paddlejax._core.errors import InvalidArgument
+from paddlejax._eager.graph_mode import in_static_mode
 from paddlejax._eager.dtypes import float_dtype, get_default_dtype
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
@@ -130,7 +131,7 @@ class Embedding(Layer):
         given = None if _weight is None else Assign(_weight)
         self.weight = self.create_parameter(shape, weight_attr, dtype, False, given, device)
         self.weight.stop_gradient |= _freeze
-        if padding_idx is not None and _weight is None:
+        if padding_idx is not None and _weight is None and not in_static_mode():  # A Program leaves it as drawn.
             table = np.array(self.weight._value().numpy())
             table[padding_idx] = 0
             Assign(table)(self.weight)

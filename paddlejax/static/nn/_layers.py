@@ -136,10 +136,11 @@ def embedding(
     param_attr: Any = None,
     dtype: Any = "float32",
 ) -> Tensor:
-    """Rows of a new table of shape `size`. `is_sparse` is a hint, and does nothing."""
+    """Rows of a new table of shape `size`. With `is_sparse`, a step costs only what the rows looked up do."""
     if is_distributed:
         raise NotImplementedError("embedding with is_distributed, which needs a parameter server")
-    return F.embedding(input, _Owner("embedding", None, input, dtype).weight(size, param_attr), padding_idx)
+    table = _Owner("embedding", None, input, dtype).weight(size, param_attr)
+    return F.embedding(input, table, padding_idx, sparse=is_sparse)
 
 
 def bilinear_tensor_product(
