@@ -4,6 +4,7 @@ from paddlejax._core.imports import announce as _announce
 from paddlejax._core.job import ParallelEnv
 from paddlejax.distributed import _batch_norm, fleet, parallel, stream
 from paddlejax.distributed._collectives import *
+from paddlejax.distributed._datasets import *
 from paddlejax.distributed._groups import *
 from paddlejax.distributed._messages import *
 from paddlejax.distributed._spawn import spawn

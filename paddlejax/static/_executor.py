@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from paddlejax._builder.replay import GraphFunction
-from paddlejax._core.errors import InvalidArgument, InvalidType
+from paddlejax._core.errors import InvalidArgument, InvalidType, PreconditionNotMet, Unimplemented
 from paddlejax._core.graph import Value
 from paddlejax._eager import recording
 from paddlejax._eager.modes import modes
@@ -49,6 +50,11 @@ class CompiledProgram:
         if isinstance(places, (list, tuple)) and len(set(map(as_place, places))) > 1:
             raise NotImplementedError("with_data_parallel over several devices")
         return self
+
+
+@runtime_checkable
+class _Dataset(Protocol):
+    def _feeds(self) -> Iterator[Mapping[str, np.ndarray]]: ...
 
 
 class Executor:
@@ -96,6 +102,44 @@ class Executor:
             return [_returned(each, return_numpy) for each in results]
         finally:
             modes.builder, modes.grad_enabled = outer
+
+    def train_from_dataset(
+        self,
+        program: Program | CompiledProgram | None = None,
+        dataset: _Dataset | None = None,
+        scope: Scope | None = None,
+        thread: int = 0,
+        debug: bool = False,
+        fetch_list: Sequence[Tensor] | None = None,
+        fetch_info: Sequence[str] | None = None,
+        print_period: int = 100,
+        fetch_handler: None = None,
+    ) -> None:
+        """Run the program on each batch of a `QueueDataset` or an `InMemoryDataset`.
+
+        Every `print_period` batches it prints the fetches, under the names in `fetch_info`. The batches run in turn, so
+        `thread` is a hint and does nothing; so is `debug`, which in Paddle times each op.
+        """
+        if not isinstance(dataset, _Dataset):
+            raise PreconditionNotMet(f"expected a QueueDataset or an InMemoryDataset, got {type(dataset).__name__}")
+        if fetch_handler is not None:
+            raise Unimplemented("a fetch_handler; pass fetch_list and print_period")
+        fetches = list(fetch_list or ())
+        labels = fetch_info or [each.name for each in fetches]
+        if len(labels) != len(fetches):
+            raise InvalidArgument(f"there are {len(fetches)} fetches, but {len(labels)} names in fetch_info")
+        for number, feed in enumerate(dataset._feeds(), 1):
+            results = self.run(program, feed, fetches, scope=scope, return_numpy=False)
+            if fetches and number % print_period == 0:
+                shown = ", ".join(map(_shown, labels, map(np.asarray, results)))
+                print(f"time: [{time.strftime('%Y-%m-%d %H:%M:%S')}], batch: [{number}], {shown}", flush=True)
+
+    infer_from_dataset = train_from_dataset  # They differ only in what they send to parameter servers.
+
+
+def _shown(label: str, array: np.ndarray) -> str:
+    elements = [format(each, "g" if array.dtype.kind == "f" else "") for each in array.ravel().tolist()]
+    return f"{label}[{array.size}]:[{' '.join(elements)}]"
 
 
 def _feeds(feed: Any) -> Mapping[str, Any]:

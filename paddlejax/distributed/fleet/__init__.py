@@ -1,4 +1,4 @@
-"""Paddle's `fleet` in collective mode, for data parallelism in dygraph."""
+"""Paddle's `fleet` for data parallelism in dygraph, and for a lone process."""
 
 from __future__ import annotations
 
@@ -8,25 +8,31 @@ from paddlejax._core.errors import Unimplemented
 from paddlejax._core.job import ParallelEnv
 from paddlejax._eager.modes import modes
 from paddlejax.distributed._collectives import barrier as barrier_worker
+from paddlejax.distributed._datasets import DatasetBase, InMemoryDataset, QueueDataset
 from paddlejax.distributed._groups import get_rank as worker_index
 from paddlejax.distributed._groups import get_world_size as worker_num
 from paddlejax.distributed._groups import init_parallel_env
 from paddlejax.distributed.fleet import utils
+from paddlejax.distributed.fleet._generators import MultiSlotDataGenerator, MultiSlotStringDataGenerator
+from paddlejax.distributed.fleet._roles import PaddleCloudRoleMaker, Role, RoleMakerBase, UserDefinedRoleMaker, UtilBase
 from paddlejax.distributed.fleet._strategy import DistributedStrategy, HybridCommunicateGroup
 from paddlejax.distributed.fleet._topology import CommunicateTopology
 from paddlejax.distributed.parallel import DataParallel
 from paddlejax.nn import Layer, SyncBatchNorm
 
 __all__ = [
-    "CommunicateTopology", "DistributedStrategy", "Fleet", "HybridCommunicateGroup", "PaddleCloudRoleMaker",
-    "barrier_worker", "distributed_model", "distributed_optimizer", "distributed_scaler",
-    "get_hybrid_communicate_group", "init", "is_first_worker", "rank", "utils", "worker_endpoints", "worker_index",
-    "worker_num", "world_size",
+    "CommunicateTopology", "DatasetBase", "DistributedStrategy", "Fleet", "HybridCommunicateGroup", "InMemoryDataset",
+    "MultiSlotDataGenerator", "MultiSlotStringDataGenerator", "PaddleCloudRoleMaker", "QueueDataset", "Role",
+    "UserDefinedRoleMaker", "UtilBase", "barrier_worker", "distributed_model", "distributed_optimizer",
+    "distributed_scaler", "get_hybrid_communicate_group", "init", "init_worker", "is_first_worker", "is_server",
+    "is_worker", "rank", "server_num", "stop_worker", "util", "utils", "worker_endpoints", "worker_index", "worker_num",
+    "world_size",
 ]  # fmt: skip
 
 _Same = TypeVar("_Same")
 _strategy: Any = DistributedStrategy()
 rank, world_size = worker_index, worker_num
+util = UtilBase()
 
 
 def _adopt(strategy: DistributedStrategy | None) -> None:
@@ -36,25 +42,17 @@ def _adopt(strategy: DistributedStrategy | None) -> None:
         _strategy = strategy
 
 
-class PaddleCloudRoleMaker:
-    """For `init`: takes the job from the environment that `launch` sets, as `init` does anyway."""
-
-    def __init__(self, is_collective: bool = False) -> None:
-        self._is_collective = is_collective
-
-
 def init(
-    role_maker: Any = None,
+    role_maker: RoleMakerBase | None = None,
     is_collective: bool = False,
     strategy: DistributedStrategy | None = None,
     log_level: Any = "INFO",
 ) -> None:
-    """Join the job. It must be collective. Fleet logs nothing, whatever `log_level` is.
+    """Join the job. One of several processes must be collective. Fleet logs nothing, whatever `log_level` is.
 
     >>> paddle.distributed.fleet.init(is_collective=True)
     """
-    if not getattr(role_maker, "_is_collective", is_collective):
-        raise Unimplemented("fleet's parameter servers; call fleet.init(is_collective=True)")
+    (role_maker or PaddleCloudRoleMaker(is_collective))._generate_role()
     _adopt(strategy or DistributedStrategy())
     init_parallel_env()
 
@@ -97,6 +95,29 @@ def get_hybrid_communicate_group() -> HybridCommunicateGroup:
 def is_first_worker() -> bool:
     """Whether this is rank 0."""
     return worker_index() == 0
+
+
+def is_worker() -> bool:
+    """True, since there are no parameter servers."""
+    return True
+
+
+def is_server() -> bool:
+    """False, since there are no parameter servers."""
+    return False
+
+
+def server_num() -> int:
+    """0, since there are no parameter servers."""
+    return 0
+
+
+def init_worker() -> None:
+    """Does nothing: there are no servers to connect to."""
+
+
+def stop_worker() -> None:
+    """Does nothing: there are no servers to leave."""
 
 
 def worker_endpoints(to_string: bool = False) -> list[str] | str:

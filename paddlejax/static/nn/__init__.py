@@ -18,6 +18,7 @@ from paddlejax.static.nn._layers import (
     nce,
     prelu,
     row_conv,
+    sparse_embedding,
     spectral_norm,
 )
 

@@ -143,6 +143,27 @@ def embedding(
     return F.embedding(input, table, padding_idx, sparse=is_sparse)
 
 
+def sparse_embedding(
+    input: Tensor,
+    size: Sequence[int],
+    padding_idx: int | None = None,
+    is_test: bool = False,
+    entry: None = None,
+    table_class: str = "MemorySparseTable",
+    param_attr: ParamAttr | str | None = None,
+    dtype: str = "float32",
+    slot: int | None = None,
+) -> Tensor:
+    """A sparse `embedding` that drops the ids' last axis if its size is 1. The ids must be below `size[0]`.
+
+    The table is in this process, so `is_test`, `table_class` and `slot`, which tell a server how to keep it, do nothing.
+    """
+    if entry is not None:
+        raise NotImplementedError("sparse_embedding with an entry, which needs a parameter server")
+    ids = input.squeeze(-1) if input.ndim > 1 and input.shape[-1] == 1 else input
+    return embedding(ids, size, True, False, padding_idx, param_attr, dtype)
+
+
 def bilinear_tensor_product(
     x: Tensor,
     y: Tensor,
