@@ -17,7 +17,7 @@ from paddlejax._core import settings, signals
 from paddlejax._core.errors import PaddleError
 from paddlejax._core.flags import Numerics
 from paddlejax._core.lru import Lru
-from paddlejax._eager import placement, sharding, steps, varying
+from paddlejax._eager import placement, sharding, steps, undoing, varying
 from paddlejax._eager.inference import Runners
 from paddlejax._eager.lazy import Batch, LazyArray
 from paddlejax._engine import devices, homes, policy
@@ -96,7 +96,8 @@ class _Recorded:
         numerics: Numerics,
         shardings: Sequence[jax.sharding.Sharding],
     ) -> None:
-        self._work, self._origins = work.expanded()
+        work, self._origins = work.expanded()
+        self._work, self._row_writes = undoing.with_old_rows(work)
         live = self._work.live()
         live, self.integers = (live, []) if shardings else varying.generalised(live, len(leaves), self._work.unchecked)
         self._live, leaves = live, [*leaves, *self.integers]
@@ -167,9 +168,12 @@ class _Recorded:
                     raise
                 outputs, in_range = launch(runner.weights, self._arguments(leaves, used, donated))
             arrays = cast(list[Array], outputs)
-            if in_range is None:
+            if in_range is None or (donated and devices.to_host(in_range)):
                 deliver(arrays, is_plain)
                 return True
+            for place in launch.signature.donations:
+                write = self._row_writes[place]
+                leaves[write.leaf].move(write.undone(arrays[place], arrays))
         if is_right := bool(devices.to_host(in_range)):
             deliver(arrays, is_plain)
         return is_right
@@ -203,13 +207,13 @@ class _Recorded:
 
     def _donations(self, leaves: Sequence[LazyArray]) -> Donations:
         """Each output that replaces an input of its step, as a new weight does the old one, takes that one's buffer."""
-        if self._work.unchecked:  # A failure needs the old values.
+        if self._work.unchecked and not self._row_writes:  # A failure needs the old values.
             return {}
         large = [place for place, index in enumerate(self._used) if leaves[index].data.nbytes >= _SMALLEST_DONATION]
         free = {~self._used[place]: place for place in large if _is_abandoned(leaves, self._used[place])}
         donations = {}
         for place, slot in enumerate(self._work.outputs if free else ()):
-            if slot < 0:
+            if slot < 0 or (self._work.unchecked and place not in self._row_writes):
                 continue
             typed, slots = self._live[steps.step_of(slot)]
             kind = typed.outputs[steps.output_of(slot)]

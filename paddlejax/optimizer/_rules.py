@@ -170,9 +170,13 @@ class Adam(Optimizer):
         return self._beta1, self._beta2, self._epsilon, 0.0
 
     def _updated(self, parameter: Tensor, master: Tensor, grad: Tensor, state: Tensors, settings: Tensors) -> Tensors:
-        # Paddle's kernel for row gradients raises the betas' powers before it uses them. Paddle 3's programs lack it.
+        # Paddle has another kernel for row gradients, but not in the programs of Paddle 3. It raises the betas' powers
+        # before it uses them, and leaves epsilon uncorrected in the rows that were not looked up.
         if grad._rows is not None and (self._lazy_mode or not (in_static_mode() and flags.value("enable_pir_api"))):
-            settings[-2:] = [call("multiply", power, beta) for power, beta in zip(settings[-2:], settings[1:3])]
+            settings[5:] = [call("multiply", power, beta) for power, beta in zip(settings[5:], settings[1:3])]
+            if not self._lazy_mode:
+                is_used = (grad._rows.ids < grad._rows.height).unsqueeze(1)
+                settings[3] = call("where", is_used, settings[3], settings[3] / (1 - settings[6]).sqrt())
         return call("_adam", master, grad, state, settings)
 
 
