@@ -69,7 +69,10 @@ class LBFGS(Optimizer):
             state["func_evals"] += 1
             with enable_grad():
                 loss = closure()
-            parts = [from_array(np.zeros(*p._lazy.type)) if p._grad is None else rows.dense(p._grad) for p in self._parameters()]
+            parts = [
+                from_array(np.zeros(*p._lazy.type)) if p._grad is None else rows.dense(p._grad)
+                for p in self._parameters()
+            ]
             return loss, _joined(parts)
 
         def trial(distance: float) -> _Trial:

@@ -137,7 +137,7 @@ class Adam(Optimizer):
     _moment1_acc_str, _moment2_acc_str = "moment1", "moment2"
     _beta1_pow_acc_str, _beta2_pow_acc_str = "beta1_pow_acc", "beta2_pow_acc"
     _power_count = 2
-    _spares_other_rows = property(lambda self: self._lazy_mode)  # type: ignore[assignment]
+    _spares_other_rows = property(lambda self: self._lazy_mode)
 
     def __init__(
         self,

@@ -15,7 +15,9 @@ from paddlejax._eager.symbols import Symbol
 from paddlejax._eager.tensor import Tensor, wrap
 
 
-def gradients(block: Block, loss: Tensor, parameters: Sequence[Tensor], blocked: Sequence[Tensor]) -> list[Tensor | None]:
+def gradients(
+    block: Block, loss: Tensor, parameters: Sequence[Tensor], blocked: Sequence[Tensor]
+) -> list[Tensor | None]:
     """Each has its parameter's shape. An optimizer goes back to the rows, and what nothing reads is never run."""
     lookups = _lookups(block, block.read(loss).value)
     stopped = {each.name for each in blocked}

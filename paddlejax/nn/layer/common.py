@@ -8,8 +8,8 @@ import numpy as np
 
 from paddlejax._core.docstrings import document
 from paddlejax._core.errors import InvalidArgument
-from paddlejax._eager.graph_mode import in_static_mode
 from paddlejax._eager.dtypes import float_dtype, get_default_dtype
+from paddlejax._eager.graph_mode import in_static_mode
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn import functional as F
 from paddlejax.nn.initializer import Assign

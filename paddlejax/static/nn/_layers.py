@@ -156,7 +156,7 @@ def sparse_embedding(
 ) -> Tensor:
     """A sparse `embedding` that drops the ids' last axis if its size is 1. The ids must be below `size[0]`.
 
-    The table is in this process, so `is_test`, `table_class` and `slot`, which tell a server how to keep it, do nothing.
+    The table is in this process, so `is_test`, `table_class` and `slot`, which are for a server, do nothing.
     """
     if entry is not None:
         raise NotImplementedError("sparse_embedding with an entry, which needs a parameter server")
