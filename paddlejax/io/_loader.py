@@ -65,8 +65,8 @@ class DataLoader:
             raise InvalidArgument("an IterableDataset cannot be shuffled or sampled")
         if batch_sampler is not None and (batch_size != 1 or shuffle or drop_last):
             raise AssertionError("a batch_sampler decides batch_size, shuffle and drop_last, so don't give them too")
-        if batch_size is None and (shuffle or drop_last):
-            raise InvalidArgument("shuffle and drop_last need a batch_size")
+        if batch_size is None and shuffle:
+            raise InvalidArgument("shuffle needs a batch_size")
         if batch_size is not None:
             check_batch_size(batch_size)
         self.dataset, self.collate_fn, self.auto_collate_batch = dataset, collate_fn, batch_size is not None
