@@ -118,3 +118,7 @@ threading.Thread(target=lambda: [None for _ in iterators[1]], daemon=True).start
 """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_drop_last_has_nothing_to_drop_without_a_batch_size():
+    assert len(list(paddle.io.DataLoader([np.ones(2), np.ones(2), np.ones(2)], batch_size=None, drop_last=True))) == 3
