@@ -10,6 +10,7 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
 from paddlejax._eager.dispatch import call
 from paddlejax._eager.dtypes import float_dtype, numpy_dtype
+from paddlejax._eager.graph_mode import is_symbolic
 from paddlejax._eager.random import get_rng_state, next_key, seed, set_rng_state
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.views import assign_in_place
@@ -151,7 +152,10 @@ def bernoulli(x: Tensor, p: float | None = None, name: str | None = None) -> Ten
 
 def multinomial(x: Tensor, num_samples: int = 1, replacement: bool = False, name: str | None = None) -> Tensor:
     """Positions drawn in proportion to the weights in each row of `x`, as int64 [rows, num_samples]."""
-    return call("_multinomial", x, *next_key(), num_samples=num_samples, replacement=replacement)
+    picks = call("_multinomial", x, *next_key(), num_samples=num_samples, replacement=replacement)
+    if x.ndim == 1 and is_symbolic(picks):  # A graph takes the first size of what the host computes to be unknown.
+        return call("reshape", picks, shape=(num_samples,))
+    return picks
 
 
 def top_p_sampling(

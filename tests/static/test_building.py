@@ -113,7 +113,7 @@ def test_an_op_in_place_may_not_broadcast_its_target(run):
         run(y, x=ramp(1, 3), y=ramp(2, 3))
 
 
-@pytest.mark.parametrize("fed", [ramp(2, 4), ramp(3), ramp(2, 3).astype("float64")])
+@pytest.mark.parametrize("fed", [ramp(2, 4), ramp(2, 3, 2), ramp(2, 3).astype("float64")])
 def test_a_feed_of_the_wrong_type_is_refused(run, fed):
     with pytest.raises(ValueError, match="input 'x' must have"):
         run(static.data("x", [None, 3]) * 2, x=fed)
@@ -166,3 +166,9 @@ def test_a_view_is_a_copy_and_a_write_that_nothing_would_see_is_refused(run):
     x[0][1] = 9
     with pytest.raises(ValueError, match="goes into a view"):
         run(x, x=ramp(2, 2))
+
+
+def test_multinomial_knows_how_many_it_draws(run):
+    picks = paddle.multinomial(paddle.static.data("weights", [5]), 3)
+    assert picks.shape == [3]
+    assert sorted(run(picks, weights=np.float32([0, 1, 1, 0, 1]))[0]) == [1, 2, 4]
