@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import hashlib
-import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -19,14 +18,14 @@ from paddlejax.interop._port import helpers, leaves
 from paddlejax.interop._port.kernels import Kernels
 from paddlejax.interop._port.layouts import Layouts
 from paddlejax.interop._port.observing import Call, Observer
-from paddlejax.interop._port.trees import Unportable, dtype_text, identifier, literal
+from paddlejax.interop._port.trees import Unportable, dtype_text, elements, identifier, literal
 from paddlejax.interop._port.units import Kind, Unit, Units, Variants
 from paddlejax.interop._port.values import has_tensors, home_of, is_api
 from paddlejax.nn.layer.container import _Container
 from paddlejax.nn.layer.layers import Layer
 
 Code = TypeVar("Code", bound=ast.expr)
-_MODULES = {"jax", "jnp", "lax", "nnx", "np", "ocp", "partial", "rngs"}
+_MODULES = {"jax", "jnp", "lax", "nnx", "np", "ocp", "optax", "partial", "rngs"}
 _RESERVED_ATTRIBUTES = {*dir(nnx.Module), "rngs", "deterministic", "use_running_average"}
 
 
@@ -84,13 +83,19 @@ class Context:
         """Source that gives the tensor's elements."""
         array, dtype = values_of(tensor), dtype_text(tensor._dtype)
         if array.size and (array == array.flat[0]).all():
+            if array.flat[0] in (0, 1):
+                return f"jnp.{'ones' if array.flat[0] else 'zeros'}(shape={array.shape}, dtype={dtype})"
             return f"jnp.full(shape={array.shape}, fill_value={literal(array.flat[0])}, dtype={dtype})"
         if 0 < array.size <= 6:
-            return f"jnp.array({literal(array.tolist())}, {dtype})"
+            return f"jnp.array({elements(array)}, {dtype})"
+        return f"jnp.asarray({self.stored(wish, array)}{f', {dtype}' * (array.dtype != tensor._dtype)})"
+
+    def stored(self, wish: str, array: np.ndarray) -> str:
+        """Source that reads the array from the port's file of constants."""
         digest = hashlib.sha256(f"{array.shape}{array.dtype}".encode() + array.tobytes()).digest()
         name = self._array_names.setdefault(digest, identifier(wish, {*self.arrays, "file", "allow_pickle"}))
         self.arrays[name] = array
-        return f"stored_array({name!r}){f'.astype({dtype})' * (array.dtype != tensor._dtype)}"
+        return f"stored_array({name!r})"
 
     def function_calls(self, layer: Layer) -> list[Call] | None:
         """For one of Paddle's layers that only calls a function, those calls. `Identity` has none."""
@@ -119,11 +124,6 @@ class Context:
         if type(layer) in (nn.Sequential, nn.LayerList, nn.LayerDict, nn.ParameterList, nn.ParameterDict):
             return id(layer) in self.observer.opaque
         return self.leaf(layer) is None and self.function_calls(layer) is None
-
-
-def defaults_of(function: object) -> dict[str, object]:
-    assert callable(function)
-    return {name: x.default for name, x in inspect.signature(function).parameters.items() if x.default is not x.empty}
 
 
 def attribute_name(name: str) -> str:

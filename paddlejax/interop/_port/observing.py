@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import graphlib
 import inspect
 import itertools
@@ -17,9 +18,11 @@ from types import FunctionType, MethodType
 
 from paddlejax import nn
 from paddlejax._eager.tensor import Tensor
+from paddlejax.autograd import PyLayer
 from paddlejax.interop._port import leaves, stand_ins
-from paddlejax.interop._port.sources import REPORTING, Source
-from paddlejax.interop._port.values import Seen, home_of, is_api
+from paddlejax.interop._port.sources import Source, is_inner
+from paddlejax.interop._port.values import Seen, as_plain, home_of, is_api
+from paddlejax.nn.layer.container import _Container
 from paddlejax.nn.layer.layers import Layer, _tracers
 from paddlejax.nn.layer.rnn import RNNBase
 
@@ -137,7 +140,7 @@ class Observer:
             return self._seen[id(value)][1]
         if isinstance(value, list | tuple):
             return (list if isinstance(value, list) else tuple)(self.snapshot(each, is_made) for each in value)
-        if isinstance(value, dict):
+        if isinstance(value := as_plain(value), dict):
             return {key: self.snapshot(each, is_made) for key, each in value.items()}
         return value
 
@@ -145,14 +148,16 @@ class Observer:
         self, callee: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object], owner: Layer
     ) -> tuple[object, Call]:
         """Make a call, looking into it if it is the user's."""
-        if isinstance(callee, MethodType) and isinstance(callee.__self__, Layer):
-            if callee.__func__ is Layer.__call__:
-                callee = callee.__self__.forward
-            elif callee.__name__ == "forward" and leaves.is_native(callee.__self__):
-                callee = callee.__self__
-        if isinstance(callee, MethodType) and isinstance(callee.__self__, Tensor):
-            self.snapshot(callee.__self__)
-            callee, args = callee.__func__, (callee.__self__, *args)
+        if isinstance(callee, functools.partial) and is_api(callee.func) and not callee.args:
+            kwargs, callee = {**callee.keywords, **kwargs}, callee.func
+        if isinstance(callee, MethodType):
+            subject, function = callee.__self__, callee.__func__
+            if isinstance(subject, Tensor):
+                callee, args = function, (subject, *args)
+            elif isinstance(subject, Layer) and function is Layer.__call__:
+                callee = subject.forward
+            elif isinstance(subject, Layer) and function.__name__ == "forward" and leaves.is_native(subject):
+                callee = subject
         call = Call(callee, [*map(self.snapshot, args)], {key: self.snapshot(each) for key, each in kwargs.items()})
         impure_calls = self._impure_calls
         if isinstance(callee, Layer):
@@ -171,17 +176,17 @@ class Observer:
         return result, call
 
     def _call_layer(self, call: Call, layer: Layer, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
-        if layer._forward_pre_hooks or layer._forward_post_hooks:
-            self.opaque[id(layer)] = "it has forward hooks"
-            return layer._call_with_hooks(tuple(args), dict(kwargs))
         if leaves.is_native(layer):
             training = layer.training
             try:
                 layer.training = training and not isinstance(layer, (*leaves.DROPOUTS, RNNBase))
-                result = layer.forward(*args, **kwargs)
+                result = layer._call_with_hooks(tuple(args), dict(kwargs))
             finally:
                 layer.training = training
             return result if isinstance(layer, nn.Sequential) else self._fresh(result)
+        if layer._forward_pre_hooks or layer._forward_post_hooks:
+            self.opaque[id(layer)] = "it has forward hooks"
+            return layer._call_with_hooks(tuple(args), dict(kwargs))
         return self._call_function(call, entry_of(layer), args, kwargs, layer)
 
     def _call_api(self, callee: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> object:
@@ -204,14 +209,19 @@ class Observer:
     ) -> object:
         assert callable(callee)
         function, given, stops_gradients = _unwrapped(callee)
-        home = home_of(function).partition(".")[0]
-        if not isinstance(function, FunctionType) or function.__code__.co_filename == REPORTING or home in LIBRARIES:
-            return callee(*args, **kwargs)
         is_method = bool(given) and isinstance(given[0], Layer)
+        is_library = not is_method and home_of(function).partition(".")[0] in LIBRARIES
+        if not isinstance(function, FunctionType) or is_inner(function) or is_library:
+            return callee(*args, **kwargs)
+        if given and isinstance(given[0], type) and issubclass(given[0], PyLayer):
+            self.opaque[callee] = "a PyLayer's own gradient needs jax.custom_vjp"
+            return callee(*args, **kwargs)
+        if given and _is_built_in(function, given[0]):
+            return callee(*args, **kwargs)
         owner = given[0] if given and isinstance(given[0], Layer) else owner
         try:
             source = self._source(stand_ins.of(function), type(owner) if is_method else None)
-        except (OSError, SyntaxError) as error:
+        except (OSError, SyntaxError, ValueError) as error:
             self.opaque[id(owner) if call.callee is owner else function] = str(error)
             return callee(*args, **kwargs)
         frame = call.frame = Frame(
@@ -246,6 +256,12 @@ def _members(root: Layer, kind: type | None) -> list[str] | None:
     return None
 
 
+def _is_built_in(method: FunctionType, subject: object) -> bool:
+    """Whether it is a method of one of our containers, or of an object of ours that is no layer."""
+    is_ours = home_of(method).startswith("paddlejax.") and method.__name__ != "forward"
+    return is_ours and (isinstance(subject, _Container) or not isinstance(subject, Layer))
+
+
 def entry_of(layer: Layer) -> Callable[..., object]:
     """What a call of the layer runs."""
     return layer.forward if type(layer).__call__ is Layer.__call__ else layer.__call__
@@ -257,7 +273,7 @@ def _unwrapped(callee: object) -> tuple[object, tuple[object, ...], bool]:
     stops_gradients = False
     while True:
         if isinstance(callee, MethodType):
-            callee, given = callee.__func__, (callee.__self__,)
+            given, callee = (callee.__self__,), callee.__func__
         elif home_of(type(callee)).startswith("paddlejax.jit") and hasattr(callee, "dygraph_function"):
             callee = callee.dygraph_function
         elif isinstance(callee, FunctionType) and hasattr(callee, "__wrapped__"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -17,6 +18,7 @@ from paddlejax._eager.modes import grad_mode, modes
 from paddlejax._eager.tensor import Tensor
 from paddlejax.interop._pairing import values_of
 from paddlejax.interop._port.observing import Observer
+from paddlejax.interop._port.values import as_plain
 from paddlejax.interop._pure import Functional
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.tensor import to_tensor
@@ -58,7 +60,7 @@ def tensors_of(sample: Sample) -> list[object]:
 
 def arrays_of(result: object) -> list[np.ndarray]:
     """The arrays in what a model or a port gave. A dict's come in the order of its keys."""
-    if isinstance(result, Mapping | list | tuple):
+    if isinstance(result := as_plain(result), Mapping | list | tuple):
         items = [result[key] for key in sorted(result)] if isinstance(result, Mapping) else result
         return [array for each in items for array in arrays_of(each)]
     return (
@@ -83,7 +85,8 @@ def samples_for(
     rng, errors, shapes = np.random.default_rng(0), [], []
     for number, sizes in enumerate(table):
         for is_binary in False, True:
-            sample = jax.tree.map(lambda x: _random(x, sizes, (-1) ** number, is_binary, rng), specs)  # noqa: B023
+            draw = functools.partial(_random, sizes=sizes, sign=(-1) ** number, is_binary=is_binary, rng=rng)
+            sample = jax.tree.map(draw, specs)
             if (shape := _shapes(sample)) in shapes:
                 break
             try:
@@ -152,7 +155,8 @@ def observed(layer: Layer, samples: Sequence[Sample], trains: bool) -> Observer:
         plain_shapes = len(outputs) == len(expected) and all(x.shape == y.shape for x, y in zip(outputs, expected))
         expected = expected if not plain_shapes else []
     observer, taken = Observer(layer, plain_shapes=not expected), set[tuple[ast.AST, bool]]()
-    runs: list[tuple[Sample, bool, dict[ast.AST, bool]]] = [(x, mode, {}) for mode in (False, True)[: 1 + trains] for x in samples]  # fmt: skip
+    trainings = [False, True] if trains else [False]
+    runs = [(sample, training, dict[ast.AST, bool]()) for training in trainings for sample in samples]
     for sample, training, forced in itertools.islice(runs, len(runs) + _MOST_FORCED_RUNS):
         if forced and next(reversed(forced.items())) in taken:
             continue

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from paddlejax.interop._port import helpers
-from paddlejax.interop._port.trees import AS_TUPLE, Rewriter, Tree, parsed, substituted
+from paddlejax.interop._port.trees import AS_TUPLE, VARIABLE, Rewriter, Tree, parsed, substituted
 
 _METHOD_DEFAULTS = {"axis": "None", "keepdims": "False", "dtype": "None", "ddof": "0"}
 _METHODS = ["sum", "mean", "prod", "max", "min", "all", "any", "argmax", "argmin", "std", "var", "uniform", "normal"]
@@ -19,7 +19,7 @@ _NEGATED = {ast.Is: ast.IsNot, ast.IsNot: ast.Is, ast.Eq: ast.NotEq, ast.NotEq: 
 
 
 def simplified(tree: Tree) -> Tree:
-    return cast(Tree, _Simplifier().visit(tree))
+    return _Simplifier().applied(tree)
 
 
 @functools.cache
@@ -27,11 +27,12 @@ def parameters_of(name: str) -> dict[str, str | None] | None:
     """For a function or class of JAX, Flax or the helpers, the source of each parameter's default."""
     try:
         found = functools.reduce(getattr, name.split("."), helpers)
-        function = vars(found).get("__init__", getattr(found, "__init__")) if isinstance(found, type) else found  # noqa: B009
+        function = inspect.getattr_static(found, "__init__") if isinstance(found, type) else found
         parameters = list(inspect.signature(cast(type, function)).parameters.values())[isinstance(found, type) :]
     except (AttributeError, TypeError, ValueError):
         return None
     spelt = {x.name: None if x.default is x.empty else repr(x.default) for x in parameters if x.kind < x.VAR_KEYWORD}
+    spelt |= {"reduce": "jnp.mean"} if "reduce" in spelt else {}
     return spelt | {key: each for key, each in _SAME_AS_DEFAULT.items() if isinstance(found, type)}
 
 
@@ -112,6 +113,10 @@ class _Simplifier(Rewriter):
                 return left if not isinstance(left, ast.List) else node
             case ast.BinOp(left, ast.Add(), ast.Tuple([])):
                 return left
+            case ast.IfExp(_, yes, no) if ast.dump(yes) == ast.dump(no):
+                return yes
+            case ast.Assign([ast.Tuple()], ast.Call(ast.Name("list"), [items])):
+                node.value = items
             case ast.Subscript(ctx=ast.Load()):
                 return self._subscript(node)
             case ast.Assign([ast.Tuple(names)], ast.Attribute(value, "shape")) if moved := _moved(value):
@@ -138,10 +143,16 @@ class _Simplifier(Rewriter):
         if any(number is None and limit is not None for number, limit in zip(numbers, limits)):
             return node
         key = slice(*numbers) if isinstance(index, ast.Slice) else cast(int, numbers[0])
-        if _is_display(base):
-            part = vars(base)["elts"][key]
+        if isinstance(base, ast.List | ast.Tuple) and _is_display(base):
+            part = base.elts[key]
             return type(base)(part, ast.Load()) if isinstance(part, list) else part
         match base:
+            case ast.Tuple(items) | ast.List(items):  # With a starred item, before which the places are known.
+                known = [isinstance(each, ast.Starred) for each in items].index(True)
+                if isinstance(key, int) and 0 <= key < known:
+                    return items[key]
+                if isinstance(key, slice) and key == slice(key.start, None) and 0 <= (key.start or 0) <= known:
+                    return ast.Tuple(items[key], ast.Load())
             case ast.Call(ast.Name("tuple"), [inner]):
                 return ast.Subscript(inner, index, ast.Load()) if isinstance(key, int) else node
             case ast.Attribute(value, "shape") if (moved := _moved(value)) and moved[1] == -1:
@@ -163,6 +174,8 @@ class _Simplifier(Rewriter):
                 return ast.Tuple(items, ast.Load())
             case ast.Name(), [inner] if name == AS_TUPLE or (name == "tuple" and _is_shape(inner)):
                 return inner
+            case ast.Name(), [ast.Subscript(variable)] if name == VARIABLE:
+                return variable
             case ast.Name("float"), [ast.Constant(float()) | ast.UnaryOp(_, ast.Constant(float())) as number]:
                 return number
             case ast.Name("list" | "tuple"), [ast.Call(ast.Name("list" | "tuple"), [inner])]:

@@ -10,14 +10,21 @@ import io
 import tokenize
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import FunctionType
+from types import CodeType, FunctionType
 
 from paddlejax._builder.rewriting import syntax
 from paddlejax.interop._port.trees import Rewriter, parsed, substituted
 
 REPORTING = "<reporting>"  # The file name of the twins.
+NO_SOURCE = "its source cannot be found"
 _FRAME = "_frame_"
+_RECOMPUTE_OPTIONS = ("preserve_rng_state", "use_reentrant", "offload_indices")
 _MEMBERS = {"self._sub_layers.values()", "self._sub_layers.items()", "self.children()", "self.named_children()"}
+
+
+def is_inner(value: object) -> bool:
+    """Whether it is a function that the observed code has defined."""
+    return isinstance(value, FunctionType) and value.__code__.co_filename == REPORTING
 
 
 class Source:
@@ -26,17 +33,21 @@ class Source:
     def __init__(self, function: FunctionType, members: Sequence[str] | None) -> None:
         code = function.__code__
         self.function, self.file = function, Path(code.co_filename).name
-        self.lines = inspect.findsource(code)[0]
+        try:
+            self.lines = inspect.findsource(code)[0]
+        except OSError:
+            raise OSError(NO_SOURCE) from None
         module, self.comments = _parsed_file("".join(self.lines))
         found = [each for each in ast.walk(module) if _start(each) == (code.co_name, code.co_firstlineno)]
-        if len(found) != 1:
-            raise OSError("its source cannot be found")
+        found = [each for each in found if len(found) == 1 or _spans(each, code)][-1:]
+        if not found:
+            raise OSError(NO_SOURCE)
         self.tree = _as_definition(copy.deepcopy(found[0]))
         if syntax.inspects_scope(self.tree.body) or syntax.contains(self.tree.body, ast.Global, ast.Nonlocal):
             raise OSError("it reads or writes a scope as a whole")
         _Simpler(function, members).generic_visit(self.tree)
         self.nodes = list(ast.walk(self.tree))
-        self.locals = syntax.bound(self.nodes) | {each.id for each in self.nodes if _is_stored(each)}
+        self.locals = syntax.bound(self.nodes) | _stored(self.nodes)
         self._factory = self._compiled()
 
     def reporting(self, frame: object) -> Callable[..., object]:
@@ -70,12 +81,20 @@ def _parsed_file(text: str) -> tuple[ast.Module, dict[int, str]]:
 
 def _start(node: ast.AST) -> tuple[str, int] | None:
     if isinstance(node, ast.FunctionDef):
-        return node.name, min(each.lineno for each in (node, *node.decorator_list))
+        return node.name, min([node.lineno, *[each.lineno for each in node.decorator_list]])
     return ("<lambda>", node.lineno) if isinstance(node, ast.Lambda) else None
 
 
-def _is_stored(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+def _spans(node: ast.AST, code: CodeType) -> bool:
+    """Whether the code came from this one of several lambdas on a line."""
+    places = [(line, column) for line, _, column, end in code.co_positions() if end]
+    return isinstance(node, ast.Lambda) and (node.body.lineno, node.body.col_offset) in places
+
+
+def _stored(nodes: Sequence[ast.AST]) -> set[str]:
+    """With the parameters of inner functions."""
+    names = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    return names | {each.arg for each in nodes if isinstance(each, ast.arg)}
 
 
 def _as_definition(node: ast.AST) -> ast.FunctionDef:
@@ -106,6 +125,9 @@ class _Simpler(Rewriter):
                 node.attr = f"_{self._class}{name}"
             case ast.Call(ast.Name("super"), []):
                 node.args = [parsed("__class__"), parsed(self._code.co_varnames[0])]
+            case ast.Call(ast.Name("recompute") | ast.Attribute(_, "recompute") as wrapper, [function, *args]):
+                if ast.unparse(wrapper) != "self.recompute":  # It saves memory, and changes no result.
+                    return ast.Call(function, args, [x for x in node.keywords if x.arg not in _RECOMPUTE_OPTIONS])
             case ast.AnnAssign(target, _, value):
                 return ast.Assign([target], value) if value else ast.Pass()
             case ast.AugAssign(target, op, value):
@@ -146,7 +168,7 @@ class _Reporting(Rewriter):
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
         for part in node.values:
             if isinstance(part, ast.FormattedValue):
-                part.value = self.visit(part.value)
+                part.value = self.applied(part.value)
         return self._report("see", node, node)
 
     def visit_match_case(self, node: ast.match_case) -> ast.AST:
