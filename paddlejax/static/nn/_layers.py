@@ -136,10 +136,32 @@ def embedding(
     param_attr: Any = None,
     dtype: Any = "float32",
 ) -> Tensor:
-    """Rows of a new table of shape `size`. `is_sparse` is a hint, and does nothing."""
+    """Rows of a new table of shape `size`. With `is_sparse`, a step costs only what the rows looked up do."""
     if is_distributed:
         raise NotImplementedError("embedding with is_distributed, which needs a parameter server")
-    return F.embedding(input, _Owner("embedding", None, input, dtype).weight(size, param_attr), padding_idx)
+    table = _Owner("embedding", None, input, dtype).weight(size, param_attr)
+    return F.embedding(input, table, padding_idx, sparse=is_sparse)
+
+
+def sparse_embedding(
+    input: Tensor,
+    size: Sequence[int],
+    padding_idx: int | None = None,
+    is_test: bool = False,
+    entry: None = None,
+    table_class: str = "MemorySparseTable",
+    param_attr: ParamAttr | str | None = None,
+    dtype: str = "float32",
+    slot: int | None = None,
+) -> Tensor:
+    """A sparse `embedding` that drops the ids' last axis if its size is 1. The ids must be below `size[0]`.
+
+    The table is in this process, so `is_test`, `table_class` and `slot`, which are for a server, do nothing.
+    """
+    if entry is not None:
+        raise NotImplementedError("sparse_embedding with an entry, which needs a parameter server")
+    ids = input.squeeze(-1) if input.ndim > 1 and input.shape[-1] == 1 else input
+    return embedding(ids, size, True, False, padding_idx, param_attr, dtype)
 
 
 def bilinear_tensor_product(
