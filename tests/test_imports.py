@@ -13,8 +13,8 @@ ROOT = Path(paddlejax.__file__).parent
 ORDER = """
     _release _core _alias errors version reader ops _engine _formats
     _eager device random regularizer profiler tensor utils cuda fft linalg special io hub inference
-    _builder autograd nn compat functional signal geometric sparse distribution quantization vision text audio
-    static jit metric optimizer amp distributed callbacks hapi incubate interop
+    _builder autograd nn compat functional signal geometric sparse distribution vision text audio
+    static jit quantization metric optimizer amp distributed callbacks hapi incubate interop
     _compat _jupyter __init__
     fluid _cli __main__
 """

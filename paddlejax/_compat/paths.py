@@ -14,7 +14,7 @@ from paddlejax._compat.table import PATHS, REFUSED
 from paddlejax._core import imports
 from paddlejax._core.errors import Unimplemented
 
-_IMPORTED_LATER = ("amp", "distributed", "distribution", "incubate")  # These announce themselves.
+_IMPORTED_LATER = ("amp", "distributed", "distribution", "incubate", "quantization")  # These announce themselves.
 
 
 class Refused:

@@ -56,6 +56,15 @@ PATHS = {
     **_each("static", "input io", "static"),
     "static.amp": f"fp16_guard={_HELPERS}:fp16_guard",
     "jit.translated_layer": "jit",
+    **_each("nn.quant.qat", "conv linear", "nn.quant.qat"),
+    **_each("quantization", "base_observer base_quanter ptq qat", "quantization"),
+    **_each("quantization.imperative", "ptq ptq_config ptq_quantizer qat", "quantization quantization._quantizers"),
+    "quantization.imperative.fuse_utils": "quantization._fusing",
+    **_each("quantization.observers", "abs_max groupwise", "quantization.observers"),
+    "quantization.quanters.abs_max": "quantization.quanters",
+    "quantization.wrapper": "quantization._rewriting",
+    "static.quantization.post_training_quantization": "static.quantization",
+    "static.quantization.utils": "",
     **_each("utils", "layers_utils lazy_import", "utils"),
     **_each(
         "utils",
@@ -82,6 +91,9 @@ PATHS = {
 _NO_CPP = "C++ and CUDA code cannot run on JAX; write the op with jax.numpy and add it with paddlejax.register_op"
 _NO_PIPELINE = "there is no pipeline parallelism; shard the model over a paddle.distributed.ProcessMesh"
 _NO_SHARDING = "fleet has only data parallelism; use paddle.distributed.shard_layer and shard_optimizer"
+_NO_IR_GRAPH = (
+    "a Program cannot be edited; train with paddle.quantization, or use PostTrainingQuantization on its files"
+)
 _OPTIMIZERS = f"{_FLEET}.meta_optimizers.dygraph_optimizer"
 
 # Names that can be imported and subclassed, and raise when they are called: the paths, the names, and the advice.
@@ -110,6 +122,13 @@ REFUSED = [
     ),
     ("incubate.tensor.manipulation", "create_async_load", "turn off offloading, or call Tensor.cpu"),
     ("nn.quant", "weight_dequantize weight_only_linear weight_quantize", "keep the weights in float16 or bfloat16"),
-    ("nn.quant.format", "ConvertibleQuantedLayer", "quantise the plain layers with paddle.quantization.QAT"),
+    (
+        "framework base.framework static.quantization static.quantization.quantization_pass",
+        """IrGraph AddQuantDequantForInferencePass AddQuantDequantPass AddQuantDequantPassV2 ConvertToInt8Pass
+        OutScaleForInferencePass OutScaleForTrainingPass PostTrainingQuantizationProgram QuantWeightPass
+        QuantizationFreezePass QuantizationTransformPass QuantizationTransformPassV2 WeightQuantization""",
+        _NO_IR_GRAPH,
+    ),
+    ("static.quantization.utils", "load_variable_data set_variable_data", _NO_IR_GRAPH),
     ("distributed.communication.reduce", "_get_reduce_op", "pass a ReduceOp to paddle.distributed.all_reduce"),
 ]

@@ -19,7 +19,7 @@ def _check_inference(*, is_test: bool, **_: object) -> None:
 
 def _largest(x: Array, axis: int = -1) -> Array:
     """The largest magnitude in each channel, or in all of `x`."""
-    return abs(x).max([each for each in range(x.ndim) if each != axis]).reshape(-1)
+    return abs(lax.stop_gradient(x)).max([each for each in range(x.ndim) if each != axis]).reshape(-1)
 
 
 def _levels(x: Array, scale: Array, bits: int, round_type: int, axis: int = -1) -> Array:

@@ -6,7 +6,8 @@ from typing import Any
 
 from paddlejax import tensor as T
 from paddlejax._eager.tensor import Tensor
-from paddlejax.quantization._base import BaseObserver, factory
+from paddlejax.quantization._base import BaseObserver
+from paddlejax.quantization.factory import factory_of
 
 __all__ = ["AbsmaxObserver", "GroupWiseWeightObserver"]
 
@@ -41,5 +42,5 @@ class GroupWiseWeightObserverLayer(AbsmaxObserverLayer):
         return magnitudes.unflatten(0, [-1, self.group_size]).max(1)
 
 
-AbsmaxObserver = factory("AbsmaxObserver", AbsmaxObserverLayer)
-GroupWiseWeightObserver = factory("GroupWiseWeightObserver", GroupWiseWeightObserverLayer)
+AbsmaxObserver = factory_of("AbsmaxObserver", AbsmaxObserverLayer)
+GroupWiseWeightObserver = factory_of("GroupWiseWeightObserver", GroupWiseWeightObserverLayer)

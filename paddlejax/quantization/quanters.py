@@ -6,7 +6,8 @@ from typing import Any
 
 from paddlejax._eager.tensor import Tensor
 from paddlejax.nn.quant.quant_layers import FakeQuantMovingAverageAbsMax
-from paddlejax.quantization._base import BaseQuanter, factory
+from paddlejax.quantization._base import BaseQuanter
+from paddlejax.quantization.factory import factory_of
 
 __all__ = ["FakeQuanterWithAbsMaxObserver"]
 
@@ -24,4 +25,4 @@ class FakeQuanterWithAbsMaxObserverLayer(FakeQuantMovingAverageAbsMax, BaseQuant
         return self._scale
 
 
-FakeQuanterWithAbsMaxObserver = factory("FakeQuanterWithAbsMaxObserver", FakeQuanterWithAbsMaxObserverLayer)
+FakeQuanterWithAbsMaxObserver = factory_of("FakeQuanterWithAbsMaxObserver", FakeQuanterWithAbsMaxObserverLayer)

@@ -4,7 +4,7 @@ from paddlejax import tensor as _tensor
 from paddlejax._builder import arrays as _arrays
 from paddlejax._builder.spec import InputSpec
 from paddlejax.nn._param_attr import create_parameter
-from paddlejax.static import attributes, nn
+from paddlejax.static import attributes, nn, quantization
 from paddlejax.static._callbacks import Print, py_func
 from paddlejax.static._checkpoints import load, load_program_state, save, set_program_state
 from paddlejax.static._executor import BuildStrategy, CompiledProgram, ExecutionStrategy, Executor

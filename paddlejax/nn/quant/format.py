@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from paddlejax.nn._param_attr import ParamAttr
 from paddlejax.nn.initializer import Assign
 from paddlejax.nn.layer.layers import Layer
 
-__all__ = ["LinearDequanter", "LinearQuanter", "LinearQuanterDequanter"]
+__all__ = ["ConvertibleQuantedLayer", "LinearDequanter", "LinearQuanter", "LinearQuanterDequanter"]
 
 
 class _Levels(Layer):
@@ -83,3 +84,31 @@ class LinearQuanterDequanter(Layer):
     def forward(self, input: Tensor) -> Tensor:
         levels = input if self._quanter is None else self._quanter(input)
         return levels if self._dequanter is None else self._dequanter(levels)
+
+
+class ConvertibleQuantedLayer(Layer):
+    """The base of a layer that holds quanters, and names them so that `convert` can fix their scales."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.converted = False
+
+    def weights_to_quanters(self) -> Sequence[tuple[str, str]]:
+        """The attribute that holds each weight, with the one that holds its quanter."""
+        raise NotImplementedError(f"{type(self).__name__} must define weights_to_quanters")
+
+    def activation_quanters(self) -> Sequence[str]:
+        """The attributes that hold the other quanters."""
+        raise NotImplementedError(f"{type(self).__name__} must define activation_quanters")
+
+    def _convert_quanters(self, remain_weight: bool) -> None:
+        weights = {quanter: weight for weight, quanter in self.weights_to_quanters()}
+        for name in [*weights, *self.activation_quanters()]:
+            if (quanter := getattr(self, name, None)) is None:
+                continue
+            setattr(self, name, fixed := LinearQuanterDequanter.from_quanter(quanter))
+            if name in weights and not remain_weight and fixed._quanter is not None:
+                weight = getattr(self, weights[name])
+                weight.set_value(fixed._quanter(weight.detach()))
+                fixed._quanter = None
+        self.converted = True

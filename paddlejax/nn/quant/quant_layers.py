@@ -20,10 +20,6 @@ __all__ = [
 ]  # fmt: skip
 
 
-def straight_through(x: Tensor, rounded: Tensor) -> Tensor:
-    return rounded if x.stop_gradient else rounded + (x - x.detach())
-
-
 class _Scaled(Layer):
     def __init__(self, reduce_type: str | None) -> None:
         super().__init__()
@@ -50,10 +46,10 @@ class FakeQuantAbsMax(_Scaled):
         self._scale = self._statistic(0.001, dtype) if quant_on_weight else None
 
     def forward(self, input: Tensor) -> Tensor:
-        rounded, scale = call(self._op, input.detach(), **self._options)
+        rounded, scale = call(self._op, input, **self._options)
         if self._scale is not None:
-            self._scale._store(scale.reshape(self._scale.shape)._value())
-        return straight_through(input, rounded)
+            self._scale._store(scale._value())
+        return rounded
 
 
 class FakeQuantChannelWiseAbsMax(FakeQuantAbsMax):
@@ -86,6 +82,7 @@ class MovingAverageAbsMaxScale(_Scaled):
     ) -> None:
         super().__init__(reduce_type)
         self._moving_rate = moving_rate
+        self._quant_bits: int | None = None  # With bits, it also rounds.
         self._scale, self._state, self._accum = (self._statistic(start, dtype) for start in self._STARTS)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -93,7 +90,10 @@ class MovingAverageAbsMaxScale(_Scaled):
             self._state._store((self._moving_rate * self._state + 1)._value())
             self._accum._store((self._moving_rate * self._accum + input.detach().abs().max())._value())
             self._scale._store((self._accum / self._state)._value())
-        return input
+        if self._quant_bits is None:
+            return input
+        options = {"bit_length": self._quant_bits, "is_test": True}
+        return call("fake_quantize_dequantize_moving_average_abs_max", input, self._scale, **options)[0]
 
 
 class FakeQuantMovingAverageAbsMax(MovingAverageAbsMaxScale):
@@ -111,11 +111,6 @@ class FakeQuantMovingAverageAbsMax(MovingAverageAbsMaxScale):
     ) -> None:
         super().__init__(name, moving_rate, dtype, reduce_type)
         self._quant_bits = quant_bits
-
-    def forward(self, input: Tensor) -> Tensor:
-        x, options = super().forward(input).detach(), {"bit_length": self._quant_bits, "is_test": True}
-        rounded = call("fake_quantize_dequantize_moving_average_abs_max", x, self._scale, **options)[0]
-        return straight_through(input, rounded)
 
 
 QuantStub = MovingAverageAbsMaxScale
@@ -142,7 +137,7 @@ class WithOtherWeight(Layer):
     def _call_with(self, weight: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         stand_in = object.__new__(type(self._wrapped[0]))
         vars(stand_in).update(vars(self._wrapped[0]), weight=weight, bias=self.bias)
-        return stand_in.forward(*args, **kwargs)
+        return type(stand_in).forward(stand_in, *args, **kwargs)  # A `forward` of its own is bound to the original.
 
 
 class QuantizedLinear(WithOtherWeight):
