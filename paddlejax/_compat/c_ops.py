@@ -63,7 +63,10 @@ class _RunsAtOnce(LegacyOp):
 
 @functools.cache
 def legacy_op(name: str) -> Callable[..., Any]:
-    """The legacy op of that name. It takes its inputs, the lengths of outputs that are lists, then names and values."""
+    """The legacy op of that name. It takes its inputs, the lengths of outputs that are lists, then names and values.
+
+    Tensors after the inputs take the outputs' values.
+    """
     if (row := LEGACY_OPS.get(name)) is None:
         raise AttributeError(f"there is no legacy op {name!r}; call the public function")
     slots = [leaf.name for leaf in row.leaves if isinstance(leaf, Slot)]
@@ -71,7 +74,7 @@ def legacy_op(name: str) -> Callable[..., Any]:
     def run(*values: Any) -> Any:
         split = next((index for index, each in enumerate(values) if isinstance(each, str)), len(values))
         given = [each for each in values[:split] if not isinstance(each, int)]
-        if len(given) > len(slots) or len(values[split:]) % 2:
+        if len(given[len(slots) :]) not in (0, len(row.outputs)) or len(values[split:]) % 2:
             raise InvalidArgument(f"_legacy_C_ops.{name} takes {', '.join(slots)}, then pairs of a name and a value")
         inputs: Any = {
             slot: (x,) if isinstance(x, Tensor) else tuple(x) for slot, x in zip(slots, given) if x is not None
@@ -82,6 +85,8 @@ def legacy_op(name: str) -> Callable[..., Any]:
                 raise Unimplemented(f"_legacy_C_ops.{name}'s attribute {key}")
         results = row.translate(_RunsAtOnce(inputs, attributes, lambda *_: None, None, name))  # type: ignore[arg-type]
         results = tuple(results[index] for index in _LEGACY_ORDER.get(name, range(len(row.outputs))))
+        for target, result in zip(given[len(slots) :], results):
+            target._store(result._value())
         return results[0] if len(results) == 1 else results
 
     run.__name__ = name

@@ -19,6 +19,7 @@ from paddlejax._eager.modes import modes
 from paddlejax._eager.random import Generator, generator
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.device._place import current_place
+from paddlejax.tensor.creation import create_tensor
 from paddlejax.utils import map_structure
 
 CUDA_HOME = None
@@ -133,6 +134,13 @@ def md5file(fname: str) -> str:
 def frombuffer(buffer: Any, dtype: Any, count: int = -1, offset: int = 0) -> Tensor:
     """A copy of the bytes, as a 1-D tensor."""
     return from_array(np.frombuffer(buffer, numpy_dtype(dtype), count, offset).copy())
+
+
+def _create_tensor(
+    type: object = None, name: str | None = None, shape: object = None, dtype: Any = None, persistable: bool = False
+) -> Tensor:
+    """An empty tensor for a legacy op to write into, which gives it its shape."""
+    return create_tensor(dtype or "float32", name, persistable)
 
 
 def _parse_every_object(obj: Any, condition_func: Callable[[Any], bool], convert_func: Callable[[Any], Any]) -> Any:

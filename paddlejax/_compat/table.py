@@ -91,9 +91,7 @@ PATHS = {
 _NO_CPP = "C++ and CUDA code cannot run on JAX; write the op with jax.numpy and add it with paddlejax.register_op"
 _NO_PIPELINE = "there is no pipeline parallelism; shard the model over a paddle.distributed.ProcessMesh"
 _NO_SHARDING = "fleet has only data parallelism; use paddle.distributed.shard_layer and shard_optimizer"
-_NO_IR_GRAPH = (
-    "a Program cannot be edited; train with paddle.quantization, or use PostTrainingQuantization on its files"
-)
+_NO_IR_GRAPH = "a Program cannot be edited; train with paddle.quantization, or use PostTrainingQuantization"
 _OPTIMIZERS = f"{_FLEET}.meta_optimizers.dygraph_optimizer"
 
 # Names that can be imported and subclassed, and raise when they are called: the paths, the names, and the advice.

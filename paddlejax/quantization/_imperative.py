@@ -105,7 +105,7 @@ class ImperativeQuantAware:
     ) -> None:
         """`jit.save`, to a `.pdmodel` unless `format` says otherwise.
 
-        With `onnx_format`, weights are stored as int8, and as in Paddle the outputs of quantised layers are rounded too.
+        With `onnx_format`, weights are stored as int8, and as in Paddle each quantised layer's output is rounded.
         """
         format = config.pop("format", "pdmodel")
         if not self._onnx_format:
@@ -136,7 +136,7 @@ class ImperativePTQ:
     def quantize(
         self, model: Layer, inplace: bool = False, fuse: bool = False, fuse_list: Sequence[Sequence[str]] | None = None
     ) -> Layer:
-        """The model, sampling what it is given. With `fuse`, each pair of `fuse_list` names a layer and its BatchNorm."""
+        """The model, sampling what it is given. With `fuse`, `fuse_list` pairs layers with their BatchNorm."""
         model = model if inplace else copy.deepcopy(model)
         if fuse:
             fuse_layers(model.eval(), fuse_list or (), inplace=True)
@@ -149,7 +149,7 @@ class ImperativePTQ:
     def save_quantized_model(
         self, model: Layer, path: str | os.PathLike[str], input_spec: Sequence[object] | None = None, **config: Any
     ) -> None:
-        """Make `model` round with the scales found, and `jit.save` it, to a `.pdmodel` unless `format` says otherwise."""
+        """Make `model` round with the scales found, and `jit.save` it, by default to a `.pdmodel`."""
         with building(None):
             replace_layers(model, _calibrated)
         jit.save(model, path, input_spec, **{"format": "pdmodel", **config})

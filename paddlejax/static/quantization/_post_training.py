@@ -34,6 +34,7 @@ from paddlejax.static.quantization._thresholds import closest_bin, least_error, 
 Batch = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | Sequence[ArrayLike]
 Measure = TypeVar("Measure")
 _BINS = 2048
+_ACTIVATION_TYPES = ["abs_max", "range_abs_max", "moving_average_abs_max"]  # The last two differ only in training.
 # The axis of each product's weight that holds its output channels.
 _CHANNEL_AXES = {
     "conv2d": 0, "depthwise_conv2d": 0, "conv2d_transpose": 1, "matmul": 1, "matmul_with_flatten": 1, "linear_v2": 1,
@@ -87,7 +88,7 @@ class PostTrainingQuantization:
             ("algo", algo, ["KL", "hist", "avg", "abs_max", "mse", "emd"]),
             ("round_type", round_type, ["round"]),
             ("weight_quantize_type", weight_quantize_type, ["abs_max", "channel_wise_abs_max"]),
-            ("activation_quantize_type", activation_quantize_type, ["abs_max", "range_abs_max", "moving_average_abs_max"]),
+            ("activation_quantize_type", activation_quantize_type, _ACTIVATION_TYPES),
             *[("quantizable_op_type", each, list(quant_config.SUPPORT_QUANTIZATION_OP_DICT)) for each in names],
             *[("the number of bits", each, range(2, 17)) for each in (activation_bits, weight_bits)],
         ):  # fmt: skip
@@ -149,7 +150,7 @@ class PostTrainingQuantization:
         model_filename: str | None = None,
         params_filename: str | None = None,
     ) -> None:
-        """Write `model.pdmodel`, or `model_filename`, into a folder. As in Paddle, the parameters take the same prefix."""
+        """Write `model.pdmodel`, or `model_filename`, into a folder. As in Paddle, the parameters take its prefix."""
         if self._quantised is None:
             raise PreconditionNotMet("call quantize before save_quantized_model")
         prefix, format = saving.destination(Path(save_model_path, model_filename or "model"), None, "pdmodel")
@@ -181,9 +182,7 @@ class PostTrainingQuantization:
                     if np.size(array):
                         found[x].append(measure(x, np.asarray(array)))
             if not found:
-                raise InvalidArgument(
-                    "there were no samples; KL and hist read them twice, which an iterator cannot serve"
-                )
+                raise InvalidArgument("there were no samples; KL and hist read them twice, so give no iterator")
             return found
 
         if self._algo == "abs_max":
