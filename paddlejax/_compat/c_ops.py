@@ -48,10 +48,23 @@ def phi_op(name: str) -> Callable[..., Any]:
             result = result[0]
         elif len(op.outputs) > 1:
             result = tuple(each for each, kind in zip(result, op.outputs) if kind != "Lod")
+        if op.name == "batch_norm":
+            return _with_statistics(result, dict(zip(parameters, values)))
         return result if name == op.name else assign_in_place(values[0], result)
 
     run.__name__ = name
     return run
+
+
+def _with_statistics(results: tuple[Tensor, ...], args: dict[str, Any]) -> tuple[Tensor | None, ...]:
+    """Paddle's `batch_norm` updates the running statistics in place, and gives the batch's mean and inverse deviation."""
+    if args["use_global_stats"] or (args["is_test"] and not args["trainable_statistics"]):
+        return results
+    x, (y, mean, variance, *_) = args["x"].detach(), results
+    args["mean"]._store(mean._value())
+    args["variance"]._store(variance._value())
+    rows = x.moveaxis(1 if args["data_format"].startswith("NC") else -1, 0).flatten(1)
+    return y, mean, variance, rows.mean(1), (rows.var(1, unbiased=False) + args["epsilon"]).rsqrt(), None
 
 
 class _RunsAtOnce(LegacyOp):

@@ -11,6 +11,7 @@ _CORE = f"{_HELPERS} fluid.core DenseTensor=tensor._dense:DenseTensor DataType=.
 _LAYER_HELPER = "LayerHelper=fluid.layer_helper:LayerHelper"
 _BLOCK = "Block=static._program:ProgramBlock"
 _FRAMEWORK = f"{_HELPERS} {_BLOCK} core=base:core {_LAYER_HELPER} static fluid.framework ."
+_DYGRAPH = f"guard=fluid.dygraph:guard to_variable=.:to_tensor {_FRAMEWORK}"
 _DISTRIBUTIONS = """bernoulli beta binomial categorical cauchy chi2 continuous_bernoulli dirichlet distribution
     exponential exponential_family gamma geometric gumbel independent laplace lkj_cholesky lognormal multinomial
     multivariate_normal normal poisson student_t transformed_distribution uniform"""
@@ -34,7 +35,8 @@ PATHS = {
     "base": f"DataFeeder=fluid:DataFeeder require_version=utils:require_version {_FRAMEWORK}",
     **_each("base", "core libpaddle", _CORE),
     **_each("base", "backward compiler data_feeder executor framework layer_helper param_attr", _FRAMEWORK),
-    **_each("base", "dygraph dygraph.base", f"guard=fluid.dygraph:guard to_variable=.:to_tensor {_FRAMEWORK}"),
+    "base.dygraph": _DYGRAPH,
+    "base.dygraph.base": f"_to_static_mode_guard_=_compat.legacy_view:_to_static_mode_guard_ {_DYGRAPH}",
     "base.unique_name": "utils.unique_name",
     "common_ops_import": _FRAMEWORK,
     "framework": _FRAMEWORK,
