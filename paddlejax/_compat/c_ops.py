@@ -57,7 +57,7 @@ def phi_op(name: str) -> Callable[..., Any]:
 
 
 def _with_statistics(results: tuple[Tensor, ...], args: dict[str, Any]) -> tuple[Tensor | None, ...]:
-    """Paddle's `batch_norm` updates the running statistics in place, and gives the batch's mean and inverse deviation."""
+    """Paddle's `batch_norm` updates the running statistics, and gives the batch's mean and inverse deviation."""
     if args["use_global_stats"] or (args["is_test"] and not args["trainable_statistics"]):
         return results
     x, (y, mean, variance, *_) = args["x"].detach(), results

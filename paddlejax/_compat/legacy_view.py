@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
+
 from paddlejax._core.errors import Unimplemented
-from paddlejax._core.graph import Node, Value, values_in
+from paddlejax._core.graph import Node, TensorType, Value, values_in
+from paddlejax._eager.graph_mode import in_static_mode
 from paddlejax._formats.legacy_forms import legacy_form
 from paddlejax.static._program import Program, ProgramBlock, default_main_program
 
@@ -16,15 +20,27 @@ def _names(slots: Mapping[str, Sequence[Value]]) -> dict[str, list[str]]:
     return {slot: [value.name for value in values] for slot, values in slots.items()}
 
 
+def _shape(value: Value) -> tuple[int, ...]:
+    return value.type.shape if value.type else ()
+
+
 class _Operator:
     def __init__(self, node: Node, idx: int) -> None:
-        try:
-            kind, row, inputs, attributes = legacy_form(node)
+        mode = {name: node.args[name] for name in node.args.keys() & {"is_test"}}
+        try:  # The rows describe ops as they are in inference.
+            kind, row, inputs, attributes = legacy_form(replace(node, args=node.args | dict.fromkeys(mode, True)))
             outputs = {slot: values_in([result]) for slot, result in zip(row.outputs, node.outputs)}
         except Unimplemented:  # It keeps its own name, and a pruner takes it for an op that it does not know.
             kind, inputs, outputs, attributes = node.op.strip("_"), {"X": node.inputs}, {"Out": node.results}, []
+        if kind == "conv2d" and node.args["groups"] > 1 and _shape(node.args["filter"])[1] == 1:
+            kind = "depthwise_conv2d"
+        if kind == "reshape2":  # An empty output carried the input's shape.
+            shape = TensorType(np.dtype("float32"), (0, *_shape(node.args["x"])))
+            outputs["XShape"] = (Value(f"{node.results[0].name}.xshape", shape),)
+        self._values = values_in([*inputs.values(), *outputs.values()])
         self.type, self.idx, self._inputs, self._outputs = kind, idx, _names(inputs), _names(outputs)
         self._attributes = {name: list(value) if isinstance(value, tuple) else value for name, _, value in attributes}
+        self._attributes |= mode
         self.input_names, self.output_names = list(inputs), list(outputs)
         self.input_arg_names = [name for names in self._inputs.values() for name in names]
         self.output_arg_names = [name for names in self._outputs.values() for name in names]
@@ -48,18 +64,32 @@ class _Block:
         nodes = [each for node in block.nodes for each in _as_in_paddle_2(node)]
         self.ops = [_Operator(node, idx) for idx, node in enumerate(nodes)]
         self.vars = {
-            x.name: SimpleNamespace(name=x.name, shape=x.type.shape if x.type else (), persistable=False)
-            for node in nodes
-            for x in node.inputs + node.results
+            x.name: SimpleNamespace(name=x.name, shape=_shape(x), persistable=False)
+            for op in self.ops
+            for x in op._values
         } | block.persistables()
-        self.var, self.has_var, self.all_parameters = self.vars.__getitem__, self.vars.__contains__, block.all_parameters
+        self.var, self.has_var, self.all_parameters = (
+            self.vars.__getitem__,
+            self.vars.__contains__,
+            block.all_parameters,
+        )
 
 
 @contextlib.contextmanager
 def _to_static_mode_guard_(is_to_static: bool = True) -> Iterator[None]:
-    """Only Paddle 2 has this name, so the Program that is built within shows its `blocks` as Paddle 2 would."""
-    program: Program = default_main_program()
-    yield
+    """Lets a Program use a dygraph layer's parameters, by name and without changing them, as `to_static` does.
+
+    Only Paddle 2 has this name, so the Program then shows its `blocks` as Paddle 2 would.
+    """
+    if not (is_to_static and in_static_mode()):
+        yield
+        return
+    program = default_main_program()
+    before, program._block.is_tracing = program._block.is_tracing, True
+    try:
+        yield
+    finally:
+        program._block.is_tracing = before
     block = _Block(program._block)
     view = {"blocks": [block], "list_vars": lambda _: list(block.vars.values())}
     program.__class__ = type("Program", (Program,), view)
