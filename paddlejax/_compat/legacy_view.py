@@ -49,10 +49,17 @@ class _Operator:
 
 
 def _as_in_paddle_2(node: Node) -> list[Node]:
-    """A linear layer was a product and a sum."""
+    """There, `flatten` counts axes from the front, a filter's bias has a batch axis, and a linear layer is two ops."""
+    args, out = node.args, node.outputs[0] if node.outputs else Value()
+    if node.op == "flatten" and (rank := len(_shape(args["x"]))):
+        return [replace(node, args=args | {name: args[name] % rank for name in ("start_axis", "stop_axis")})]
+    if node.op == "reshape" and len(_shape(args["x"])) == 1 and args["shape"] in ((-1, 1, 1), (-1, 1, 1, 1)):
+        shape = (1, *_shape(out))
+        return [
+            Node("reshape", args | {"shape": shape}, (Value(out.name, out.type and replace(out.type, shape=shape)),))
+        ]
     if node.op != "linear_v2":
         return [node]
-    args, out = node.args, node.outputs[0]
     product = Value(f"{out.name}.product", out.type) if args["bias"] else out
     factors = {"x": args["input"], "y": args["weight"], "transpose_x": False, "transpose_y": args["transpose_weight"]}
     added = [Node("add", {"x": product, "y": args["bias"]}, (out,))] if args["bias"] else []
@@ -65,7 +72,7 @@ class _Block:
         self.ops = [_Operator(node, idx) for idx, node in enumerate(nodes)]
         self.vars = {
             x.name: SimpleNamespace(name=x.name, shape=_shape(x), persistable=False)
-            for op in self.ops
+            for op in reversed(self.ops)  # The op that makes a variable has the last word on its shape.
             for x in op._values
         } | block.persistables()
         self.var, self.has_var, self.all_parameters = (

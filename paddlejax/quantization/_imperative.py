@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -64,12 +65,13 @@ class ImperativeQuantAware:
             raise Unimplemented("the lsq quantisers; give your own as weight_quantize_layer and act_quantize_layer")
         # On one rank, fleet's parallel layers are plain ones.
         named = [each for each in quantizable_layer_type if each not in ("ColumnParallelLinear", "RowParallelLinear")]
-        for what, given, allowed in (
+        choices: list[tuple[str, object, Sequence[object]]] = [
             *[("quantizable_layer_type", each, [*_BY_NAME, *_QUANTISED]) for each in named],
             ("weight_quantize_type", weight_quantize_type, ["abs_max", "channel_wise_abs_max"]),
             ("activation_quantize_type", activation_quantize_type, ["moving_average_abs_max"]),
             *[("the number of bits", each, range(1, 17)) for each in (weight_bits, activation_bits)],
-        ):
+        ]
+        for what, given, allowed in choices:
             if given not in allowed:
                 raise AssertionError(f"{what} must be in {allowed}, got {given!r}")
         self._kinds = tuple(_BY_NAME[each] if isinstance(each, str) else each for each in named)
@@ -161,9 +163,8 @@ def _calibrated(layer: Layer) -> Layer | None:
     inputs, weights = config.in_act_quantizer, config.wt_quantizer
     inputs.cal_thresholds()
     if not inputs.thresholds:  # No sample reached it, so it stays in floats.
-        layer._forward_post_hooks = {
-            key: each for key, each in layer._forward_post_hooks.items() if each is not _sample
-        }
+        hooks = layer._forward_post_hooks.items()
+        layer._forward_post_hooks = OrderedDict((key, each) for key, each in hooks if each is not _sample)
         return None
     made = _quantised(
         layer,

@@ -26,7 +26,7 @@ class BaseQuantizer:
     def sample_data(self, layer: nn.Layer, tensors: Sequence[Tensor]) -> None:
         """Take in one batch of what `layer` reads."""
         found = [self._largest(layer, abs(each.numpy())) for each in tensors]
-        pairs = zip(found, self.abs_max_vals or found, strict=True)
+        pairs = zip(found, self.abs_max_vals or [0.0] * len(found), strict=True)
         self.abs_max_vals = [np.maximum(new, old, dtype=float).tolist() for new, old in pairs]
 
     def _largest(self, layer: nn.Layer, magnitudes: np.ndarray) -> np.ndarray:

@@ -180,4 +180,6 @@ def test_a_layer_is_shown_as_paddle_2s_ops_and_left_unchanged():
     assert [op.type for op in block.ops] == kinds.split()
     assert block.ops[3].input("Mean") == [model[1]._mean.name]
     assert block.var(block.ops[1].output("XShape")[0]).shape == (0, 2)
+    assert block.var(block.ops[2].input("Y")[0]).shape == (1, 2, 1, 1)
+    assert block.ops[4].attr("stop_axis") == 3
     assert model[1]._mean.tolist() == [0, 0]

@@ -30,4 +30,4 @@ def _layer(function: Callable[..., Tensor]) -> type[FloatFunctionalLayer]:
 
 
 add, subtract, multiply, divide, matmul = map(_layer, (T.add, T.subtract, T.multiply, T.divide, T.matmul))
-concat, flatten, reshape, transpose = map(_layer, (T.concat, T.flatten, T.reshape, T.transpose))
+concat, flatten, reshape, transpose = _layer(T.concat), _layer(T.flatten), _layer(T.reshape), _layer(T.transpose)
