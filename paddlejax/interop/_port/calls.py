@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import ast
 import functools
-import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
-from paddlejax.interop._port.context import Definition, Member, defaults_of, local_name
+from paddlejax import nn
+from paddlejax.interop._port.context import Definition, Member, local_name
 from paddlejax.interop._port.expressions import Expressions
-from paddlejax.interop._port.image_spellings import spelling_of
+from paddlejax.interop._port.layouts import Wish
+from paddlejax.interop._port.lookup import with_fallback
 from paddlejax.interop._port.observing import Call
 from paddlejax.interop._port.sites import Argument, Spelling, bound, uniform
-from paddlejax.interop._port.trees import Unportable, Varies, parsed
+from paddlejax.interop._port.sources import is_inner
+from paddlejax.interop._port.trees import Unportable, parsed
 from paddlejax.interop._port.units import Unit
-from paddlejax.interop._port.values import Seen, has_tensors, home_of, is_api
+from paddlejax.interop._port.values import Seen, defaults_of, has_tensors, home_of, is_api
 from paddlejax.nn.layer.layers import Layer
 
 _CONTAINER_FUNCTIONS = (len, zip, enumerate, reversed, list, tuple, iter, next, map, filter, dict, isinstance, type)
@@ -32,7 +34,7 @@ class Calls(Expressions):
             raise Unportable("it asks Python for random numbers or the time, which jitted code would do only once")
         uniform([self._category(call) for call in calls], self.unit.owners[node], "the function that is called")
         callee = calls[0].callee
-        if is_api(callee):
+        if callable(callee) and is_api(callee):
             return self._paddle(node, callee)
         if isinstance(callee, Layer):
             code = self._with_arguments(self.expression(node.func), node)
@@ -53,15 +55,14 @@ class Calls(Expressions):
         ]
         return args, [each for each in node.keywords if each.arg or any(self.values[each.value])]
 
-    def _paddle(self, node: ast.Call, function: object) -> ast.expr:
-        assert callable(function)
+    def _paddle(self, node: ast.Call, function: Callable[..., object]) -> ast.expr:
         calls, owners, name = self.unit.calls[node], self.unit.owners[node], function.__name__
         nodes, keywords = self._given(node)
         if isinstance(node.func, ast.Attribute) and isinstance(self.values[node.func.value][0], Seen):
             nodes.insert(0, node.func.value)
         if name == "shape" and self.context.observer.plain_shapes:
             return self.shape([*nodes, *[each.value for each in keywords]][0])
-        args, kwargs = [], {}
+        args, kwargs = list[Argument](), dict[object, Argument]()
         for each in nodes:
             args += self._spread(each.value).values() if isinstance(each, ast.Starred) else [self.argument(each)]
         for keyword in keywords:
@@ -69,17 +70,29 @@ class Calls(Expressions):
         if not args and not kwargs:
             raise Unportable(f"`{name}` has no counterpart")
         uniform([(len(call.args), *call.kwargs) for call in calls], owners, "the number of arguments")
+        for key in calls[0].kwargs.keys() - kwargs.keys():  # From a `partial`.
+            kwargs[key] = Argument([call.kwargs[key] for call in calls], owners)
+        if name == "_unroll":
+            self._take_as_in_paddle(calls)
         arguments = bound(function, args, {str(key): each for key, each in kwargs.items()})
         spelling = Spelling("Selection({x}, {mask})") if name == "masked_select" and node in self.returned else None
         return with_fallback(
             function, spelling, self.context.kernels.spelling, functools.partial(self.spelt, node), arguments
         )
 
+    def _take_as_in_paddle(self, calls: Sequence[Call]) -> None:
+        """A layer that is handed to a helper keeps Paddle's signature and layout."""
+        for layer in {id(each): each for call in calls for each in call.args if isinstance(each, Layer)}.values():
+            for visit in self.context.observer.visits[id(layer)]:
+                self.layouts.wish([visit.args, visit.result], Wish.MUST_STAY)
+                if unit := self._unit(visit):
+                    unit.keeps_signature = True
+
     def _spread(self, node: ast.expr) -> dict[object, Argument]:
         values, owners = self.values[node], self.unit.owners[node]
         if not all(isinstance(each, list | tuple | dict) for each in values):
             raise Unportable("only lists and dicts can be spread over arguments")
-        tables = [each if isinstance(each, dict) else dict(enumerate(each)) for each in values]  # type: ignore[arg-type, var-annotated]
+        tables = [each if isinstance(each, dict) else dict(enumerate(each)) for each in values]  # type: ignore[arg-type]
 
         def item(key: object) -> Argument:
             column, varies = [each.get(key) for each in tables], self.varies(node)
@@ -125,7 +138,8 @@ class Calls(Expressions):
         if options[0] is None:
             for unit in filter(None, calls):
                 unit.keeps_signature = True
-        pairs = options[0] if options[0] is not None else [(None, x) for x in nodes] + [(x.arg or "", x.value) for x in keywords]  # fmt: skip
+        everything = [*[(None, each) for each in nodes], *[(each.arg or "", each.value) for each in keywords]]
+        pairs = everything if options[0] is None else options[0]
         args = [self.expression(each) for name, each in pairs if name is None]
         named = [ast.keyword(local_name(name) or None, self.expression(x)) for name, x in pairs if name is not None]
         return ast.Call(function, args, named)
@@ -164,18 +178,26 @@ class Calls(Expressions):
     def _python(self, node: ast.Call, callee: object) -> ast.expr:
         values, (nodes, keywords) = self.values[node], self._given(node)
         if callee in (getattr, hasattr) and isinstance(self.values[nodes[0]][0], Layer):
-            return self._by_name(node, *nodes[:2], is_test=callee is hasattr)
+            return self._by_name(node, nodes[0], nodes[1], is_test=callee is hasattr)
         if isinstance(callee, type) and home_of(callee) != "builtins" and isinstance(values[0], tuple | dict):
             return self._record(callee, values[0], nodes, keywords)
-        if isinstance(getattr(callee, "__self__", None), Layer) and isinstance(node.func, ast.Attribute):
-            if node.func.attr in ("items", "keys", "values") and not self.context.is_class(callee.__self__):  # type: ignore[attr-defined]
-                return parsed(f"x.{node.func.attr}()", x=self.expression(node.func.value))
+        match node.func, getattr(callee, "__self__", None):
+            case ast.Attribute(owner, "items" | "keys" | "values" as view), Layer() as table:
+                if not self.context.is_class(table):
+                    return self.view(owner, view)
+            case ast.Attribute(owner, "children"), nn.Sequential() | nn.LayerList():
+                return self.iterable(owner)
+            case ast.Attribute(owner, "named_children"), nn.Sequential() | nn.LayerList():
+                names = self.argument(owner).always(lambda layers: list(vars(layers)["_sub_layers"]))
+                return parsed(f"zip({names}, x, strict=True)", x=self.iterable(owner))
+        if callee in (tuple, list) and len(nodes) == 1 and (present := self._present(nodes[0])) is not None:
+            return (ast.Tuple if callee is tuple else ast.List)(present, ast.Load())
         if callee in self.context.observer.opaque if isinstance(callee, Hashable) else False:
-            raise Unportable(f"`{ast.unparse(node.func)}` cannot be read: {self.context.observer.opaque[callee]}")
+            raise Unportable(f"`{ast.unparse(node.func)}` has no counterpart: {self.context.observer.opaque[callee]}")
         function = self.expression(node.func)
         if callee is sum and has_tensors(values):
             self.layouts.unite([values, self.values[getattr(nodes[0], "elt", nodes[0])]])
-        is_mover = callee is sum or isinstance(getattr(callee, "__self__", None), list | dict) or (inspect.isfunction(callee) and home_of(callee) not in ("numpy",) and callee.__code__.co_filename.startswith("<"))  # fmt: skip
+        is_mover = callee is sum or is_inner(callee) or isinstance(getattr(callee, "__self__", None), list | dict)
 
         def argument(each: ast.expr) -> ast.expr:
             if is_mover or (callee is len and isinstance(self.values[each][0], Seen)):
@@ -189,8 +211,17 @@ class Calls(Expressions):
             vars(code)["has_effect"] = True
         return code
 
+    def _present(self, node: ast.expr) -> list[ast.expr] | None:
+        """The items of `v for v in [...] if v is not None`, where it is known which those are."""
+        match node:
+            case ast.GeneratorExp(ast.Name(name), [ast.comprehension(_, ast.List(items) | ast.Tuple(items), [test])]):
+                absences = [{value is None for value in self.values[each]} for each in items]
+                if ast.unparse(test) == f"{name} is not None" and all(len(each) == 1 for each in absences):
+                    return [self.expression(each) for each, absent in zip(items, absences) if absent == {False}]
+        return None
+
     def _by_name(self, node: ast.Call, owner: ast.expr, name: ast.expr, is_test: bool) -> ast.expr:
-        """`getattr` or `hasattr` of a layer. In the port, an attribute that only some instances had is None in the rest."""
+        """`getattr` or `hasattr` of a layer. An attribute that only some instances had is None in the rest."""
         values, names = self.values[node], [str(each) for each in self.values[name]]
         if len(set(names)) == 1:
             return parsed(
@@ -204,7 +235,9 @@ class Calls(Expressions):
     def _record(self, kind: type, value: object, nodes: list[ast.expr], keywords: list[ast.keyword]) -> ast.expr:
         """A named tuple as a tuple, and a dict with fields as a dict."""
         fields = list(getattr(kind, "_fields", getattr(kind, "__dataclass_fields__", ())))
-        given = dict(zip(fields, nodes)) | {str(each.arg): each.value for each in keywords}
+        given: dict[str, ast.expr] = dict(zip(fields, nodes)) | {str(each.arg): each.value for each in keywords}
+        for name, default in defaults_of(kind).items() if fields else ():
+            given |= {name: ast.Constant(None)} if default is None and name not in given else {}
         wanted = list(value) if isinstance(value, dict) else fields
         if not given.keys() >= set(wanted) or (nodes and not fields):
             raise Unportable(f"a {kind.__name__} has no counterpart")
@@ -224,26 +257,3 @@ def _has_effect(tree: ast.FunctionDef) -> bool:
         or (isinstance(node, stores) and type(node.ctx) is ast.Store)
         for node in ast.walk(tree)
     )
-
-
-def with_fallback(
-    function: Callable[..., object],
-    spelling: Spelling | None,
-    kernel: Callable[..., str],
-    spell: Callable[[Spelling, dict[str, Argument], dict[str, object]], ast.expr],
-    arguments: dict[str, Argument],
-) -> ast.expr:
-    """A call of one of Paddle's functions, as it is spelt in JAX or else as its kernels."""
-    try:
-        if spelling := spelling or spelling_of(function):
-            return spell(spelling, arguments, defaults_of(function))
-    except Varies:
-        raise
-    except Unportable as error:
-        if error.line:  # The fault lies in an argument.
-            raise
-    try:
-        return spell(Spelling(functools.partial(kernel, function)), arguments, {})
-    except Unportable as error:
-        error.args = error.args if error.line else (f"`{function.__name__}`: {error}",)
-        raise

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +22,8 @@ from paddlejax.interop._pairing import part_at, values_of
 from paddlejax.interop._port.observing import Observer
 from paddlejax.interop._port.samples import Sample, arrays_of, tensors_of, undone
 from paddlejax.interop._port.terms import is_trained
+from paddlejax.interop._port.trees import first_line
+from paddlejax.interop._port.values import as_plain
 from paddlejax.interop._port.writing import Draft
 from paddlejax.nn.layer.layers import Layer
 
@@ -28,9 +33,31 @@ _SHAKE = 1e-6  # What this share of noise in the weights does to a result is put
 _GRADIENT_TOLERANCE = 2e-2
 
 
+class _Step(NamedTuple):
+    """A run's outputs, a random weight for each of their elements, and the gradients of the weighted sum."""
+
+    outputs: list[np.ndarray]
+    seeds: list[np.ndarray]
+    gradients: list[np.ndarray]
+
+
+class _Noise(NamedTuple):
+    """How far rounding alone moves each output and each gradient."""
+
+    outputs: Sequence[float] = ()
+    gradients: Sequence[float] = ()
+
+
 class _KeepingDropout(nnx.Dropout):
-    def __call__(self, inputs: jax.Array, **options: object) -> jax.Array:  # type: ignore[override]
+    def __call__(self, inputs: jax.Array, **options: object) -> jax.Array:
         return inputs
+
+
+def _keeping_attention(
+    *operands: jax.Array, bias: jax.Array | None = None, mask: jax.Array | None = None, **_: object
+) -> jax.Array:
+    query, key, value = operands
+    return nnx.dot_product_attention(query, key, value, bias, mask)
 
 
 class _PaddleDraws(nnx.Module):
@@ -44,24 +71,34 @@ class _PaddleDraws(nnx.Module):
     def normal(self, shape: Sequence[int], dtype: object = None) -> np.ndarray:
         return values_of(T.randn(list(shape)))
 
+    def randint(self, shape: Sequence[int], minval: int, maxval: int, dtype: object = None) -> np.ndarray:
+        return values_of(T.randint(minval, maxval, list(shape)))
+
+    def dropout(self) -> jax.Array:
+        return jax.random.key(0)
+
 
 class Trial:
     """Dropout keeps everything on both sides, and other random numbers are Paddle's."""
 
     def __init__(self, draft: Draft, file: str, tolerance: float) -> None:
         self.draft, self.layer, self.tolerance = draft, draft.context.observer.root, tolerance
-        self.scope: dict[str, object] = {"__name__": "model", "__file__": file, "Keeping": _KeepingDropout}
-        exec(compile(draft.text.replace("nnx.Dropout", "Keeping"), file, "exec", dont_inherit=True), self.scope)
+        self.scope: dict[str, object] = {"__name__": "model", "__file__": file}
+        text = draft.text
+        for name, keeping in ("nnx.Dropout", _KeepingDropout), ("nnx.dot_product_attention", _keeping_attention):
+            text, self.scope[keeping.__name__] = re.sub(rf"\b{name}\b", keeping.__name__, text), keeping
+        exec(compile(text, file, "exec", dont_inherit=True), self.scope)
         self.places = draft.constructors.places
+        self._outline = nnx.eval_shape(lambda: eval(draft.construction, self.scope))
 
     def module(self) -> nnx.Module:
         """With the Layer's weights."""
-        module = nnx.eval_shape(lambda: eval(self.draft.construction, self.scope))
+        module = nnx.clone(self._outline)
         for tensor, (path, convert) in self.places:
             variable, array = part_at(module, path), convert(values_of(tensor))
             dtype = jax.dtypes.canonicalize_dtype(tensor._dtype)
             assert variable.shape == array.shape, f"{path} has shape {variable.shape}, and not {array.shape}"
-            variable.set_value(jnp.asarray(array, dtype))
+            variable.set_value(jax.device_put(array.astype(dtype)))
         for number, (_, each) in enumerate(nnx.iter_graph(module)):
             if isinstance(each, nnx.RngState):
                 each.set_value(jax.random.key(number) if isinstance(each, nnx.RngKey) else jnp.zeros((), "uint32"))
@@ -71,7 +108,7 @@ class Trial:
         module = self.module()
         for _, part in list(nnx.iter_modules(module)):
             if isinstance(getattr(part, "rngs", None), nnx.Rngs):
-                setattr(part, "rngs", _PaddleDraws())  # noqa: B010
+                vars(part)["rngs"] = _PaddleDraws()
         module.train() if training else module.eval()
         return cast("Callable[..., object]", module)
 
@@ -90,28 +127,30 @@ class Trial:
                 try:
                     outputs = arrays_of(_jitted(sample)(module) if is_jitted else _called(module, sample))
                 except Exception as error:
-                    return _first_line(error)
+                    return first_line(error)
             if fault := self._difference(outputs, expected):
                 with undone(self.layer, False):
                     self._shake()
-                    if self._difference(outputs, expected, arrays_of(self._paddle(sample))):
+                    if self._difference(outputs, expected, _gaps(arrays_of(self._paddle(sample)), expected)):
                         return fault
         return None
 
     def _shake(self) -> None:
         rng = np.random.default_rng(0)
         for each in filter(is_trained, self.layer.parameters()):
-            each.set_value(each * T.to_tensor(1 + _SHAKE * rng.standard_normal(each.shape), each.dtype))
+            each.set_value(
+                T.to_tensor(values_of(each) * (1 + _SHAKE * rng.standard_normal(each.shape, "float32")), each.dtype)
+            )
 
     def _difference(
-        self, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], shaken: Sequence[np.ndarray] = ()
+        self, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], noise: Sequence[float] = ()
     ) -> str | None:
         if [each.shape for each in outputs] != [each.shape for each in expected]:
             return f"it gives shapes {[each.shape for each in outputs]}, and not {[each.shape for each in expected]}"
-        for got, wanted, other in zip(outputs, expected, shaken or expected):
+        for got, wanted, gap in zip(outputs, expected, noise or itertools.repeat(0)):
             got, wanted = got.astype(complex), wanted.astype(complex)
             usual = np.abs(wanted[np.abs(wanted) < 1e30])  # Masks hold the lowest float.
-            limit = self.tolerance * usual.max(initial=1e-3) + 10 * np.nan_to_num(np.abs(other - wanted)).max(initial=0)
+            limit = self.tolerance * usual.max(initial=1e-3) + 10 * gap
             if not np.allclose(got, wanted, rtol=self.tolerance, atol=limit, equal_nan=True):
                 return f"its result is off by {np.abs(got - wanted).max():.2g}"
         return None
@@ -127,6 +166,8 @@ class Trial:
         observer.on_return = lambda layer, result: results[id(layer)].append(_copied(result))
 
         def checked(layer: Layer, call: Callable[..., object], *args: object, **kwargs: object) -> object:
+            if any(isinstance(each, jax.core.Tracer) for each in jax.tree.leaves((args, kwargs))):
+                return call(*args, **kwargs)  # Inside `scan` or `cond`, it is checked as a part of its caller.
             seen = self.draft.context.observer.visits[id(layer)][0].result
             wanted = results[id(layer)].pop(0)
             wanted = wanted if layer is self.layer else self._laid_out(wanted, seen)
@@ -135,7 +176,7 @@ class Trial:
             except NotImplementedError:
                 fault = None
             except Exception as error:
-                fault = _first_line(error)
+                fault = first_line(error)
             faults.update({id(layer): f"its translation is wrong: {fault}"} if fault else {})
             return wanted
 
@@ -143,7 +184,7 @@ class Trial:
             if id(layer) in self.draft.context.observer.visits:
                 part = part_at(module, path)
                 call = functools.partial(checked, layer, functools.partial(type(part).__call__, part))
-                kind = type(type(part))(type(part).__name__, (type(part),), {"__call__": staticmethod(call)})
+                kind = type(type(part).__name__, (type(part),), {"__call__": staticmethod(call)})
                 object.__setattr__(part, "__class__", kind)
         with undone(self.layer, training):
             self._paddle(sample, observer)
@@ -165,37 +206,59 @@ class Trial:
         module = self._ready(training)
         step = _gradient_step(sample, nnx.jit if is_jitted else lambda function: function)
         trained = [(tensor, place) for tensor, place in self.places if is_trained(tensor)]
+        others = [(tensor, place) for tensor, place in self.places if not is_trained(tensor)]
+        weights, noise, latest = [tensor for tensor, _ in trained], _Noise(), _successors(self.layer)
         with undone(self.layer, training):
             for _ in range(_STEPS if trained else 0):
-                with undone(self.layer, training):
-                    self._shake()
-                    shaken = self._paddle_step(sample, [tensor for tensor, _ in trained])
-                outputs, seeds, gradients = self._paddle_step(sample, [tensor for tensor, _ in trained])
+                before = [latest(tensor)._value() for tensor, _ in others]
+                expected = self._paddle_step(sample, weights)
                 try:
-                    theirs, state = step(module, seeds)
+                    outputs, state = step(module, expected.seeds)
                 except Exception as error:
-                    return _first_line(error)
-                found = {".".join(map(str, path)): np.asarray(x[...]) for path, x in nnx.to_flat_state(state)}
-                if fault := self._difference(arrays_of(theirs), outputs, shaken[0]):
-                    return fault
-                length = _length(gradients)
-                for (_, (path, convert)), wanted, other in zip(trained, gradients, shaken[2]):
-                    limit = _GRADIENT_TOLERANCE * _length([wanted]) + 10 * _length([other - wanted]) + 1e-4 * length
-                    if _length([found[path] - convert(wanted)]) > max(limit, self.tolerance * length):
-                        return f"the gradient of {path} differs"
-                for tensor, (path, convert) in self.places:
-                    if not is_trained(tensor) and self._difference(arrays_of(part_at(module, path)[...]), [convert(values_of(tensor))]):  # fmt: skip
+                    return first_line(error)
+                found = {".".join(map(str, path)): np.asarray(x.get_value()) for path, x in nnx.to_flat_state(state)}
+                compare = functools.partial(self._difference_in_step, arrays_of(outputs), found, expected)
+                if compare(noise):  # Measuring the noise costs a step, so it waits until there is something to explain.
+                    with undone(self.layer, training):
+                        for (tensor, _), lazy in zip(others, before):
+                            latest(tensor)._store(lazy)
+                        noise = self._noise(sample, weights, expected)
+                    if fault := compare(noise):
+                        return fault
+                for tensor, (path, convert) in others:
+                    now = convert(values_of(latest(tensor)))
+                    if self._difference([np.asarray(part_at(module, path).get_value())], [now]):
                         return f"{path} changes in another way"
-                rate = _STEP_SIZE * _length([values_of(tensor) for tensor, _ in trained]) / (length or 1)
-                for (tensor, (path, convert)), gradient in zip(trained, gradients):
-                    tensor.set_value(T.to_tensor(values_of(tensor) - np.nan_to_num(rate * gradient), tensor.dtype))
-                    part_at(module, path)[...] = jnp.asarray(convert(values_of(tensor)), part_at(module, path).dtype)
+                arrays = [values_of(each) for each in weights]
+                rate = _STEP_SIZE * _length(arrays) / (_length(expected.gradients) or 1)
+                for (tensor, (path, convert)), array, gradient in zip(trained, arrays, expected.gradients):
+                    tensor.set_value(T.to_tensor(array - np.nan_to_num(rate * gradient), tensor.dtype))
+                    variable = part_at(module, path)
+                    variable.set_value(jax.device_put(convert(values_of(tensor)).astype(variable.dtype)))
         return None
 
-    def _paddle_step(
-        self, sample: Sample, weights: list[Tensor]
-    ) -> tuple[list[np.ndarray], list[np.ndarray], list[np.ndarray]]:
-        """The outputs, a random weight for each of their elements, and the gradients of the weighted sum."""
+    def _noise(self, sample: Sample, weights: list[Tensor], expected: _Step) -> _Noise:
+        self._shake()
+        shaken = self._paddle_step(sample, weights)
+        lengths = [_length([x - y]) for x, y in zip(shaken.gradients, expected.gradients)]
+        return _Noise(_gaps(shaken.outputs, expected.outputs), lengths)
+
+    def _difference_in_step(
+        self, outputs: Sequence[np.ndarray], gradients: Mapping[str, np.ndarray], expected: _Step, noise: _Noise
+    ) -> str | None:
+        if fault := self._difference(outputs, expected.outputs, noise.outputs):
+            return fault
+        places, length = [place for tensor, place in self.places if is_trained(tensor)], _length(expected.gradients)
+        for (path, convert), wanted, gap in zip(places, expected.gradients, noise.gradients or itertools.repeat(0)):
+            limit = _GRADIENT_TOLERANCE * _length([wanted]) + 10 * gap + 1e-4 * length
+            if path not in gradients:
+                return f"{path} is not a weight of its own"
+            error = _length([gradients[path] - convert(wanted)])
+            if error > max(limit, self.tolerance * length) or (np.isnan(error) and np.isfinite(length)):
+                return f"the gradient of {path} differs"
+        return None
+
+    def _paddle_step(self, sample: Sample, weights: list[Tensor]) -> _Step:
         outputs, rng = _tensors_in(self._paddle(sample)), np.random.default_rng(0)
         seeds = [np.asarray(rng.standard_normal(each.shape), "float32") for each in outputs]
         terms = [
@@ -205,18 +268,18 @@ class Trial:
         arrays = [
             np.zeros(x._shape, "float32") if each is None else values_of(each) for x, each in zip(weights, gradients)
         ]
-        return arrays_of(outputs), seeds, arrays
+        return _Step(arrays_of(outputs), seeds, arrays)
 
 
 def _tensors_in(result: object) -> list[Tensor]:
-    if isinstance(result, Mapping | list | tuple):
+    if isinstance(result := as_plain(result), Mapping | list | tuple):
         items = [result[key] for key in sorted(result)] if isinstance(result, Mapping) else result
         return [tensor for each in items for tensor in _tensors_in(each)]
     return [result] if isinstance(result, Tensor) else []
 
 
 def _copied(result: object) -> object:
-    if isinstance(result, Mapping):
+    if isinstance(result := as_plain(result), Mapping):
         return {key: _copied(each) for key, each in result.items()}
     if isinstance(result, list | tuple):
         return (list if isinstance(result, list) else tuple)(map(_copied, result))
@@ -238,7 +301,9 @@ def _with_arrays(sample: Sample) -> tuple[list[np.ndarray], Callable[[Sequence[j
 
     def filled(arrays: Sequence[jax.Array]) -> Sample:
         given = iter(arrays)
-        return cast(Sample, structure.unflatten([next(given) if isinstance(x, np.ndarray) else x for x in leaves]))
+        return cast(
+            Sample, jax.tree.unflatten(structure, [next(given) if isinstance(x, np.ndarray) else x for x in leaves])
+        )
 
     return [each for each in leaves if isinstance(each, np.ndarray)], filled
 
@@ -255,7 +320,8 @@ def _gradient_step(
 
     def loss(module: Callable[..., object], arrays: Sequence[jax.Array], seeds: Sequence[jax.Array]) -> object:
         outputs = module(*filled(arrays))
-        parts = [x for x in jax.tree.leaves(outputs, lambda x: hasattr(x, "parts")) if hasattr(x, "parts") or hasattr(x, "dtype")]  # fmt: skip
+        leaves = jax.tree.leaves(outputs, is_leaf=lambda each: hasattr(each, "parts"))
+        parts = [each for each in leaves if hasattr(each, "parts") or hasattr(each, "dtype")]
         total = jnp.float32(0)
         for part, seed in zip(parts, seeds, strict=True):
             if hasattr(part, "parts"):  # A Selection.
@@ -269,8 +335,18 @@ def _gradient_step(
 
 
 def _length(arrays: Sequence[np.ndarray]) -> float:
-    return float(np.sqrt(sum(np.square(np.abs(each), dtype=float).sum() for each in arrays)))
+    flat = [(each if each.dtype == "float32" else np.abs(each).astype(float)).ravel("K") for each in arrays]
+    return math.sqrt(sum(float(np.einsum("i,i", each, each)) for each in flat))
 
 
-def _first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]:.200}"
+def _gaps(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> list[float]:
+    """The largest difference within each pair. A pair of two shapes has no noise to show."""
+    gaps = [np.abs(x.astype(complex) - y) if x.shape == y.shape else 0 for x, y in zip(these, those)]
+    return [np.max(np.nan_to_num(each), initial=0) for each in gaps]
+
+
+def _successors(root: Layer) -> Callable[[Tensor], Tensor]:
+    """Gives the tensor that is later found where one is now, since `forward` may assign another to its attribute."""
+    layers = root.sublayers(include_self=True)
+    homes = {id(x): (layer, name) for layer in layers for name, x in [*vars(layer).items(), *layer._buffers.items()]}
+    return lambda tensor: getattr(*homes[id(tensor)]) if id(tensor) in homes else tensor

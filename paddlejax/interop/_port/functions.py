@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import re
 import textwrap
 from collections.abc import Callable, Sequence
@@ -11,11 +12,21 @@ from collections.abc import Callable, Sequence
 from paddlejax._builder.rewriting import syntax
 from paddlejax.interop._port import tidying
 from paddlejax.interop._port.calls import Calls
-from paddlejax.interop._port.context import Context, Definition, Member, defaults_of, local_name
+from paddlejax.interop._port.context import Context, Definition, Member, local_name
 from paddlejax.interop._port.sources import Augmented
-from paddlejax.interop._port.trees import BESIDE, Unportable, Varies, literal, parsed, remark, statement, substituted
+from paddlejax.interop._port.trees import (
+    BESIDE,
+    Unportable,
+    Varies,
+    literal,
+    parsed,
+    remark,
+    statement,
+    substituted,
+    unportable,
+)
 from paddlejax.interop._port.units import Unit
-from paddlejax.interop._port.values import Seen, has_tensors, home_of, tensors_in
+from paddlejax.interop._port.values import Seen, defaults_of, has_tensors, home_of, tensors_in
 from paddlejax.nn.layer.layers import Layer
 
 _REPORTS = ("logging", "warnings")
@@ -49,10 +60,10 @@ class _Function(Calls):
             for need in self.context.needs(tree):
                 if isinstance(need, Unportable):
                     raise need
-        except Unportable as error:
+        except Exception as cause:
+            error = unportable(cause, self.source.tree)
             if isinstance(error, Varies):
                 self.context.units.split(self.unit, error.groups)
-            error.line = error.line or self.source.tree.lineno
             return Definition(self._signed(self._hole(error), True), error)
         return Definition(tree)
 
@@ -103,7 +114,7 @@ class _Function(Calls):
         parts += [f"**{own.kwarg.arg}"] if own.kwarg and is_kept(own.kwarg.arg) else []
         tree = statement(f"def {self.unit.name}({', '.join(parts)}): pass")
         assert isinstance(tree, ast.FunctionDef)
-        if (summary := summary_of(function.__doc__)) and body and not function.__module__.startswith("paddlejax."):
+        if (summary := summary_of(function.__doc__)) and body and not home_of(function).startswith("paddlejax."):
             body.insert(0, remark(summary))
         tree.body = body or tree.body
         return tree
@@ -115,9 +126,9 @@ class _Function(Calls):
         lines = textwrap.dedent("".join(self.source.lines[tree.lineno - 1 : tree.end_lineno])).splitlines()
         lines = [f"Channels come last in {' and '.join(last)}."] * bool(last) + ["In Paddle:", *lines]
         raising = statement(f"raise NotImplementedError({f'{self.source.file}:{error.line}: {error}'!r})")
-        for node in self.unit.values:
+        for node in list(self.unit.values):
             if isinstance(node, ast.Attribute) and self.unit.kind and ast.unparse(node.value) == "self":
-                with contextlib.suppress(Unportable, IndexError):
+                with contextlib.suppress(Exception):
                     member = self.member(node.value, node.attr, self.values[node])
                     self.context.needing(
                         vars(raising)["exc"], *self.context.needs(raising), *self.context.needs(member)
@@ -133,9 +144,8 @@ class _Function(Calls):
             try:
                 new = self._statement(node, nodes[place + 1 :])
                 block += [*comments, *self.before, *new] if new else []
-            except Unportable as error:
-                error.line = error.line or getattr(node, "lineno", 0)
-                raise
+            except Exception as cause:
+                raise unportable(cause, node) from None
             finally:
                 self.before = outer
             self._line = max(self._line, getattr(node, "end_lineno", 0) or 0)
@@ -149,12 +159,13 @@ class _Function(Calls):
     def _comments(self, node: ast.stmt) -> list[ast.stmt]:
         """Those right above the statement, and those beside it."""
         first = line = getattr(node, "lineno", 0)
-        if first <= self._line or self.source.function.__module__.startswith("paddlejax."):
+        if first <= self._line or home_of(self.source.function).startswith("paddlejax."):
             return []
         while first - 1 > self._line and self.source.lines[first - 2].lstrip().startswith("#"):
             first -= 1
         last = line if hasattr(node, "body") else node.end_lineno or line
         texts = [self.source.comments.get(number, "") for number in range(first, last + 1)]
+        texts = [re.sub(r"^#(?=[^\s#])", "# ", each) for each in texts]
         texts = [f"{BESIDE}{each}" if each and number >= line else each for number, each in enumerate(texts, first)]
         return [remark(each) for each in texts if each and not re.search(r"# *(noqa|type:|fmt:|ruff:|pylint:)", each)]
 
@@ -173,7 +184,7 @@ class _Function(Calls):
                 return self._attribute(owner, name, value)
             case ast.Assign(targets, value):
                 is_unpacked = isinstance(targets[0], ast.Tuple | ast.List)
-                code = self._deferred(lambda: (self.iterable if is_unpacked else self.expression)(value))
+                code = self._deferred(functools.partial(self.iterable if is_unpacked else self.expression, value))
                 if isinstance(targets[0], ast.Name) and self._is_changed_shape(targets[0].id, value):
                     code = parsed("list(x)", x=code)
                 new = ast.Assign([self.target(each) for each in targets if not self._clears_nothing(each, value)], code)
@@ -187,17 +198,14 @@ class _Function(Calls):
                 return [ast.Return(value and self._result(value))]
             case ast.If():
                 return self._branch(node, rest)
-            case ast.For(target, items, body, []) if not self._is_reached(ast.Module(body, [])) and not self.varies(
-                items
-            ):
-                return []
             case ast.For(target, items, body, []):
-                return [
-                    ast.For(self.target(target), self._deferred(lambda: self.iterable(items)), self._block(body), [])
-                ]
+                if not self._is_reached(ast.Module(body, [])) and not self.varies(items):
+                    return []
+                code = self._deferred(functools.partial(self.iterable, items))
+                return [ast.For(self.target(target), code, self._block(body), [])]
             case ast.While(test, body, []):
-                self.before = None
-                code, self.before = self.condition(test), []
+                with self.conditionally():
+                    code = self.condition(test)
                 return [ast.While(code, self._block(body), [])]
             case ast.With():
                 return self._scoped(node)
@@ -251,8 +259,8 @@ class _Function(Calls):
             return self._assigned(node.func.value, parsed("lax.stop_gradient(x)", x=value))
         code = self.expression(node)
         if getattr(callee, "__name__", "").endswith("_") and has_tensors(self.values[node]):
-            is_method = isinstance(node.func, ast.Attribute) and has_tensors(self.values[node.func.value])
-            tensor = getattr(node.func, "value") if is_method else node.args[0]  # noqa: B009
+            owner = node.func.value if isinstance(node.func, ast.Attribute) else None
+            tensor = owner if owner and has_tensors(self.values[owner]) else node.args[0]
             self.layouts.unite([self.values[tensor], self.values[node]])
             return self._assigned(tensor, code)
         return [] if isinstance(code, ast.Constant) else [ast.Expr(code)]
@@ -268,14 +276,19 @@ class _Function(Calls):
 
     def _written(self, target: ast.Subscript, value: ast.expr) -> list[ast.stmt]:
         tensors, values = self.values[target.value], self.values[value]
-        index, last = self.index(target)
-        if last and any(0 < each.ndim < next(tensors_in(tensors)).ndim for each in tensors_in(values)):
+        rank, masks = next(tensors_in(tensors)).ndim, self.values[target.slice]
+        mask = masks[0] if masks and isinstance(masks[0], Seen) and masks[0].dtype == bool else None
+        if mask and not any(each.ndim for each in tensors_in(values)):
+            last = part_is_last = mask.ndim == rank and self.layouts.is_last(tensors)
+            index = self.layouts.taken(self.expression(target.slice), masks, last)
+            text = f"jnp.where(index{'[..., None]' * (rank - mask.ndim)}, value, x)"
+        else:
+            (index, last, part_is_last), text = self.index(target), "x.at[index].set(value)"
+        rank -= sum(self.kind_of_index(each) == "0" for each in getattr(target.slice, "elts", ()))
+        if part_is_last and any(0 < each.ndim < rank for each in tensors_in(values)):
             raise Unportable("it writes a tensor of lower rank into an image")
         parts = {"x": self.layouts.taken(self.expression(target.value), tensors, last), "index": index}
-        parts["value"] = self.layouts.taken(self.expression(value), values, last)
-        mask, text = self.values[target.slice][:1], "x.at[index].set(value)"
-        if mask and isinstance(mask[0], Seen) and mask[0].dtype == bool and not any(x.ndim for x in tensors_in(values)):
-            text = f"jnp.where(index{'[..., None]' * (next(tensors_in(tensors)).ndim - mask[0].ndim)}, value, x)"
+        parts["value"] = self.layouts.taken(self.expression(value), values, part_is_last)
         return self._assigned(target.value, self.layouts.given(parsed(text, **parts), tensors, last))
 
     def _attribute(self, owner: ast.expr, name: str, value: ast.expr) -> list[ast.stmt]:
@@ -310,14 +323,19 @@ class _Function(Calls):
         if isinstance(test := self._deferred(lambda: self.condition(node.test)), ast.Constant):
             return self._block(arms[bool(test.value)])
         new = ast.If(test, self._block(node.body), self._block(node.orelse))
+        if [*map(ast.dump, new.body)] == [*map(ast.dump, new.orelse)]:
+            return new.body
         if tensors := [each for each in self.values[node.test] if isinstance(each, Seen)]:
             new.test = parsed("x.reshape(())", x=test) if tensors[0].ndim else test
             vars(new)["is_on_data"] = True
         return [new]
 
+    def _sets_precision(self, scope: ast.expr) -> bool:
+        return any(home_of(call.callee).startswith("paddlejax.amp") for call in self.unit.calls[scope])
+
     def _scoped(self, node: ast.With) -> list[ast.stmt]:
-        scopes = [self.values[each.context_expr][0] for each in node.items]
-        names = {type(each).__name__ for each in scopes if not home_of(self.unit.calls[node.items[0].context_expr][0].callee).startswith("paddlejax.amp")}  # fmt: skip
+        scopes = [each.context_expr for each in node.items if not self._sets_precision(each.context_expr)]
+        names = {type(self.values[each][0]).__name__ for each in scopes}
         if not names <= {"no_grad", "nullcontext"}:
             raise Unportable("this `with` has no counterpart")
         outer, self._stops_gradients = self._stops_gradients, self._stops_gradients or "no_grad" in names

@@ -64,16 +64,23 @@ class Kernels:
                 f"[{', '.join(map(text, item))}]" if type(item) is tuple and Value in map(type, item) else literal(item)
             )
 
-        lines = []
+        lines, used = [], {*graph.outputs, *[value for node in nodes for value in node.inputs]}
         for node in nodes:
             texts = {key: text(each) for key, each in node.args.items()}
-            texts |= {key: f"lax.stop_gradient({texts[key]})" for key in OPS[node.op].no_grad & texts.keys()}
-            arguments = ", ".join(f"{key}={each}" for key, each in texts.items())
+            for key in OPS[node.op].no_grad & texts.keys():
+                texts[key] = texts[key] if node.args[key] is None else f"lax.stop_gradient({texts[key]})"
+            if node.op in ("assign", "share_data"):
+                names[node.results[0]] = texts["x"]
+                continue
             for value in node.results:
-                names[value] = identifier("y", names.values())
+                names[value] = identifier("y", names.values()) if value in used else "_"
+            arguments = ", ".join(f"{key}={each}" for key, each in texts.items())
             targets = ", ".join("_" if each is None else text(each) for each in node.outputs)
             lines.append(f"{targets} = {self.name_of(node.op)}({arguments})")
-        lines.append(f"return {text(graph.outputs if is_list else graph.outputs[0])}")
+        result = text(graph.outputs if is_list else graph.outputs[0])
+        if lines and lines[-1].startswith(f"{result} = "):
+            result = lines.pop().removeprefix(f"{result} = ")
+        lines.append(f"return {result}")
         return "\n    ".join([f"({', '.join(parameters)}):", *lines])
 
 
@@ -85,16 +92,19 @@ def _graph(function: Callable[..., object], operands: dict[str, Argument], fixed
         given = iter(tensors)
 
         def filled(value: object) -> object:
-            return next(given) if isinstance(value, Seen) else [*map(filled, value)] if isinstance(value, list | tuple) else value  # fmt: skip
+            if isinstance(value, list | tuple):
+                return [filled(each) for each in value]
+            return next(given) if isinstance(value, Seen) else value
 
         arguments = fixed | {name: filled(each.values[0]) for name, each in operands.items()}
         signature = inspect.signature(function)
         extra = {name: arguments.pop(name) for name in arguments.keys() - signature.parameters.keys()}
-        bound = inspect.BoundArguments(signature, arguments)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(signature, arguments)
         return function(*bound.args, **bound.kwargs, **extra)
 
+    axes = [list(zip(*[seen.shape for seen in column])) for column in columns]
     for is_free in True, False:
-        shapes = [[None if is_free or len(set(x)) > 1 else x[0] for x in zip(*[t.shape for t in each])] for each in columns]  # fmt: skip
+        shapes = [[None if is_free or len(set(sizes)) > 1 else sizes[0] for sizes in each] for each in axes]
         specs = [InputSpec(shape, each[0].dtype.name) for shape, each in zip(shapes, columns)]
         try:
             with building(None), no_grad():

@@ -32,21 +32,48 @@ _IMPORTS = {
     "nnx": "from flax import nnx",
     "lax": "from jax import lax",
 }
+_TEXT = r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""  # A comment or a string, which is matched to be passed over.
+_POWER = re.compile(_TEXT + r"|(?<![\w.)\]])([\w.]+) \*\* (?:\((-[\d.]+)\)|([\w.]+)(?![\w.(\[]))")
+_LOOSEST_FIRST = (("if", "else"), ("or",), ("and",), ("+", "-"), ("*", "/", "//", "@", "%"))
 _THIRD_PARTY = ("jax", "numpy", "flax", "optax", "orbax")
 
 
 def text_of(tree: ast.stmt, indent: str = "") -> str:
-    lines = ast.unparse(ast.fix_missing_locations(_Spelling().visit(copy.deepcopy(tree)))).splitlines()  # type: ignore[type-var]
+    lines = ast.unparse(ast.fix_missing_locations(_Spelling().applied(copy.deepcopy(tree)))).splitlines()
     for number, (line, after) in enumerate(list(itertools.pairwise(lines))):
         if (comment := line.lstrip()).startswith(BESIDE):
             joined = f"{after}  {comment.removeprefix(BESIDE)}"
             fits = len(indent + joined) <= WIDTH and not after.lstrip().startswith("#")
             lines[number : number + 2] = (BESIDE, joined) if fits else (line.replace(BESIDE, "", 1), after)
-    return "\n".join(part for line in lines if line != BESIDE for part in _wrapped(indent + line if line else ""))
+    lines = [_hugged(line) for line in _spaced([line for line in lines if line != BESIDE])]
+    return "\n".join(part for line in lines for part in _wrapped(indent + line if line else ""))
+
+
+def _spaced(lines: Sequence[str]) -> Iterator[str]:
+    """With an empty line after each inner function, and none before one that starts a block."""
+    depths: list[int] = []  # Of the functions that are open.
+    for before, line, after in zip(["", *lines], lines, [*lines[1:], ""]):
+        depth = len(line) - len(line.lstrip())
+        if not line:
+            yield from [line] * (not before.endswith(":") and bool(after))
+            continue
+        if before and depths and depth <= depths[-1]:
+            yield ""
+        depths = [each for each in depths if each < depth] + [depth] * line.lstrip().startswith("def ")
+        yield line
+
+
+def _hugged(line: str) -> str:
+    """`x**2`, where both operands are names or numbers."""
+    return _POWER.sub(lambda found: f"{found[1]}**{found[2] or found[3]}" if found[1] else found[0], line)
+
+
+def _is_atom(node: ast.expr) -> bool:
+    return isinstance(node.operand if isinstance(node, ast.UnaryOp) else node, ast.Name | ast.Constant)
 
 
 class _Spelling(Rewriter):
-    """Double quotes, bare tuples and `+=`, none of which `ast.unparse` gives."""
+    """What a formatter would write, and `ast.unparse` does not."""
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
         text = ast.unparse(node)
@@ -55,16 +82,22 @@ class _Spelling(Rewriter):
     def rewritten(self, node: ast.AST) -> ast.AST:
         match node:
             case ast.Expr(ast.Name(text)) if text.startswith('"') and not hasattr(node, "is_remark"):
-                return ast.Expr(
-                    ast.Name(f'""{text.partition(chr(92))[0].rstrip(chr(34))}"""')
-                )  # A docstring's first line.
+                first_line = text.partition("\\")[0].strip('"')  # Of a docstring.
+                return ast.Expr(ast.Name(f'"""{first_line}"""'))
             case ast.Constant(str(text)):
                 return ast.Name(json.dumps(text, ensure_ascii=not text.isprintable()))
-            case ast.Assign([target], ast.BinOp(left, op, right)) if vars(node).get("is_augmented"):
-                return ast.AugAssign(target, op, right) if ast.unparse(target) == ast.unparse(left) else node
+            case ast.Assign([ast.Name() | ast.Attribute() | ast.Subscript() as target], ast.BinOp(left, op, right)):
+                if vars(node).get("is_augmented") and ast.unparse(target) == ast.unparse(left):
+                    return ast.AugAssign(target, op, right)
             case ast.Assign(value=ast.Tuple([_, _, *_]) as items) | ast.Return(ast.Tuple([_, _, *_]) as items):
                 if len(text := ast.unparse(items)[1:-1]) < 80:
                     vars(node)["value"] = ast.Name(text)
+            case ast.Call(ast.Name("zip"), [_, _, *_] | [ast.Starred()], []):
+                node.keywords = [ast.keyword("strict", ast.Constant(False))]
+            case ast.Slice(lower, upper, None) if any(each and not _is_atom(each) for each in (lower, upper)):
+                return ast.Name(
+                    f"{ast.unparse(lower) if lower else ''} : {ast.unparse(upper) if upper else ''}".strip()
+                )
             case ast.arg(name, ast.expr() as annotation):
                 return ast.arg(f"{name}: {ast.unparse(annotation)}")
             case ast.Call(args=[ast.GeneratorExp() as items], keywords=[]):
@@ -72,14 +105,18 @@ class _Spelling(Rewriter):
         return node
 
 
-def _wrapped(line: str) -> list[str]:
-    """Opens the outermost brackets that hold the most, until the line fits."""
+def _wrapped(line: str, is_inside: bool = False) -> list[str]:
+    """Breaks at the loosest operators, or else opens the outermost brackets that hold the most, until it fits."""
     code = line.lstrip()
     indent = line[: -len(code)]
     if len(line) > WIDTH and code.startswith("#"):
         return textwrap.wrap(line, WIDTH, subsequent_indent=f"{indent}# ")
     if len(line) <= WIDTH or code.startswith('"""') or not (groups := list(_brackets(code))):
         return [line]
+    if is_inside and len(operands := _operands(code)) > 1:
+        return [each for operand in operands for each in _wrapped(indent + operand, True)]
+    if not is_inside and (found := re.fullmatch(r"(return |[\w., ]+ = )(.*)", code)) and _operands(found[2])[1:]:
+        return [f"{indent}{found[1]}(", *_wrapped(f"{indent}    {found[2]}", True), f"{indent})"]
     start, *commas, end = max(groups, key=lambda group: group[-1] - group[0])
     while (
         not commas
@@ -91,10 +128,24 @@ def _wrapped(line: str) -> list[str]:
     parts = [code[low + 1 : high].strip() + "," for low, high in zip([start, *commas], [*commas, end])]
     if (len(indent) + 4 + len(inside) <= WIDTH and not (commas and head.endswith("["))) or not commas:
         parts = [inside]
-        if len(indent) + 4 + len(inside) > WIDTH and (loop := re.fullmatch(r"(.*\)) (for _ in range\(\w+\))", inside)):
+        if len(indent) + 4 + len(inside) > WIDTH and (
+            loop := re.fullmatch(r"(.*\)) (for (?:_|each_.*) in .*)", inside)
+        ):
             parts = list(loop.groups())
-    lines = [each for part in parts if part != "," for each in _wrapped(f"{indent}    {part}")]
+    lines = [each for part in parts if part != "," for each in _wrapped(f"{indent}    {part}", True)]
     return [indent + head, *lines, indent + tail] if inside else [line]
+
+
+def _operands(code: str) -> list[str]:
+    """An expression, cut before each of its loosest operators."""
+    masked = list(re.sub(_TEXT, lambda found: "_" * len(found[0]), code))
+    for start, *_, end in _brackets(code):
+        masked[start:end] = "_" * (end - start)
+    outside = "".join(masked)
+    for signs in _LOOSEST_FIRST if " for " not in outside else ():
+        if cuts := [each.start() for each in re.finditer(r" (\S+)(?= )", outside) if each[1] in signs]:
+            return [code[start:end].strip() for start, end in itertools.pairwise([0, *cuts, len(code)])]
+    return [code]
 
 
 def _brackets(code: str) -> Iterator[list[int]]:
@@ -143,7 +194,8 @@ def module_text(docstring: str, parts: Sequence[str], kernels: Sequence[str] = (
         _sorted(x for x in lines if x.split()[1].startswith(_THIRD_PARTY) == outside) for outside in (False, True)
     ]
     head = "\n\n".join(filter(None, [f'"""{docstring}"""', *groups, "\n".join(short)]))
-    return "\n\n\n".join([head, *[each for each in used if each not in short], *parts]) + "\n"
+    body = "\n\n\n".join([*[each for each in used if each not in short], *parts])
+    return head + "\n" * (3 if short or body.startswith(("def ", "class ", "@")) else 2) + body + "\n"
 
 
 def _sorted(imports: Iterable[str]) -> str:

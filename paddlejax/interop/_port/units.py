@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from paddlejax._builder.rewriting import syntax
-from paddlejax.interop._port import leaves
+from paddlejax.interop._port import leaves, stand_ins
 from paddlejax.interop._port.observing import Call, Frame, Observer, entry_of
 from paddlejax.interop._port.sources import Source
 from paddlejax.interop._port.trees import Unportable, identifier
@@ -80,7 +80,7 @@ class Units:
     def __init__(self, observer: Observer, variants: Variants, taken: set[str]) -> None:
         self.observer, self._variants, self._taken = observer, dict(variants), taken
         self.wanted = dict(variants)  # With the splits that have been asked for.
-        self.kinds: dict[Hashable, Kind] = {}
+        self.kinds: dict[object, Kind] = {}
         self.units: dict[Hashable, Unit] = {}
         self._entries = {call.frame for calls in observer.visits.values() for call in calls}
         for frame in observer.frames:
@@ -102,6 +102,7 @@ class Units:
         key = frame.source, kind or self._variants.get((frame.source, id(frame.owner)))
         if key not in self.units:
             name = frame.source.tree.name
+            name = name.lstrip("_") if frame.source.function.__module__ == stand_ins.__name__ else name
             name = identifier(name, {each.name for each in kind.units}) if kind else self._claim(name)
             self.units[key] = Unit(name, frame.source, kind)
             (kind.units if kind else []).append(self.units[key])
@@ -121,7 +122,7 @@ class Units:
 
     def varies(self, unit: Unit, node: ast.AST) -> bool:
         """Whether its value may be another for other sizes or elements of the input."""
-        values = unit.values.get(node, ())
+        values = unit.values.get(node, [])
         if isinstance(node, ast.expr) and not values and not isinstance(node, ast.Starred | ast.Slice | ast.Tuple):
             return False
         if has_tensors(values[:1] and [values[0], values[-1]]):
