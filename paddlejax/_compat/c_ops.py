@@ -48,10 +48,23 @@ def phi_op(name: str) -> Callable[..., Any]:
             result = result[0]
         elif len(op.outputs) > 1:
             result = tuple(each for each, kind in zip(result, op.outputs) if kind != "Lod")
+        if op.name == "batch_norm":
+            return _with_statistics(result, dict(zip(parameters, values)))
         return result if name == op.name else assign_in_place(values[0], result)
 
     run.__name__ = name
     return run
+
+
+def _with_statistics(results: tuple[Tensor, ...], args: dict[str, Any]) -> tuple[Tensor | None, ...]:
+    """Paddle's `batch_norm` updates the running statistics, and gives the batch's mean and inverse deviation."""
+    if args["use_global_stats"] or (args["is_test"] and not args["trainable_statistics"]):
+        return results
+    x, (y, mean, variance, *_) = args["x"].detach(), results
+    args["mean"]._store(mean._value())
+    args["variance"]._store(variance._value())
+    rows = x.moveaxis(1 if args["data_format"].startswith("NC") else -1, 0).flatten(1)
+    return y, mean, variance, rows.mean(1), (rows.var(1, unbiased=False) + args["epsilon"]).rsqrt(), None
 
 
 class _RunsAtOnce(LegacyOp):
@@ -63,7 +76,10 @@ class _RunsAtOnce(LegacyOp):
 
 @functools.cache
 def legacy_op(name: str) -> Callable[..., Any]:
-    """The legacy op of that name. It takes its inputs, the lengths of outputs that are lists, then names and values."""
+    """The legacy op of that name. It takes its inputs, the lengths of outputs that are lists, then names and values.
+
+    Tensors after the inputs take the outputs' values.
+    """
     if (row := LEGACY_OPS.get(name)) is None:
         raise AttributeError(f"there is no legacy op {name!r}; call the public function")
     slots = [leaf.name for leaf in row.leaves if isinstance(leaf, Slot)]
@@ -71,7 +87,7 @@ def legacy_op(name: str) -> Callable[..., Any]:
     def run(*values: Any) -> Any:
         split = next((index for index, each in enumerate(values) if isinstance(each, str)), len(values))
         given = [each for each in values[:split] if not isinstance(each, int)]
-        if len(given) > len(slots) or len(values[split:]) % 2:
+        if len(given[len(slots) :]) not in (0, len(row.outputs)) or len(values[split:]) % 2:
             raise InvalidArgument(f"_legacy_C_ops.{name} takes {', '.join(slots)}, then pairs of a name and a value")
         inputs: Any = {
             slot: (x,) if isinstance(x, Tensor) else tuple(x) for slot, x in zip(slots, given) if x is not None
@@ -82,6 +98,8 @@ def legacy_op(name: str) -> Callable[..., Any]:
                 raise Unimplemented(f"_legacy_C_ops.{name}'s attribute {key}")
         results = row.translate(_RunsAtOnce(inputs, attributes, lambda *_: None, None, name))  # type: ignore[arg-type]
         results = tuple(results[index] for index in _LEGACY_ORDER.get(name, range(len(row.outputs))))
+        for target, result in zip(given[len(slots) :], results):
+            target._store(result._value())
         return results[0] if len(results) == 1 else results
 
     run.__name__ = name

@@ -15,7 +15,7 @@ from paddlejax._compat.table import PATHS, REFUSED
 from paddlejax._core import imports
 from paddlejax._core.errors import Unimplemented
 
-_IMPORTED_LATER = ("amp", "distributed", "distribution", "hapi", "incubate")  # These announce themselves.
+_IMPORTED_LATER = ("amp", "distributed", "distribution", "hapi", "incubate", "quantization")  # Each announces itself.
 
 
 class Refused:
