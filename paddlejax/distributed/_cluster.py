@@ -1,4 +1,4 @@
-"""The job as JAX sees it: joining it, XLA's collectives, and the coordinator's barriers and mailboxes."""
+"""The job as JAX sees it: joining it, XLA's collectives, and waiting for the other ranks."""
 
 from __future__ import annotations
 
@@ -9,15 +9,17 @@ import ipaddress
 import os
 import socket
 import sys
+import threading
 from collections.abc import Callable
-from typing import Any, NoReturn
+from concurrent import futures
+from typing import Any, NoReturn, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from paddlejax._core.errors import InvalidArgument, PreconditionNotMet, Unimplemented
+from paddlejax._core.errors import ExecutionTimeout, InvalidArgument, PreconditionNotMet, Unimplemented
 from paddlejax._core.job import ParallelEnv
 from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor, from_array
@@ -26,10 +28,20 @@ from paddlejax._engine.xla.report import compile_report
 
 Ranks = tuple[int, ...]
 Collective = Callable[..., jax.Array]
+Result = TypeVar("Result")
 
+HEARTBEAT_SECONDS = 20
 _AXIS = "ranks"
 _WEEK = 7 * 24 * 3600
+_PATIENCE_SECONDS = 1  # A rank that has waited this long tells the coordinator, so that the missing ones can be named.
 _uses: collections.Counter[str] = collections.Counter()
+unsent: list[Callable[[], None]] = []  # What sends the messages that were not waited for.
+
+
+class Peers(tuple[int, ...]):
+    """Ranks that wait for one another for this many seconds, and otherwise for `PADDLE_PG_TIMEOUT`."""
+
+    timeout: float | None = None
 
 
 def join() -> None:
@@ -57,10 +69,10 @@ def join() -> None:
         env.rank,
         cluster_detection_method="deactivate",
         coordinator_bind_address=master if one_node else None,
-        heartbeat_timeout_seconds=100 if one_node else 20,  # A launcher sees only its own node's deaths.
+        heartbeat_timeout_seconds=100 if one_node else HEARTBEAT_SECONDS,  # A launcher sees only its own node.
         shutdown_timeout_seconds=_WEEK,  # One rank may work on long after the rest have finished.
     )
-    atexit.register(lambda: hasattr(sys, "last_value") and not hasattr(sys, "ps1") and abandon(1))
+    atexit.register(lambda: abandon(1) if hasattr(sys, "last_value") and not hasattr(sys, "ps1") else send_unsent())
     devices.by_kind()  # The backends of all ranks must start together.
     if chosen:
         devices.choose(devices.find(*chosen))
@@ -87,10 +99,53 @@ def _next(name: str) -> str:
     return f"paddlejax/{name}/{_uses[name]}"
 
 
+def send_unsent() -> None:
+    for send in unsent:
+        send()
+
+
+def _in_time(ranks: Ranks, work: Callable[[], Result]) -> Callable[[], Result]:
+    """Starts `work`, which all of `ranks` must join. What is returned waits for it, or names those that never came."""
+    key, outcome = _next(f"waiting{tuple(ranks)}"), futures.Future[Result]()
+    timeout = getattr(ranks, "timeout", None) or ParallelEnv().pg_timeout / 1000
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    def wait() -> Result:
+        if not futures.wait([outcome], patience := min(_PATIENCE_SECONDS, timeout / 2)).done:
+            client = jax_compat.coordinator()
+            client.key_value_set(own := f"{key}/{ParallelEnv().rank}", "here")
+            if not futures.wait([outcome], timeout - patience).done:
+                came = [int(name.rpartition("/")[2]) for name, _ in client.key_value_dir_get(key)]
+                missing = ", ".join(str(rank) for rank in ranks if rank not in came)
+                cause = f"rank {missing} did not come" if missing else "all came, but with calls that do not match"
+                raise ExecutionTimeout(f"a collective of the ranks {list(ranks)} gave up after {timeout:g} s: {cause}")
+            client.key_value_delete(own)
+        return outcome.result()
+
+    threading.Thread(target=attempt, daemon=True).start()  # Nothing can interrupt it, so it must not hold up the exit.
+    return wait
+
+
+def _end_unless(wait: Callable[[], object]) -> None:
+    """An accelerator runs ahead of Python, so there is no caller left to raise in."""
+    try:
+        wait()
+    except ExecutionTimeout as error:
+        print(error, file=sys.stderr)
+        abandon(1)
+
+
 def barrier(ranks: Ranks) -> None:
     """Wait until all of `ranks` have come here."""
     if len(ranks) > 1:
-        jax_compat.coordinator().wait_at_barrier(_next(f"barrier{ranks}"), ParallelEnv().pg_timeout, list(ranks))
+        send_unsent()
+        name = _next(f"barrier{tuple(ranks)}")
+        _in_time(ranks, lambda: jax_compat.coordinator().wait_at_barrier(name, _WEEK * 1000, list(ranks)))()
 
 
 def post(channel: str, message: bytes) -> None:
@@ -120,12 +175,21 @@ def run(collective: Collective, ranks: Ranks, vector: Tensor, *options: Any) -> 
         return vector
     if modes.builder is not None:
         raise Unimplemented("communication between processes in a static graph or under to_static")
+    send_unsent()
     sharding = _sharding(ranks, devices.current().client)
     device: Any = next(iter(sharding.addressable_devices))
     part = devices.to_device(vector._value().array(), device)
     whole = jax.make_array_from_single_device_arrays((len(ranks) * part.size,), sharding, [part])
-    result = devices.checked(device, _compiled(collective, sharding, options), whole).addressable_data(0)
-    return from_array(result.block_until_ready() if device.platform == "cpu" else result)
+
+    @jax_compat.paddle_semantics
+    def start() -> jax.Array:
+        return devices.checked(device, _compiled(collective, sharding, options), whole).addressable_data(0)
+
+    if device.platform == "cpu":
+        return from_array(_in_time(ranks, lambda: start().block_until_ready())())
+    result = start()
+    threading.Thread(target=_end_unless, args=[_in_time(ranks, result.block_until_ready)], daemon=True).start()
+    return from_array(result)
 
 
 @functools.cache
@@ -151,6 +215,11 @@ def reduced(x: jax.Array, how: str) -> jax.Array:
 
 def copied(x: jax.Array, source: int) -> jax.Array:
     return lax.psum(jnp.where(lax.axis_index(_AXIS) == source, x, -jnp.zeros_like(x)), _AXIS)  # x + -0.0 is exactly x.
+
+
+def passed(x: jax.Array, source: int) -> jax.Array:
+    """From one of a pair to the other."""
+    return lax.ppermute(x, _AXIS, [(source, 1 - source)])
 
 
 def gathered(x: jax.Array) -> jax.Array:

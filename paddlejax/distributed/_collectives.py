@@ -5,8 +5,8 @@
 
 from __future__ import annotations
 
+import copy
 import math
-import pickle
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ import numpy as np
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._eager.modes import casting
 from paddlejax._eager.tensor import Tensor, from_array, wrap
-from paddlejax.distributed import _cluster
+from paddlejax.distributed import _cluster, _objects
 from paddlejax.distributed._groups import Group, init_parallel_env
 from paddlejax.tensor import concat
 
@@ -38,7 +38,7 @@ class ReduceOp:
 class Task:
     """What a call returns, to be waited for."""
 
-    def __init__(self, finish: Callable[[], None] | None = None) -> None:
+    def __init__(self, finish: Callable[[], object] | None = None) -> None:
         self._finish = finish
 
     def wait(self) -> bool:
@@ -91,7 +91,7 @@ def fill(tensors: Sequence[Tensor], vector: Tensor) -> Task:
 
 
 def _run(collective: _cluster.Collective, group: Group, tensors: Sequence[Tensor], *options: Any) -> Tensor:
-    return _cluster.run(collective, tuple(group.ranks), packed(tensors), *options)
+    return _cluster.run(collective, group._peers, packed(tensors), *options)
 
 
 def _how(op: int) -> str:
@@ -200,6 +200,8 @@ def alltoall(
     """Item `j` of rank `i`'s input becomes item `i` of rank `j`'s output. An empty output gets the input's shapes."""
     if not (group := joined(group)):
         return None
+    if isinstance(in_tensor_list, list) and not in_tensor_list:  # Paddle 2 took the input first.
+        out_tensor_list, in_tensor_list = in_tensor_list, out_tensor_list
     if isinstance(in_tensor_list, Tensor):
         return alltoall_single(out_tensor_list, in_tensor_list, group=group)
     parts = _listed(in_tensor_list, group)
@@ -233,25 +235,27 @@ def _exchange(parts: Sequence[Tensor], group: Group) -> Tensor:
     return concat([row[:size] for row, size in zip(rows, sizes[:, group.rank].tolist())])
 
 
-def _objects(item: Any, group: Group) -> list[Any]:
-    data = pickle.dumps(item)
-    longest = int(_run(_cluster.reduced, group, [from_array(np.array(len(data)))], "max"))
-    padded = np.frombuffer(data.ljust(max(1024, 1 << longest.bit_length())), np.uint8)  # Few sizes, few compilations.
+def _gathered_objects(item: object, group: Group) -> list[Any]:
+    if group.nranks == 1:
+        return [copy.deepcopy(item)]
+    data = _objects.encoded(item)
+    sizes = _run(_cluster.gathered, group, [from_array(np.array(len(data)))]).tolist()
+    padded = np.frombuffer(data.ljust(max(1024, 1 << max(sizes).bit_length())), np.uint8)  # Few sizes, few compiles.
     rows = _run(_cluster.gathered, group, [from_array(padded)]).numpy().reshape(group.nranks, -1)
-    return [pickle.loads(row.tobytes()) for row in rows]
+    return [_objects.decoded(row[:size].tobytes(), rank) for row, size, rank in zip(rows, sizes, group.ranks)]
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: Group | None = None) -> None:
     """Append every rank's `obj`, which is pickled, to `object_list`."""
     if group := joined(group):
-        object_list.extend(_objects(obj, group))
+        object_list.extend(_gathered_objects(obj, group))
 
 
 def broadcast_object_list(object_list: list[Any], src: int, group: Group | None = None) -> None:
     """Replace every rank's `object_list` with `src`'s, which is pickled."""
     if group := joined(group):
         source = group._position(src)
-        object_list[:] = _objects(object_list if source == group.rank else None, group)[source]
+        object_list[:] = _gathered_objects(object_list if source == group.rank else None, group)[source]
 
 
 def scatter_object_list(
@@ -269,7 +273,7 @@ def scatter_object_list(
 def barrier(group: Group | None = None) -> None:
     """Wait until every rank has come here."""
     if group := joined(group):
-        _cluster.barrier(tuple(group.ranks))
+        _cluster.barrier(group._peers)
 
 
 def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = True) -> None:

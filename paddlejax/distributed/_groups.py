@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import datetime
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,6 +24,13 @@ class Group:
 
     ranks: list[int]
     id: int = 0
+    _timeout: float | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def _peers(self) -> _cluster.Peers:
+        peers = _cluster.Peers(self.ranks)
+        peers.timeout = self._timeout
+        return peers
 
     @property
     def rank(self) -> int:
@@ -107,13 +115,14 @@ def get_world_size(group: Group | None = None) -> int:
 def new_group(
     ranks: Iterable[int] | None = None,
     backend: str | None = None,
-    timeout: Any = None,
+    timeout: datetime.timedelta | None = None,
     nccl_comm_init_option: int = 0,
     nccl_config: Any = None,
 ) -> Group:
     """A group of these ranks, in ascending order.
 
-    The device decides the backend, and `PADDLE_PG_TIMEOUT` the waits. NCCL's options are hints, and do nothing.
+    Its calls wait for `timeout`, or else for `PADDLE_PG_TIMEOUT`. The device decides the backend. NCCL's options are
+    hints, and do nothing.
     """
     everyone = init_parallel_env().ranks
     chosen = list(everyone) if ranks is None else sorted(map(int, ranks))
@@ -121,7 +130,9 @@ def new_group(
         raise InvalidArgument(f"a group takes distinct ranks below {len(everyone)}, got {chosen}")
     if backend not in (None, "gloo", "nccl"):
         raise Unimplemented(f"the backend {backend!r}")
-    group = Group(chosen, max(_groups) + 1)
+    if timeout is not None and not (isinstance(timeout, datetime.timedelta) and timeout.total_seconds() > 0):
+        raise InvalidArgument(f"timeout must be a positive datetime.timedelta, got {timeout!r}")
+    group = Group(chosen, max(_groups) + 1, timeout.total_seconds() if timeout else None)
     return _groups.setdefault(group.id, group)
 
 

@@ -6,6 +6,7 @@ import contextlib
 import importlib.util
 import os
 import queue
+import secrets
 import shutil
 import signal
 import socket
@@ -19,6 +20,7 @@ from typing import Any
 
 from paddlejax._core.errors import InvalidArgument
 from paddlejax.distributed import _cluster
+from paddlejax.distributed._objects import SECRET
 
 LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 5
@@ -48,10 +50,13 @@ def environments(
     if count < 1 or 0 < len(devices) < count:
         raise InvalidArgument(f"cannot start {count} workers" + f" on {len(devices)} GPUs" * bool(devices))
     endpoints = [f"{host}:{port + index}" for host in hosts for index in range(count)]
+    # Only the user can give several nodes the same secret.
+    secret = os.environ.get(SECRET) or (secrets.token_hex() if len(hosts) == 1 else "")
 
     def variables(local: int) -> dict[str, Any]:
         rank = node * count + local
         return {
+            SECRET: secret,
             "PADDLE_MASTER": master,
             "PADDLE_NNODES": len(hosts),
             "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
@@ -78,6 +83,7 @@ def work(task: Callable[[], Any], parent: int, report: Callable[[str], Any] | No
     try:
         _cluster.join()
         task()
+        _cluster.send_unsent()
     except BaseException as error:
         status = error.code if isinstance(error, SystemExit) else 1
         if status in (None, 0):

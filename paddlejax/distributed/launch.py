@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from paddlejax._alias import install_as_paddle
@@ -27,7 +28,7 @@ _LACKING = {
     "parameter servers": "servers trainers server_num trainer_num",
     "automatic parallelism": "auto_parallel_config auto_tuner_json",
 }
-_IDLE = "job_id log_level enable_gpu_log max_restart elastic_timeout gloo_port with_gloo legacy"
+_IDLE = "job_id log_level enable_gpu_log elastic_timeout gloo_port with_gloo legacy"
 _TAIL_BYTES = 8192
 
 
@@ -57,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     flag("start_port", "the first node's port, with --ips", 6070, int)
     flag("log_dir", "the folder for workerlog.N (default: log)", "log", Path)
     flag("log_overwrite", "replace the logs instead of adding to them", False, truth)
+    flag("max_restart", "how often to start the job again after a worker has failed (default: 0)", 0, int)
     flag("run_mode", "only collective", "collective")
     flag("elastic_level", argparse.SUPPRESS, -1, int)
     for name in " ".join(_LACKING.values()).split():
@@ -114,7 +116,6 @@ def _nodes(args: argparse.Namespace) -> tuple[str, list[str], int]:
 
 
 def _run(args: argparse.Namespace) -> int:
-    _check(args)
     devices = _workers.gpus(args.devices)
     count = (len(devices) or 1) if args.nproc_per_node is None else args.nproc_per_node
     master, hosts, node = _nodes(args)
@@ -155,6 +156,18 @@ def _run(args: argparse.Namespace) -> int:
     return status if status > 0 else 128 - status
 
 
+def _run_with_restarts(args: argparse.Namespace) -> int:
+    _check(args)
+    for number in range(1, args.max_restart + 1):
+        if not _run(args):
+            return 0
+        print(f"launch: restart {number} of {args.max_restart}", file=sys.stderr, flush=True)
+        args.log_overwrite = False
+        if _nodes(args)[2]:  # The first node's coordinator must have seen the failure, and be gone.
+            time.sleep(_cluster.HEARTBEAT_SECONDS + 10)
+    return _run(args)
+
+
 def launch() -> None:
     """Run the job that the command line describes, and exit with its status."""
     parser = _parser()
@@ -162,7 +175,7 @@ def launch() -> None:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        sys.exit(_run(parser.parse_args()))
+        sys.exit(_run_with_restarts(parser.parse_args()))
     except (PaddleError, OSError) as error:
         parser.exit(2, f"launch: {error}\n")
 

@@ -38,7 +38,7 @@ def _in_buckets(
         buckets[-1].append(tensor)
         room -= math.prod(tensor._shape) * tensor._dtype.itemsize
     # All are packed before the first runs, so that packing joins the backward pass's executable.
-    results = [_cluster.run(collective, tuple(group.ranks), each, option) for each in list(map(packed, buckets))]
+    results = [_cluster.run(collective, group._peers, each, option) for each in list(map(packed, buckets))]
     for bucket, result in zip(buckets, results):
         fill(bucket, result)
 

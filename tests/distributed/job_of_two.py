@@ -82,6 +82,14 @@ def check_collectives(rank):
     dist.send(mine(), 1 - rank)
     with pytest.raises(ValueError, match="2 elements do not fill"):
         dist.recv(paddle.zeros([3]), 1 - rank)
+    if rank:
+        dist.send_object_list([Path("a")], 0)
+        dist.isend(paddle.to_tensor([True, False]), 0)  # It goes before the barrier.
+    else:
+        dist.recv(x := paddle.zeros([2], "bool"), 1)
+        dist.recv_object_list(objects := [], 1)
+        assert (x.tolist(), objects) == ([True, False], [Path("a")])
+    dist.barrier()
 
     group = dist.new_group([1])
     assert (group.rank, group.nranks) == [(-1, -1), (0, 1)][rank]

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -11,18 +12,18 @@ import pytest
 
 import paddlejax as paddle
 from paddlejax import distributed as dist
-from paddlejax.distributed import fleet
+from paddlejax.distributed import _objects, fleet
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 LAUNCH = ["-m", "paddlejax.distributed.launch"]
 
 
-def start(folder, *args):
+def start(folder, *args, prefix=()):
     variables = os.environ | {"JAX_PLATFORMS": "cpu"}
     if variables.pop("PYTHONDONTWRITEBYTECODE", None):  # Or each process would spend seconds compiling JAX's source.
         variables["PYTHONPYCACHEPREFIX"] = str(folder.parent / "bytecode")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, *map(str, args)], cwd=folder, env=variables, text=True, **pipes)
+    return subprocess.Popen([*prefix, sys.executable, *map(str, args)], cwd=folder, env=variables, text=True, **pipes)
 
 
 def finish(process):
@@ -57,7 +58,27 @@ def test_each_worker_sees_its_own_gpu(job):
     assert [each["gpu"] for each in job] == ["3", "5"]
 
 
-def test_a_killed_worker_ends_both_nodes_and_leaves_no_process(tmp_path):
+@pytest.fixture
+def two_nodes():
+    """The first node's address, and what puts a command on each: in network namespaces, if we may make those."""
+    linking = "ip link add a type veth peer name b netns {} && ip address add 10.9.0.1/24 dev a && ip link set a up"
+    commands = [linking, "ip address add 10.9.0.2/24 dev b && ip link set b up"]
+    if subprocess.run("unshare -n ip link add a type veth", shell=True, capture_output=True).returncode:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            master = f"127.0.0.1:{server.getsockname()[1]}"
+        yield master, [(), ()]
+        return
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    holders = [subprocess.Popen(["unshare", "-n", "sh", "-c", "echo; cat"], **pipes) for _ in commands]
+    prefixes = [["nsenter", "-n", "-t", str(each.pid)] for each in holders if each.stdout.readline()]
+    for prefix, command in zip(prefixes, commands):
+        subprocess.run([*prefix, "sh", "-c", f"ip link set lo up && {command.format(holders[1].pid)}"], check=True)
+    yield "10.9.0.1:8090", prefixes
+    for each in holders:
+        each.communicate()
+
+
+def test_a_killed_worker_ends_both_nodes_and_leaves_no_process(tmp_path, two_nodes):
     (tmp_path / "dies.py").write_text("""
 import os, subprocess, time, paddle, paddle.distributed as dist
 with open("pids", "a") as file:
@@ -67,20 +88,57 @@ if pair.is_member():
     dist.all_reduce(x, group=pair)
 dist.all_gather(parts := [], x)
 print([int(each) for each in parts])
+ring = [dist.irecv(x, (dist.get_rank() - 1) % 4), dist.isend(x + 0, (dist.get_rank() + 1) % 4)]
+assert ring[1].wait() and ring[0].wait() and x == parts[dist.get_rank() - 1]
 dist.barrier()
 if dist.get_rank() == 3:
     os.kill(os.getpid(), 9)
 time.sleep(600) if dist.get_rank() == 2 else dist.all_reduce(x)
 """)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        master = f"127.0.0.1:{server.getsockname()[1]}"
-    flags = ["--master", master, "--nnodes=2", "--nproc_per_node=2"]
-    nodes = [start(tmp_path, *LAUNCH, *flags, f"--rank={n}", f"--log_dir={n}", "dies.py") for n in range(2)]
+    master, prefixes = two_nodes
+    flags = [*LAUNCH, "--master", master, "--nnodes=2", "--nproc_per_node=2"]
+    nodes = [start(tmp_path, *flags, f"--rank={n}", f"--log_dir={n}", "dies.py", prefix=prefixes[n]) for n in range(2)]
     (other_status, out, _), (status, _, err) = map(finish, nodes)
     assert status == 137 and "worker 3 was killed by signal 9" in err and other_status != 0
     assert "[1, 110, 110, 1000]" in out and "[1, 110, 110, 1000]" in err
     states = [Path("/proc", pid, "stat") for pid in (tmp_path / "pids").read_text().split()]
     assert len(states) == 8 and all(not each.exists() or ") Z " in each.read_text() for each in states)
+
+
+def test_a_job_resumes_after_a_kill_and_a_timeout_names_the_missing_rank(tmp_path):
+    (tmp_path / "resumes.py").write_text("""
+import datetime, os, time, paddle, paddle.distributed as dist
+state = {"steps": paddle.zeros([1])}
+if os.path.exists("saved"):
+    dist.load_state_dict(state, "saved")
+while (step := int(state["steps"])) < 4:
+    state["steps"] += 1
+    dist.save_state_dict(state, "saved")
+    print("step", step)
+    dist.barrier()
+    if step == 1 and dist.get_rank():
+        os.kill(os.getpid(), 9)
+    dist.barrier()
+dist.all_reduce(x := paddle.ones([1]))
+hasty = dist.new_group(timeout=datetime.timedelta(seconds=1))
+time.sleep(600) if dist.get_rank() else dist.all_reduce(x, group=hasty)
+""")
+    status, out, err = finish(start(tmp_path, *LAUNCH, "--nproc_per_node=2", "--max_restart=1", "resumes.py"))
+    assert re.findall(r"^step (.)", out, re.M) == list("0123") and "restart 1 of 1" in err
+    assert status == 1 and "gave up after 1 s: rank 1 did not come" in err
+
+
+def test_only_a_signed_object_is_unpickled(monkeypatch):
+    monkeypatch.setenv(_objects.SECRET, "one")
+    message = _objects.encoded(Path("a"))
+    assert _objects.decoded(message, 1) == Path("a")
+    monkeypatch.setenv(_objects.SECRET, "another")
+    with pytest.raises(RuntimeError, match="rank 1 is not signed"):
+        _objects.decoded(message, 1)
+    monkeypatch.delenv(_objects.SECRET)
+    assert _objects.decoded(_objects.encoded({"a": [1.0, None]}), 1) == {"a": [1.0, None]}
+    with pytest.raises(RuntimeError, match=f"pathlib.*set {_objects.SECRET}"):
+        _objects.decoded(_objects.encoded(Path("a")), 1)
 
 
 def test_spawn_returns_results_and_raises_a_workers_error(tmp_path):
