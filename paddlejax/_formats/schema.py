@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, message_factory
 
 # A field is `number name:type`, with `!` for required and `*` for repeated. Enums are read as their numbers, so that a
 # value from a later Paddle reaches our own error message.
@@ -48,11 +48,8 @@ def _build() -> dict[str, Any]:
                 field.type, field.type_name = kinds.TYPE_MESSAGE, f".paddlejax.{kind}"
             else:
                 field.type = getattr(kinds, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()  # Our own, so that real Paddle can be imported beside us.
-    pool.Add(file)
-    return {
-        name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"paddlejax.{name}")) for name in _MESSAGES
-    }
+    classes = message_factory.GetMessages([file])
+    return {name: classes[f"paddlejax.{name}"] for name in _MESSAGES}
 
 
 _CLASSES = _build()

@@ -19,9 +19,9 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from paddlejax._core.errors import ExecutionTimeout, InvalidArgument, PreconditionNotMet, Unimplemented
+from paddlejax._core.errors import ExecutionTimeout, InvalidArgument, PreconditionNotMet
 from paddlejax._core.job import ParallelEnv
-from paddlejax._eager.modes import modes
+from paddlejax._eager.graph_mode import require_dynamic
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax._engine import devices, jax_compat
 from paddlejax._engine.xla.report import compile_report
@@ -173,8 +173,7 @@ def run(collective: Collective, ranks: Ranks, vector: Tensor, *options: Any) -> 
     """
     if len(ranks) == 1 or vector._shape == (0,):
         return vector
-    if modes.builder is not None:
-        raise Unimplemented("communication between processes in a static graph or under to_static")
+    require_dynamic("this communication between processes")
     send_unsent()
     sharding = _sharding(ranks, devices.current().client)
     device: Any = next(iter(sharding.addressable_devices))

@@ -6,26 +6,31 @@
 from __future__ import annotations
 
 import copy
+import functools
+import inspect
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
 
+from paddlejax._builder.block import active_block
 from paddlejax._core.errors import InvalidArgument, InvalidType
-from paddlejax._eager.modes import casting
+from paddlejax._core.graph import TensorType
+from paddlejax._eager.modes import casting, modes
 from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax.distributed import _cluster, _objects
 from paddlejax.distributed._groups import Group, init_parallel_env
-from paddlejax.tensor import concat
+from paddlejax.tensor import concat, zeros_like
 
 __all__ = [
     "ReduceOp", "all_gather", "all_gather_object", "all_reduce", "alltoall", "alltoall_single", "barrier", "broadcast",
     "broadcast_object_list", "gather", "reduce", "reduce_scatter", "scatter", "scatter_object_list", "wait",
 ]  # fmt: skip
 
+Function = TypeVar("Function", bound=Callable[..., "Task | None"])
 Parts = Any  # One tensor for each rank: a list, or a tensor that is split along its first axis.
 
 
@@ -62,6 +67,43 @@ def joined(group: Group | None) -> Group | None:
         return group
     warnings.warn(f"this process is not in the group of ranks {group.ranks}, so the call does nothing", stacklevel=3)
     return None
+
+
+def also_in_graphs(output: str = "") -> Callable[[Function], Function]:
+    """Lets a graph call back to a collective at each run. `output` is the parameter that it fills."""
+
+    def decorate(collective: Function) -> Function:
+        signature = inspect.signature(collective)
+
+        @functools.wraps(collective)
+        def either(*args: object, **kwargs: object) -> object:
+            if modes.builder is None:
+                return collective(*args, **kwargs)
+            arguments = signature.bind(*args, **kwargs).arguments
+            if (count := (arguments.get("group") or init_parallel_env()).nranks) < 2:
+                return collective(*args, **kwargs)
+            if isinstance(parts := arguments.get(output), list) and not parts:
+                parts += map(zeros_like, (_tensors(arguments) * count)[:count])
+            inputs, outputs = _tensors(arguments), _tensors(arguments.get(output))
+
+            def run(*given: Tensor) -> list[Tensor]:
+                copies = (each.clone() for each in given)
+                real = jax.tree.map(lambda x: next(copies) if isinstance(x, Tensor) else x, arguments)
+                (collective(**real) or Task()).wait()
+                return _tensors(real.get(output))
+
+            types = [TensorType(x._dtype, tuple([n if type(n) is int else -1 for n in x._shape])) for x in outputs]
+            for tensor, result in zip(outputs, active_block().python(run, inputs, types, has_effect=True)):
+                tensor._store(result._value())
+            return Task()
+
+        return cast(Function, either)
+
+    return decorate
+
+
+def _tensors(arguments: object) -> list[Tensor]:
+    return [each for each in jax.tree.leaves(arguments) if isinstance(each, Tensor)]
 
 
 def packed(tensors: Sequence[Tensor]) -> Tensor:
@@ -122,6 +164,7 @@ def _deliver(output: Parts, vector: Tensor, shapes: Sequence[tuple[int, ...]], g
     return fill(_listed(output, group), vector)
 
 
+@also_in_graphs("tensor")
 def all_reduce(tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True) -> Task | None:
     """Replace every rank's `tensor`, in place, with the combination of all: by default their sum.
 
@@ -135,6 +178,7 @@ def all_reduce(tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = Non
     return fill([tensor], _run(_cluster.reduced, group, [tensor], _how(op)))
 
 
+@also_in_graphs("tensor")
 def reduce(
     tensor: Tensor, dst: int = 0, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
 ) -> Task | None:
@@ -145,6 +189,7 @@ def reduce(
     return fill([tensor], result) if wanted else Task()
 
 
+@also_in_graphs("tensor")
 def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: bool = True) -> Task | None:
     """Replace every rank's `tensor` with `src`'s."""
     if not (group := joined(group)):
@@ -152,6 +197,7 @@ def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: boo
     return fill([tensor], _run(_cluster.copied, group, [tensor], group._position(src)))
 
 
+@also_in_graphs("tensor_list")
 def all_gather(tensor_list: Parts, tensor: Tensor, group: Group | None = None, sync_op: bool = True) -> Task | None:
     """Put every rank's `tensor` into `tensor_list`, in the order of the ranks. The list may start empty.
 
@@ -165,6 +211,7 @@ def all_gather(tensor_list: Parts, tensor: Tensor, group: Group | None = None, s
     return _deliver(tensor_list, _run(_cluster.gathered, group, [tensor]), [tensor._shape] * group.nranks, group)
 
 
+@also_in_graphs("gather_list")
 def gather(
     tensor: Tensor, gather_list: Parts = None, dst: int = 0, group: Group | None = None, sync_op: bool = True
 ) -> Task | None:
@@ -174,6 +221,7 @@ def gather(
     return all_gather(gather_list if group._position(dst) == group.rank else [], tensor, group)
 
 
+@also_in_graphs("tensor")
 def scatter(
     tensor: Tensor, tensor_list: Parts = None, src: int = 0, group: Group | None = None, sync_op: bool = True
 ) -> Task | None:
@@ -185,6 +233,7 @@ def scatter(
     return fill([tensor], _run(_cluster.exchanged, group, parts).split(group.nranks)[source])
 
 
+@also_in_graphs("tensor")
 def reduce_scatter(
     tensor: Tensor, tensor_list: Parts, op: int = ReduceOp.SUM, group: Group | None = None, sync_op: bool = True
 ) -> Task | None:
@@ -194,6 +243,7 @@ def reduce_scatter(
     return fill([tensor], _run(_cluster.reduced_and_scattered, group, _evenly(tensor_list, group), _how(op)))
 
 
+@also_in_graphs("out_tensor_list")
 def alltoall(
     out_tensor_list: Parts, in_tensor_list: Parts, group: Group | None = None, sync_op: bool = True
 ) -> Task | None:
@@ -208,6 +258,7 @@ def alltoall(
     return _deliver(out_tensor_list, _exchange(parts, group), [each._shape for each in parts], group)
 
 
+@also_in_graphs("out_tensor")
 def alltoall_single(
     out_tensor: Tensor,
     in_tensor: Tensor,
@@ -270,6 +321,7 @@ def scatter_object_list(
         out_object_list[:] = [items[group.rank]]
 
 
+@also_in_graphs()
 def barrier(group: Group | None = None) -> None:
     """Wait until every rank has come here."""
     if group := joined(group):

@@ -1,7 +1,7 @@
 """From one rank's device to another's.
 
-A pair of ranks meets in rounds. Each tells the other of its next message, if it has one, and then the messages cross. So
-two ranks may both send first, and a rank that has several partners meets them in an order that all share.
+A pair of ranks meets in rounds. Each tells the other of its next message, if it has one, and then the messages cross.
+So two ranks may both send first, and a rank that has several partners meets them in an order that all share.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from paddlejax._core.dtypes import BY_NAME
 from paddlejax._core.errors import InvalidArgument, PreconditionNotMet
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.distributed import _cluster, _objects
-from paddlejax.distributed._collectives import Task, fill, joined, packed
+from paddlejax.distributed._collectives import Task, also_in_graphs, fill, joined, packed
 from paddlejax.distributed._groups import Group, get_rank
 
 __all__ = ["P2POp", "batch_isend_irecv", "irecv", "isend", "recv", "recv_object_list", "send", "send_object_list"]
@@ -99,6 +99,7 @@ def _waited(task: Task, sync_op: bool) -> Task:
     return task
 
 
+@also_in_graphs()
 def send(tensor: Tensor, dst: int = 0, group: Group | None = None, sync_op: bool = True) -> Task | None:
     """Send `tensor` to rank `dst`, once that sends to this rank or receives from it. Messages arrive in order.
 
@@ -109,6 +110,7 @@ def send(tensor: Tensor, dst: int = 0, group: Group | None = None, sync_op: bool
     return _waited(_send(packed([tensor]), dst, group, "tensor"), sync_op)
 
 
+@also_in_graphs("tensor")
 def recv(tensor: Tensor, src: int = 0, group: Group | None = None, sync_op: bool = True) -> Task | None:
     """Replace `tensor` with the next one from rank `src`: now, or without `sync_op` when the task is waited for."""
     if not (group := joined(group)):

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from paddlejax import static
 from paddlejax._core.job import ParallelEnv
 from paddlejax._eager import rows, tape
-from paddlejax._eager.graph_mode import require_dynamic
+from paddlejax._eager.graph_mode import Initialiser, require_dynamic
 from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.distributed import _cluster
-from paddlejax.distributed._collectives import fill, packed
+from paddlejax.distributed._collectives import ReduceOp, all_reduce, broadcast, fill, packed, unpacked
 from paddlejax.distributed._groups import Group, get_rank, get_world_size, init_parallel_env, is_initialized
 from paddlejax.nn.layer.layers import Layer
+from paddlejax.optimizer import Optimizer
+from paddlejax.optimizer._base import Pairs
+from paddlejax.static._program import current_block
 
 __all__ = ["DataParallel", "ParallelEnv", "get_rank", "get_world_size", "init_parallel_env", "sync_params_buffers"]
 
@@ -62,6 +67,26 @@ def _average_gradients(parameters: Sequence[Tensor], group: Group, megabytes: fl
     for index, (parameter, gradient) in enumerate(zip(trained, gradients)):
         if parameter._grad is None and present._value().numpy()[index]:
             tape.accumulate(parameter, gradient)
+
+
+def average_in_programs(optimizer: Optimizer, group: Group) -> None:
+    """Have its `minimize` average the ranks' gradients, and start all ranks from the first one's weights."""
+    own = optimizer.backward
+
+    def shared(initialise: Initialiser, read: Callable[[Tensor], Tensor]) -> Tensor:
+        broadcast(value := initialise(read), group.ranks[0], group)
+        return value
+
+    def backward(loss: Tensor, startup_program: static.Program | None = None, *args: object, **kwargs: object) -> Pairs:
+        pairs = own(loss, startup_program, *args, **kwargs)
+        with current_block("backward").home(loss).guard(startup_program):
+            initialisers = static.default_startup_program()._block.initialisers
+            initialisers |= {name: functools.partial(shared, each) for name, each in initialisers.items()}
+            all_reduce(vector := packed([gradient for _, gradient in pairs]), ReduceOp.AVG, group)
+            means = unpacked(vector, [parameter._shape for parameter, _ in pairs])
+            return [(parameter, mean.astype(parameter.dtype)) for (parameter, _), mean in zip(pairs, means)]
+
+    vars(optimizer)["backward"] = backward
 
 
 class DataParallel(Layer):

@@ -121,6 +121,33 @@ def check_uneven_batches(rank):
     np.testing.assert_allclose(y.numpy(), np.split((whole - whole.mean()) / whole.std(), [1])[rank], atol=1e-4)
 
 
+def check_graphs(rank):
+    def collect(x):
+        dist.all_reduce(total := x * 2)
+        dist.all_gather(parts := [], x)
+        dist.barrier()
+        return total + paddle.concat(parts).max()
+
+    rows = np.full((2, 3), rank + 1, "float32")
+    traced = paddle.jit.to_static(collect, full_graph=True)
+    assert [traced(paddle.to_tensor(rows * n)).unique().item() for n in (1, 2, 3)] == [8, 16, 24]
+    paddle.enable_static()
+    with paddle.static.program_guard(program := paddle.static.Program()):
+        result = collect(x := paddle.static.data("x", [None, 3]))
+        weight = paddle.static.create_parameter([1], "float32", default_initializer=nn.initializer.Constant(5 + rank))
+        fleet.distributed_optimizer(paddle.optimizer.SGD(1.0)).minimize((x * weight).mean())
+    (executor := paddle.static.Executor()).run(paddle.static.default_startup_program())
+    found, weight = executor.run(program, {"x": rows}, [result, weight])
+    paddle.disable_static()
+    assert found.tolist() == [[8] * 3] * 2 and weight == pytest.approx(3.5)
+
+    x = paddle.to_tensor(rows + np.eye(2, 3, dtype="float32"), stop_gradient=False)
+    eager, traced = nn.SyncBatchNorm(3), paddle.jit.to_static(nn.SyncBatchNorm(3), full_graph=True)
+    grads = [paddle.grad((each(x) ** 3).sum(), x)[0].numpy() for each in (eager, traced)]
+    np.testing.assert_allclose(*grads, atol=1e-5)
+    np.testing.assert_allclose(eager._mean.numpy(), traced._mean.numpy(), atol=1e-6)
+
+
 def own_addresses():
     """The local address of each TCP socket that this process listens on, in the kernel's hexadecimal."""
     links = {os.path.realpath(each).rpartition("/")[2] for each in Path("/proc/self/fd").iterdir()}
@@ -132,6 +159,7 @@ if __name__ == "__main__":
     paddle.ones([2]).sum().item()  # Scripts often compute before they join.
     rank, folder = dist.init_parallel_env().rank, Path(sys.argv[1])
     check_collectives(rank)
+    check_graphs(rank)
     check_accumulation(rank)
     check_uneven_batches(rank)
     dist.save_state_dict({"w": paddle.full([2], 7.0)}, folder / "checkpoint")

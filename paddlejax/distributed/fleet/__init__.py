@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from paddlejax._core.errors import Unimplemented
 from paddlejax._core.job import ParallelEnv
@@ -17,8 +17,9 @@ from paddlejax.distributed.fleet._generators import MultiSlotDataGenerator, Mult
 from paddlejax.distributed.fleet._roles import PaddleCloudRoleMaker, Role, RoleMakerBase, UserDefinedRoleMaker, UtilBase
 from paddlejax.distributed.fleet._strategy import DistributedStrategy, HybridCommunicateGroup
 from paddlejax.distributed.fleet._topology import CommunicateTopology
-from paddlejax.distributed.parallel import DataParallel
+from paddlejax.distributed.parallel import DataParallel, average_in_programs
 from paddlejax.nn import Layer, SyncBatchNorm
+from paddlejax.optimizer import Optimizer
 
 __all__ = [
     "CommunicateTopology", "DatasetBase", "DistributedStrategy", "Fleet", "HybridCommunicateGroup", "InMemoryDataset",
@@ -77,7 +78,7 @@ def distributed_optimizer(optimizer: _Same, strategy: DistributedStrategy | None
     True
     """
     if worker_num() > 1 and modes.builder is not None:
-        raise Unimplemented("fleet in static mode")
+        average_in_programs(cast(Optimizer, optimizer), init_parallel_env())
     _adopt(strategy)
     return optimizer
 
