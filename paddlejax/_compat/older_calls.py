@@ -42,6 +42,11 @@ def _with_bool_mask(args: tuple[object, ...], kwargs: dict[str, object]) -> Argu
     return args, kwargs
 
 
+def _first_of_tuple(args: tuple[object, ...], kwargs: dict[str, object]) -> Arguments:
+    """Paddle 2 reads a tuple as its first item, so a recurrent layer's `(output, state)` may go straight on."""
+    return ((args[0][0], *args[1:]) if args and type(args[0]) is tuple and args[0] else args), kwargs
+
+
 def _is_a(*kinds: type) -> Callable[[object], bool]:
     return lambda argument: isinstance(argument, kinds)
 
@@ -78,6 +83,7 @@ _TENSOR_FUNCTIONS: Mapping[str, Callable[..., Arguments]] = {
 _NN_FUNCTIONS: Mapping[str, Callable[..., Arguments]] = {
     "dropout": Tail(4, "mode name", _is_a(str)),
     "embedding": Tail(3, "sparse name", _is_a(bool)),
+    "linear": _first_of_tuple,
 }
 
 

@@ -273,10 +273,10 @@ def set_value(self: Tensor, value: Any) -> None:
 
 @method
 def copy_(self: Tensor, other: Tensor, blocking: bool = True, *, non_blocking: bool = False) -> Tensor:
-    """Replace the elements with those of `other`, broadcast and cast to fit. Whether to block is only a hint."""
+    """Take the elements and the shape of `other`, in this tensor's dtype. Whether to block is only a hint."""
     source = _operands.cast(wrap(other._value()), self._dtype)
-    if source._shape != self._shape and self._shape != (0,):
-        source = call("expand", source, shape=self._shape)
+    if source._shape != self._shape:
+        views.unshare(self)  # Its views keep the storage, whose shape they rest on.
     with no_grad():
         copy_into(self, source)
     return self

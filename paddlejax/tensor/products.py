@@ -107,7 +107,7 @@ def baddbmm(
 
 def tensordot(x: Tensor, y: Tensor, axes: Any = 2, name: str | None = None) -> Tensor:
     """Sum products over the last `axes` of `x` and the first of `y`, or over one list of axes, or a list for each."""
-    axes = axes.tolist() if isinstance(axes, Tensor) else axes
+    axes = axes.tolist() if isinstance(axes, Tensor | np.integer) else axes
     if isinstance(axes, int):
         left, right = list(range(x.ndim - axes, x.ndim)), list(range(axes))
     elif axes and not isinstance(axes[0], int):

@@ -104,3 +104,22 @@ def test_a_name_that_only_paddle_has_says_so(owner, name):
     assert not hasattr(owner, name)
     with pytest.raises(AttributeError, match=f"{name} is part of Paddle"):
         getattr(owner, name)
+
+
+def test_linear_takes_the_first_of_a_tuple():
+    x, linear = paddle.ones([2, 3, 4]), nn.Linear(4, 2)
+    assert linear((x, None)).tolist() == linear(x).tolist()
+    assert nn.Sequential(nn.GRU(4, 4), linear)(x).shape == [2, 3, 2]
+
+
+def test_a_numpy_integer_is_a_padding_or_a_count_of_axes():
+    x = paddle.to_tensor([[[1.0, 2.0, 3.0]]])
+    assert nn.Pad1D(np.int64(1), "reflect")(x).tolist() == [[[2, 1, 2, 3, 2]]]
+    assert paddle.tensordot(x, x, np.int64(3)).item() == 14
+
+
+def test_a_copy_brings_its_shape():
+    weight = nn.Linear(3, 2, weight_attr=nn.initializer.Constant(5.0)).weight
+    row = weight[0]
+    weight.copy_(paddle.ones([2]), False)
+    assert (weight.tolist(), weight.stop_gradient, row.tolist()) == ([1, 1], False, [5, 5])

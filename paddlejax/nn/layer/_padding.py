@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any
 
 from paddlejax._core.docstrings import document
@@ -34,7 +35,7 @@ class _Pad(Layer):
         name: str | None = None,
     ) -> None:
         Layer.__init__(self)
-        self.padding = [padding] * 2 * self._rank if isinstance(padding, int) else padding
+        self.padding = [int(padding)] * 2 * self._rank if isinstance(padding, Integral) else padding
         self._mode, self.value, self._name = mode, value, name
         self._data_format = data_format or FORMATS[self._rank][0]
 
