@@ -17,7 +17,10 @@ _DISTRIBUTIONS = """bernoulli beta binomial categorical cauchy chi2 continuous_b
     multivariate_normal normal poisson student_t transformed_distribution uniform"""
 _UPDATES = " ".join(f"{name}=_compat.optimizer_ops:{name}" for name in ("sgd_", "momentum_", "adam_", "adamw_"))
 _FLEET = "distributed.fleet"
-_PARALLEL = f"{_FLEET}._model_parallel"
+_MP_OPS = f"{_FLEET}._mp_ops"
+_PARALLEL = " ".join(f"{_FLEET}._{each}" for each in ("model_parallel", "sequence_parallel", "mp_ops", "random"))
+_META_PARALLEL = f"{_PARALLEL} {_FLEET}._stages {_FLEET}._pipeline {_FLEET}._wrappers"
+_OPTIMIZERS = f"{_FLEET}.meta_optimizers.dygraph_optimizer"
 
 
 def _each(package: str, modules: str, sources: str) -> dict[str, str]:
@@ -83,27 +86,35 @@ PATHS = {
     "amp.grad_scaler": "amp",
     **_each("distribution", _DISTRIBUTIONS, "distribution"),
     **_each("incubate.nn", "layer layer.fused_dropout_add layer.fused_linear layer.fused_transformer", "incubate.nn"),
-    "distributed.collective": f"{_PARALLEL} distributed",
+    "distributed.collective": f"distributed {_MP_OPS}",
     **_each("distributed", "communication communication.group communication.reduce", f"{_HELPERS} distributed"),
     "distributed.communication.stream": "distributed.stream",
     f"{_FLEET}.fleet": _FLEET,
-    f"{_FLEET}.base.topology": f"{_FLEET} _HYBRID_PARALLEL_GROUP={_PARALLEL}:_HYBRID_PARALLEL_GROUP",
+    f"{_FLEET}.base.topology": f"{_FLEET}._topology",
     **_each(_FLEET, "base.role_maker base.util_factory", f"{_FLEET}._roles"),
     **_each(_FLEET, "data_generator data_generator.data_generator", f"{_FLEET}._generators"),
     **_each(_FLEET, "dataset dataset.dataset", "distributed._datasets"),
     f"{_FLEET}.base.distributed_strategy": _FLEET,
     **_each(_FLEET, "recompute recompute.recompute", f"{_FLEET}.utils"),
-    **_each(_FLEET, "meta_parallel meta_parallel.parallel_layers utils.sequence_parallel_utils", _PARALLEL),
+    **_each(_FLEET, "meta_parallel meta_parallel.parallel_layers model", _META_PARALLEL),
+    **_each(f"{_FLEET}.meta_parallel", "parallel_layers.pp_layers parallel_layers.random", _META_PARALLEL),
+    **_each(f"{_FLEET}.meta_parallel", "pipeline_parallel tensor_parallel", _META_PARALLEL),
+    f"{_FLEET}.meta_parallel.sharding.group_sharded_utils": f"GroupShardedScaler={_FLEET}._optimizers:share_overflows",
+    **_each(
+        f"{_FLEET}.meta_parallel.sharding",
+        "group_sharded_optimizer_stage2 group_sharded_stage2",
+        "distributed.sharding",
+    ),
+    _OPTIMIZERS: f"{_FLEET}._optimizers",
+    **_each(_OPTIMIZERS, "dygraph_sharding_optimizer hybrid_parallel_optimizer", f"{_FLEET}._optimizers"),
+    f"{_FLEET}.utils.sequence_parallel_utils": _PARALLEL,
     **_each(_FLEET, "layers.mpu layers.mpu.mp_layers layers.mpu.mp_ops layers.mpu.random", _PARALLEL),
     f"{_FLEET}.utils.log_util": f"logger={_HELPERS}:logger",
     f"{_FLEET}.utils.hybrid_parallel_util": _HELPERS,
 }
 
 _NO_CPP = "C++ and CUDA code cannot run on JAX; write the op with jax.numpy and add it with paddlejax.register_op"
-_NO_PIPELINE = "there is no pipeline parallelism; shard the model over a paddle.distributed.ProcessMesh"
-_NO_SHARDING = "fleet has only data parallelism; use paddle.distributed.shard_layer and shard_optimizer"
 _NO_IR_GRAPH = "a Program cannot be edited; train with paddle.quantization, or use PostTrainingQuantization"
-_OPTIMIZERS = f"{_FLEET}.meta_optimizers.dygraph_optimizer"
 
 # Names that can be imported and subclassed, and raise when they are called: the paths, the names, and the advice.
 REFUSED = [
@@ -114,16 +125,6 @@ REFUSED = [
         _NO_CPP,
     ),
     ("sysconfig", "get_include get_lib", _NO_CPP),
-    (
-        f"{_FLEET}.meta_parallel {_FLEET}.meta_parallel.parallel_layers {_FLEET}.model",
-        "LayerDesc PipelineLayer PipelineParallel SharedLayerDesc",
-        _NO_PIPELINE,
-    ),
-    (f"{_FLEET}.meta_parallel", "TensorParallel", _NO_SHARDING),
-    (f"{_FLEET}.meta_parallel.sharding.group_sharded_optimizer_stage2", "GroupShardedOptimizerStage2", _NO_SHARDING),
-    (f"{_OPTIMIZERS} {_OPTIMIZERS}.dygraph_sharding_optimizer", "DygraphShardingOptimizer", _NO_SHARDING),
-    (f"{_OPTIMIZERS} {_OPTIMIZERS}.hybrid_parallel_optimizer", "HybridParallelOptimizer", _NO_SHARDING),
-    ("distributed.sharding", "group_sharded_parallel save_group_sharded_model", _NO_SHARDING),
     (
         "incubate.nn.functional",
         "cal_aux_loss masked_multihead_attention",

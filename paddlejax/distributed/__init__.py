@@ -2,7 +2,7 @@
 
 from paddlejax._core.imports import announce as _announce
 from paddlejax._core.job import ParallelEnv
-from paddlejax.distributed import _batch_norm, fleet, parallel, stream
+from paddlejax.distributed import _batch_norm, fleet, parallel, sharding, stream
 from paddlejax.distributed._collectives import *
 from paddlejax.distributed._datasets import *
 from paddlejax.distributed._groups import *

@@ -109,7 +109,7 @@ def test_declarative_mode_is_to_static_alone():
     assert seen[:2] == [False, True]
 
 
-def test_model_parallel_layers_are_plain_on_one_rank_and_refuse_more():
+def test_model_parallel_layers_are_plain_on_one_rank():
     parallel = module("distributed.fleet.meta_parallel")
     table, columns = parallel.VocabParallelEmbedding(5, 3), parallel.ColumnParallelLinear(3, 4)
     rows, ids = parallel.RowParallelLinear(4, 5), paddle.to_tensor([[1, 4]])
@@ -119,8 +119,8 @@ def test_model_parallel_layers_are_plain_on_one_rank_and_refuse_more():
     assert (list(columns.state_dict()), list(rows.state_dict())) == (["weight"], ["weight", "bias"])
     loss = parallel.ParallelCrossEntropy(ignore_index=4)(paddle.zeros([1, 2, 5]), ids)
     np.testing.assert_allclose(loss.numpy(), [[[np.log(5)], [0]]], rtol=1e-6)
-    with pytest.raises(NotImplementedError, match=r"2 ranks.*ProcessMesh"):
-        parallel.RowParallelLinear(4, 5, mp_group=paddle.distributed.collective.Group([0, 1], -1))
+    with pytest.raises(ValueError, match="2 ranks cannot share evenly"):
+        parallel.RowParallelLinear(3, 5, mp_group=paddle.distributed.collective.Group([0, 1], -1))
 
 
 def test_a_tracked_stream_leaves_the_global_one_alone():

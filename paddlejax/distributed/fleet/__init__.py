@@ -1,12 +1,13 @@
-"""Paddle's `fleet` for data parallelism in dygraph, and for a lone process."""
+"""Paddle's `fleet` for data, sharding, tensor and pipeline parallelism in dygraph, and for a lone process."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
 from paddlejax._core.errors import Unimplemented
 from paddlejax._core.job import ParallelEnv
 from paddlejax._eager.modes import modes
+from paddlejax.amp import GradScaler
 from paddlejax.distributed._collectives import barrier as barrier_worker
 from paddlejax.distributed._datasets import DatasetBase, InMemoryDataset, QueueDataset
 from paddlejax.distributed._groups import get_rank as worker_index
@@ -14,11 +15,22 @@ from paddlejax.distributed._groups import get_world_size as worker_num
 from paddlejax.distributed._groups import init_parallel_env
 from paddlejax.distributed.fleet import utils
 from paddlejax.distributed.fleet._generators import MultiSlotDataGenerator, MultiSlotStringDataGenerator
+from paddlejax.distributed.fleet._optimizers import HybridParallelOptimizer, share_overflows
+from paddlejax.distributed.fleet._pipeline import PipelineParallel
+from paddlejax.distributed.fleet._random import model_parallel_random_seed
 from paddlejax.distributed.fleet._roles import PaddleCloudRoleMaker, Role, RoleMakerBase, UserDefinedRoleMaker, UtilBase
-from paddlejax.distributed.fleet._strategy import DistributedStrategy, HybridCommunicateGroup
-from paddlejax.distributed.fleet._topology import CommunicateTopology
+from paddlejax.distributed.fleet._stages import PipelineLayer
+from paddlejax.distributed.fleet._strategy import DistributedStrategy
+from paddlejax.distributed.fleet._topology import (
+    CommunicateTopology,
+    HybridCommunicateGroup,
+    ParallelMode,
+    get_hybrid_communicate_group,
+)
+from paddlejax.distributed.fleet._wrappers import TensorParallel
 from paddlejax.distributed.parallel import DataParallel
 from paddlejax.nn import Layer, SyncBatchNorm
+from paddlejax.optimizer import Optimizer
 
 __all__ = [
     "CommunicateTopology", "DatasetBase", "DistributedStrategy", "Fleet", "HybridCommunicateGroup", "InMemoryDataset",
@@ -29,8 +41,8 @@ __all__ = [
     "world_size",
 ]  # fmt: skip
 
-_Same = TypeVar("_Same")
-_strategy: Any = DistributedStrategy()
+_strategy = DistributedStrategy()
+_hcg: HybridCommunicateGroup  # Libraries look for it to tell whether `init` has been called.
 rank, world_size = worker_index, worker_num
 util = UtilBase()
 
@@ -48,29 +60,52 @@ def init(
     strategy: DistributedStrategy | None = None,
     log_level: Any = "INFO",
 ) -> None:
-    """Join the job. One of several processes must be collective. Fleet logs nothing, whatever `log_level` is.
+    """Join the job, and arrange it as `strategy.hybrid_configs` says. One of several processes must be collective.
+
+    With tensor parallelism this sets the seed, to `tensor_init_seed` if there is one. Fleet logs nothing, whatever
+    `log_level` is.
 
     >>> paddle.distributed.fleet.init(is_collective=True)
     """
+    global _hcg
     (role_maker or PaddleCloudRoleMaker(is_collective))._generate_role()
     _adopt(strategy or DistributedStrategy())
     init_parallel_env()
+    _hcg = HybridCommunicateGroup(_strategy._topology())
+    if _hcg.get_model_parallel_world_size() > 1:
+        seed = _strategy.tensor_parallel_configs["tensor_init_seed"]
+        model_parallel_random_seed(None if seed == -1 else seed)
+
+
+def _is_hybrid() -> bool:
+    return get_hybrid_communicate_group().get_parallel_mode() != ParallelMode.DATA_PARALLEL
 
 
 def distributed_model(model: Layer) -> Layer:
-    """`model` in a `DataParallel`, or itself in a job of one process.
+    """`model` in the wrapper for the job's kind of parallelism, which starts all copies of a weight alike.
+
+    With only data parallelism, that is `DataParallel`. In a job of one process only a `PipelineLayer` is wrapped.
 
     >>> paddle.distributed.fleet.init(is_collective=True)
     >>> net = paddle.distributed.fleet.distributed_model(nn.Linear(3, 4))
     """
+    hcg = get_hybrid_communicate_group()
+    if hcg.get_pipe_parallel_world_size() > 1 or (
+        isinstance(model, PipelineLayer) and (_is_hybrid() or worker_num() == 1)
+    ):
+        return PipelineParallel(model, hcg, _strategy)
     if worker_num() == 1:
         return model
+    if _is_hybrid():
+        return TensorParallel(model, hcg, _strategy)
     model = SyncBatchNorm.convert_sync_batchnorm(model) if _strategy.sync_batch_norm else model
     return DataParallel(model, comm_buffer_size=_strategy.fuse_grad_size_in_MB)
 
 
-def distributed_optimizer(optimizer: _Same, strategy: DistributedStrategy | None = None) -> _Same:
-    """`optimizer` itself: the gradients are averaged before it sees them.
+def distributed_optimizer(
+    optimizer: Optimizer, strategy: DistributedStrategy | None = None
+) -> Optimizer | HybridParallelOptimizer:
+    """What steps `optimizer` across the job. With only data parallelism that is itself: the model averages gradients.
 
     >>> optimizer = paddle.optimizer.SGD(parameters=nn.Linear(3, 4).parameters())
     >>> paddle.distributed.fleet.distributed_optimizer(optimizer) is optimizer
@@ -79,17 +114,12 @@ def distributed_optimizer(optimizer: _Same, strategy: DistributedStrategy | None
     if worker_num() > 1 and modes.builder is not None:
         raise Unimplemented("fleet in static mode")
     _adopt(strategy)
-    return optimizer
+    return HybridParallelOptimizer(optimizer, get_hybrid_communicate_group(), _strategy) if _is_hybrid() else optimizer
 
 
-def distributed_scaler(scaler: _Same) -> _Same:
-    """`scaler` itself: averaged gradients overflow on every rank or on none."""
-    return scaler
-
-
-def get_hybrid_communicate_group() -> HybridCommunicateGroup:
-    """How the job's processes are arranged."""
-    return HybridCommunicateGroup()
+def distributed_scaler(scaler: GradScaler) -> GradScaler:
+    """`scaler`, which from now on skips a step on every rank if the gradients overflow on any."""
+    return share_overflows(scaler) if _is_hybrid() else scaler
 
 
 def is_first_worker() -> bool:
@@ -130,6 +160,6 @@ class Fleet:
     """This module's functions, as methods. All instances share the one job."""
 
     def __getattr__(self, name: str) -> Any:
-        if name not in __all__:
+        if name not in (*__all__, "_hcg") or name not in globals():
             raise AttributeError(f"Fleet has no attribute {name!r}")
         return globals()[name]
