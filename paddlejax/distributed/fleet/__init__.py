@@ -28,7 +28,7 @@ from paddlejax.distributed.fleet._topology import (
     get_hybrid_communicate_group,
 )
 from paddlejax.distributed.fleet._wrappers import TensorParallel
-from paddlejax.distributed.parallel import DataParallel
+from paddlejax.distributed.parallel import DataParallel, average_in_programs
 from paddlejax.nn import Layer, SyncBatchNorm
 from paddlejax.optimizer import Optimizer
 
@@ -112,7 +112,9 @@ def distributed_optimizer(
     True
     """
     if worker_num() > 1 and modes.builder is not None:
-        raise Unimplemented("fleet in static mode")
+        if _is_hybrid():
+            raise Unimplemented("fleet's sharding, tensor and pipeline parallelism in static mode")
+        average_in_programs(optimizer, init_parallel_env())
     _adopt(strategy)
     return HybridParallelOptimizer(optimizer, get_hybrid_communicate_group(), _strategy) if _is_hybrid() else optimizer
 
