@@ -160,10 +160,8 @@ def live_bytes():
             while isinstance(array.base, np.ndarray):
                 array = array.base
             buffers[array.ctypes.data] = array.nbytes
-    on_device = {
-        part.data.unsafe_buffer_pointer(): part.data.nbytes for x in jax.live_arrays() for part in x.addressable_shards
-    }
-    return sum((buffers | on_device).values())
+    parts = [part.data for each in jax.live_arrays() for part in each.addressable_shards]
+    return sum((buffers | {part.unsafe_buffer_pointer(): part.nbytes for part in parts}).values())
 
 
 def share_held(level):

@@ -124,7 +124,7 @@ class ShardedOptimizer(_Wrapper):
         return self._converted(self._inner_opt.state_dict(), gather)
 
     def _converted(self, state: Mapping[str, Any], convert: Callable[[Tensor, Tensor], Tensor]) -> State:
-        """With `convert` applied to the entries that have a number for each element. A key starts with its owner's name."""
+        """Converts the entries that have a number for each element. A key starts with its parameter's name."""
         owners = sorted(self._parameter_list, key=lambda each: -len(each.name))
         result = dict(state)
         for key, value in sorted(state.items()):

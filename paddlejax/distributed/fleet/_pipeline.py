@@ -75,7 +75,7 @@ class PipelineParallel(TensorParallel):
         return data
 
     def forward_backward_pipeline(self, data: Data, scaler: GradScaler | None = None) -> Parcel:
-        """The gradients and the mean loss, without a step. With `delay_scale_loss` the gradients are those of the sum."""
+        """The gradients and the mean loss, without a step. `delay_scale_loss` gives the gradients of the sum."""
         is_delayed = self._strategy.hybrid_configs["pp_configs"].delay_scale_loss
         return self._train(data, scaler, 0, 1 if is_delayed else self.accumulate_steps)
 
@@ -91,7 +91,7 @@ class PipelineParallel(TensorParallel):
         return self._mean(outputs) if compute_loss else outputs
 
     def _train(self, data: Data, scaler: GradScaler | None, loss_fn_idx: int, divisor: int) -> Parcel:
-        """One forward, one backward: a stage holds only as many micro-batches as there are stages from it to the end."""
+        """One forward, one backward: a stage holds a micro-batch for itself and for each later stage, and no more."""
         count, losses = self.accumulate_steps, list[Parcel]()
         ahead = min(self.num_stages - self.stage_id - 1, count)
         pending = deque[tuple[Parcel, Parcel]]()

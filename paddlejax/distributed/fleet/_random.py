@@ -9,10 +9,10 @@ import numpy as np
 
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.random import GeneratorState, generator
+from paddlejax._eager.random import seed as set_seed
 from paddlejax._eager.tensor import from_array
 from paddlejax.distributed._collectives import broadcast
 from paddlejax.distributed.fleet._topology import get_hybrid_communicate_group
-from paddlejax.random import seed as set_seed
 
 MODEL_PARALLEL_RNG = "model_parallel_rng"
 

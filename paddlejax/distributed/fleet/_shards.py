@@ -1,7 +1,7 @@
 """Parameters in flat, even shards: the one mechanism behind every level of sharding.
 
-Each parameter is flattened and padded, and each rank has one part as a parameter of its own, which is what the optimizer
-sees. Gradients reach the shards by reduce-scatter, and weights come back by all-gather, a bucket of parameters at a time.
+Each parameter is flattened and padded, and each rank has one part as a parameter of its own, for the optimizer to see.
+Gradients reach the shards by reduce-scatter, and weights come back by all-gather, a bucket of parameters at a time.
 """
 
 from __future__ import annotations

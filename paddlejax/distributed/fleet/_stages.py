@@ -61,7 +61,7 @@ class SharedLayerDesc(LayerDesc):
 class PipelineLayer(Layer):
     """This rank's stage of `layers`: Layers, `LayerDesc`s and functions, each of which takes the last one's result.
 
-    `seg_method` is "uniform", "layer:PATTERN" to share evenly the layers whose class name matches, or the index at which
+    `seg_method` is "uniform", "layer:PATTERN" to share evenly the layers whose class name matches, or the index where
     each stage starts. `loss_fn(output, label)` runs on the last stage. With `recompute_interval`, only the inputs of
     that many layers at a time are kept for the backward pass. `recompute_ctx` and `use_cudagraph` are hints, and do
     nothing. A described layer's first weights depend on the seed and its index, and not on the number of stages.
