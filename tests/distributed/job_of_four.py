@@ -151,6 +151,27 @@ def resume(model, optimizer, folder):
     optimizer.set_state_dict(paddle.load(f"{folder}/saved/model.pdopt"))
 
 
+def train_mixed(rank=None):
+    """Weights after two steps with what the transformer lacks. `rank` has a sample of its own, and None has all."""
+    paddle.seed(0)
+    net = nn.LayerList([nn.Linear(3, 3) for _ in range(4)])
+    frozen, always, sometimes, unused = net
+    frozen.weight.stop_gradient = True
+    groups = [{"params": net[:2].parameters()}, {"params": net[2:].parameters(), "learning_rate": 0.5}]
+    optimizer = paddle.optimizer.Momentum(0.1, parameters=groups, weight_decay=0.1, grad_clip=nn.ClipGradByNorm(0.7))
+    if rank is not None:
+        ranks = [[0, 1], [2, 3], [0, 2], [1, 3]]
+        group, dp_group = [each for each in map(dist.new_group, ranks) if each.is_member()]
+        _, optimizer, _ = group_sharded_parallel(net, optimizer, "os_g", group=group, dp_group=dp_group)
+    for _ in range(2):
+        for sample in range(4) if rank is None else [rank]:
+            y = always(frozen(paddle.full([3], sample + 1.0)))
+            ((sometimes(y) if sample == 1 else y).square().mean() / (4 if rank is None else 1)).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    return [each for layer in (frozen, always, sometimes, unused) for each in layer.weight.flatten().tolist()]
+
+
 def live_bytes():
     """Of all arrays that tensors and the tape hold on the host, and of all on the device."""
     gc.collect()
@@ -164,13 +185,13 @@ def live_bytes():
     return sum((buffers | {part.unsafe_buffer_pointer(): part.nbytes for part in parts}).values())
 
 
-def share_held(level):
-    """Of the bytes of the weights and Adam's moments: after a forward pass, and between steps."""
+def share_held():
+    """At the last level, of the bytes of the weights and Adam's moments: after a forward pass, and between steps."""
     before = live_bytes()
     net = nn.Sequential(*[nn.Linear(127, 127) for _ in range(4)])
     whole = 3 * 4 * sum(each.size for each in net.parameters())
     optimizer = paddle.optimizer.Adam(parameters=net.parameters())
-    model, optimizer, _ = group_sharded_parallel(net, optimizer, level, segment_size=128 * 127)
+    model, optimizer, _ = group_sharded_parallel(net, optimizer, "p_g_os", segment_size=128 * 127)
     for _ in range(2):
         loss = model(paddle.ones([1, 127])).mean()
         loss.item()
@@ -184,11 +205,6 @@ def share_held(level):
 if __name__ == "__main__":
     os.environ["PADDLEJAX_CPU_AMP"] = "1"  # Or the scaler would do nothing.
     dist.init_parallel_env()
-    results = {"share": share_held("p_g_os")}
-    import time
-
-    for name, options in CASES.items():
-        t = time.time()
-        results[name] = train(sys.argv[1], **options)
-        print(name, results[name], time.time() - t, results["share"], flush=True)
+    results = {"share": share_held(), "mixed": train_mixed(dist.get_rank())}
+    results |= {name: train(sys.argv[1], **options) for name, options in CASES.items()}
     Path(sys.argv[1], f"{dist.get_rank()}.json").write_text(json.dumps(results))

@@ -171,7 +171,7 @@ def test_one_process_needs_no_cluster():
 
 
 @pytest.mark.parametrize(
-    "name, value, named", [("dgc", True, "dgc"), ("hybrid_configs", {"pp_degree": 2}, "pp_degree")]
+    "name, value, named", [("dgc", True, "dgc"), ("hybrid_configs", {"sep_degree": 2}, "sep_degree")]
 )
 def test_a_strategy_that_is_lacking_names_itself(name, value, named):
     setattr(strategy := fleet.DistributedStrategy(), name, value)

@@ -62,13 +62,10 @@ class ShardedOptimizer(_Wrapper):
     def __init__(self, optimizer: Optimizer, shards: Shards, replicas: Group) -> None:
         vars(self).update(_inner_opt=optimizer, _shards=shards, _replicas=replicas)
         vars(self).update(_parameter_list=optimizer._parameters())
-        state = optimizer.state_dict()
-        for table in optimizer._accumulators, optimizer._master_weights:
-            table.clear()
         clip_across_ranks(optimizer, shards.group)
         for group in optimizer._groups():
             group["params"][:] = [shards.of[each] for each in group["params"]]
-        self.set_state_dict(state)
+        self.set_state_dict(optimizer.state_dict())  # It may have been loaded already.
 
     @staticmethod
     def check(optimizer: Optimizer) -> None:

@@ -50,7 +50,7 @@ def shard_of(tensor: Tensor, group: Group) -> Tensor:
 
 def _together(move: Callable[[Tensor], Tensor], blocks: Sequence[Tensor]) -> list[Tensor]:
     """Move matrices of equally many rows, in one collective for each dtype."""
-    results = {}
+    results: dict[int, Tensor] = {}
     for dtype in dict.fromkeys(each._dtype for each in blocks):
         alike = {index: each for index, each in enumerate(blocks) if each._dtype == dtype}
         moved = move(concat(list(alike.values()), 1))
@@ -158,6 +158,8 @@ class Shards:
     def updating(self) -> Iterator[None]:
         """Inside, the shards are up to date. What is written to them there reaches the parameters."""
         self.release()
+        for parameter in self._absent:  # One that was given other storage, as by `data =`, is in no held bucket.
+            self._drop(parameter)
         resident = [[p for p in bucket if p not in self._absent and not p.stop_gradient] for bucket in self._buckets]
         for parameter, shard in self.of.items():
             vars(shard).update({name: getattr(parameter, name) for name in _SETTINGS if hasattr(parameter, name)})

@@ -96,6 +96,7 @@ class PipelineLayer(Layer):
         self.run_function = [self._build(index, outer) for index in range(self._start_pos, self._end_pos)]
         generator.set_state(GeneratorState(outer.seed, outer.draws + 1))
         self._tied = self._tie()
+        self._synchronize_shared_weights()
 
     def _build(self, index: int, outer: GeneratorState) -> Function:
         item = self._layers_desc[index]
@@ -122,9 +123,13 @@ class PipelineLayer(Layer):
                 if self._stage_id in users:
                     weight = operator.attrgetter(name)(self.shared_layers[key])
                     weight.is_firstly_shared = group.rank == 0
-                    copy_from_first([weight], group)
                     tied.append((weight, group))
         return tied
+
+    def _synchronize_shared_weights(self) -> None:
+        """Libraries call this again after their own initialisation."""
+        for weight, group in self._tied:
+            copy_from_first([weight], group)
 
     def get_stage_from_index(self, layer_idx: int) -> int:
         """The stage that runs that item of the list."""

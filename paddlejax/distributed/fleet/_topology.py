@@ -68,7 +68,7 @@ class CommunicateTopology:
 
 
 class HybridCommunicateGroup:
-    """The job's ranks as a grid, by default all along the data axis. Every rank must make it; the last one made counts.
+    """The job's ranks, by default all along the data axis. Given a `topology` on every rank, it becomes fleet's.
 
     It answers `get_AXIS_parallel_group`, `_rank`, `_world_size` and `_group_src_rank` for the axes `data`, `pipe`,
     `sharding`, `sep` and `model`. `hybrid_configs` would tune NCCL, and does nothing.
