@@ -14,8 +14,9 @@ import numpy as np
 from paddlejax import static
 from paddlejax._core.job import ParallelEnv
 from paddlejax._eager import rows, tape
-from paddlejax._eager.graph_mode import Initialiser, require_dynamic
+from paddlejax._eager.graph_mode import require_dynamic
 from paddlejax._eager.modes import modes
+from paddlejax._eager.protocols import Initialiser
 from paddlejax._eager.tensor import Tensor, from_array
 from paddlejax.distributed import _cluster
 from paddlejax.distributed._collectives import ReduceOp, all_reduce, broadcast, fill, packed, unpacked
