@@ -12,7 +12,7 @@ from paddlejax._eager.tensor import Tensor
 from paddlejax._eager.views import rebind
 
 Method = TypeVar("Method", bound=Callable[..., object])
-_tensor_to = Tensor.to  # Libraries replace the method with one that calls `_to`.
+_tensor_to = vars(Tensor)["to"]  # Libraries replace the method with one that calls `_to`.
 
 
 def _of(*owners: type) -> Callable[[Method], Method]:
@@ -44,7 +44,7 @@ def _use_gpudnn(self: Tensor, use_gpudnn: bool = True) -> Tensor:
 
 @_of(Tensor)
 def _set_grad_ivar(self: Tensor, value: Tensor) -> None:
-    self.grad = value
+    vars(Tensor)["grad"].fset(self, value)
 
 
 @_of(Tensor)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from paddlejax import nn, optimizer, tensor
 from paddlejax._core.errors import InvalidType
@@ -14,15 +14,16 @@ Function = Callable[..., object]
 Arguments = tuple[tuple[object, ...], dict[str, object]]
 
 
-class Tail(NamedTuple):
+@dataclass
+class Tail:
     """Paddle 2's positional parameters from `start` on, which counts `self`. The first argument there tells."""
 
     start: int
     names: str
-    is_older: Callable[[object], bool] = lambda argument: True
+    is_older: Callable[[object], bool] | None = None
 
     def __call__(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Arguments:
-        if len(args) <= self.start or not self.is_older(args[self.start]):
+        if len(args) <= self.start or (self.is_older and not self.is_older(args[self.start])):
             return args, kwargs
         names, rest = self.names.split(), args[self.start :]
         if len(rest) > len(names) or not kwargs.keys().isdisjoint(names[: len(rest)]):

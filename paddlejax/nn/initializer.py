@@ -217,7 +217,8 @@ class _Scaled(Initializer):
         return ("uniform", -std * 3**0.5, std * 3**0.5) if self._is_uniform else ("normal", 0, std)
 
     def _values(self, shape: Shape, dtype: Any) -> Any:
-        return (_uniform if self._is_uniform else _normal)(shape, dtype, *self._distribution(shape)[1:])
+        first, second = map(float, self._distribution(shape)[1:])
+        return (_uniform if self._is_uniform else _normal)(shape, dtype, first, second)
 
 
 class XavierNormal(_Scaled):
