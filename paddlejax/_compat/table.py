@@ -45,6 +45,7 @@ PATHS = {
     "device": f"_convert_to_place={_HELPERS}:_convert_to_place",
     "pir_utils": f"OldIrGuard={_HELPERS}:OldIrGuard IrGuard={_HELPERS}:IrGuard",
     "utils.unique_name": "generate_with_ignorable_key=utils.unique_name:generate",
+    "distributed.auto_parallel.api": "distributed.auto_parallel distributed.auto_parallel._locals",
     "hapi.model": f"hapi _all_gather={_HELPERS}:_all_gather",
     "incubate.jit": f"is_inference_mode={_HELPERS}:is_inference_mode",
     "pir": f"Value=static:Variable Program=static:Program {_BLOCK}",

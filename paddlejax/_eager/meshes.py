@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import dataclasses
 import enum
 import functools
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from paddlejax._core.errors import InvalidArgument, InvalidType, Unavailable
-from paddlejax._eager import sharding
+from paddlejax._core.errors import InvalidArgument, InvalidType, PaddleError, PreconditionNotMet, Unavailable
+from paddlejax._core.job import ParallelEnv
+from paddlejax._eager import meetings, sharding
 from paddlejax._eager.lazy import LazyArray
-from paddlejax._eager.recording import record
-from paddlejax._engine.jax_compat import default_device, paddle_semantics
+from paddlejax._eager.recording import flush, record
+from paddlejax._engine.jax_compat import default_device
 
 ReduceType = enum.IntEnum("ReduceType", "kRedSum kRedMax kRedMin kRedProd kRedAvg kRedAny kRedAll", start=0)
+
+_OWN = "_own_devices"  # A further axis of JAX's mesh, where each rank has several devices.
+join_job: Callable[[], object] = lambda: None  # `distributed` registers it.
 
 
 class Placement:
@@ -74,19 +81,24 @@ class Partial(Placement):
 
 
 class ProcessMesh:
-    """An array of devices with named dimensions. Paddle's process ids are the numbers of this process's devices."""
+    """An array of ranks with named dimensions. In a process that is alone, its ids number that one's devices.
+
+    Making one joins the job. A rank's several devices divide its share of the last dimension among them.
+    """
 
     def __init__(
         self, mesh: Any = None, dim_names: Sequence[str] | None = None, shape: Any = None, process_ids: Any = None
     ) -> None:
         ids = np.array(np.reshape(process_ids, shape) if mesh is None else mesh)
         if ids.dtype.kind not in "iu" or not ids.ndim or ids.min() < 0 or len(set(ids.flat)) < ids.size:
-            raise InvalidArgument(f"a mesh is a nested list of different device numbers, got {ids.tolist()}")
+            raise InvalidArgument(f"a mesh is a nested list of different ids, got {ids.tolist()}")
         names = [f"d{axis}" for axis in range(ids.ndim)] if dim_names is None else list(dim_names)
         if not len(set(names)) == len(names) == ids.ndim:
             raise InvalidArgument(f"a mesh of shape {list(ids.shape)} needs {ids.ndim} different names, got {names}")
         self.mesh, self.dim_names, self.ndim, self.size = ids, names, ids.ndim, ids.size
         self.shape, self.process_ids = list(ids.shape), ids.ravel().tolist()
+        if _is_job():
+            join_job()
 
     def __repr__(self) -> str:
         return f"shape {self.shape}, process_ids {self.process_ids}, dim_names {self.dim_names}"
@@ -106,7 +118,7 @@ class ProcessMesh:
         return ProcessMesh(np.atleast_1d(self.mesh[parts]), names or None)
 
     def contains(self, process_id: int) -> bool:
-        """Whether that device is in the mesh."""
+        """Whether that id is in the mesh."""
         return process_id in self.process_ids
 
     def get_dim_size(self, dim: int | str) -> int:
@@ -120,7 +132,7 @@ class ProcessMesh:
         return moved if index is None else moved[index]
 
     def get_rank_by_dim_and_process_id(self, dim: int | str, process_id: int) -> int:
-        """A device's position along a dimension, or -1."""
+        """An id's position along a dimension, or -1."""
         return int(np.argwhere(self.mesh == process_id)[0][self._axis(dim)]) if self.contains(process_id) else -1
 
     def _axis(self, dim: int | str) -> int:
@@ -130,16 +142,53 @@ class ProcessMesh:
 
     @functools.cached_property
     def _jax(self) -> Mesh:
+        if _is_job():
+            return self._of_ranks()
         if (needed := max(self.process_ids) + 1) > len(devices := _devices()):
             raise Unavailable(
-                f"the mesh needs {needed} devices, and this process has {len(devices)}. A mesh is made of one "
-                f"process's devices, so start it without `launch`; JAX_NUM_CPU_DEVICES={needed} gives virtual ones"
+                f"the mesh needs {needed} devices, and this process has {len(devices)}. Start that many ranks with "
+                f"`launch`, or set JAX_NUM_CPU_DEVICES={needed} for virtual devices"
             )
         return Mesh(np.array(devices)[self.mesh], tuple(self.dim_names))
 
+    def _of_ranks(self) -> Mesh:
+        env = ParallelEnv()
+        if (needed := max(self.process_ids) + 1) > env.world_size:
+            raise Unavailable(f"the mesh needs {needed} ranks, and the job has {env.world_size}")
+        if not self.contains(env.rank):
+            raise Unavailable(f"rank {env.rank} can put no tensor on a mesh of {meetings.listed(self.process_ids)}")
+        everyone = default_device().client.devices()
+        owned = [[device for device in everyone if device.process_index == rank] for rank in self.process_ids]
+        if len(counts := set(map(len, owned))) > 1:
+            raise Unavailable(f"the ranks of a mesh need equally many devices, and have {list(map(len, owned))}")
+        if self.size > 1:
+            atexit.unregister(_leave)
+            atexit.register(_leave)
+            sharding.teams.add(tuple(sorted(self.process_ids)))
+        if counts == {1}:
+            return Mesh(np.array(owned).reshape(self.shape), tuple(self.dim_names))
+        return Mesh(np.array(owned).reshape(*self.shape, -1), (*self.dim_names, _OWN))
 
-def _devices() -> list[Any]:
+
+def _is_job() -> bool:
+    return ParallelEnv().world_size > 1
+
+
+def _devices() -> list[jax.Device]:
     return default_device().client.local_devices()
+
+
+def _leave() -> None:
+    """Stay for the ranks that still want to read something, and tell any that wants more that this one has gone."""
+    if hasattr(sys, "last_value"):  # It has crashed, and the launcher will stop the others.
+        return
+    with contextlib.suppress(PaddleError):
+        flush()
+    for ranks in sorted(sharding.teams):
+        while True:
+            with contextlib.suppress(PreconditionNotMet):
+                meetings.meet(ranks, meetings.EXITING)
+                break
 
 
 _global_mesh: ProcessMesh | None = None
@@ -176,14 +225,18 @@ class Layout:
         if found is None:
             return None
         axes = {name: Shard(n) for n, part in enumerate(found.spec) for name in jax.tree.leaves(part)}
-        ids = np.vectorize(_devices().index)(found.mesh.devices)
-        return cls(ProcessMesh(ids, found.mesh.axis_names), [axes.get(n, Replicate()) for n in found.mesh.axis_names])
+        names = [name for name in found.mesh.axis_names if name != _OWN]
+        firsts = found.mesh.devices[..., 0] if _OWN in found.mesh.axis_names else found.mesh.devices
+        ids = np.vectorize((lambda device: device.process_index) if _is_job() else _devices().index)(firsts)
+        if len(set(ids.flat)) < ids.size:  # The user's own JAX mesh, which is none of ranks.
+            return None
+        return cls(ProcessMesh(ids, names), [axes.get(name, Replicate()) for name in names])
 
     def sharding(self, shape: tuple[int, ...]) -> NamedSharding:
         """JAX has no uneven shards, so an axis that a dimension of the mesh does not divide stays whole."""
         if shape not in self._shardings:
             left, names, mesh = list(shape), [tuple[str, ...]() for _ in shape], self.process_mesh
-            for placement, name, size in zip(self.placements, mesh.dim_names, mesh.shape):
+            for placement, (name, size) in zip([*self.placements, self.placements[-1]], mesh._jax.shape.items()):
                 if isinstance(placement, Shard) and not -len(shape) <= placement.dim < len(shape):
                     raise InvalidArgument(f"{placement} does not suit a tensor of shape {list(shape)}")
                 if isinstance(placement, Shard) and left[placement.dim] % size == 0:
@@ -196,6 +249,13 @@ class Layout:
     def place(self, lazy: LazyArray) -> LazyArray:
         """The same value in this layout."""
         wanted = self.sharding(lazy.type[0])
-        if lazy.data is None:
-            return record(sharding.placed(lazy.type, wanted), [lazy])[0]
-        return LazyArray.of(paddle_semantics(jax.device_put)(lazy.array(), wanted))
+        if not self.is_recorded(lazy):
+            is_there = not wanted.is_fully_addressable and sharding.sharding_of(lazy.data) == wanted
+            return lazy if is_there else sharding.spread(lazy, wanted)
+        return record(sharding.placed(lazy.type, wanted), [lazy])[0]
+
+    def is_recorded(self, lazy: LazyArray) -> bool:
+        """Whether placing it is an op. Among ranks, that must not depend on which of them have computed it yet."""
+        if lazy.data is None or (wanted := self.sharding(lazy.type[0])).is_fully_addressable:
+            return lazy.data is None
+        return hasattr(lazy, "slot") or (sharding.is_split(lazy.data) and lazy.data.sharding != wanted)

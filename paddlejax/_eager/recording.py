@@ -19,7 +19,7 @@ import numpy as np
 
 from paddlejax._core import collector, flags, settings
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
-from paddlejax._eager import index_checks, loops, placement, running, steps, wanted
+from paddlejax._eager import index_checks, loops, placement, running, sharding, steps, wanted
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.modes import modes
 from paddlejax._eager.typed import TypedOp
@@ -119,7 +119,7 @@ class Recording:
         chosen: Sequence[LazyArray] = alive
         if self.is_taped and not is_first_run:
             wanted.note_saved_are_needed(recorded)
-        elif self.is_taped and not (self.unchecked or self.writes):
+        elif self.is_taped and not (self.unchecked or self.writes or sharding.teams):  # Ranks cannot run it twice.
             chosen = wanted.without_saved(recorded, alive)
         reads = wanted.reads_of_dropped(recorded, alive) if with_dropped else []
         is_whole, failures = len(chosen) == len(alive), dict[int, PaddleError]()

@@ -17,7 +17,7 @@ from paddlejax._core import settings, signals
 from paddlejax._core.errors import PaddleError
 from paddlejax._core.flags import Numerics
 from paddlejax._core.lru import Lru
-from paddlejax._eager import placement, sharding, steps, undoing, varying
+from paddlejax._eager import lockstep, meetings, placement, sharding, steps, undoing, varying
 from paddlejax._eager.inference import Runners
 from paddlejax._eager.lazy import Batch, LazyArray
 from paddlejax._engine import devices, homes, policy
@@ -68,8 +68,95 @@ def run(
     work: steps.Work, leaves: list[LazyArray], deliver: Deliver, numerics: Numerics, home: homes.Home | None
 ) -> None:
     """Compute the outputs and hand them to `deliver`. `leaves` is the caller's own copy of the recording's list."""
-    shardings = sharding.gather((typed for typed, _ in work.steps), leaves) if sharding.in_use else ()
-    engine = "xla" if shardings else settings.engine()
+    shardings = sharding.of_step((typed for typed, _ in work.steps), leaves) if sharding.in_use else ()
+    if not shardings:
+        _run_here(work, leaves, deliver, numerics, home, settings.engine())
+    elif shardings[-1].is_fully_addressable:
+        _run_here(work, leaves, deliver, numerics, home, "xla", shardings)
+    elif joint := lockstep.joint_steps(work, leaves):
+        _run_with_ranks(work, leaves, deliver, numerics, shardings, joint)
+    else:
+        _run_on_replicas(work, leaves, deliver, numerics, shardings[-1])
+
+
+def _run_with_ranks(
+    work: steps.Work,
+    leaves: list[LazyArray],
+    deliver: Deliver,
+    numerics: Numerics,
+    shardings: Sequence[jax.NamedSharding],
+    joint: set[int],
+) -> None:
+    ranks = meetings.ranks_of(shardings[-1])
+    kept = [index for index in range(len(leaves)) if not _is_abandoned(leaves, index)]
+    if isinstance(agreed := lockstep.agree(ranks, work, leaves, joint, kept), list):
+        return _run_in_two(work, agreed, leaves, deliver, numerics)
+    name = meetings.latest(ranks)
+
+    def deliver_own(arrays: Sequence[Array], is_owned: bool) -> None:
+        by_slot = dict(zip(agreed.work.outputs, arrays))
+        for slot, array in by_slot.items():
+            if isinstance(array, jax.Array) and sharding.is_split(array):
+                meetings.christen(array, f"{name} {slot}")
+        deliver([by_slot[slot] for slot in work.outputs], is_owned)
+
+    def when_compiled() -> None:
+        if agreed.is_new:  # Gloo gives up on a rank that is 30 s late for a first collective.
+            meetings.meet(ranks, "compiling a step")
+
+    held = [leaves[index] for index in agreed.kept]  # The ranks donate the same buffers, and so compile the same code.
+    _run_here(agreed.work, leaves, deliver_own, numerics, None, "xla", shardings, when_compiled)
+    del held
+
+
+def _run_in_two(
+    work: steps.Work, first: list[int], leaves: list[LazyArray], deliver: Deliver, numerics: Numerics
+) -> None:
+    """The steps of these numbers, and then the others."""
+    rest = sorted({*range(len(work.steps))}.difference(first))
+    values = {~index: lazy for index, lazy in enumerate(leaves)}
+    needed = sorted({*work.outputs, *(slot for number in rest for slot in work.steps[number][1])})
+
+    def keep(slots: Sequence[int], arrays: Sequence[Array], is_owned: bool) -> None:
+        values.update(zip(slots, map(LazyArray.of, arrays)))
+
+    for numbers, wanted in (first, needed), (rest, work.outputs):
+        own = set(numbers)
+        part, sources = work.part(numbers, slots := [slot for slot in wanted if steps.step_of(slot) in own])
+        try:
+            run(part, [values[slot] for slot in sources], functools.partial(keep, slots), numerics, None)
+        except StepFailed as failure:
+            raise StepFailed(numbers[failure.number], failure.error) from None
+    deliver([values[slot].data for slot in work.outputs], False)
+
+
+def _run_on_replicas(
+    work: steps.Work, leaves: list[LazyArray], deliver: Deliver, numerics: Numerics, everywhere: jax.NamedSharding
+) -> None:
+    """This rank has all the elements of every leaf, so it needs no other."""
+
+    @paddle_semantics
+    def deliver_replicated(arrays: Sequence[Array], is_owned: bool) -> None:
+        devices_here = everywhere.mesh.local_devices
+        copies = [[jax.device_put(array, device) for device in devices_here] for array in arrays]
+        deliver([jax.make_array_from_single_device_arrays(each[0].shape, everywhere, each) for each in copies], False)
+
+    own = [LazyArray.of(x.data.addressable_data(0)) if sharding.sharding_of(x.data) else x for x in leaves]
+    _run_here(work, own, deliver_replicated, numerics, None, "xla")
+
+
+def _run_here(
+    work: steps.Work,
+    leaves: list[LazyArray],
+    deliver: Deliver,
+    numerics: Numerics,
+    home: homes.Home | None,
+    engine: str,
+    shardings: Sequence[jax.NamedSharding] = (),
+    when_compiled: Callable[[], None] | None = None,
+) -> None:
+    if shardings:
+        sharding.replicate(leaves, shardings[-1])
     device = None if engine == "host" else devices.current()
     if device and not (homes.sole or shardings):
         device = placement.gather(leaves, home or devices.current_home())
@@ -80,7 +167,7 @@ def run(
     count = len(leaves)
     try:
         leaves += recorded.integers
-        recorded.run(leaves, deliver, engine)
+        recorded.run(leaves, deliver, engine, when_compiled)
     finally:
         del leaves[count:]
 
@@ -94,7 +181,7 @@ class _Recorded:
         leaves: Sequence[LazyArray],
         device: jax.Device | None,
         numerics: Numerics,
-        shardings: Sequence[jax.sharding.Sharding],
+        shardings: Sequence[jax.NamedSharding],
     ) -> None:
         work, self._origins = work.expanded()
         self._work, self._row_writes = undoing.with_old_rows(work)
@@ -123,13 +210,17 @@ class _Recorded:
             platform, elements_in(types), sum([x.size for x in inputs if type(x) is not np.ndarray])
         )
 
-    def run(self, leaves: list[LazyArray], deliver: Deliver, engine: str) -> None:
+    def run(
+        self, leaves: list[LazyArray], deliver: Deliver, engine: str, when_compiled: Callable[[], None] | None = None
+    ) -> None:
         runner, used = self._runners.choose(leaves, self._used)
-        if engine != "host" and self._live and self._run_compiled(runner, leaves, used, deliver, engine == "xla"):
+        wait = engine == "xla"
+        if engine != "host" and self._live and self._run_compiled(runner, leaves, used, deliver, wait, when_compiled):
             return
+        inputs = [leaves[index].numpy() if when_compiled else leaves[index].data for index in used]
         host = Host()
         try:
-            outputs = runner.on_host([leaves[index].data for index in used], host)
+            outputs = runner.on_host(inputs, host)
         except PaddleError as error:
             if runner is not self._runners.plain:  # The nodes of that one are known.
                 self._runners.give_up_inference()
@@ -140,7 +231,13 @@ class _Recorded:
 
     @paddle_semantics
     def _run_compiled(
-        self, runner: Runner, leaves: list[LazyArray], used: Sequence[int], deliver: Deliver, wait: bool
+        self,
+        runner: Runner,
+        leaves: list[LazyArray],
+        used: Sequence[int],
+        deliver: Deliver,
+        wait: bool,
+        when_compiled: Callable[[], None] | None,
     ) -> bool:
         """False if there is no executable yet, or an index is out of range, which only the host can name."""
         is_plain = runner is self._runners.plain
@@ -158,6 +255,8 @@ class _Recorded:
                 next(iter(self._live.values()))[0].op.is_bucketed = True
         if not launch:
             return False
+        if when_compiled:
+            when_compiled()
         self._upload(leaves, used, () if isinstance(launch, Executable) else launch.padded)
         donated = launch.signature.donated
         with launching, signals.deferred() if donated else contextlib.nullcontext():
@@ -168,6 +267,8 @@ class _Recorded:
                     raise
                 outputs, in_range = launch(runner.weights, self._arguments(leaves, used, donated))
             arrays = cast(list[Array], outputs)
+            if when_compiled and devices.is_cpu(self._target.device):  # Gloo must not be in two collectives at once.
+                jax.block_until_ready((arrays, in_range))
             if in_range is None or (donated and devices.to_host(in_range)):
                 deliver(arrays, is_plain)
                 return True
@@ -182,7 +283,8 @@ class _Recorded:
         arrays = [leaves[index].data for index in used]
         for place in donated:
             if not (_is_abandoned(leaves, used[place]) and leaves[used[place]].owned):
-                arrays[place] = jax.device_put(np.array(arrays[place]), self._target.home(place))
+                x, home = arrays[place], self._target.home(place)
+                arrays[place] = sharding.copied(x) if sharding.sharding_of(x) else devices.put(np.array(x), home)
         return arrays
 
     def _upload(self, leaves: list[LazyArray], used: Sequence[int], padded: Sequence[int]) -> None:
@@ -193,7 +295,7 @@ class _Recorded:
                 if type(lazy) is Batch and devices.holder(lazy.sent_ahead) is self._target.home():
                     leaves[index], lazy.sent_ahead = LazyArray.of(cast(jax.Array, lazy.sent_ahead)), None
                 elif lazy.was_sent and lazy.data.nbytes > (_SMALLEST_WEIGHT if lazy.is_weight else _SMALLEST_UPLOAD):
-                    lazy.move(jax.device_put(lazy.data, self._target.home()))
+                    lazy.move(devices.put(lazy.data, self._target.home()))
                 lazy.was_sent = True
             elif type(lazy.data) is Cropped and place not in padded:
                 lazy.move(lowering.resized(lazy.data, lazy.data.shape))

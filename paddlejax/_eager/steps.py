@@ -87,6 +87,19 @@ class Work(NamedTuple):
         unchecked = [n for (typed, _), n in numbers.items() if typed.checks_indices and origins[n] in self.unchecked]
         return Work(tuple(numbers), tuple([slots[slot] for slot in self.outputs]), tuple(unchecked)), origins
 
+    def part(self, numbers: Sequence[int], outputs: Sequence[int]) -> tuple[Work, list[int]]:
+        """These steps as if they had been recorded alone, and the slots that their leaves have here."""
+        places, sources = {number: place for place, number in enumerate(numbers)}, dict[int, int]()
+
+        def moved(slot: int) -> int:
+            if step_of(slot) in places:
+                return first_slot(places[step_of(slot)]) + output_of(slot)
+            return sources.setdefault(slot, ~len(sources))
+
+        own = tuple([(self.steps[number][0], tuple(map(moved, self.steps[number][1]))) for number in numbers])
+        unchecked = tuple([places[number] for number in self.unchecked if number in places])
+        return Work(own, tuple(map(moved, outputs)), unchecked), list(sources)
+
     def without_sizes(self, live: Mapping[int, Step]) -> Hashable:
         """What decides its Graph, but for the leaves."""
         return *[(n, typed.without_sizes, slots) for n, (typed, slots) in live.items()], self.outputs, self.unchecked

@@ -37,6 +37,7 @@ class _Choice(threading.local):
 
 
 _choice = _Choice()
+gather_from_ranks: Callable[[jax.Array], np.ndarray] = arrays.download  # `_eager/meetings.py` registers itself.
 
 
 def parse(name: str) -> tuple[str, int | None]:
@@ -189,7 +190,8 @@ def checked(device: jax.Device | None, function: Callable[..., Result], /, *args
 def to_host(array: object) -> np.ndarray:
     """The elements, which must not be changed. Work that failed after it was started raises here."""
     if type(array) is not np.ndarray and isinstance(array, jax.Array):
-        return checked(holder(array), arrays.download, array)
+        is_here = array.is_fully_addressable or array.is_fully_replicated
+        return checked(holder(array), arrays.download if is_here else gather_from_ranks, array)
     return np.asarray(array)
 
 
@@ -201,6 +203,13 @@ def to_device(array: Array, device: jax.Device) -> jax.Array:
     require_dtypes(device, [(array.shape, array.dtype)])
     direct = isinstance(array, jax.Array) and source is not None and source.client is device.client
     return checked(device, jax.device_put, array if direct else to_host(array).view(), device)
+
+
+def put(array: Array, place: jax.Device | jax.sharding.Sharding) -> jax.Array:
+    """`jax.device_put`, which on a mesh of several processes would be a collective. Each takes its own part instead."""
+    if isinstance(place, jax.sharding.Sharding) and not place.is_fully_addressable:
+        return jax.make_array_from_callback(array.shape, place, to_host(array).__getitem__)
+    return jax.device_put(array, place)
 
 
 def wait(device: jax.Device) -> None:

@@ -130,8 +130,9 @@ class Code:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        device, numerics, numbers, _, pads = self._target
-        return f"{disk_cache.fingerprint(self._graph, device)} {self._weights} {numerics} {numbers} {pads}"
+        device, numerics, numbers, shardings, pads = self._target
+        own = f"{self._weights} {numerics} {numbers} {pads} {shardings} {[each.id for each in self._target.devices]}"
+        return f"{disk_cache.fingerprint(self._graph, device)} {own}"
 
     def find(
         self, types: Types, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations]
@@ -173,11 +174,11 @@ class Code:
         is_portable = self._target.shardings and not devices.is_cpu(device)  # cuDNN takes only some shardings.
         return tracing.trace(self._graph, arrays, None if is_portable else device, met)
 
-    def _key(self, *parts: object) -> str | None:
-        return None if self._target.shardings else f"{self.fingerprint} {parts}"
+    def _key(self, *parts: object) -> str:
+        return f"{self.fingerprint} {parts}"
 
     def _load_exact(self, types: Types, abstract: Sequence[jax.ShapeDtypeStruct]) -> None:
-        if (key := self._key(types, {})) and (stored := disk_cache.load(key, self._target.device)):
+        if stored := disk_cache.load(self._key(types, {}), self._target.devices):
             self.exact.put(types, Executable(stored, Signature(self._target, abstract, {})))
 
     def compile_at(self, signature: Signature) -> disk_cache.Compiled:
@@ -298,10 +299,8 @@ class Code:
 
     # Compiling
 
-    def _build(
-        self, key: str | None, compile: Callable[[], disk_cache.Compiled], why: report.Reason
-    ) -> disk_cache.Compiled:
-        return report.build(key, self._target.device, compile, self._summary, why)
+    def _build(self, key: str, compile: Callable[[], disk_cache.Compiled], why: report.Reason) -> disk_cache.Compiled:
+        return report.build(key, self._target.devices, compile, self._summary, why)
 
     def _reason(self, why: str, types: Sequence[jax.ShapeDtypeStruct]) -> report.Reason:
         before, self._last_compiled = self._last_compiled, types

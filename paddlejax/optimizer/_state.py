@@ -83,7 +83,9 @@ class Stateful:
         table = self._accumulators[kind := self._kind(name)]
         if param.name not in table:
             dtype = param._dtype if dtype is None else numpy_dtype(dtype)
-            start = np.full(param._shape if shape is None else shape, float(fill_value), dtype)
+            sizes, fill = param._shape if shape is None else shape, np.full((), float(fill_value), dtype)
+            is_sharded = param._layout is not None and shape is None  # Then no host is to hold all of it.
+            start = np.broadcast_to(fill, sizes) if is_sharded else np.full(sizes, fill)
             tensor = from_array(start)
             tensor.name = unique_name.generate(f"{param.name}_{kind}")
             persist(tensor, lambda read: from_array(start))

@@ -71,7 +71,7 @@ class Pointwise:
             return Compiled(lowering.compile_for(target, lambda *arrays: flat.run(arrays, lower), types))
 
         return report.build(
-            None, device, compile, f"{self._name} for any shape", report.reason("it met many elements", (), ())
+            None, [device], compile, f"{self._name} for any shape", report.reason("it met many elements", (), ())
         ).code
 
 

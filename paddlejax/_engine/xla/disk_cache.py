@@ -9,7 +9,7 @@ import logging
 import os
 import pickle
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -137,7 +137,7 @@ def confirm(entries: Iterable[tuple[str, str]], is_shared: bool) -> None:
             path.chmod(0o644)
 
 
-def load(key: str, device: jax.Device) -> Compiled | None:
+def load(key: str, used: Sequence[jax.Device]) -> Compiled | None:
     """The executable stored under `key`, or None."""
     try:
         from jax.experimental import serialize_executable
@@ -145,7 +145,7 @@ def load(key: str, device: jax.Device) -> Compiled | None:
         if not (payload := read(key)):
             return None
         code, arguments, results, layouts = pickle.loads(payload)
-        code = serialize_executable.deserialize_and_load(code, arguments, results, device.client, [device])
+        code = serialize_executable.deserialize_and_load(code, arguments, results, used[0].client, used)
         return Compiled(code, layouts)
     except Exception as error:
         _log.debug("cannot read the compile cache: %s", error)

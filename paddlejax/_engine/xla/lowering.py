@@ -29,8 +29,13 @@ class Target(NamedTuple):
     device: jax.Device
     numerics: Numerics = Numerics()
     numbers: tuple[int, ...] = ()  # The inputs that are Python numbers. Each transfer costs, so they travel together.
-    shardings: tuple[jax.sharding.Sharding, ...] = ()  # On a mesh: each input's, and then the replicated one.
+    shardings: tuple[jax.NamedSharding, ...] = ()  # On a mesh: each input's, and then the replicated one.
     pads: bool = False  # Whether sizes that depend on data are traced too, which gives Padded outputs.
+
+    @property
+    def devices(self) -> list[jax.Device]:
+        """All that it runs on."""
+        return list(self.shardings[-1].mesh.devices.flat) if self.shardings else [self.device]
 
     def home(self, index: int = -1) -> jax.Device | jax.sharding.Sharding:
         """Where an input belongs, or any other array."""

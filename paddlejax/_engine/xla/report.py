@@ -105,10 +105,12 @@ def _brief(value: object) -> str:
     return textwrap.shorten(str(plain), 60, placeholder=" ...")
 
 
-def build(key: str | None, device: jax.Device, compile: Callable[[], Compiled], what: str, why: Reason) -> Compiled:
+def build(
+    key: str | None, devices: Sequence[jax.Device], compile: Callable[[], Compiled], what: str, why: Reason
+) -> Compiled:
     """The executable under `key` on disk, or else a new one, which is stored there unless `key` is None."""
     start = time.perf_counter()
-    executable = stored = disk_cache.load(key, device) if key else None
+    executable = stored = disk_cache.load(key, devices) if key else None
     if not executable:
         executable = compile()
         if key:

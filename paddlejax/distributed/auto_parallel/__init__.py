@@ -1,5 +1,6 @@
-"""Tensors, layers and optimizers that are sharded over this process's devices, with `jax.sharding`."""
+"""Tensors, layers and optimizers that are sharded over a mesh of ranks or devices, with `jax.sharding`."""
 
+from paddlejax._eager import meshes as _meshes
 from paddlejax._eager.meshes import (
     Partial,
     Placement,
@@ -10,7 +11,9 @@ from paddlejax._eager.meshes import (
     get_mesh,
     set_mesh,
 )
+from paddlejax.distributed._groups import init_parallel_env as _join
 from paddlejax.distributed.auto_parallel._checkpoints import load_state_dict, save_state_dict
+from paddlejax.distributed.auto_parallel._models import DistModel, Strategy, to_static
 from paddlejax.distributed.auto_parallel._plans import (
     ColWiseParallel,
     PrepareLayerInput,
@@ -35,6 +38,7 @@ from paddlejax.distributed.auto_parallel._training import (
 
 __all__ = [
     "ColWiseParallel",
+    "DistModel",
     "Partial",
     "Placement",
     "PrepareLayerInput",
@@ -51,6 +55,7 @@ __all__ = [
     "ShardingStage1",
     "ShardingStage2",
     "ShardingStage3",
+    "Strategy",
     "dtensor_from_fn",
     "get_mesh",
     "load_state_dict",
@@ -63,5 +68,7 @@ __all__ = [
     "shard_optimizer",
     "shard_scaler",
     "shard_tensor",
+    "to_static",
     "unshard_dtensor",
 ]  # fmt: skip
+_meshes.join_job = _join

@@ -10,17 +10,10 @@ from paddlejax._core.errors import InvalidArgument, Unimplemented
 from paddlejax._eager.meshes import Layout, Placement, ProcessMesh, Replicate, Shard, get_mesh
 from paddlejax._eager.tensor import Tensor
 from paddlejax.distributed.auto_parallel._tensors import lay_out, reshard
-from paddlejax.distributed.auto_parallel._training import (
-    ShardingStage1,
-    ShardingStage2,
-    ShardingStage3,
-    shard_layer,
-    shard_optimizer,
-)
+from paddlejax.distributed.auto_parallel._training import STAGES, shard_layer, shard_optimizer
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.optimizer import Optimizer
 
-_STAGES = {0: None, 1: ShardingStage1, 2: ShardingStage2, 3: ShardingStage3}
 _PARTS = ("weight", "bias")
 
 
@@ -145,7 +138,7 @@ def parallelize(
         return model, optimizer
     if others := [key for key in config if key not in ("dp_config", "mp_config") and config[key]]:
         raise Unimplemented(f"parallelize's {', '.join(others)}; it takes dp_config and mp_config")
-    if (level := int((config.get("dp_config") or {}).get("sharding_level", 0))) not in _STAGES:
+    if (level := int((config.get("dp_config") or {}).get("sharding_level", 0))) not in STAGES:
         raise InvalidArgument(f"sharding_level must be 0, 1, 2 or 3, got {level}")
     for key, plans in (config.get("mp_config") or {}).get("parallelize_plan", {}).items():
         pattern, _, last = key.rpartition(".")
@@ -155,6 +148,6 @@ def parallelize(
                 for plan in plans if isinstance(plans, list) else [plans]:
                     plan._apply(layer, mesh, parts)
     shard_layer(model, mesh)
-    if optimizer is not None and (stage := _STAGES[level]):
+    if optimizer is not None and (stage := STAGES[level]):
         shard_optimizer(optimizer, stage("dp", mesh))
     return model, optimizer

@@ -36,6 +36,8 @@ def shard_tensor(
     if isinstance(data, Parameter):
         lazy, result = result._lazy, object.__new__(type(data))
         vars(result).update(vars(data), _lazy=lazy, _view=None, _grad=None, _hooks=copy.copy(data._hooks))
+        if not data._is_initialized():
+            vars(result)["_blank"] = lazy
     result.stop_gradient = stops
     return lay_out(result, Layout(mesh, placements))
 
@@ -43,8 +45,10 @@ def shard_tensor(
 def lay_out(tensor: Tensor, layout: Layout) -> Tensor:
     """Shard a tensor in place."""
     layout.sharding(tensor._shape)  # An error must leave it as it was.
-    tensor._layout = layout
+    tensor._layout, is_blank = layout, not tensor._is_initialized()
     tensor._store(tensor._value())
+    if is_blank:
+        vars(tensor)["_blank"] = tensor._lazy
     return tensor
 
 
@@ -56,7 +60,8 @@ def reshard(dist_tensor: Tensor, mesh: ProcessMesh, placements: Sequence[Placeme
     layout, lazy = Layout(mesh, placements), dist_tensor._value()
     form = sharding.placed(lazy.type, layout.sharding(dist_tensor._shape))
     edges = [edge_of(dist_tensor)] if modes.grad_enabled and not dist_tensor.stop_gradient else None
-    (result,) = taped(form, [lazy], edges, record(form, [lazy], edges) if lazy.data is None else [layout.place(lazy)])
+    placed = record(form, [lazy], edges) if layout.is_recorded(lazy) else [layout.place(lazy)]
+    (result,) = taped(form, [lazy], edges, placed)
     result._layout = layout
     return result
 

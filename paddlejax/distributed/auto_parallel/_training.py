@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 
 from paddlejax._core.errors import InvalidArgument, InvalidType, Unimplemented
+from paddlejax._core.job import ParallelEnv
 from paddlejax._eager.meshes import Layout, ProcessMesh, Replicate, Shard, get_mesh
 from paddlejax._eager.tensor import Tensor
+from paddlejax.distributed.auto_parallel._locals import dtensor_from_local
 from paddlejax.distributed.auto_parallel._tensors import lay_out, shard_tensor
+from paddlejax.io import BatchSampler, DataLoader, DistributedBatchSampler, SequenceSampler
 from paddlejax.nn.layer.layers import Layer
 from paddlejax.optimizer import Optimizer
 
@@ -76,6 +80,9 @@ class ShardingStage3(ShardingStage1):
     """For `shard_optimizer`: splits the parameters as well. XLA gathers each one where it is used."""
 
 
+STAGES = {0: None, 1: ShardingStage1, 2: ShardingStage2, 3: ShardingStage3}
+
+
 def shard_optimizer(optimizer: Optimizer, shard_fn: Hook = None, gradient_accumulation_steps: int = 1) -> Optimizer:
     """`optimizer` itself, whose state is laid out as its parameters are, or by `shard_fn(name, parameter, state)`.
 
@@ -106,17 +113,41 @@ def shard_dataloader(
     """The loader's batches on a mesh, with their first axis split along the mesh's dimension `shard_dims`.
 
     `meshes` and `shard_dims` may be lists, with an entry for each field of a batch; `input_keys` orders a dict's.
+    With `is_dataset_splitted`, or a `DistributedBatchSampler`, each rank's loader gives only that rank's part.
     """
-    if is_dataset_splitted or dense_tensor_idx is not None:
-        raise Unimplemented(
-            "shard_dataloader with is_dataset_splitted or dense_tensor_idx: one process reads all the data"
-        )
+    if dense_tensor_idx is not None:
+        raise Unimplemented("shard_dataloader with dense_tensor_idx")
+    if is_dataset_splitted and shard_dims is None:
+        raise InvalidArgument("is_dataset_splitted needs shard_dims, to say which ranks have different data")
     places, dims = _listed(meshes), _listed(shard_dims)
     if 1 != len(places) != len(dims) != 1:
         raise InvalidArgument(f"shard_dataloader got {len(places)} meshes and {len(dims)} shard_dims")
     pairs = [(places[n % len(places)], dims[n % len(dims)]) for n in range(max(len(places), len(dims)))]
     layouts = [Layout(mesh, [] if dim is None else [*[Replicate()] * mesh._axis(dim), Shard(0)]) for mesh, dim in pairs]
-    return ShardDataloader(dataloader, layouts, input_keys)
+    if ParallelEnv().world_size == 1 or shard_dims is None:
+        return ShardDataloader(dataloader, layouts, input_keys, False)
+    if is_dataset_splitted or isinstance(getattr(dataloader, "batch_sampler", None), DistributedBatchSampler):
+        return ShardDataloader(dataloader, layouts, input_keys, True)
+    own = _own_share(dataloader, *pairs[0]) if len(set(pairs)) == 1 and pairs[0][1] is not None else None
+    return ShardDataloader(dataloader if own is None else own, layouts, input_keys, own is not None)
+
+
+def _own_share(loader: object, mesh: ProcessMesh, dim: int | str) -> DataLoader | None:
+    """A loader that reads only this rank's part of each batch, if a DistributedBatchSampler can take over."""
+    if not isinstance(loader, DataLoader) or type(batches := loader.batch_sampler) is not BatchSampler:
+        return None
+    count, position = mesh.get_dim_size(dim), mesh.get_rank_by_dim_and_process_id(dim, ParallelEnv().rank)
+    is_plain = batches.shuffle or type(batches.sampler) is SequenceSampler
+    if not is_plain or batches.batch_size % count or len(batches.sampler) != len(loader.dataset) or position < 0:
+        return None
+    own = copy.copy(loader)
+    own._workers, own.batch_sampler = (
+        None,
+        DistributedBatchSampler(
+            loader.dataset, batches.batch_size // count, count, position, batches.shuffle, batches.drop_last
+        ),
+    )
+    return own
 
 
 def _listed(given: Any) -> list[Any]:
@@ -126,8 +157,10 @@ def _listed(given: Any) -> list[Any]:
 class ShardDataloader:
     """What `shard_dataloader` gives."""
 
-    def __init__(self, loader: Any, layouts: list[Layout], keys: Sequence[str] | None) -> None:
+    def __init__(self, loader: Any, layouts: list[Layout], keys: Sequence[str] | None, gives_parts: bool) -> None:
         self._loader, self._layouts, self._keys = loader, layouts, keys
+        self._place = dtensor_from_local if gives_parts else shard_tensor
+        self.batch_sampler = getattr(loader, "batch_sampler", None)
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -150,5 +183,5 @@ class ShardDataloader:
             raise InvalidArgument(f"a batch has more fields than the {len(self._layouts)} that have a mesh")
         layout = self._layouts[number % len(self._layouts)]
         return jax.tree.map(
-            lambda x: shard_tensor(x, layout.process_mesh, layout.placements) if isinstance(x, Tensor) else x, field
+            lambda x: self._place(x, layout.process_mesh, layout.placements) if isinstance(x, Tensor) else x, field
         )
