@@ -12,6 +12,8 @@ import pytest
 import paddlejax as paddle
 from paddlejax import distributed as dist
 from paddlejax import nn
+from paddlejax._core.lru import Lru
+from paddlejax._eager import running
 from paddlejax.distributed import Partial, Replicate, Shard
 from paddlejax.distributed.auto_parallel import _checkpoints
 from paddlejax.distributed.auto_parallel._locals import dtensor_from_local, dtensor_to_local
@@ -116,7 +118,10 @@ def on_two(folder, rank):
             differing().item()
     with pytest.raises(ValueError, match="embedding"):
         nn.functional.embedding(dist.shard_tensor([0, 1, 2, 9], line, [Shard(0)]), paddle.ones([4, 2])).numpy()
-    found["from disk"] = [each.from_disk for each in paddle.compile_report()]
+    for _ in range(2):
+        running._by_recording, running._by_graph = Lru(8), Lru(8)
+        assert (x * y).sum().item() == 8
+    found["from disk"] = paddle.compile_report()[-1].from_disk
     if rank == 0:
         found["last"] = y.tolist()
         with pytest.raises(RuntimeError, match="rank 1: exiting"):
