@@ -14,6 +14,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jax.sharding import NamedSharding
 
 from paddlejax._core.errors import user_line
 from paddlejax._eager import meetings, sharding, steps
@@ -47,7 +48,7 @@ def agree(
 ) -> Agreement | list[int]:
     """What the ranks will run, or else the numbers of the steps that this one must run first."""
     count, local = len(work.steps), [number for number in range(len(work.steps)) if number not in joint]
-    inputs = [(lazy.is_number, str(sharding.sharding_of(lazy.data)) * sharding.is_split(lazy.data)) for lazy in leaves]
+    inputs = [_spelling(x.data.sharding) if sharding.is_split(x.data) else x.is_number for x in leaves]
     code = hash((*[(_digest(typed), slots) for typed, slots in work.steps], _checksum(inputs)))
     names = [meetings.name_of(lazy.data) for lazy in leaves if sharding.is_split(lazy.data)]
     read = {~slot for number in joint for slot in work.steps[number][1] if slot < 0}
@@ -78,6 +79,11 @@ def agree(
 
 def _checksum(item: object) -> int:
     return zlib.crc32(repr(item).encode())
+
+
+@functools.lru_cache(4096)
+def _spelling(split: NamedSharding) -> int:
+    return _checksum(sharding.plainest(split))
 
 
 @functools.lru_cache(16384)

@@ -250,7 +250,7 @@ class Layout:
         """The same value in this layout."""
         wanted = self.sharding(lazy.type[0])
         if not self.is_recorded(lazy):
-            is_there = not wanted.is_fully_addressable and sharding.sharding_of(lazy.data) == wanted
+            is_there = not wanted.is_fully_addressable and sharding.lies_as(lazy.data, wanted)
             return lazy if is_there else sharding.spread(lazy, wanted)
         return record(sharding.placed(lazy.type, wanted), [lazy])[0]
 
@@ -258,4 +258,4 @@ class Layout:
         """Whether placing it is an op. Among ranks, that must not depend on which of them have computed it yet."""
         if lazy.data is None or (wanted := self.sharding(lazy.type[0])).is_fully_addressable:
             return lazy.data is None
-        return hasattr(lazy, "slot") or (sharding.is_split(lazy.data) and lazy.data.sharding != wanted)
+        return hasattr(lazy, "slot") or (sharding.is_split(lazy.data) and not sharding.lies_as(lazy.data, wanted))

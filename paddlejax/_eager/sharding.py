@@ -38,6 +38,21 @@ def sharding_of(array: object) -> NamedSharding | None:
     return sharding if isinstance(sharding, NamedSharding) else None
 
 
+@functools.lru_cache(4096)
+def plainest(sharding: NamedSharding | None) -> NamedSharding | None:
+    """One spelling for those that mean the same. XLA's results have another, and a second step would compile again."""
+    if sharding is None:
+        return None
+    parts = [tuple([n for n in jax.tree.leaves(part) if sharding.mesh.shape[n] > 1]) or None for part in sharding.spec]
+    while parts and parts[-1] is None:
+        parts.pop()
+    return sharding.update(spec=PartitionSpec(*parts))
+
+
+def lies_as(array: object, sharding: NamedSharding) -> bool:
+    return plainest(sharding_of(array)) == plainest(sharding)
+
+
 def is_split(array: object) -> bool:
     """Whether some of its elements are only on other ranks."""
     return (found := sharding_of(array)) is not None and not (found.is_fully_replicated or found.is_fully_addressable)
@@ -102,7 +117,7 @@ def placed(type: ArrayType, sharding: NamedSharding) -> TypedOp:
 
 def of_step(ops: Iterable[TypedOp], leaves: Sequence[LazyArray]) -> tuple[NamedSharding, ...]:
     """Each leaf's sharding and then the replicated one, or nothing if no mesh is involved."""
-    found = [sharding_of(lazy.data) for lazy in leaves]
+    found = [plainest(sharding_of(lazy.data)) for lazy in leaves]
     wanted = [op.sharding for typed in ops if isinstance(op := (typed.forward or typed).op, Reshard)]
     if not (meshes := {each.mesh for each in found + wanted if each is not None}):
         return ()

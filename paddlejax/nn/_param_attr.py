@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -94,7 +95,7 @@ def new_parameter(owner: str, shape: Any, attr: Any, dtype: Any, is_bias: bool, 
         return tensor
 
     if in_dynamic_mode() and initializers.LazyGuard.depth:
-        vars(parameter).update(_blank=parameter._lazy, _init_func=fill or initializers.Constant())
+        vars(parameter).update(_blank=weakref.ref(parameter._lazy), _init_func=fill or initializers.Constant())
         return parameter
     if in_dynamic_mode():
         return filled(parameter)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -140,13 +141,13 @@ def value(self: Tensor) -> Tensor:
 @method
 def _is_initialized(self: Tensor) -> bool:
     """False once it is cleared, and for a parameter from `LazyGuard` until it is filled."""
-    return self._lazy is not vars(self).get("_blank")
+    return (blank := vars(self).get("_blank")) is None or blank() is not self._lazy
 
 
 @method
 def _clear_data(self: Tensor) -> None:
     self._view, self._lazy = None, LazyArray.of(np.zeros(*self._lazy.type))  # Untouched zeros take no memory.
-    vars(self)["_blank"] = self._lazy
+    vars(self)["_blank"] = weakref.ref(self._lazy)
 
 
 @method

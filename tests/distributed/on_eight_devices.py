@@ -148,3 +148,38 @@ def test_sequences_are_split_between_two_layers():
     dist.parallelize(model, None, dist.ProcessMesh(list(range(8)), ["mp"]), {"mp_config": {"parallelize_plan": plan}})
     assert_allclose(model(x).numpy(), expected, atol=1e-5)
     assert seen == [(1, 3, 2)]
+
+
+def test_to_static_merges_gradients_and_has_three_modes():
+    plain, model = nn.Linear(4, 3), dist.shard_layer(nn.Linear(4, 3), LINE)
+    model.set_state_dict(plain.state_dict())
+    x, labels = paddle.randn([16, 4]), paddle.to_tensor(LABELS[:16])
+    nn.functional.cross_entropy(plain(x), labels).backward()
+    paddle.optimizer.SGD(0.5, plain.parameters()).step()
+    strategy = dist.Strategy({"gradient_merge": {"enable": True, "k_steps": 2}})
+    whole = dist.to_static(model, None, nn.CrossEntropyLoss(), paddle.optimizer.SGD(0.5, model.parameters()), strategy)
+    whole(x[:8], labels[:8]), whole(x[8:], labels[8:])
+    whole.eval()
+    assert_allclose(whole(x, labels), nn.functional.cross_entropy(plain(x), labels).numpy(), rtol=1e-5)
+    whole.predict()
+    assert_allclose(whole(x)[0], plain(x).numpy(), atol=1e-5)
+    strategy.pipeline.enable = True
+    with pytest.raises(NotImplementedError, match="pipeline"):
+        dist.to_static(model, strategy=strategy)
+
+
+def test_a_blank_parameter_is_sharded_first_and_filled_later():
+    with paddle.LazyGuard():
+        layer = nn.Linear(8, 2, weight_attr=nn.initializer.Constant(3.0))
+    layer.weight = dist.shard_tensor(layer.weight, LINE, [Shard(0)])
+    assert not layer.weight._is_initialized()
+    layer.weight.initialize()
+    assert layer.weight._is_initialized() and layer.weight._local_value().tolist() == [[3, 3]]
+
+
+def test_a_step_is_compiled_once():
+    model = dist.shard_layer(nn.Linear(4, 8), GRID)
+    optimizer = dist.shard_optimizer(adam(model), dist.ShardingStage3("data"))
+    before = len(paddle.compile_report())
+    train(model, optimizer, [(paddle.to_tensor(TOKENS, "float32"), paddle.to_tensor(LABELS))] * 3)
+    assert len(paddle.compile_report()) == before + 1

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="jobs are tested
 def run(folder, ranks, devices):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_NUM_CPU_DEVICES", str(devices))
+        patch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")  # Every rank compiles each step.
         status, _, err = finish(start(folder, *LAUNCH, "--nproc_per_node", ranks, script.__file__, folder))
     assert len(results := sorted(folder.glob(f"{ranks}-*.json"))) == ranks, err
     return status, [json.loads(each.read_text()) for each in results]

@@ -51,14 +51,9 @@ def own_box(layout: Layout | None, shape: tuple[int, ...]) -> Box:
 
 def laid_out(tensor: Tensor, layout: Layout | None) -> np.ndarray | jax.Array:
     """Its array in that layout. One that XLA chose may give a rank parts that do not adjoin."""
-    lazy = tensor._value()
-    array = lazy.array()
-    is_there = (
-        layout is None
-        or ((found := sharding.sharding_of(array))
-        and found.is_equivalent_to(layout.sharding(tensor._shape), tensor.ndim))
-    )
-    return array if is_there or layout is None else layout.place(lazy).array()
+    if layout is None or sharding.lies_as(tensor._value().array(), layout.sharding(tensor._shape)):
+        return tensor._value().array()
+    return layout.place(tensor._value()).array()
 
 
 def elements(array: np.ndarray | jax.Array, box: Box) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ def shard_tensor(
         lazy, result = result._lazy, object.__new__(type(data))
         vars(result).update(vars(data), _lazy=lazy, _view=None, _grad=None, _hooks=copy.copy(data._hooks))
         if not data._is_initialized():
-            vars(result)["_blank"] = lazy
+            vars(result)["_blank"] = weakref.ref(lazy)
     result.stop_gradient = stops
     return lay_out(result, Layout(mesh, placements))
 
@@ -48,7 +49,7 @@ def lay_out(tensor: Tensor, layout: Layout) -> Tensor:
     tensor._layout, is_blank = layout, not tensor._is_initialized()
     tensor._store(tensor._value())
     if is_blank:
-        vars(tensor)["_blank"] = tensor._lazy
+        vars(tensor)["_blank"] = weakref.ref(tensor._lazy)
     return tensor
 
 
