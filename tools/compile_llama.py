@@ -2,8 +2,8 @@
 
     python tools/compile_llama.py [--layers 32] [--length 2048]
 
-The model is made under `LazyGuard`, and its weights and AdamW's state reach the engine as shapes with shardings. Nothing
-of their size is allocated, and nothing runs.
+The model is made under `LazyGuard`, and its weights and AdamW's state reach the engine as shapes with shardings.
+Nothing of their size is allocated, and nothing runs.
 """
 
 import argparse

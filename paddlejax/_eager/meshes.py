@@ -25,7 +25,7 @@ from paddlejax._engine.jax_compat import default_device
 ReduceType = enum.IntEnum("ReduceType", "kRedSum kRedMax kRedMin kRedProd kRedAvg kRedAny kRedAll", start=0)
 
 _OWN = "_own_devices"  # A further axis of JAX's mesh, where each rank has several devices.
-join_job: Callable[[], object] = lambda: None  # `distributed` registers it.
+join_job: Callable[[], object] | None = None  # `distributed` registers it.
 
 
 class Placement:
@@ -97,7 +97,7 @@ class ProcessMesh:
             raise InvalidArgument(f"a mesh of shape {list(ids.shape)} needs {ids.ndim} different names, got {names}")
         self.mesh, self.dim_names, self.ndim, self.size = ids, names, ids.ndim, ids.size
         self.shape, self.process_ids = list(ids.shape), ids.ravel().tolist()
-        if _is_job():
+        if join_job and _is_job():
             join_job()
 
     def __repr__(self) -> str:

@@ -15,7 +15,8 @@ def run(folder, ranks, devices):
         patch.setenv("JAX_NUM_CPU_DEVICES", str(devices))
         patch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")  # Every rank compiles each step.
         status, _, err = finish(start(folder, *LAUNCH, "--nproc_per_node", ranks, script.__file__, folder))
-    assert len(results := sorted(folder.glob(f"{ranks}-*.json"))) == ranks, err
+    results = sorted(folder.glob(f"{ranks}-*.json"))
+    assert len(results) == ranks, err
     return status, [json.loads(each.read_text()) for each in results]
 
 

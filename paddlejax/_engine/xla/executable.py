@@ -43,7 +43,8 @@ class Weights:
             for number, name in set(prepared) - self._prepared.keys():
                 array = cpu_rewrites.PREPARED_REWRITES[name].prepare(np.asarray(self.arrays[number]))
                 self._prepared[number, name] = jax.device_put(aligned_copy(array), self._place)
-            self.arrays = uploaded = [devices.put(each, self._place) for each in self.arrays]
+            uploaded = [devices.put(each, self._place) for each in self.arrays]
+            self.arrays = list(uploaded)
             self._uploaded[prepared] = uploaded, [self._prepared[each] for each in prepared]
         return self._uploaded[prepared]
 

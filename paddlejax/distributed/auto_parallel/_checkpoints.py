@@ -25,6 +25,7 @@ from paddlejax.distributed._groups import Group, get_rank, init_parallel_env
 from paddlejax.distributed.auto_parallel._locals import (
     Box,
     bounded,
+    cut,
     elements,
     laid_out,
     layout_of,
@@ -184,7 +185,7 @@ def load_state_dict(
 def _placed(array: np.ndarray, box: Box, layout: Layout | None, shape: tuple[int, ...]) -> LazyArray:
     if layout is None:
         return new_tensor(array)._lazy
-    return sharding.assembled(shape, layout.sharding(shape), lambda x: array[(*within(bounded(x, shape), box), ...)])
+    return sharding.assembled(shape, layout.sharding(shape), lambda x: cut(array, bounded(x, shape), box))
 
 
 def _joined(file: Path, targets: Mapping[str, Tensor], boxes: Mapping[str, Box]) -> dict[str, np.ndarray]:

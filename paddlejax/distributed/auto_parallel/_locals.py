@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 import jax
 import numpy as np
@@ -14,7 +15,7 @@ from paddlejax._eager import sharding
 from paddlejax._eager.meshes import Layout, Partial, Placement, ProcessMesh, ReduceType, Replicate, Shard
 from paddlejax._eager.tensor import Size, Tensor, from_array, wrap
 from paddlejax._engine import devices
-from paddlejax.autograd import PyLayer, PyLayerContext
+from paddlejax.autograd import PyLayer
 from paddlejax.distributed.auto_parallel._tensors import reshard
 
 Box = tuple[slice, ...]  # Each has a start and a stop.
@@ -33,6 +34,11 @@ def bounded(index: Sequence[slice], shape: Sequence[int]) -> Box:
 def within(box: Box, outer: Box) -> Box:
     """The same elements, counted from the corner of `outer`."""
     return tuple([slice(each.start - base.start, each.stop - base.start) for each, base in zip(box, outer)])
+
+
+def cut(array: np.ndarray, box: Box, outer: Box) -> np.ndarray:
+    """The elements of `box`, from an array that holds those of `outer`."""
+    return np.asarray(array[within(box, outer)])
 
 
 def sizes_of(box: Box) -> tuple[int, ...]:
@@ -75,7 +81,7 @@ def _local_box(layout: Layout | None, shape: tuple[int, ...]) -> Box:
 
 def _to_local(tensor: Tensor, layout: Layout) -> Tensor:
     box, own = _local_box(layout, tensor._shape), own_box(layout, tensor._shape)
-    return from_array(elements(laid_out(tensor, layout), own)[(*within(box, own), ...)])
+    return from_array(cut(elements(laid_out(tensor, layout), own), box, own))
 
 
 def _from_local(local: Tensor, layout: Layout) -> Tensor:
@@ -95,7 +101,7 @@ def _from_local(local: Tensor, layout: Layout) -> Tensor:
     def piece(index: Box) -> np.ndarray:
         box = bounded(index, shape)
         corner = [each.start - each.start % max(size, 1) for each, size in zip(box, part.shape)]
-        return part[(*within(box, tuple(map(slice, corner, corner))), ...)]
+        return cut(part, box, tuple(map(slice, corner, corner)))
 
     result = wrap(sharding.assembled(tuple(shape), Layout(mesh, stacked).sharding(tuple(shape)), piece))
     for each in pending.values():
@@ -107,14 +113,19 @@ def _without_partials(layout: Layout) -> Layout:
     return Layout(layout.process_mesh, [Replicate() if each.is_partial() else each for each in layout.placements])
 
 
+class _Context(Protocol):
+    layout: Layout
+    shape: tuple[int, ...]
+
+
 class _FromLocal(PyLayer):
     @staticmethod
-    def forward(ctx: PyLayerContext, local: Tensor, layout: Layout) -> Tensor:  # type: ignore[override]
+    def forward(ctx: _Context, local: Tensor, layout: Layout) -> Tensor:
         ctx.layout = layout
         return _from_local(local, layout)
 
     @staticmethod
-    def backward(ctx: PyLayerContext, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: _Context, gradient: Tensor) -> Tensor:
         sizes = zip(ctx.layout.placements, ctx.layout.process_mesh.shape)
         kinds = [(each.reduce_type(), size) for each, size in sizes if each.is_partial()]
         if any(kind not in (ReduceType.kRedSum, ReduceType.kRedAvg) for kind, _ in kinds):
@@ -124,12 +135,12 @@ class _FromLocal(PyLayer):
 
 class _ToLocal(PyLayer):
     @staticmethod
-    def forward(ctx: PyLayerContext, tensor: Tensor, layout: Layout) -> Tensor:  # type: ignore[override]
+    def forward(ctx: _Context, tensor: Tensor, layout: Layout) -> Tensor:
         ctx.layout, ctx.shape = _without_partials(layout), tensor._shape
         return _local_value(reshard(tensor, layout.process_mesh, layout.placements))
 
     @staticmethod
-    def backward(ctx: PyLayerContext, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: _Context, gradient: Tensor) -> Tensor:
         result = _from_local(gradient, ctx.layout)
         if result._shape != ctx.shape:
             raise InvalidArgument(f"dtensor_to_local has no gradient if the mesh does not divide {list(ctx.shape)}")
