@@ -1,6 +1,7 @@
 """Checks an op's indices as it is called, if they follow from known values through a few small integer ops.
 
 The error then comes on the user's line. Those ops stay recorded, so the step is the same whatever was checked.
+Of a tensor that is split across ranks, each checks its own part.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from paddlejax._core.errors import PaddleError
-from paddlejax._eager import steps
+from paddlejax._eager import sharding, steps
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.typed import TypedOp, TypedTableOp
 from paddlejax._engine import devices, policy
@@ -30,8 +31,21 @@ def passed(
         typed, [c.data if type(c.data) is np.ndarray else None for c in inputs]
     ):
         return True
-    read = _StepReader(pending, lambda index: _known(leaves[index]))
-    return _passed(typed, lambda index: read(lazy.slot) if (lazy := inputs[index]).data is None else _known(lazy))
+    repeated = list[LazyArray]()
+
+    def known(lazy: LazyArray) -> np.ndarray | None:
+        if not (sharding.teams and sharding.is_split(lazy.data)) or lazy.data.size > _MAX_ELEMENTS:
+            return _known(lazy)
+        repeated.append(lazy)
+        return sharding.own_part_repeated(lazy.data)
+
+    read = _StepReader(pending, lambda index: known(leaves[index]))
+    try:
+        return _passed(typed, lambda index: read(lazy.slot) if (lazy := inputs[index]).data is None else known(lazy))
+    except PaddleError:
+        if not repeated:
+            raise
+        return False  # The step will check, and then all ranks raise.
 
 
 def peek(lazy: LazyArray, pending: Sequence[steps.Step], leaves: Sequence[LazyArray]) -> np.ndarray | None:
@@ -47,6 +61,8 @@ def peek(lazy: LazyArray, pending: Sequence[steps.Step], leaves: Sequence[LazyAr
 def _known(lazy: LazyArray) -> np.ndarray | None:
     if type(lazy.data) is np.ndarray:
         return lazy.data
+    if sharding.teams and sharding.is_split(lazy.data):
+        return None
     is_near = not (holder := devices.holder(lazy.data)) or devices.platform(holder) == "cpu"
     size = getattr(lazy.data, "buffer", lazy.data).size
     return devices.to_host(lazy.data) if size <= (_MAX_ELEMENTS if is_near else policy.LARGE_READ) else None

@@ -13,7 +13,7 @@ import logging
 import time
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import jax
 import numpy as np
@@ -21,7 +21,6 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from paddlejax._core.errors import ExecutionTimeout, PreconditionNotMet, user_line
 from paddlejax._core.job import ParallelEnv
-from paddlejax._core.lru import Lru
 from paddlejax._engine import arrays, devices
 from paddlejax._engine.jax_compat import coordinator, paddle_semantics
 
@@ -31,17 +30,16 @@ Message: TypeAlias = Mapping[str, Any]  # It travels as JSON.
 EXITING = "exiting"
 _READING = "reading a sharded tensor"
 _PATIENCE = 30  # Seconds until a wait is reported.
-_SMALL = 1 << 20  # Bytes. Such an array is kept once it is gathered, since each op that indexes with it looks at it.
 
 _rounds: collections.Counter[Ranks] = collections.Counter()
 _by_name: weakref.WeakValueDictionary[str, jax.Array] = weakref.WeakValueDictionary()
 _names: dict[int, str] = {}
-_gathered: Lru[str, np.ndarray] = Lru(16)
+recent: list[object] = []  # The last step's batches and results, which a rank that is behind may yet ask for.
 
 
 @functools.lru_cache(256)
-def ranks_of(sharding: jax.sharding.Sharding) -> Ranks:
-    return tuple(sorted({device.process_index for device in sharding.device_set}))
+def ranks_of(sharding: NamedSharding) -> Ranks:
+    return tuple(sorted({device.process_index for device in sharding.mesh.devices.flat}))
 
 
 def listed(ranks: Iterable[int]) -> str:
@@ -92,16 +90,15 @@ def whole(array: jax.Array) -> np.ndarray:
     """The elements of an array of which other ranks hold parts."""
     if (name := name_of(array)) is None:
         raise PreconditionNotMet("an array that JAX split across processes can be read once an op has been applied")
-    if (kept := _gathered.get(name)) is not None:
-        return kept
-    ranks = ranks_of(array.sharding)
+    ranks = ranks_of(cast(NamedSharding, array.sharding))
     while True:
         served, gathered, lacking = _serve(ranks, _exchange(ranks, _READING, {"name": name}))
-        if served == name and gathered is None:
-            raise PreconditionNotMet(f"a sharded tensor cannot be read: {listed(lacking)} no longer had a part of it")
+        if served == name and gathered is not None:
+            return arrays.download(gathered)
         if served == name:
-            result = arrays.download(gathered)  # type: ignore[arg-type]
-            return _gathered.put(name, result) if result.nbytes <= _SMALL else result
+            raise PreconditionNotMet(
+                f"a sharded tensor cannot be read: {listed(lacking)} had no part of it at that point"
+            )
 
 
 @paddle_semantics

@@ -92,12 +92,14 @@ def _run_with_ranks(
     if isinstance(agreed := lockstep.agree(ranks, work, leaves, joint, kept), list):
         return _run_in_two(work, agreed, leaves, deliver, numerics)
     name = meetings.latest(ranks)
+    meetings.recent[:] = [lazy.data for lazy in leaves if not lazy.is_weight]
 
     def deliver_own(arrays: Sequence[Array], is_owned: bool) -> None:
         by_slot = dict(zip(agreed.work.outputs, arrays))
         for slot, array in by_slot.items():
             if isinstance(array, jax.Array) and sharding.is_split(array):
                 meetings.christen(array, f"{name} {slot}")
+                meetings.recent += [] if work.steps[steps.step_of(slot)][0].forward else [array]
         deliver([by_slot[slot] for slot in work.outputs], is_owned)
 
     def when_compiled() -> None:

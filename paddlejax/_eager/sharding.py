@@ -89,6 +89,15 @@ def _sample(array: np.ndarray) -> int:
     return zlib.crc32(array.flat[:256].tobytes())
 
 
+def own_part_repeated(array: jax.Array) -> np.ndarray:
+    """Its elements, with some of this rank's in place of those that only others hold."""
+    parts = [(each.index, devices.to_host(each.data)) for each in array.addressable_shards]
+    result = np.tile(parts[0][1], [whole // max(size, 1) for whole, size in zip(array.shape, parts[0][1].shape)])
+    for index, part in parts:
+        result[index] = part
+    return result
+
+
 def copied(array: jax.Array) -> jax.Array:
     """The same in new buffers. No other rank takes part."""
     parts = [each.data.copy() for each in array.addressable_shards]

@@ -101,6 +101,10 @@ def on_two(folder, rank):
     if rank == 0:
         found["weight"] = model[3].weight.numpy().tolist()
 
+    for tokens, _ in loader:  # Rank 1 runs ahead, and drops each result.
+        logits = model(tokens)
+        assert rank or (logits.numpy().shape, tokens.numpy().shape) == ((8, 3), (8, 4))
+
     own = paddle.full([1, 2], rank + 1.0)
     own.stop_gradient = False
     rows, total = dtensor_from_local(own, line, [Shard(0)]), dtensor_from_local(own, line, [Partial()])

@@ -127,7 +127,7 @@ class _FromLocal(PyLayer):
     @staticmethod
     def backward(ctx: _Context, gradient: Tensor) -> Tensor:
         sizes = zip(ctx.layout.placements, ctx.layout.process_mesh.shape)
-        kinds = [(each.reduce_type(), size) for each, size in sizes if each.is_partial()]
+        kinds = [(each.reduce_type(), size) for each, size in sizes if isinstance(each, Partial)]
         if any(kind not in (ReduceType.kRedSum, ReduceType.kRedAvg) for kind, _ in kinds):
             raise InvalidArgument("dtensor_from_local has a gradient only for a Partial that is a sum or a mean")
         return _to_local(gradient, ctx.layout) / math.prod(size for kind, size in kinds if kind == ReduceType.kRedAvg)
