@@ -148,23 +148,6 @@ def barrier(ranks: Ranks) -> None:
         _in_time(ranks, lambda: jax_compat.coordinator().wait_at_barrier(name, _WEEK * 1000, list(ranks)))()
 
 
-def post(channel: str, message: bytes) -> None:
-    """Leave a message with the coordinator. Unlike a collective, this needs no agreement on the order of calls."""
-    jax_compat.coordinator().key_value_set_bytes(_next(channel), message)
-
-
-def expect(channel: str) -> Callable[[], bytes]:
-    """What waits for the channel's next message, and takes it."""
-    key, client = _next(channel), jax_compat.coordinator()
-
-    def take() -> bytes:
-        message = client.blocking_key_value_get_bytes(key, ParallelEnv().pg_timeout)
-        client.key_value_delete(key)
-        return message
-
-    return take
-
-
 @jax_compat.paddle_semantics
 def run(collective: Collective, ranks: Ranks, vector: Tensor, *options: Any) -> Tensor:
     """A collective of the ranks' 1-D tensors, as an executable of its own.

@@ -19,6 +19,7 @@ import numpy as np
 from paddlejax._builder.block import active_block
 from paddlejax._core.errors import InvalidArgument, InvalidType
 from paddlejax._core.graph import TensorType
+from paddlejax._eager import meetings, recording, sharding
 from paddlejax._eager.modes import casting, modes
 from paddlejax._eager.tensor import Tensor, from_array, wrap
 from paddlejax.distributed import _cluster, _objects
@@ -325,6 +326,9 @@ def scatter_object_list(
 def barrier(group: Group | None = None) -> None:
     """Wait until every rank has come here."""
     if group := joined(group):
+        if (ranks := tuple(group.ranks)) in sharding.teams:  # One of them may still be reading a sharded tensor.
+            recording.flush()
+            meetings.meet(ranks, "a barrier")
         _cluster.barrier(group._peers)
 
 

@@ -100,6 +100,7 @@ def on_two(folder, rank):
     found |= {"seen": seen, "opened": opened}
     if rank == 0:
         found["weight"] = model[3].weight.numpy().tolist()
+    dist.barrier()  # Rank 1 hands over its part while it waits.
 
     for tokens, _ in loader:  # Rank 1 runs ahead, and drops each result.
         logits = model(tokens)
