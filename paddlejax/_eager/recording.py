@@ -27,7 +27,7 @@ from paddlejax._engine import devices, homes
 from paddlejax._engine.arrays import Array, elements_in
 from paddlejax._engine.jax_compat import numerics
 
-_LONG, _MAX_STEPS = 64, 8192
+_LONG_LOSS, _LONG, _MAX_STEPS = 16, 64, 8192
 _MAX_HELD_BYTES = 96 << 20  # Of arrays, such as batches, that only pending work may be keeping alive.
 _jax_precision = jax.default_matmul_precision
 
@@ -93,6 +93,16 @@ class Recording:
             return self._body
         bodies = (loops.repeating_body(self.steps, n, self.last_new_weight) for n in self.loop_starts[following])
         return next(filter(None, bodies), None)
+
+    def ends_a_loss(self, inputs: Sequence[LazyArray]) -> bool:
+        """Whether a gradient with these inputs is the model's first, after those of a long loss that read the outputs.
+
+        Such a loss has sizes that depend on the data. They would have the whole backward pass compiled again and again.
+        """
+        if len(self.steps) < _LONG_LOSS or not any(lazy.is_weight for lazy in inputs):
+            return False
+        is_first = not any(lazy.is_weight for lazy in self.leaves)
+        return is_first and devices.is_cpu(devices.at(self.home) or devices.current())
 
     def error(self) -> Exception:
         """That of the first step that failed."""
@@ -192,6 +202,9 @@ def record(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[object] 
     elif not recording.is_taped and typed in recording.loop_starts and (body := recording.finished_body(typed)):
         recording.run(with_dropped=True)
         recording = _new_recording(body)
+    elif typed.forward and not recording.last_new_weight and recording.ends_a_loss(inputs):
+        recording.run()
+        recording = _new_recording()
     home = homes.sole or placement.home_of_op(inputs[: len(typed.forward.inputs)] if typed.forward else inputs)
     if home is not recording.home and home is not None:
         recording = _recording_at(home, recording)

@@ -134,3 +134,20 @@ def test_folded_weights_follow_every_change(monkeypatch):
     np.testing.assert_allclose(
         results_on("xla", monkeypatch, serve), results_on("host", monkeypatch, serve), 1e-4, 1e-3
     )
+
+
+def test_a_loss_of_changing_sizes_leaves_the_models_backward_pass_one_graph(monkeypatch):
+    layer, x, runs = paddle.nn.Linear(1, 40, paddle.nn.initializer.Constant(1.0)), paddle.ones([1, 1]), []
+    optimizer, run = paddle.optimizer.SGD(1.0, layer.parameters()), running._Recorded.run
+    monkeypatch.setattr(running._Recorded, "run", lambda self, *args: runs.append(self) or run(self, *args))
+    updates = []
+    for count in 1, 2, 1, 2:
+        loss = (y := layer(x))[0, :count]
+        y.sum().item()
+        for _ in range(20):
+            loss = loss * 1.0
+        loss.sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        updates.append(runs[-1])
+    assert updates[2] is updates[3] and layer.weight[0, :3].tolist() == [-3, -1, 1]

@@ -16,6 +16,7 @@ NOT_THE_SLOPE = {
     **dict.fromkeys(["_radam", "nextafter"], "it has no gradient"),
     "_overwritten": "it stands for a write that the tape knows nothing of",
     "spectral_norm": "the singular vectors count as constants",
+    **dict.fromkeys(["fake_quantize_abs_max", "fake_channel_wise_quantize_abs_max"], "the scale counts as a constant"),
 }
 SYMMETRIC, CONSTANT = ("cholesky", "eigh", "eigvalsh"), {"roi_align": "boxes"}
 
