@@ -48,13 +48,13 @@ net, number = Net(), 3
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """The working folder, with `nets.py`. The alias is set by hand, since `install_as_paddle` cannot be undone."""
-    (tmp_path / "nets.py").write_text(SOURCE)
+    """The working folder, with `mine.py`. The alias is set by hand, since `install_as_paddle` cannot be undone."""
+    (tmp_path / "mine.py").write_text(SOURCE)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(layers, "install_as_paddle", lambda: monkeypatch.setitem(sys.modules, "paddle", paddle))
     yield tmp_path
-    for name in [name for name in sys.modules if name.startswith("nets")]:
+    for name in [name for name in sys.modules if name.startswith("mine")]:
         del sys.modules[name]
 
 
@@ -72,23 +72,23 @@ def test_a_class_is_ported_with_its_weights(project, capsys):
     fc = nn.Linear(4, 2)
     paddle.save(fc.state_dict(structured_name_prefix="fc."), "net.pdparams")
     inputs = ["--input", "-1,4", "--input", "-1,-1:int64"]
-    assert main(["port", "nets.py:Net", "out", *inputs, "--weights", "net.pdparams"]) == 0
+    assert main(["port", "mine.py:Net", "out", *inputs, "--weights", "net.pdparams"]) == 0
     assert "model.py" in capsys.readouterr().out
     assert_close(ported(project / "out")(X, np.ones((3, 5), "int32")), fc(paddle.to_tensor(X)).numpy() + 5)
 
 
 def test_a_port_with_holes_is_written_and_fails(project, capsys):
-    assert main(["export", "nets:Sparse", "out", "--to", "flax", "--input", "-1,4"]) == 3
+    assert main(["export", "mine:Sparse", "out", "--to", "flax", "--input", "-1,4"]) == 3
     out = capsys.readouterr().out
-    assert "nets.py" in out and "match" not in out
+    assert "mine.py" in out and "match" not in out
     assert (project / "out/model.py").is_file()
 
 
-@pytest.mark.parametrize("model", ["nets.py:net", "nets:make", "nets_package/inner.py:make"])
+@pytest.mark.parametrize("model", ["mine.py:net", "mine:make", "mine_package/inner.py:make"])
 def test_an_instance_or_a_factory_is_exported_on_an_example(project, model):
-    (project / "nets_package").mkdir()
+    (project / "mine_package").mkdir()
     for name, text in {"__init__": "", "base": SOURCE, "inner": "from .base import make"}.items():
-        (project / f"nets_package/{name}.py").write_text(text)
+        (project / f"mine_package/{name}.py").write_text(text)
     np.save("x.npy", X)
     assert main(["export", model, "out", "--example", "x.npy"]) == 0
     assert (project / "out/weights.npz").is_file()
@@ -97,18 +97,18 @@ def test_an_instance_or_a_factory_is_exported_on_an_example(project, model):
 @pytest.mark.parametrize(
     "arguments, message",
     [
-        ("nets.py out", "as in nets.py:Net"),
-        ("nets.py:Net out", "needs its inputs"),
+        ("mine.py out", "as in mine.py:Net"),
+        ("mine.py:Net out", "needs its inputs"),
         ("gone.py:Net out --input 1,4", "no such file"),
-        ("nets_gone:Net out --input 1,4", "no module 'nets_gone'"),
-        ("nets:Gone out --input 1,4", "has no 'Gone'"),
-        ("nets:number out --input 1,4", "got int"),
-        ("nets:sized out --input 1,4", "without arguments"),
-        ("nets:Net out --input 1 --input 1 --input 1", "too many"),
-        ("nets:Net out --input 1,5", "refuses random inputs"),
-        ("nets:Net out --example ids=x.npy", "the first of the inputs"),
-        ("nets:Net out --input 1,4 --shape 1,4", "for a saved program"),
-        ("nets:Net out --input 1,4 --outputs 0", "neither shapes nor outputs"),
+        ("mine_gone:Net out --input 1,4", "no module 'mine_gone'"),
+        ("mine:Gone out --input 1,4", "has no 'Gone'"),
+        ("mine:number out --input 1,4", "got int"),
+        ("mine:sized out --input 1,4", "without arguments"),
+        ("mine:Net out --input 1 --input 1 --input 1", "too many"),
+        ("mine:Net out --input 1,5", "refuses random inputs"),
+        ("mine:Net out --example ids=x.npy", "the first of the inputs"),
+        ("mine:Net out --input 1,4 --shape 1,4", "for a saved program"),
+        ("mine:Net out --input 1,4 --outputs 0", "neither shapes nor outputs"),
         ("saved out --input 1,4", "for a Layer"),
     ],
 )
@@ -130,7 +130,7 @@ def test_a_mistake_is_one_line(project, capsys, arguments, message):
 )
 def test_weights_that_do_not_fit_are_refused(project, capsys, state, message):
     paddle.save(state, "net.pdparams")
-    assert main(["port", "nets:Net", "out", "--input", "1,4", "--weights", "net.pdparams"]) == 1
+    assert main(["port", "mine:Net", "out", "--input", "1,4", "--weights", "net.pdparams"]) == 1
     assert message in capsys.readouterr().err
 
 
