@@ -51,6 +51,7 @@ class Block:
         self.sources: dict[tuple[Value, ...], Callable[[], Sequence[Tensor]]] = {}  # Inputs that Python gives each run.
         self.variables: list[Tensor] = []
         self._bound: dict[Hashable, Symbol] = {}
+        self._borrowed: list[Tensor] = []  # Kept alive, since `_bound` knows them by identity.
         self._marks = [self]  # The owners of its symbols: a copy shares those of the original.
         self.arguments: list[Tensor] = []  # Of a traced function.
         self.views: Views | Copies = parent.views.inside(self) if parent else Views(self) if is_tracing else Copies()
@@ -170,8 +171,14 @@ class Block:
 
     def bind(self, tensor: Tensor, symbol: Symbol, is_write: bool = True) -> None:
         """Give the tensor another value. Unless it `is_write`, that holds for an outer tensor only in this block."""
-        is_state = type(tensor._lazy) is StateSymbol
-        if self.owns(tensor) or not (self.parent or self.is_tracing or is_state):
+        is_foreign = not (self.parent or self.is_tracing or type(tensor._lazy) is StateSymbol)
+        if is_foreign and not isinstance(tensor._lazy, Symbol):  # It has elements, which a Program must leave alone.
+            if tensor.persistable:
+                raise InvalidType(f"a Program cannot update {tensor.name}, which was made in dynamic mode")
+            self._bound[self.key(tensor)] = symbol
+            self._borrowed.append(tensor)
+            return
+        if self.owns(tensor) or is_foreign:
             tensor._lazy = symbol
             return
         if not self.parent and (symbol.type[1], len(symbol.type[0])) != (tensor._dtype, tensor.ndim):

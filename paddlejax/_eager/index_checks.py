@@ -1,13 +1,13 @@
 """Checks an op's indices as it is called, if they follow from known values through a few small integer ops.
 
 The error then comes on the user's line. Those ops stay recorded, so the step is the same whatever was checked.
-Of a tensor that is split across ranks, each checks its own part.
+Of a tensor that is split across ranks, each checks its own part, unless an index mixes several parts.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -16,11 +16,14 @@ from paddlejax._eager import sharding, steps
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._eager.typed import TypedOp, TypedTableOp
 from paddlejax._engine import devices, policy
+from paddlejax.ops import OPS
 
 Reader = Callable[[int], np.ndarray | None]  # An array by its slot or position, if it is cheap to know.
 
 _MAX_DEPTH = 16
 _MAX_ELEMENTS = 1 << 22
+_MOVES = ("expand", "flatten", "reshape", "slice", "squeeze", "strided_slice", "transpose", "unsqueeze")
+_MIXED = "an element comes from several ranks"
 
 
 def passed(
@@ -41,11 +44,29 @@ def passed(
 
     read = _StepReader(pending, lambda index: known(leaves[index]))
     try:
-        return _passed(typed, lambda index: read(lazy.slot) if (lazy := inputs[index]).data is None else known(lazy))
+        is_right = _passed(typed, lambda n: read(lazy.slot) if (lazy := inputs[n]).data is None else known(lazy))
     except PaddleError:
         if not repeated:
             raise
         return False  # The step will check, and then all ranks raise.
+    if is_right and repeated:  # What stood in for the other ranks' parts must not have reached this one's indices.
+        slots = [lazy.slot for lazy in inputs if lazy.data is None and lazy.type[1].kind in "iu"]
+        return not typed.expansion and all(_layout(slot, pending, leaves) is not _MIXED for slot in slots)
+    return is_right
+
+
+def _layout(slot: int, pending: Sequence[steps.Step], leaves: Sequence[LazyArray], depth: int = 0) -> Hashable:
+    """Equal for values whose elements come from the same ranks, and None for one that every rank has."""
+    if slot < 0:
+        return (data.shape, data.sharding) if sharding.is_split(data := leaves[~slot].data) else None
+    typed, slots = pending[steps.step_of(slot)]
+    if depth >= _MAX_DEPTH or not _is_cheap(typed):
+        return _MIXED
+    if not (found := {_layout(each, pending, leaves, depth + 1) for each in slots} - {None}):
+        return None
+    if len(found) > 1 or _MIXED in found:
+        return _MIXED
+    return found.pop() if OPS[typed.name].elementwise else (typed, *found) if typed.name in _MOVES else _MIXED
 
 
 def peek(lazy: LazyArray, pending: Sequence[steps.Step], leaves: Sequence[LazyArray]) -> np.ndarray | None:

@@ -123,6 +123,9 @@ def on_two(folder, rank):
             differing().item()
     with pytest.raises(ValueError, match="embedding"):
         nn.functional.embedding(dist.shard_tensor([0, 1, 2, 9], line, [Shard(0)]), paddle.ones([4, 2])).numpy()
+    ids = dist.shard_tensor([3, 3, 0, 0], line, [Shard(0)])
+    with pytest.raises(ValueError, match="embedding"):  # Neither rank's rows alone lead to the index 6.
+        nn.functional.embedding((ids[:2] - ids[2:]) * 2, paddle.ones([4, 2])).numpy()
     for _ in range(2):
         running._by_recording, running._by_graph = Lru(8), Lru(8)
         assert (x * y).sum().item() == 8

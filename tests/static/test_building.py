@@ -172,3 +172,15 @@ def test_multinomial_knows_how_many_it_draws(run):
     picks = paddle.multinomial(paddle.static.data("weights", [5]), 3)
     assert picks.shape == [3]
     assert sorted(run(picks, weights=np.float32([0, 1, 1, 0, 1]))[0]) == [1, 2, 4]
+
+
+def test_a_program_leaves_the_tensors_of_dynamic_mode_alone(run):
+    with paddle.base.dygraph.guard():
+        norm, own = nn.BatchNorm1D(2), paddle.ones([2])
+    x = static.data("x", [3, 2])
+    with pytest.raises(TypeError, match="made in dynamic mode"):
+        norm(x)
+    paddle.assign(x[1], own)
+    assert run(own * 2, x=ramp(3, 2))[0].tolist() == [4, 6]
+    with paddle.base.dygraph.guard():
+        assert norm._mean.tolist() == [0, 0] and own.tolist() == [1, 1]
