@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 
 from paddlejax.ops.axes import channels_last, per_channel, resolve_axis, spatial_axes
@@ -14,16 +16,20 @@ def _widened(x: Array) -> Array:
     return x if x.dtype.kind in "fc" and x.dtype.itemsize >= 4 else x.astype("float32")
 
 
-def _standardise(x: Array, axes: Ints, epsilon: float, xp: Namespace) -> tuple[Array, Array, Array]:
+def _centred(x: Array, average: Callable[[Array], Array]) -> tuple[Array, Array, Array]:
+    """`x` less its mean, that mean, and the variance."""
     x = _widened(x)
-    mean = x.mean(tuple(axes), keepdims=True)
-    centred = x - mean
-    variance = (centred * centred).mean(tuple(axes), keepdims=True)
-    return centred * (1 / xp.sqrt(variance + epsilon)), mean, variance
+    centred = x - (mean := average(x))
+    return centred, mean, average(centred * centred)
 
 
-def _rescale(y: Array, scale: Array | None, bias: Array | None, data_format: str) -> Array:
-    y = y if scale is None else y * per_channel(scale, y.ndim, data_format)
+def _over(axes: Ints) -> Callable[[Array], Array]:
+    return lambda x: x.mean(tuple(axes), keepdims=True)
+
+
+def _rescale(y: Array, factor: Array, scale: Array | None, bias: Array | None, data_format: str) -> Array:
+    """The factors are multiplied first, which spares the gradient a sum over all of `y`."""
+    y = y * (factor if scale is None else factor * per_channel(scale, y.ndim, data_format))
     return y if bias is None else y + per_channel(bias, y.ndim, data_format)
 
 
@@ -49,16 +55,15 @@ def batch_norm(
     xp: Namespace = jnp,
 ) -> tuple[Array, Array, Array, None, None, None]:
     if use_global_stats or (is_test and not trainable_statistics):
-        y = _rescale(
-            _widened(x) - per_channel(mean, x.ndim, data_format), 1 / xp.sqrt(variance + epsilon), None, data_format
-        )
+        y, spread = _widened(x) - per_channel(mean, x.ndim, data_format), per_channel(variance, x.ndim, data_format)
     elif x.size <= mean.size:  # Such a batch has no statistics, and Paddle passes it through.
         return x, mean, variance, None, None, None
     else:
-        y, batch_mean, batch_variance = _standardise(x, (0, *spatial_axes(x.ndim, data_format)), epsilon, xp)
+        y, batch_mean, spread = _centred(x, _over((0, *spatial_axes(x.ndim, data_format))))
         mean = mean * momentum + batch_mean.reshape(-1) * (1 - momentum)
-        variance = variance * momentum + batch_variance.reshape(-1) * (1 - momentum)
-    return _rescale(y, scale, bias, data_format).astype(x.dtype), mean, variance, None, None, None
+        variance = variance * momentum + spread.reshape(-1) * (1 - momentum)
+    y = _rescale(y, 1 / xp.sqrt(spread + epsilon), scale, bias, data_format)
+    return y.astype(x.dtype), mean, variance, None, None, None
 
 
 @kernel
@@ -72,7 +77,8 @@ def layer_norm(
     xp: Namespace = jnp,
 ) -> tuple[Array, Array, Array]:
     first = resolve_axis(begin_norm_axis, x.ndim)
-    y, mean, variance = _standardise(x, range(first, x.ndim), epsilon, xp)
+    y, mean, variance = _centred(x, _over(range(first, x.ndim)))
+    y = y * (1 / xp.sqrt(variance + epsilon))
     y = y if scale is None else y * scale.reshape(x.shape[first:])
     y = y if bias is None else y + bias.reshape(x.shape[first:])
     return y.astype(x.dtype), mean.reshape(x.shape[:first]), variance.reshape(x.shape[:first])
@@ -92,25 +98,33 @@ def group_norm(
     axis = x.ndim - 1 if channels_last(data_format) else 1
     if groups < 1 or x.shape[axis] % groups:
         raise ValueError(f"groups must divide the {x.shape[axis]} channels, got {groups}")
-    grouped = x.reshape(*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :])
-    y, mean, variance = _standardise(grouped, [each for each in range(1, x.ndim + 1) if each != axis], epsilon, xp)
-    y = _rescale(y.reshape(x.shape), scale, bias, data_format)
-    return y.astype(x.dtype), mean.reshape(-1, groups), variance.reshape(-1, groups)
+    width = x.shape[axis] // groups
+
+    def average(x: Array) -> Array:
+        """Each channel's first, so that the images keep their layout."""
+        means = _over(spatial_axes(x.ndim, data_format))(x)
+        return xp.repeat(means.reshape(x.shape[0], groups, width).mean(2), width, 1).reshape(means.shape)
+
+    y, mean, variance = _centred(x, average)
+    y = _rescale(y, 1 / xp.sqrt(variance + epsilon), scale, bias, data_format)
+    mean, variance = (each.reshape(x.shape[0], groups, width)[:, :, 0] for each in (mean, variance))
+    return y.astype(x.dtype), mean, variance
 
 
 @kernel
 def instance_norm(
     x: Array, scale: Array | None = None, bias: Array | None = None, *, epsilon: float = 1e-5, xp: Namespace = jnp
 ) -> tuple[Array, None, None]:
-    y, _, _ = _standardise(x, range(2, x.ndim), epsilon, xp)
-    return _rescale(y, scale, bias, "NCHW").astype(x.dtype), None, None
+    y, _, variance = _centred(x, _over(range(2, x.ndim)))
+    return _rescale(y, 1 / xp.sqrt(variance + epsilon), scale, bias, "NCHW").astype(x.dtype), None, None
 
 
 @kernel
 def affine_channel(
     x: Array, scale: Array, bias: Array, *, data_layout: str = "AnyLayout", xp: Namespace = jnp
 ) -> Array:
-    return _rescale(x, scale, bias, "NCHW" if data_layout == "NCHW" else "NHWC")
+    layout = "NCHW" if data_layout == "NCHW" else "NHWC"
+    return _rescale(x, per_channel(scale, x.ndim, layout), None, bias, layout)
 
 
 @kernel

@@ -284,7 +284,7 @@ class Optimizer(Stateful):
         grad = rows.spread(grad)  # Every row decays.
         if type(decay) in (L1Decay, L2Decay) and self._operands:
             coefficient = self._operands.number[decay._coeff, grad._dtype, "decay"]
-            return call("_add_decay", grad, param, coefficient, l1=type(decay) is L1Decay)
+            return call("_add_decay", grad, param, coefficient, l1=type(decay) is L1Decay) if decay._coeff else grad
         return grad + decay(param, grad, _block())
 
     def _create_optimization_pass(self, parameters_and_grads: Pairs | Group, param_group_idx: int = 0) -> None:

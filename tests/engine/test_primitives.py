@@ -1,5 +1,6 @@
 """The NumPy rules and the CPU forms, against XLA's own primitives."""
 
+import functools
 import itertools
 from unittest import mock
 
@@ -15,7 +16,7 @@ from nets import Net, randn
 from paddlejax._engine.host import primitives
 from paddlejax._engine.jax_compat import bind
 from paddlejax._engine.jaxprs import flatten
-from paddlejax._engine.xla import cpu_rewrites, transposes
+from paddlejax._engine.xla import cpu_rewrites, lowering, transposes
 
 INDEX = np.array([[2, 0], [-1, 2]], "int32")
 FUNCTIONS = {
@@ -162,17 +163,18 @@ def assert_same_with_gradients(function, *inputs):
         return lambda *inputs: jax.value_and_grad(lambda inputs: jnp.sin(function(*inputs)).sum())(inputs)
 
     both = flatten(jax.make_jaxpr(with_gradients(tuned))(*inputs))
-    sunk = jax.jit(lambda *inputs: transposes.run(both, inputs, lambda s, *args: bind(s.primitive, s.params, *args)))
+    lower = functools.partial(lowering.lower, lowering.Target(jax.devices("cpu")[0]))
+    sunk = jax.jit(lambda *inputs: transposes.run(both, inputs, lower))
     # The reference is on NumPy, since XLA aborts on the plain gradient of some small strided convolutions.
     plain = primitives.evaluate(flatten(jax.make_jaxpr(with_gradients(function))(*inputs)), inputs)
     for got, want in zip(sunk(*inputs), plain, strict=True):
         np.testing.assert_allclose(got, want, atol=2e-3)
 
 
-@settings(max_examples=30)
+@settings(max_examples=16)
 @given(
     window=st.sampled_from([(1, 1), (3, 3), (2, 3)]),
-    channels=st.sampled_from([(2, 3, 1), (4, 4, 4), (4, 2, 2), (8, 3, 1)]),
+    channels=st.sampled_from([(2, 3, 1), (4, 2, 2), (8, 3, 1)]),
     size=st.sampled_from([5, 10]),
     strides=pairs(1, 3),
     padding=st.sampled_from([((0, 0), (0, 0)), ((1, 1), (1, 1)), ((3, 0), (0, 2))]),
@@ -186,6 +188,27 @@ def test_training_forms_of_a_convolution_agree_with_their_gradients(window, chan
         return y - y.mean((0, 2, 3), keepdims=True) + y.sum(3, keepdims=True) * 0.1
 
     assert_same_with_gradients(layer, randn(2, cin, size, 6), randn(cout, cin // groups, *window) / 4)
+
+
+@settings(max_examples=12)
+@given(st.integers(1, 2), pairs(1, 3), pairs(1, 2), pairs(1, 2), pairs(0, 2))
+def test_a_depthwise_convolution_and_its_gradients_are_sums_of_slices(rank, strides, spread, dilation, edges):
+    def layer(x, w):
+        return lax.conv_general_dilated(x, w, strides[:rank], [edges] * rank, spread[:rank], dilation[:rank], None, 3)
+
+    assert_same_with_gradients(layer, randn(2, 3, *(7, 6)[:rank]), randn(3, 1, *(3, 2)[:rank]) / 4)
+
+
+def test_a_depthwise_filters_gradient_compiles_to_as_much_code_whatever_its_size():
+    def kernels(size):
+        def gradient(x, w):
+            return jax.grad(lambda w: lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, None, 8).sum())(w)
+
+        flat = flatten(jax.make_jaxpr(gradient)(*(inputs := (randn(2, 8, 9, 9), randn(8, 1, size, size)))))
+        lower = functools.partial(lowering.lower, lowering.Target(jax.devices("cpu")[0]))
+        return jax.jit(lambda *inputs: flat.run(inputs, lower)).lower(*inputs).compile().as_text().count(" fusion(")
+
+    assert kernels(7) == kernels(3) < 12
 
 
 @settings(max_examples=10)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable
 from typing import TypedDict, Unpack
@@ -51,15 +52,14 @@ def _each_pixel(x: Array, matrix: Array, strides: Ints) -> Array:
 
 
 def plain(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
-    """For one that is channels-last, with its filter as [height, width, in, out]."""
+    """For one with groups, or one that is channels-last with its filter as [height, width, in, out]."""
+    if p["feature_group_count"] * p["batch_group_count"] > 1:
+        return _depthwise(x, w, p) if p["batch_group_count"] == 1 else _depthwise_filter_gradient(x, w, p)
     if p["dimension_numbers"] != LAST:
         return _transposed(x, w, p)
-    if p["batch_group_count"] != 1 or p["lhs_dilation"] != _ONES:
+    if p["lhs_dilation"] != _ONES:
         return NotImplemented
-    window, (inputs, outputs), groups = _window(w.shape[:2], p), w.shape[2:], p["feature_group_count"]
-    if groups > 1:
-        is_depthwise = (inputs, outputs) == (1, groups) and math.prod(window.sizes) <= _MAX_TAPS
-        return _weighted(window.between(1, 1).taps(x), w.reshape(-1, groups)) if is_depthwise else NotImplemented
+    window, (inputs, outputs) = _window(w.shape[:2], p), w.shape[2:]
     if (window.sizes, window.padding) == (_ONES, _NO_PADDING):
         return _each_pixel(x, w[0, 0], window.strides)
     if math.prod(window.sizes) * inputs <= 27 and outputs <= 32:
@@ -71,12 +71,61 @@ def plain(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
     return NotImplemented
 
 
+def _padded(x: Array, p: Params) -> Array:
+    """A channels-last input as the window sees it."""
+    config = [(*edges, gap - 1) for edges, gap in zip(p["padding"], p["lhs_dilation"])]
+    return lax.pad(x, np.zeros((), x.dtype), [(0, 0, 0), *config, (0, 0, 0)])
+
+
+def _depthwise(x: Array, w: Array, p: Params) -> Rewritten:
+    (batch, feature, *spatial), (outputs, inputs, *taps), (first, last, *middle) = p["dimension_numbers"]
+    groups, sizes = p["feature_group_count"], tuple(w.shape[axis] for axis in taps)
+    if (w.shape[outputs], w.shape[inputs]) != (groups, 1) or math.prod(sizes) > _MAX_TAPS:
+        return NotImplemented
+    window = _window(sizes, p)._replace(padding=((0, 0),) * len(sizes)).between(1, 1)
+    rows = w.transpose(*taps, inputs, outputs).reshape(-1, groups)
+    y = _weighted(window.taps(_padded(x.transpose(batch, *spatial, feature), p)), rows)
+    return _computed_once(y).transpose(np.argsort([first, *middle, last]))
+
+
+def _computed_once(y: Array) -> Array:
+    """XLA repeats sums and products in every fusion that reads them, even behind a barrier. A division it does not."""
+    return y / jnp.where(y != y, y, 1) if y.dtype.kind == "f" else y
+
+
+def _depthwise_filter_gradient(x: Array, gradient: Array, p: Params) -> Rewritten:
+    """A loop over the taps, each a sum over all pixels. Unrolled, it takes ten times as long to compile."""
+    (channel, batch, *spatial), (own_channel, own_batch, *pixels), (first, last, *middle) = p["dimension_numbers"]
+    if not x.shape[channel] == gradient.shape[own_channel] == p["batch_group_count"]:
+        return NotImplemented
+    x, dtype = _padded(x.transpose(batch, *spatial, channel), p), x.dtype
+    gradient = gradient.transpose(own_batch, *pixels, own_channel).astype(jnp.promote_types(dtype, np.float32))
+    strides = (1, *p["rhs_dilation"], 1)
+    span = [(size - 1) * step + 1 for size, step in zip(gradient.shape, strides)]
+    ranges = [range(0, n - k + 1, step) for n, k, step in zip(x.shape[1:], span[1:], p["window_strides"])]
+
+    def tap(start: Array) -> Array:
+        seen = lax.slice(lax.dynamic_slice(x, list(start), span), (0,) * x.ndim, span, strides)
+        return column_sums((seen * gradient).reshape(1, -1, x.shape[-1]))
+
+    sums = lax.map(tap, np.array(list(itertools.product([0], *ranges, [0])), np.uint32).reshape(-1, x.ndim))
+    return sums.reshape(1, *map(len, ranges), x.shape[-1]).transpose(np.argsort([first, *middle, last])).astype(dtype)
+
+
+def column_sums(x: Array) -> Array:
+    """Of [batch, rows, columns]. XLA would add one element at a time; as a product with ones, it adds whole rows."""
+    # XLA makes a sum again of ones that it can see through. Unlike those behind a barrier, these are made only once.
+    ones = (lax.broadcasted_iota("int32", x.shape[:2], 1) != -1).astype(x.dtype)
+    x = lax.optimization_barrier(x)
+    return (ones[0] @ x[0])[None] if len(x) == 1 else (ones[:, None] @ x)[:, 0]
+
+
 def _transposed(x: Array, w: Array, p: Params) -> Rewritten:
     """Where the windows don't overlap, each input pixel paints one tile."""
     window = w.shape[2:]
     wanted = {"lhs_dilation": window, "padding": tuple((k - 1, k - 1) for k in window), "window_strides": _ONES}
     wanted |= {"rhs_dilation": _ONES, "dimension_numbers": (_CHANNELS_LAST, (0, 1, 2, 3), _CHANNELS_LAST)}
-    if not wanted.items() <= p.items() or (p["feature_group_count"], p["batch_group_count"]) != _ONES:
+    if not wanted.items() <= p.items():
         return NotImplemented
     n, height, width, channels = x.shape
     paint = w[:, :, ::-1, ::-1].transpose(1, 2, 3, 0).reshape(channels, -1)
@@ -115,10 +164,8 @@ def with_gradient(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
 def _channels_last(x: Array, w: Array, groups: int, window: Window) -> Rewritten:
     """The filter is [out, in, height, width], as it is stored."""
     (outputs, inputs), whole = w.shape[:2], window.between(1, 1)
-    if math.prod(window.sizes) > _MAX_TAPS or (groups > 1 and (inputs, outputs) != (1, groups)):
+    if math.prod(window.sizes) > _MAX_TAPS or groups > 1:
         return NotImplemented
-    if groups > 1:
-        return _depthwise(x, w.reshape(groups, -1).T, whole)
     if (window.sizes, window.padding) == (_ONES, _NO_PADDING):
         return _each_pixel(x, w.reshape(outputs, inputs).T, window.strides)
     sizes = [(n + sum(edges) - (k - 1) * gap - 1) // step + 1 for n, k, step, edges, gap in zip(x.shape[1:3], *window)]
@@ -130,20 +177,6 @@ def _channels_last(x: Array, w: Array, groups: int, window: Window) -> Rewritten
     if w[0].size <= 32:
         return _each_pixel(jnp.concatenate(whole.taps(x), -1), w.transpose(2, 3, 1, 0).reshape(-1, outputs), _ONES)
     return NotImplemented
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _depthwise(x: Array, rows: Array, window: Window) -> Array:
-    return _weighted(window.taps(x), rows)
-
-
-def _depthwise_backward(window: Window, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    (x, rows), gradient = saved, lax.optimization_barrier(gradient)
-    sums = [(tap * gradient).sum((0, 1, 2)) for tap in window.taps(x)]
-    return _weighted(window.spread_back(gradient, x.shape, 0), rows), jnp.stack(sums)
-
-
-_depthwise.defvjp(lambda x, rows, window: (_depthwise.fun(x, rows, window), (x, rows)), _depthwise_backward)
 
 
 # With a filter that is constant, and so can be kept in another layout too

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -29,16 +28,13 @@ COMPILER_OPTIONS |= {"xla_cpu_prefer_vector_width": 512} if _HAS_AVX512 else {}
 
 
 def _sum(x: jax.Array, *, axes: Sequence[int], **_: object) -> Rewritten:
-    """XLA sums over outer axes one element at a time; as a product with ones, it does whole rows."""
     first, end = min(axes, default=0), max(axes, default=0) + 1
     if len(axes) != end - first or x.dtype != np.float32 or x.size < 4096:
         return NotImplemented
     batch, rows, columns = map(math.prod, (x.shape[:first], x.shape[first:end], x.shape[end:]))
     if end == x.ndim or (batch > 1 and columns < 8):
         return NotImplemented
-    shape = x.shape[:first] + x.shape[end:]
-    x, ones = lax.optimization_barrier((x, jnp.ones((batch, 1, rows), x.dtype)))
-    return (ones[0, 0] @ x.reshape(rows, -1) if batch == 1 else ones @ x.reshape(batch, rows, -1)).reshape(shape)
+    return cpu_convolution.column_sums(x.reshape(batch, rows, columns)).reshape(x.shape[:first] + x.shape[end:])
 
 
 def _dot(x: jax.Array, y: jax.Array, *, dimension_numbers: lax.DotDimensionNumbers, **p: Any) -> Rewritten:
@@ -116,9 +112,9 @@ def options_for(flat: FlatJaxpr) -> dict[str, object]:
 
 
 def _frugal_options(flat: FlatJaxpr) -> dict[str, bool]:
-    """For a long step, so that compiling it is not the peak of the process's memory.
+    """For a long step, so that compiling it takes half the time and is not the peak of the process's memory.
 
-    XLA's newer emitters hold about a megabyte for each fusion until the end. The older ones lose only in loops.
+    XLA's newer emitters use one core, and hold a megabyte for each fusion. The older ones lose only in loops.
     """
     has_loops = any(each.primitive.name in ("scan", "while") for each in flat.equations)
-    return OLDER_EMITTERS if len(flat.equations) > 2000 and not has_loops else {}
+    return OLDER_EMITTERS if len(flat.equations) > (6000 if has_loops else 500) else {}
