@@ -36,7 +36,9 @@ class Runners:
         has_gradients = any(isinstance(node.bound, Vjp) for node in graph.walk())
         # The passes gain nothing on a graph without convolutions.
         has_convolutions = any(node.op in passes.CONVOLUTIONS for node in graph.nodes)
-        self._may_fold = has_convolutions and not has_gradients and bool(target.device) and not target.shardings
+        self._may_fold = (
+            has_convolutions and bool(target.device) and not (has_gradients or target.shardings or target.team)
+        )
         self._models: dict[Weights, _Model] = {}
         self._patience = 0  # How often weights must have come before they are folded.
         self._code: Code | None = None

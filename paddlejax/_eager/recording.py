@@ -17,7 +17,7 @@ from typing import Protocol
 import jax
 import numpy as np
 
-from paddlejax._core import collector, flags, settings
+from paddlejax._core import collector, flags, settings, signals
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError
 from paddlejax._eager import index_checks, loops, placement, running, sharding, steps, wanted
 from paddlejax._eager.lazy import LazyArray
@@ -53,6 +53,7 @@ class Recording:
         self.results: list[weakref.ref[LazyArray]] = []
         self.unchecked: list[int] = []  # The steps whose indices are pending too.
         self.writes: list[_Write] = []
+        self.token: LazyArray | None = None  # Of its last collective, which leads to all the others.
         self.home = homes.sole  # Where it runs. None until the inputs of a step have said.
         self.held_bytes = self.last_new_weight = 0
         self.loop_starts: dict[TypedOp, list[int]] = {}
@@ -118,6 +119,12 @@ class Recording:
     def run(self, with_dropped: bool = False) -> None:
         """Give the results that are still alive their values, but for those that a failed step leads to."""
         self.closed = True
+        if self.token is None or self.finished:
+            return self._run(with_dropped)
+        with running.launching, signals.deferred():  # The other ranks join each collective only once.
+            return self._run(with_dropped)
+
+    def _run(self, with_dropped: bool) -> None:
         with running.launching:
             recorded, results, leaves = tuple(self.steps), self.results.copy(), self.leaves
             claimed, finished = leaves.copy(), self.finished  # While two runs hold a leaf, neither reuses its buffer.
@@ -129,8 +136,8 @@ class Recording:
         chosen: Sequence[LazyArray] = alive
         if self.is_taped and not is_first_run:
             wanted.note_saved_are_needed(recorded)
-        elif self.is_taped and not (self.unchecked or self.writes or sharding.teams):  # Ranks cannot run it twice.
-            chosen = wanted.without_saved(recorded, alive)
+        elif self.is_taped and not (self.unchecked or self.writes or sharding.teams or self.token):
+            chosen = wanted.without_saved(recorded, alive)  # The rest may need a second run, which ranks cannot make.
         reads = wanted.reads_of_dropped(recorded, alive) if with_dropped else []
         is_whole, failures = len(chosen) == len(alive), dict[int, PaddleError]()
 
@@ -156,6 +163,7 @@ class Recording:
                 break
             except running.StepFailed as failure:
                 failures[failure.number], lost = failure.error, steps.downstream(work.steps, failure.number)
+                lost.update(range(len(work.steps)) if self.token else ())
                 chosen = alive = [lazy for lazy in alive if steps.step_of(lazy.slot) not in lost]
                 unchecked = tuple([number for number in work.unchecked if number not in lost])
                 work = steps.Work(work.steps, tuple([lazy.slot for lazy in chosen]), unchecked)
@@ -221,6 +229,9 @@ def record(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[object] 
     ):
         return placement.settled([LazyArray.of(x, None) for x in typed.run([lazy.numpy() for lazy in inputs])], home)
     is_unchecked = typed.checks_indices and not index_checks.passed(typed, inputs, recording.steps, recording.leaves)
+    if is_unchecked and recording.token:  # A step that fails is run again, to find the cause.
+        recording.run()
+        return record(typed, inputs, edges)
 
     recording.busy = True
     known, number = recording.leaf_slots.get, len(recording.steps)
@@ -233,6 +244,8 @@ def record(typed: TypedOp, inputs: Sequence[LazyArray], edges: Sequence[object] 
         slot += 1
     if is_unchecked:
         recording.unchecked.append(number)
+    if typed.team:
+        recording.token = results[-1]
     if edges is not None:
         recording.is_taped = True
     recording.steps.append((typed, slots))
@@ -259,6 +272,15 @@ def _recording_at(home: homes.Home, recording: Recording) -> Recording:
         recording = _new_recording()
     recording.home = home
     return recording
+
+
+def step_of(lazy: LazyArray) -> Recording | None:
+    """This thread's recording, if that is part of a training step which cannot fail, and has yet to compute `lazy`."""
+    recording = _state.recording
+    if recording.closed or recording.unchecked or not recording._owes(lazy):
+        return None
+    is_step = recording.is_taped or _state.updating or any(typed.forward for typed, _ in reversed(recording.steps))
+    return recording if is_step else None
 
 
 def is_pending() -> bool:

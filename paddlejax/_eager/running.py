@@ -194,7 +194,8 @@ class _Recorded:
         self._used = used = sorted([~slot for slot in read if slot < 0])  # The leaves that are the graph's inputs.
         numbers = tuple([place for place, index in enumerate(used) if leaves[index].is_number])
         placed = (*[shardings[n] for n in used], shardings[-1]) if shardings else ()
-        self._target = target = Target(device, numerics, numbers, placed)
+        team = next((typed.team for typed, _ in live.values() if typed.team), None)
+        self._target = target = Target(device, numerics, numbers, placed, team=team)
         kinds = [(len(leaves[index].type[0]), leaves[index].type[1]) for index in used]
         key = _Key(self._work.without_sizes(live), *kinds, target)
         self._runners = _by_graph.get(key) or _by_graph.put(

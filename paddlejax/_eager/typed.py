@@ -17,6 +17,7 @@ from paddlejax._engine.analysis import is_float64_work
 from paddlejax._engine.arrays import Array, ArrayType, Nest, ShapeOnly
 from paddlejax._engine.bound import BoundOp, Outputs, TableOp, Vjp
 from paddlejax._engine.host import traces
+from paddlejax._engine.xla.teams import Team
 
 if TYPE_CHECKING:
     from paddlejax._eager.steps import Work
@@ -34,6 +35,7 @@ class TypedOp:
     expansion: Work | None = None  # For a captured graph.
     parts: Sequence[TypedOp] = ()  # For that, and for control flow.
     unreached: frozenset[int] = frozenset()  # For a gradient, the outputs that are zero because no path leads there.
+    team: Team | None = None  # For a collective. Its last input and its last output are tokens.
     origin = ""  # Where the user wrote it, if it runs far from there.
 
     def __init__(self, op: BoundOp, inputs: Sequence[ArrayType], outputs: Sequence[ArrayType]) -> None:

@@ -130,7 +130,7 @@ class Code:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        device, numerics, numbers, shardings, pads = self._target
+        device, numerics, numbers, shardings, pads, _ = self._target
         own = f"{self._weights} {numerics} {numbers} {pads} {shardings} {[each.id for each in self._target.devices]}"
         return f"{disk_cache.fingerprint(self._graph, device)} {own}"
 

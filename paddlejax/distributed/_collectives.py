@@ -1,4 +1,4 @@
-"""Paddle's collectives. Each is under way on the device when it returns, so `sync_op` has nothing to choose.
+"""Paddle's collectives. Each is under way, or part of the step, when it returns, so `sync_op` has nothing to choose.
 
 `src` and `dst` are ranks in the job. A call from outside the group warns and does nothing.
 """

@@ -43,7 +43,7 @@ def _in_buckets(
             room = megabytes * 2**20
         buckets[-1].append(tensor)
         room -= math.prod(tensor._shape) * tensor._dtype.itemsize
-    # All are packed before the first runs, so that packing joins the backward pass's executable.
+    # All are packed before the first runs, so that one which is not recorded cuts the step only once.
     results = [_cluster.run(collective, group._peers, each, option) for each in list(map(packed, buckets))]
     for bucket, result in zip(buckets, results):
         fill(bucket, result)
@@ -64,7 +64,8 @@ def _average_gradients(parameters: Sequence[Tensor], group: Group, megabytes: fl
     gradients = [from_array(np.zeros(*each._lazy.type)) if each._grad is None else each._grad for each in trained]
     gradients = [rows.become(each, rows.spread(each)) for each in gradients]  # Each rank has other rows.
     present = from_array(np.array([each._grad is not None for each in trained], "float32"))
-    _in_buckets(_cluster.reduced, "mean", [*gradients, present], group, megabytes)
+    # The last layers' gradients are ready first, and travel while the others are computed.
+    _in_buckets(_cluster.reduced, "mean", [present, *reversed(gradients)], group, megabytes)
     for index, (parameter, gradient) in enumerate(zip(trained, gradients)):
         if parameter._grad is None and present._value().numpy()[index]:
             tape.accumulate(parameter, gradient)
@@ -93,8 +94,8 @@ def average_in_programs(optimizer: Optimizer, group: Group) -> None:
 class DataParallel(Layer):
     """`layers`, starting from the first rank's weights, with gradients averaged at the end of each `backward`.
 
-    One collective carries about `comm_buffer_size` MB. Unused parameters are always found, and nothing overlaps the
-    backward pass, so `find_unused_parameters`, `last_comm_buffer_size` and the obsolete `strategy` do nothing.
+    One collective carries about `comm_buffer_size` MB, and can start once its gradients are ready. Unused parameters
+    are always found, so `find_unused_parameters` does nothing, nor do `last_comm_buffer_size` and `strategy`.
 
     >>> _ = paddle.distributed.init_parallel_env()
     >>> paddle.DataParallel(nn.Linear(3, 4))(paddle.ones([5, 3])).shape

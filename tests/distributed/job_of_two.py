@@ -11,6 +11,8 @@ import pytest
 import paddlejax as paddle
 from paddlejax import distributed as dist
 from paddlejax import nn
+from paddlejax._core.lru import Lru
+from paddlejax._eager import running
 from paddlejax.distributed import fleet
 from paddlejax.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 
@@ -148,6 +150,47 @@ def check_graphs(rank):
     np.testing.assert_allclose(eager._mean.numpy(), traced._mean.numpy(), atol=1e-6)
 
 
+def check_steps(rank, wrap):
+    """Ranks differ in their batch sizes, in where they read, and in whether they compile."""
+
+    def train(model, rows, scale, look=lambda step, loss: None):
+        optimizer = paddle.optimizer.SGD(0.1, model.parameters())
+        for step, x in enumerate(np.random.default_rng(0).normal(size=(7, 8, 4)).astype("float32")):
+            loss = model(paddle.to_tensor(x[rows])).square().sum() * scale
+            loss.backward()
+            look(step, loss)
+            optimizer.step()
+            optimizer.clear_grad()
+        return np.concatenate([each.numpy().ravel() for each in model.parameters()])
+
+    def net():
+        paddle.seed(0)
+        return nn.Sequential(nn.Linear(4, 64), nn.Tanh(), nn.Linear(64, 2))
+
+    def look(step, loss):
+        if (step, rank) in [(3, 0), (5, 1)]:
+            float(loss)
+        os.environ["PADDLEJAX_ENGINE"] = "host" if (step, rank) == (4, 1) else "xla"
+
+    want = train(net(), slice(None), 0.05)
+    model = paddle.DataParallel(wrap(net()), comm_buffer_size=0.0005)
+    np.testing.assert_allclose(train(model, [slice(3), slice(3, 8)][rank], 0.1, look), want, atol=1e-5)
+    del os.environ["PADDLEJAX_ENGINE"]
+    compiled = [each._live.values() for _, each in running._by_recording.items() if each._executable]
+    assert any({"tanh", "tanh_grad", "collective", "_sgd"} <= {typed.name for typed, _ in x} for x in compiled)
+    running._by_recording = Lru(64)
+
+
+def check_a_step_that_is_not_read(rank):
+    """Only rank 1 needs the average, and then waits for a barrier."""
+    model = paddle.DataParallel(net := nn.Linear(1, 1))
+    for _ in range(4):
+        net.clear_gradients(False)
+        model(paddle.full([1, 1], 1.0 + rank)).sum().backward()
+        assert not rank or net.weight.grad.item() == 1.5
+        dist.barrier()
+
+
 def own_addresses():
     """The local address of each TCP socket that this process listens on, in the kernel's hexadecimal."""
     links = {os.path.realpath(each).rpartition("/")[2] for each in Path("/proc/self/fd").iterdir()}
@@ -162,6 +205,9 @@ if __name__ == "__main__":
     check_graphs(rank)
     check_accumulation(rank)
     check_uneven_batches(rank)
+    check_steps(rank, lambda net: net)
+    check_steps(rank, paddle.jit.to_static)
+    check_a_step_that_is_not_read(rank)
     dist.save_state_dict({"w": paddle.full([2], 7.0)}, folder / "checkpoint")
     dist.load_state_dict(state := {"w": paddle.zeros([2])}, folder / "checkpoint")
     assert state["w"].tolist() == [7, 7]

@@ -105,16 +105,17 @@ def before_differentiating(
     return jax.tree.unflatten(flat.structure, flat.run(arrays, apply))
 
 
-def options_for(flat: FlatJaxpr) -> dict[str, object]:
+def options_for(flat: FlatJaxpr, is_inference: bool) -> dict[str, object]:
     """Further compiler options. Only XLA's library has narrow products; in float32 it wins some and loses some."""
     library = {"xla_cpu_experimental_ynn_fusion_type": f"{_LIBRARY},LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-    return {**_frugal_options(flat), **(library if narrow.has_fast_products(flat) else {})}
+    return {**_frugal_options(flat, is_inference), **(library if narrow.has_fast_products(flat) else {})}
 
 
-def _frugal_options(flat: FlatJaxpr) -> dict[str, bool]:
+def _frugal_options(flat: FlatJaxpr, is_inference: bool) -> dict[str, bool]:
     """For a long step, so that compiling it takes half the time and is not the peak of the process's memory.
 
-    XLA's newer emitters use one core, and hold a megabyte for each fusion. The older ones lose only in loops.
+    XLA's newer emitters use one core, and hold a megabyte for each fusion. The older ones lose in loops, and a little
+    in a softmax.
     """
     has_loops = any(each.primitive.name in ("scan", "while") for each in flat.equations)
-    return OLDER_EMITTERS if len(flat.equations) > (6000 if has_loops else 500) else {}
+    return OLDER_EMITTERS if len(flat.equations) > (6000 if has_loops else 2000 if is_inference else 500) else {}

@@ -53,7 +53,7 @@ class Signature:
     """How inputs of these types are passed: those that may be overwritten, other arrays, and numbers by dtype."""
 
     def __init__(self, target: Target, types: Sequence[jax.ShapeDtypeStruct], donations: Donations) -> None:
-        self._target, self.types, self.donations = target, types, donations
+        self.target, self.types, self.donations = target, types, donations
         self._numbers: dict[np.dtype, list[int]] = defaultdict(list)
         for index in target.numbers:
             self._numbers[types[index].dtype].append(index)
@@ -71,7 +71,7 @@ class Signature:
 
     def split_types(self) -> list[list[jax.ShapeDtypeStruct]]:
         types = self.types
-        if shardings := self._target.shardings:
+        if shardings := self.target.shardings:
             types = [each.update(sharding=sharding) for each, sharding in zip(types, shardings)]
         numbers = [jax.ShapeDtypeStruct((len(indices),), dtype) for dtype, indices in self._numbers.items()]
         return [[types[n] for n in self.donated], [types[n] for n in self._kept], numbers]
@@ -85,7 +85,8 @@ class Executable:
     def __call__(self, weights: Weights, inputs: Sequence[Nest]) -> tuple[list[Nest], jax.Array | None]:
         """The outputs, and whether all indices were in range, if any were checked."""
         code, prepared = self.compiled
-        heirs, others, in_range = code(*weights.on_device(prepared), *self.signature.split(inputs))
+        arguments, team = (*weights.on_device(prepared), *self.signature.split(inputs)), self.signature.target.team
+        heirs, others, in_range = team.call(code, *arguments) if team else code(*arguments)
         for place, array in zip(self.signature.donations, heirs):
             others[place] = array
         return others, in_range
@@ -128,7 +129,7 @@ def compile_trace(
     if target.shardings:
         types = jax.tree.map(lambda each: each.update(sharding=each.sharding or target.shardings[-1]), types)
         warnings.filterwarnings("ignore", "Some donated buffers", module="jax")  # A new value may lie otherwise.
-    code = lowering.compile_for(target, function, types, (2,), cpu_rewrites.options_for(flat))
+    code = lowering.compile_for(target, function, types, (2,), cpu_rewrites.options_for(flat, bool(weights)))
     return Compiled(code, tuple(prepared.values()))
 
 

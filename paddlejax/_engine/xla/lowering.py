@@ -17,7 +17,7 @@ from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, Cropped, Shape
 from paddlejax._engine.jax_compat import bind
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results, flatten
-from paddlejax._engine.xla import cpu_rewrites, exactness, narrow
+from paddlejax._engine.xla import cpu_rewrites, exactness, narrow, teams
 
 _BODIES = {"scan": ["jaxpr"], "while": ["cond_jaxpr", "body_jaxpr"], "cond": ["branches"]}
 _TF32_FLAGS = {"dot_general": "cublas_allow_tf32", "conv_general_dilated": "cudnn_allow_tf32"}
@@ -31,11 +31,13 @@ class Target(NamedTuple):
     numbers: tuple[int, ...] = ()  # The inputs that are Python numbers. Each transfer costs, so they travel together.
     shardings: tuple[jax.NamedSharding, ...] = ()  # On a mesh: each input's, and then the replicated one.
     pads: bool = False  # Whether sizes that depend on data are traced too, which gives Padded outputs.
+    team: teams.Team | None = None  # The ranks of the graph's collectives.
 
     @property
     def devices(self) -> list[jax.Device]:
         """All that it runs on."""
-        return list(self.shardings[-1].mesh.devices.flat) if self.shardings else [self.device]
+        several = self.shardings[-1] if self.shardings else self.team
+        return list(several.mesh.devices.flat) if several else [self.device]
 
     def home(self, index: int = -1) -> jax.Device | jax.sharding.Sharding:
         """Where an input belongs, or any other array."""
@@ -58,6 +60,8 @@ def run_unchanged(target: Target, flat: FlatJaxpr, inputs: Sequence[Array]) -> l
 def _as_promised(target: Target, equation: Equation, *operands: Array) -> Results:
     """Apply a primitive with true division and the precision that was asked for, in its loops and branches too."""
     name, params, device = equation.primitive.name, equation.params, target.device
+    if equation.primitive is teams.collective_p:
+        return teams.lowered(*operands, **params)  # type: ignore[arg-type]
     if name in _TF32_FLAGS and (kind := devices.locate(device)[0]) != "cpu":
         params = {**params, "precision": _precision(name, kind, target.numerics)}
     elif name == "div" and jnp.issubdtype((dtype := jnp.result_type(*operands)), jnp.floating):
@@ -98,7 +102,11 @@ def compile_for(
         options = {"xla_gpu_deterministic_ops": True}
     elif devices.platform(device) == "cpu":
         options = {**cpu_rewrites.COMPILER_OPTIONS, **(cpu_options or {})}
-    here = jax.sharding.make_single_device_sharding(device)
+    here: jax.sharding.Sharding = jax.sharding.make_single_device_sharding(device)
+    if target.team:
+        function, here = target.team.each(function), target.team.sharding
+        if devices.locate(device)[0] == "gpu":  # It would wait for all ranks to compile the same program.
+            options |= {"xla_gpu_shard_autotuning": False}
     placed = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding or here), types)
     with jax.default_device(device):
         return jax.jit(function, donate_argnums=donate).lower(*placed).compile(cast(dict[str, bool | str], options))
