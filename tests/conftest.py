@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from collections import defaultdict
@@ -9,7 +10,11 @@ from hypothesis import is_hypothesis_test, settings
 from modes import ENGINES, GRAPHS, run_in
 
 import paddlejax
+from paddlejax._engine.jax_compat import OLDER_EMITTERS
+from paddlejax._engine.xla import cpu_rewrites
 
+# For the workers and the jobs that tests start. Idle BLAS threads spin on the cores that the others need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -52,6 +57,14 @@ def private_cache(tmp_path_factory):
         patch.setenv("PADDLEJAX_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
         patch.delenv("PADDLEJAX_ENGINE", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def quick_compiles(request, monkeypatch):
+    """Machine code is optimised only where it is what is tested. That halves the time of the other compiles."""
+    if request.path.parent.name not in ("engine", "ops", "devices"):
+        for name, value in {**OLDER_EMITTERS, "xla_backend_optimization_level": 0}.items():
+            monkeypatch.setitem(cpu_rewrites.COMPILER_OPTIONS, name, value)
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,13 @@
 import pytest
 
-from paddlejax._engine import background, runner
+from paddlejax._core.lru import Lru
+from paddlejax._engine import background, policy, runner
 from paddlejax._engine.xla.buckets import Buckets
+
+
+@pytest.fixture(autouse=True)
+def no_sizes_from_other_tests(monkeypatch):
+    monkeypatch.setattr(policy, "_variants", Lru(4096))
 
 
 @pytest.fixture
