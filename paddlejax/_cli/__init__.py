@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from paddlejax._cli import check, convert, demo, doctor, export, infer, inspect, port, run, warm
+from paddlejax._core import progress
 from paddlejax._core.errors import PaddleError, printable
 from paddlejax._core.memory import keep_free_memory
 from paddlejax._release import PADDLE_RELEASE, RELEASE
@@ -39,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     args = parser.parse_args(argv)
     keep_free_memory()
+    progress.use_terminal()
     try:
         status = COMMANDS[args.subcommand].execute(args)
         sys.stdout.flush()

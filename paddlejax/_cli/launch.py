@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 from paddlejax._alias import install_as_paddle
 from paddlejax._cli import COMMANDS, main
+from paddlejax._core import progress
 from paddlejax._core.memory import keep_free_memory
 
 _USAGE = "python -m paddlejax [script.py | -m module | -c code | -] [ARGS]"
@@ -26,6 +27,7 @@ def launch(args: list[str]) -> None:
         sys.exit(main(args))
     install_as_paddle()
     keep_free_memory()
+    progress.use_terminal()
     gc.freeze()  # Only our modules and JAX's exist yet. Each full collection would spend 30 ms or more on them.
     try:
         _run_as_main(args or [""])

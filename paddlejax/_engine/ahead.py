@@ -12,6 +12,7 @@ from contextvars import ContextVar
 import jax
 import numpy as np
 
+from paddlejax._core import progress
 from paddlejax._core.lru import Lru
 from paddlejax._engine import devices
 from paddlejax._engine.arrays import Nest
@@ -86,7 +87,8 @@ class Ready:
     def _built(self, parts: tuple[object, ...], compile: Callable[[], Compiled], signature: Signature) -> Executable:
         key = self._code._key(*parts)
         why = self._code._reason("it was asked for ahead", signature.types)._replace(is_asked=True)
-        compiled = devices.checked(self._code._target.device, lambda: self._code._build(key, compile, why))
+        with progress.waiting(f"Compiling {self._code._summary}, executable {len(self.keys) + 1}…"):
+            compiled = devices.checked(self._code._target.device, lambda: self._code._build(key, compile, why))
         self.runner.weights.on_device(compiled.prepared)
         self.keys.append(str(key))
         return Executable(compiled, signature)

@@ -73,6 +73,11 @@ class CompilePolicy:
         """Count a run on the host that padding might have spared."""
         return self._charge(family, host_time - LAUNCH, self._compile_time / _TRUST * 4**failures)
 
+    def earns_bucket(self, key: Hashable, host_time: float) -> bool:
+        """Count a run that lacks its bucket. A graph of small arrays gains little, and must pay for each."""
+        is_heavy = host_time * _TRUST**2 >= self._full_price
+        return is_heavy or self._charge(key, host_time - LAUNCH, self._full_price / 2)
+
     def earns_closer(self, key: Hashable, host_time: float, excess: float, executables: int) -> bool:
         """Count a run in a bucket, which did `excess` more work than it would in the executable for `key`.
 

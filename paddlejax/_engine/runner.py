@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeVar, cast
 import jax
 import numpy as np
 
+from paddlejax._core import progress
 from paddlejax._core.errors import External, PaddleError, Unavailable
 from paddlejax._core.graph import Graph
 from paddlejax._core.lru import Lru
@@ -280,7 +281,7 @@ class Code:
         else:  # The step waits for the compiler, so a larger bucket serves until these sizes prove common.
             family.wanted[coarse] += 1
             is_worth = family.wanted[coarse] > _RARE_CALLS
-        if is_worth or not closest():
+        if (is_worth or not closest()) and (wait or not is_cpu or self._policy.earns_bucket((family, coarse, 0), time)):
             compile_bucket(coarse)
         if not (bucket := closest()) or not (executable := family.executables.get(bucket)):
             return None
@@ -329,7 +330,7 @@ class Code:
             is_due = self._policy.now >= due if self._repeatable else job.is_done
             if not (wait or is_slow or is_due):
                 continue
-            with report.watcher(self._summary) if not job.is_done else contextlib.nullcontext():
+            with progress.waiting(f"Compiling {self._summary}…") if not job.is_done else contextlib.nullcontext():
                 job.finish()
             self._pending.pop(key, None)
             try:

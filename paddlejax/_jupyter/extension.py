@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import sys
-import threading
 import traceback
 from bdb import Bdb
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +10,7 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from paddlejax._alias import install_as_paddle
-from paddlejax._engine.xla import report
+from paddlejax._core import progress
 from paddlejax._jupyter.markup import faint, text
 
 _PATIENCE = 0.3  # Seconds of compiling that pass without a word.
@@ -34,14 +31,14 @@ def load(shell: Any) -> None:
     formatter.get_records = users_records
     formatter.debugger_cls = _opening_at_users_frame(formatter.debugger_cls, lambda: formatter.skip_hidden)
     if hasattr(shell, "kernel"):  # A terminal cannot take a line back.
-        report.watcher = _Progress(shell).showing
+        progress.display = progress.Display(_Progress(shell).write, _PATIENCE)
 
 
 def unload(shell: Any) -> None:
     """The alias stays, since modules that were imported hold on to it."""
     vars(shell.InteractiveTB).pop("get_records", None)
     shell.InteractiveTB.debugger_cls, shell.InteractiveTB.pdb = shell.debugger_cls, None
-    report.watcher = contextlib.nullcontext
+    progress.display = None
 
 
 def _are_users(frames: Iterable[tuple[FrameType, int]]) -> Iterator[bool]:
@@ -82,29 +79,7 @@ class _Progress:
     def __init__(self, shell: Any) -> None:
         self._shell, self._name = shell, ""
 
-    @contextlib.contextmanager
-    def showing(self, what: str) -> Iterator[None]:
-        if threading.current_thread() is not threading.main_thread():  # Nobody waits for work in the background.
-            yield
-            return
-        shown = threading.Event()
-
-        def show() -> None:
-            shown.set()
-            self._write(f"Compiling {what}…")
-
-        timer = threading.Timer(_PATIENCE, contextvars.copy_context().run, [show])  # The context says which cell.
-        try:
-            timer.start()
-            yield
-        finally:
-            timer.cancel()
-            if timer.is_alive():
-                timer.join()
-            if shown.is_set():
-                self._write("")
-
-    def _write(self, line: str) -> None:
+    def write(self, line: str) -> None:
         name = f"paddlejax-{id(self)}-{self._shell.execution_count}"
         data = {"text/plain": line, "text/html": line and faint(text(line, 160))}
         self._shell.display_pub.publish(data, transient={"display_id": name}, update=name == self._name)

@@ -144,10 +144,10 @@ from unittest.mock import patch
 from paddlejax._jupyter import extension
 from paddlejax._engine.xla import lowering
 
-written, write, compile = threading.Semaphore(0), extension._Progress._write, lowering.compile_for
+written, write, compile = threading.Semaphore(0), extension._Progress.write, lowering.compile_for
 with (
     patch.dict(os.environ, PADDLEJAX_ENGINE="xla"),
-    patch.object(extension._Progress, "_write", lambda self, line: (write(self, line), line and written.release())),
+    patch.object(extension._Progress, "write", lambda self, line: (write(self, line), line and written.release())),
     patch.object(lowering, "compile_for", lambda *a, **k: written.acquire(timeout=60) and compile(*a, **k)),
 ):
     for size in (17, 19):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import textwrap
 import time
@@ -49,8 +48,6 @@ _ASKED = "ahead"  # What those that were asked for are counted under.
 _counts: Counter[str] = Counter()
 _last_attributes: Lru[int, Sequence[tuple[str, Mapping[str, object]]]] = Lru(64)  # By the names of a graph's ops.
 _history: deque[Compilation] = deque(maxlen=1000)
-# A context around each wait, told what is compiled.
-watcher: Callable[[str], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
 
 def compile_report() -> list[Compilation]:
