@@ -53,6 +53,11 @@ def op_by_op() -> bool:
     return os.environ.get("PADDLEJAX_OP_BY_OP", "") not in ("", "0")
 
 
+def tunes() -> bool:
+    """`PADDLEJAX_TUNE=0` keeps saved programs to the fixed rules, so that equal machines give equal bits."""
+    return os.environ.get("PADDLEJAX_TUNE") != "0"
+
+
 def cache_folder() -> Path | None:
     """`PADDLEJAX_CACHE_DIR`, where compiled code is kept. Set to nothing, it turns the cache off."""
     folder = os.environ.get("PADDLEJAX_CACHE_DIR")

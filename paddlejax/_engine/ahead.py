@@ -20,6 +20,7 @@ from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
 from paddlejax._engine.runner import MAX_EXECUTABLES, InBucket, Launch, Runner, Types, abstract_of, types_of
 from paddlejax._engine.symbolic import Sizes
+from paddlejax._engine.tuning import Tuner
 from paddlejax._engine.xla.buckets import Buckets
 from paddlejax._engine.xla.disk_cache import Compiled
 from paddlejax._engine.xla.executable import Executable, Signature
@@ -32,8 +33,8 @@ Abstract = list[jax.ShapeDtypeStruct]
 class Ready:
     """A segment's executables that were asked for. They are never dropped, and nothing is compiled in their place."""
 
-    def __init__(self, runner: Runner) -> None:
-        self.runner, self._code = runner, runner.code
+    def __init__(self, runner: Runner, tuner: Tuner) -> None:
+        self.runner, self._code, self._tuner = runner, runner.code, tuner
         self.keys: list[str] = []  # In the disk cache.
         self._exact: dict[Types, Executable] = {}
         self._padded: list[tuple[list[tuple[int, np.dtype]], Buckets, dict[Sizes, Executable]]] = []
@@ -60,6 +61,14 @@ class Ready:
             self._exact[types] = self._built(
                 (types, {}), functools.partial(self._code.compile_at, signature), signature
             )
+
+    def tune(self, samples: Sequence[Sequence[Nest]]) -> None:
+        """Those for the samples' exact sizes. No other is tuned later, since that would compile behind a service."""
+        for inputs in samples if self._tuner.is_on else ():
+            if (executable := self._exact.get(types_of(inputs))) and not executable.compiled.is_tuned:
+                self._tuner.tune(executable, inputs)
+        for executable in self._exact.values():
+            executable.compiled = executable.compiled._replace(is_tuned=True)
 
     def compile_between(self, examples: Sequence[Abstract]) -> bool:
         """Buckets for all sizes from the least to the largest of the examples. False if padding would not be exact."""
@@ -136,6 +145,7 @@ class Rehearsal:
     def __init__(self, samples: Iterable[Callable[[], object]], is_complete: bool) -> None:
         self.is_complete = is_complete  # Whether the samples have all the shapes there are.
         self.seen: dict[Ready, dict[Types, Abstract]] = {}
+        self._samples: dict[Ready, dict[Types, Sequence[Nest]]] = {}  # The first few, to tune on.
         token = self.current.set(self)
         try:
             for run in samples:
@@ -149,6 +159,8 @@ class Rehearsal:
         if ready not in self.seen and (code._target.pads or any(node.regions for node in ready.runner.graph.nodes)):
             jax.eval_shape(code._function, *code._weights, *inputs)  # If it is untraceable, the caller cuts it.
         self.seen.setdefault(ready, {})[types_of(inputs)] = abstract_of(inputs)
+        if len(samples := self._samples.setdefault(ready, {})) < FEW_SHAPES:
+            samples[types_of(inputs)] = inputs
         if is_whole:
             raise _Seen
         return ready.runner.on_host(inputs, Host())
@@ -171,4 +183,5 @@ class Rehearsal:
                     return False
             for each in examples[:MAX_EXECUTABLES]:
                 ready.compile_exact(each)
+            ready.tune(list(self._samples[ready].values()))
         return True

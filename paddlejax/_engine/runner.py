@@ -8,7 +8,7 @@ import logging
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar, cast
 
@@ -133,7 +133,7 @@ class Code:
     def fingerprint(self) -> str:
         device, numerics, numbers, shardings, pads, _ = self._target
         own = f"{self._weights} {numerics} {numbers} {pads} {shardings} {[each.id for each in self._target.devices]}"
-        return f"{disk_cache.fingerprint(self._graph, device)} {own}"
+        return f"{disk_cache.fingerprint(self._graph, device)} {own} {self._repeatable}"  # Only others are tuned.
 
     def find(
         self, types: Types, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations]
@@ -182,9 +182,9 @@ class Code:
         if stored := disk_cache.load(self._key(types, {}), self._target.devices):
             self.exact.put(types, Executable(stored, Signature(self._target, abstract, {})))
 
-    def compile_at(self, signature: Signature) -> disk_cache.Compiled:
+    def compile_at(self, signature: Signature, changed: Collection[str] = ()) -> disk_cache.Compiled:
         flat = trace_flat(self._function, *self._weights, *signature.types)
-        return compile_trace(flat, self._target, self._weights, signature)
+        return compile_trace(flat, self._target, self._weights, signature, changed)
 
     def _compile_exact(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -21,9 +21,10 @@ Result = TypeVar("Result")
 
 # XLA's library kernels for convolutions win with AVX-512 and lose without it. Those for reductions give wrong answers:
 # they skip narrowing casts, and a maximum loses NaN.
-_LIBRARY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
+_CONVOLUTIONS, _PRODUCTS = "LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION", "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+_EMITTERS = "older emitters"
 _HAS_AVX512 = "avx512f" in processor.features()
-COMPILER_OPTIONS: dict[str, object] = {"xla_cpu_experimental_ynn_fusion_type": _LIBRARY if _HAS_AVX512 else ""}
+COMPILER_OPTIONS: dict[str, object] = {"xla_cpu_experimental_ynn_fusion_type": _CONVOLUTIONS if _HAS_AVX512 else ""}
 COMPILER_OPTIONS |= {"xla_cpu_prefer_vector_width": 512} if _HAS_AVX512 else {}
 
 
@@ -105,17 +106,24 @@ def before_differentiating(
     return jax.tree.unflatten(flat.structure, flat.run(arrays, apply))
 
 
-def options_for(flat: FlatJaxpr, is_inference: bool) -> dict[str, object]:
+def choices(prepared: Sequence[str]) -> list[str]:
+    """What tuning may turn the other way, for code that reads filters in these layouts."""
+    return [*dict.fromkeys(prepared), _CONVOLUTIONS, *([_EMITTERS] if OLDER_EMITTERS else []), _PRODUCTS]
+
+
+def options_for(flat: FlatJaxpr, is_inference: bool, changed: Collection[str] = ()) -> dict[str, object]:
     """Further compiler options. Only XLA's library has narrow products; in float32 it wins some and loses some."""
-    library = {"xla_cpu_experimental_ynn_fusion_type": f"{_LIBRARY},LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-    return {**_frugal_options(flat, is_inference), **(library if narrow.has_fast_products(flat) else {})}
+    is_narrow = narrow.has_fast_products(flat)
+    rules = {_CONVOLUTIONS: _HAS_AVX512 or is_narrow, _PRODUCTS: is_narrow, _EMITTERS: _is_long(flat, is_inference)}
+    chosen = [name for name, is_on in rules.items() if is_on != (name in changed)]
+    library = {"xla_cpu_experimental_ynn_fusion_type": ",".join(name for name in chosen if name != _EMITTERS)}
+    return {**library, **(OLDER_EMITTERS if _EMITTERS in chosen else {})}
 
 
-def _frugal_options(flat: FlatJaxpr, is_inference: bool) -> dict[str, bool]:
-    """For a long step, so that compiling it takes half the time and is not the peak of the process's memory.
+def _is_long(flat: FlatJaxpr, is_inference: bool) -> bool:
+    """Whether XLA's older emitters are worth their slower loops and softmax.
 
-    XLA's newer emitters use one core, and hold a megabyte for each fusion. The older ones lose in loops, and a little
-    in a softmax.
+    The newer ones take twice as long, and hold a megabyte for each fusion, which would be the process's peak.
     """
     has_loops = any(each.primitive.name in ("scan", "while") for each in flat.equations)
-    return OLDER_EMITTERS if len(flat.equations) > (6000 if has_loops else 2000 if is_inference else 500) else {}
+    return len(flat.equations) > (6000 if has_loops else 2000 if is_inference else 500)

@@ -33,6 +33,7 @@ class Compiled(NamedTuple):
 
     code: jax.stages.Compiled
     prepared: tuple[Prepared, ...] = ()
+    is_tuned: bool = False
 
 
 def circumstances(device: jax.Device) -> dict[str, str]:
@@ -43,6 +44,7 @@ def circumstances(device: jax.Device) -> dict[str, str]:
         "processor": f"{platform.machine()} {processor.features()}",
         "number of cores": str(processor.cores()),
         "device": f"{devices.locate(device)[0]} {device.device_kind} {device.id} {device.client.platform_version}",
+        "PADDLEJAX_TUNE": str(settings.tunes()),
         "XLA_FLAGS": f"{os.environ.get('XLA_FLAGS')} {os.environ.get('LIBTPU_INIT_ARGS')}",
     }
 
@@ -144,9 +146,9 @@ def load(key: str, used: Sequence[jax.Device]) -> Compiled | None:
 
         if not (payload := read(key)):
             return None
-        code, arguments, results, layouts = pickle.loads(payload)
+        code, arguments, results, *rest = pickle.loads(payload)
         code = serialize_executable.deserialize_and_load(code, arguments, results, used[0].client, used)
-        return Compiled(code, layouts)
+        return Compiled(code, *rest)
     except Exception as error:
         _log.debug("cannot read the compile cache: %s", error)
         return None
@@ -159,7 +161,7 @@ def store(key: str, executable: Compiled) -> None:
 
         if not (folder := settings.cache_folder()):
             return
-        write(key, pickle.dumps((*serialize_executable.serialize(executable.code), executable.prepared)))
+        write(key, pickle.dumps((*serialize_executable.serialize(executable.code), *executable[1:])))
         files = {each: each.stat() for each in folder.glob(f"*{EXECUTABLE}")}
         total = 0
         for each in sorted(files, key=lambda each: -files[each].st_mtime):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -84,7 +84,7 @@ class Executable:
 
     def __call__(self, weights: Weights, inputs: Sequence[Nest]) -> tuple[list[Nest], jax.Array | None]:
         """The outputs, and whether all indices were in range, if any were checked."""
-        code, prepared = self.compiled
+        code, prepared, _ = self.compiled
         arguments, team = (*weights.on_device(prepared), *self.signature.split(inputs)), self.signature.target.team
         heirs, others, in_range = team.call(code, *arguments) if team else code(*arguments)
         for place, array in zip(self.signature.donations, heirs):
@@ -93,15 +93,23 @@ class Executable:
 
 
 def compile_trace(
-    flat: FlatJaxpr, target: Target, weights: Sequence[jax.ShapeDtypeStruct], signature: Signature
+    flat: FlatJaxpr,
+    target: Target,
+    weights: Sequence[jax.ShapeDtypeStruct],
+    signature: Signature,
+    changed: Collection[str] = (),
 ) -> Compiled:
-    """`flat` takes the weights and then the inputs, and gives the outputs and the flag for indices."""
+    """`flat` takes the weights and then the inputs, and gives the outputs and the flag for indices.
+
+    `changed` has those of `cpu_rewrites.choices` that go against the rules.
+    """
     device = target.device
     devices.require_dtypes(device, [(each.shape, each.dtype) for each in flat.output_types])
     is_one_cpu = devices.platform(device) == "cpu" and not target.shardings
     prepared, is_narrow = (
         (_choose_prepared(flat, weights), narrow.has_fast_products(flat)) if is_one_cpu else ({}, False)
     )
+    prepared = {result: each for result, each in prepared.items() if each[1] not in changed}
 
     def function(own: list[Array], layouts: list[Array], *split: Sequence[Array]) -> tuple[object, ...]:
         layout_for = dict(zip(prepared, layouts))
@@ -129,7 +137,7 @@ def compile_trace(
     if target.shardings:
         types = jax.tree.map(lambda each: each.update(sharding=each.sharding or target.shardings[-1]), types)
         warnings.filterwarnings("ignore", "Some donated buffers", module="jax")  # A new value may lie otherwise.
-    code = lowering.compile_for(target, function, types, (2,), cpu_rewrites.options_for(flat, bool(weights)))
+    code = lowering.compile_for(target, function, types, (2,), cpu_rewrites.options_for(flat, bool(weights), changed))
     return Compiled(code, tuple(prepared.values()))
 
 
