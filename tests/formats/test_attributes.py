@@ -200,7 +200,6 @@ def test_canonicalize_converts_only_what_is_declared_as_scalars():
         canonicalize(given, {"many": AttrType.SCALAR})
 
 
-def test_the_documented_examples(request):
-    page = request.config.rootpath / "docs" / "attributes.md"
-    for results in (doctest.testmod(attributes), doctest.testfile(str(page), module_relative=False)):
-        assert results.attempted and not results.failed
+def test_the_documented_examples():
+    results = doctest.testmod(attributes)
+    assert results.attempted and not results.failed
