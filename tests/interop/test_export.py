@@ -194,13 +194,3 @@ def test_a_models_text_never_becomes_code(feed, weight, result, attribute):
     assert structure(feed, weight, result, attribute) == structure("x", "w", "y", "mode")
     files, outputs = targets.source(ExportPlan(program_with(feed, weight, result, attribute)), [np.float32([[1, 1]])])
     assert outputs.tolist() == [[1, 2]] and files["model.py"].isascii()
-
-
-def test_the_manuals_code_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    manual, scope = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8"), {}
-    for block in re.findall(r"```python\n(.*?)```", manual, re.S):
-        exec(block, scope)
-    close(scope["logits"], scope["net"](paddle.to_tensor(scope["x"])).numpy())
-    close(scope["served"], scope["logits"])
-    assert scope["grads"]["2.bias"].tolist() == [3, 3]

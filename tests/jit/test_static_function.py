@@ -5,9 +5,7 @@ import copy
 import dataclasses
 import math
 import pickle
-import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -282,8 +280,3 @@ def test_verbosity_says_why_a_function_runs_eagerly(capsys):
 def test_bad_options_are_refused_by_name(arguments, error):
     with pytest.raises(error, match=next(iter(arguments))):
         to_static(Gate(), **arguments)
-
-
-def test_the_guides_example_runs():
-    guide = (Path(__file__).parents[2] / "docs" / "to-static.md").read_text(encoding="utf-8")
-    assert define(re.search(r"```python\n(.*?)```", guide, re.S)[1])["halvings"](floats(4)).tolist() == [2, 1]

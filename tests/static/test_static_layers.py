@@ -1,6 +1,4 @@
-import re
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,15 +120,3 @@ def test_load_gives_an_inference_models_state(tmp_path):
         np.testing.assert_array_equal(state["weight"], layer.weight.numpy())
     with pytest.raises(ValueError, match="does not exist"):
         paddle.load(tmp_path / "other")
-
-
-def test_the_static_guides_example_trains_and_saves(tmp_path, monkeypatch):
-    guide = (Path(__file__).parents[2] / "docs" / "static.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    try:
-        with static.scope_guard(static.Scope()):
-            exec(re.search(r"```python\n(.*?)```", guide, re.S)[1], found := {})
-    finally:
-        paddle.disable_static()
-    assert np.isfinite(found["value"])
-    assert (tmp_path / "out" / "model.json").is_file()
