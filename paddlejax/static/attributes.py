@@ -1,4 +1,4 @@
-"""The attributes of ops and variables in a ProgramDesc, and Paddle's Scalar. See `docs/attributes.md`.
+"""The attributes of ops and variables in a ProgramDesc, and Paddle's Scalar. See `docs/formats.md`.
 
 >>> message = encode(Attribute("axes", AttrType.INTS, [0, 2]))
 >>> decode(message).value
