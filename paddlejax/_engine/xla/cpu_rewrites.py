@@ -111,19 +111,19 @@ def choices(prepared: Sequence[str]) -> list[str]:
     return [*dict.fromkeys(prepared), _CONVOLUTIONS, *([_EMITTERS] if OLDER_EMITTERS else []), _PRODUCTS]
 
 
-def options_for(flat: FlatJaxpr, is_inference: bool, changed: Collection[str] = ()) -> dict[str, object]:
+def options_for(flat: FlatJaxpr, changed: Collection[str] = ()) -> dict[str, object]:
     """Further compiler options. Only XLA's library has narrow products; in float32 it wins some and loses some."""
     is_narrow = narrow.has_fast_products(flat)
-    rules = {_CONVOLUTIONS: _HAS_AVX512 or is_narrow, _PRODUCTS: is_narrow, _EMITTERS: _is_long(flat, is_inference)}
+    rules = {_CONVOLUTIONS: _HAS_AVX512 or is_narrow, _PRODUCTS: is_narrow, _EMITTERS: _is_long(flat)}
     chosen = [name for name, is_on in rules.items() if is_on != (name in changed)]
     library = {"xla_cpu_experimental_ynn_fusion_type": ",".join(name for name in chosen if name != _EMITTERS)}
     return {**library, **(OLDER_EMITTERS if _EMITTERS in chosen else {})}
 
 
-def _is_long(flat: FlatJaxpr, is_inference: bool) -> bool:
+def _is_long(flat: FlatJaxpr) -> bool:
     """Whether XLA's older emitters are worth their slower loops and softmax.
 
     The newer ones take twice as long, and hold a megabyte for each fusion, which would be the process's peak.
     """
     has_loops = any(each.primitive.name in ("scan", "while") for each in flat.equations)
-    return len(flat.equations) > (6000 if has_loops else 2000 if is_inference else 500)
+    return len(flat.equations) > (6000 if has_loops else 1200)

@@ -137,7 +137,7 @@ def compile_trace(
     if target.shardings:
         types = jax.tree.map(lambda each: each.update(sharding=each.sharding or target.shardings[-1]), types)
         warnings.filterwarnings("ignore", "Some donated buffers", module="jax")  # A new value may lie otherwise.
-    code = lowering.compile_for(target, function, types, (2,), cpu_rewrites.options_for(flat, bool(weights), changed))
+    code = lowering.compile_for(target, function, types, (2,), cpu_rewrites.options_for(flat, changed))
     return Compiled(code, tuple(prepared.values()))
 
 
