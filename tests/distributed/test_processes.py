@@ -109,6 +109,7 @@ def test_a_job_resumes_after_a_kill_and_a_timeout_names_the_missing_rank(tmp_pat
     (tmp_path / "resumes.py").write_text("""
 import datetime, os, time, paddle, paddle.distributed as dist
 state = {"steps": paddle.zeros([1])}
+time.sleep(dist.get_rank())  # The first rank must not make the folder before this one has looked.
 if os.path.exists("saved"):
     dist.load_state_dict(state, "saved")
 while (step := int(state["steps"])) < 4:

@@ -84,6 +84,7 @@ def save_state_dict(
         readers[held[-1].key] = functools.partial(elements, laid_out(tensor, layout), box), tensor.name
     with contextlib.ExitStack() as stack:
         plan: dict[str, object] = {"parts": held}
+        meetings.meet(ranks, "coming to a checkpoint")  # A slow rank may still be looking for one to resume from.
         with _on_all(ranks, "starting a checkpoint", plan) as said:
             if rank == coordinator_rank:
                 folder.mkdir(parents=True, exist_ok=True)
