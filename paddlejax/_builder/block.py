@@ -173,10 +173,13 @@ class Block:
         """Give the tensor another value. Unless it `is_write`, that holds for an outer tensor only in this block."""
         is_foreign = not (self.parent or self.is_tracing or type(tensor._lazy) is StateSymbol)
         if is_foreign and not isinstance(tensor._lazy, Symbol):  # It has elements, which a Program must leave alone.
-            if tensor.persistable:
-                raise InvalidType(f"a Program cannot update {tensor.name}, which was made in dynamic mode")
-            self._bound[self.key(tensor)] = symbol
-            self._borrowed.append(tensor)
+            if not tensor.persistable:
+                self._bound[self.key(tensor)] = symbol
+                self._borrowed.append(tensor)
+            elif symbol.data is not None:  # As when weights are loaded.
+                tensor._lazy = LazyArray.of(symbol.data).as_weight()
+            else:
+                raise InvalidType(f"{tensor.name} was made outside any Program, so it changes only in dynamic mode")
             return
         if self.owns(tensor) or is_foreign:
             tensor._lazy = symbol

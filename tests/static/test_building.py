@@ -178,9 +178,10 @@ def test_a_program_leaves_the_tensors_of_dynamic_mode_alone(run):
     with paddle.base.dygraph.guard():
         norm, own = nn.BatchNorm1D(2), paddle.ones([2])
     x = static.data("x", [3, 2])
-    with pytest.raises(TypeError, match="made in dynamic mode"):
+    with pytest.raises(TypeError, match="only in dynamic mode"):
         norm(x)
+    norm.bias.set_value(np.float32([5, 7]))
     paddle.assign(x[1], own)
     assert run(own * 2, x=ramp(3, 2))[0].tolist() == [4, 6]
     with paddle.base.dygraph.guard():
-        assert norm._mean.tolist() == [0, 0] and own.tolist() == [1, 1]
+        assert norm._mean.tolist() == [0, 0] and own.tolist() == [1, 1] and norm.bias.tolist() == [5, 7]
