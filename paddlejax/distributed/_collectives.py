@@ -22,7 +22,7 @@ from paddlejax._core.graph import TensorType
 from paddlejax._eager import meetings, recording, sharding
 from paddlejax._eager.modes import casting, modes
 from paddlejax._eager.tensor import Tensor, from_array, wrap
-from paddlejax.distributed import _cluster, _objects
+from paddlejax.distributed import _cluster, _objects, _vectors
 from paddlejax.distributed._groups import Group, init_parallel_env
 from paddlejax.tensor import concat, zeros_like
 
@@ -133,8 +133,8 @@ def fill(tensors: Sequence[Tensor], vector: Tensor) -> Task:
     return Task()
 
 
-def _run(collective: _cluster.Collective, group: Group, tensors: Sequence[Tensor], *options: Any) -> Tensor:
-    return _cluster.run(collective, group._peers, packed(tensors), *options)
+def _run(collective: _vectors.Collective, group: Group, tensors: Sequence[Tensor], *options: Any) -> Tensor:
+    return _vectors.run(collective, group._peers, packed(tensors), *options)
 
 
 def _how(op: int) -> str:
@@ -176,7 +176,7 @@ def all_reduce(tensor: Tensor, op: int = ReduceOp.SUM, group: Group | None = Non
     """
     if not (group := joined(group)):
         return None
-    return fill([tensor], _run(_cluster.reduced, group, [tensor], _how(op)))
+    return fill([tensor], _run(_vectors.reduced, group, [tensor], _how(op)))
 
 
 @also_in_graphs("tensor")
@@ -186,7 +186,7 @@ def reduce(
     """Replace `dst`'s `tensor` with the combination of all."""
     if not (group := joined(group)):
         return None
-    wanted, result = group._position(dst) == group.rank, _run(_cluster.reduced, group, [tensor], _how(op))
+    wanted, result = group._position(dst) == group.rank, _run(_vectors.reduced, group, [tensor], _how(op))
     return fill([tensor], result) if wanted else Task()
 
 
@@ -195,7 +195,7 @@ def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: boo
     """Replace every rank's `tensor` with `src`'s."""
     if not (group := joined(group)):
         return None
-    return fill([tensor], _run(_cluster.copied, group, [tensor], group._position(src)))
+    return fill([tensor], _run(_vectors.copied, group, [tensor], group._position(src)))
 
 
 @also_in_graphs("tensor_list")
@@ -209,7 +209,7 @@ def all_gather(tensor_list: Parts, tensor: Tensor, group: Group | None = None, s
     """
     if not (group := joined(group)):
         return None
-    return _deliver(tensor_list, _run(_cluster.gathered, group, [tensor]), [tensor._shape] * group.nranks, group)
+    return _deliver(tensor_list, _run(_vectors.gathered, group, [tensor]), [tensor._shape] * group.nranks, group)
 
 
 @also_in_graphs("gather_list")
@@ -231,7 +231,7 @@ def scatter(
         return None
     source = group._position(src)
     parts = _evenly(tensor_list, group) if source == group.rank else [tensor] * group.nranks
-    return fill([tensor], _run(_cluster.exchanged, group, parts).split(group.nranks)[source])
+    return fill([tensor], _run(_vectors.exchanged, group, parts).split(group.nranks)[source])
 
 
 @also_in_graphs("tensor")
@@ -241,7 +241,7 @@ def reduce_scatter(
     """Replace each rank's `tensor` with the combination of its items of all the `tensor_list`s."""
     if not (group := joined(group)):
         return None
-    return fill([tensor], _run(_cluster.reduced_and_scattered, group, _evenly(tensor_list, group), _how(op)))
+    return fill([tensor], _run(_vectors.reduced_and_scattered, group, _evenly(tensor_list, group), _how(op)))
 
 
 @also_in_graphs("out_tensor_list")
@@ -280,10 +280,10 @@ def alltoall_single(
 def _exchange(parts: Sequence[Tensor], group: Group) -> Tensor:
     """XLA exchanges parts of one size, so the ranks compare sizes first, and pad."""
     own = [math.prod(each._shape) for each in parts]
-    sizes = _run(_cluster.gathered, group, [from_array(np.array(own))]).numpy().reshape(group.nranks, -1)
+    sizes = _run(_vectors.gathered, group, [from_array(np.array(own))]).numpy().reshape(group.nranks, -1)
     longest = int(sizes.max())
     padded = [x for part, size in zip(parts, own) for x in (part, from_array(np.zeros(longest - size, part._dtype)))]
-    rows = _run(_cluster.exchanged, group, padded).split(group.nranks)
+    rows = _run(_vectors.exchanged, group, padded).split(group.nranks)
     return concat([row[:size] for row, size in zip(rows, sizes[:, group.rank].tolist())])
 
 
@@ -291,9 +291,9 @@ def _gathered_objects(item: object, group: Group) -> list[Any]:
     if group.nranks == 1:
         return [copy.deepcopy(item)]
     data = _objects.encoded(item)
-    sizes = _run(_cluster.gathered, group, [from_array(np.array(len(data)))]).tolist()
+    sizes = _run(_vectors.gathered, group, [from_array(np.array(len(data)))]).tolist()
     padded = np.frombuffer(data.ljust(max(1024, 1 << max(sizes).bit_length())), np.uint8)  # Few sizes, few compiles.
-    rows = _run(_cluster.gathered, group, [from_array(padded)]).numpy().reshape(group.nranks, -1)
+    rows = _run(_vectors.gathered, group, [from_array(padded)]).numpy().reshape(group.nranks, -1)
     return [_objects.decoded(row[:size].tobytes(), rank) for row, size, rank in zip(rows, sizes, group.ranks)]
 
 

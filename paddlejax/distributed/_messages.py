@@ -17,7 +17,7 @@ import numpy as np
 from paddlejax._core.dtypes import BY_NAME
 from paddlejax._core.errors import InvalidArgument, PreconditionNotMet
 from paddlejax._eager.tensor import Tensor, from_array
-from paddlejax.distributed import _cluster, _objects
+from paddlejax.distributed import _cluster, _objects, _vectors
 from paddlejax.distributed._collectives import Task, also_in_graphs, fill, joined, packed
 from paddlejax.distributed._groups import Group, get_rank
 
@@ -42,15 +42,15 @@ class _Partner:
     def meet(self) -> None:
         tag, vector = self.outgoing.popleft() if self.outgoing else (-1, from_array(np.zeros(0)))
         header = from_array(np.array([tag, _DTYPES.index(vector._dtype), len(vector)]))
-        headers = _cluster.run(_cluster.gathered, self.pair, header).numpy().reshape(2, 3).tolist()
+        headers = _vectors.run(_vectors.gathered, self.pair, header).numpy().reshape(2, 3).tolist()
         if max(each[0] for each in headers) < 0:
             raise PreconditionNotMet(f"ranks {self.pair[0]} and {self.pair[1]} each wait to receive from the other")
         for source, (tag, dtype, size) in enumerate(headers):
             if tag >= 0 and self.pair[source] != self.rank:
-                _cluster.run(_cluster.passed, self.pair, vector, source)
+                _vectors.run(_vectors.passed, self.pair, vector, source)
             elif tag >= 0:
                 room = from_array(np.zeros(size, _DTYPES[dtype]))
-                self.arrived[tag, self.received[tag]] = _cluster.run(_cluster.passed, self.pair, room, source)
+                self.arrived[tag, self.received[tag]] = _vectors.run(_vectors.passed, self.pair, room, source)
                 self.received[tag] += 1
 
 

@@ -18,7 +18,7 @@ from paddlejax._eager.graph_mode import require_dynamic
 from paddlejax._eager.modes import modes
 from paddlejax._eager.protocols import Initialiser
 from paddlejax._eager.tensor import Tensor, from_array
-from paddlejax.distributed import _cluster
+from paddlejax.distributed import _vectors
 from paddlejax.distributed._collectives import ReduceOp, all_reduce, broadcast, fill, packed, unpacked
 from paddlejax.distributed._groups import Group, get_rank, get_world_size, init_parallel_env, is_initialized
 from paddlejax.nn.layer.layers import Layer
@@ -32,7 +32,7 @@ parallel_helper = SimpleNamespace(_is_parallel_ctx_initialized=is_initialized)
 
 
 def _in_buckets(
-    collective: _cluster.Collective, option: Any, tensors: Iterable[Tensor], group: Group, megabytes: float
+    collective: _vectors.Collective, option: Any, tensors: Iterable[Tensor], group: Group, megabytes: float
 ) -> None:
     """Run a collective in place, on tensors that are joined into vectors of about this size."""
     buckets: list[list[Tensor]] = []
@@ -44,7 +44,7 @@ def _in_buckets(
         buckets[-1].append(tensor)
         room -= math.prod(tensor._shape) * tensor._dtype.itemsize
     # All are packed before the first runs, so that one which is not recorded cuts the step only once.
-    results = [_cluster.run(collective, group._peers, each, option) for each in list(map(packed, buckets))]
+    results = [_vectors.run(collective, group._peers, each, option) for each in list(map(packed, buckets))]
     for bucket, result in zip(buckets, results):
         fill(bucket, result)
 
@@ -53,7 +53,7 @@ def sync_params_buffers(model: Layer, comm_group: Group | None = None, src_rank:
     """Give every rank `src_rank`'s parameters and persistable buffers, but for those marked `no_sync`."""
     group = comm_group or init_parallel_env()
     shared = {id(each): each for each in model.state_dict().values() if not getattr(each, "no_sync", False)}
-    _in_buckets(_cluster.copied, group._position(src_rank), shared.values(), group, 128)
+    _in_buckets(_vectors.copied, group._position(src_rank), shared.values(), group, 128)
 
 
 def _average_gradients(parameters: Sequence[Tensor], group: Group, megabytes: float = 25) -> None:
@@ -65,7 +65,7 @@ def _average_gradients(parameters: Sequence[Tensor], group: Group, megabytes: fl
     gradients = [rows.become(each, rows.spread(each)) for each in gradients]  # Each rank has other rows.
     present = from_array(np.array([each._grad is not None for each in trained], "float32"))
     # The last layers' gradients are ready first, and travel while the others are computed.
-    _in_buckets(_cluster.reduced, "mean", [present, *reversed(gradients)], group, megabytes)
+    _in_buckets(_vectors.reduced, "mean", [present, *reversed(gradients)], group, megabytes)
     for index, (parameter, gradient) in enumerate(zip(trained, gradients)):
         if parameter._grad is None and present._value().numpy()[index]:
             tape.accumulate(parameter, gradient)

@@ -141,13 +141,13 @@ def test_a_compile_shows_one_line_and_takes_it_back(kernel):
     messages = kernel.run("""
 import os, threading
 from unittest.mock import patch
-from paddlejax._jupyter import extension
+from paddlejax._core import progress
 from paddlejax._engine.xla import lowering
 
-written, write, compile = threading.Semaphore(0), extension._Progress.write, lowering.compile_for
+written, (write, patience), compile = threading.Semaphore(0), progress.display, lowering.compile_for
 with (
     patch.dict(os.environ, PADDLEJAX_ENGINE="xla"),
-    patch.object(extension._Progress, "write", lambda self, line: (write(self, line), line and written.release())),
+    patch.object(progress, "display", (lambda line: (write(line), line and written.release()), patience)),
     patch.object(lowering, "compile_for", lambda *a, **k: written.acquire(timeout=60) and compile(*a, **k)),
 ):
     for size in (17, 19):

@@ -60,7 +60,7 @@ def run_unchanged(target: Target, flat: FlatJaxpr, inputs: Sequence[Array]) -> l
 def _as_promised(target: Target, equation: Equation, *operands: Array) -> Results:
     """Apply a primitive with true division and the precision that was asked for, in its loops and branches too."""
     name, params, device = equation.primitive.name, equation.params, target.device
-    if equation.primitive is teams.collective_p:
+    if name == "collective":
         return teams.lowered(*operands, **params)  # type: ignore[arg-type]
     if name in _TF32_FLAGS and (kind := devices.locate(device)[0]) != "cpu":
         params = {**params, "precision": _precision(name, kind, target.numerics)}

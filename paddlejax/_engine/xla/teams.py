@@ -6,6 +6,7 @@ takes a token from the one before, which XLA cannot see through.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,7 +14,7 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend.core import Primitive
+from jax.extend import core
 from jax.sharding import NamedSharding, PartitionSpec
 
 from paddlejax._engine.arrays import Array
@@ -22,9 +23,14 @@ Result = TypeVar("Result")
 Body = Callable[[jax.Array], jax.Array]  # A collective of JAX's along `AXIS`, from a vector to a vector.
 
 AXIS = "ranks"
-# Stands for a body until the whole program is put under `shard_map`, which alone knows the axis.
-collective_p = Primitive("collective")
-collective_p.def_abstract_eval(lambda x, token, *, body, length: x.update(shape=(length,)))
+
+
+@functools.cache
+def primitive() -> core.Primitive:
+    """Stands for a body until the whole program is put under `shard_map`, which alone knows the axis."""
+    collective = core.Primitive("collective")
+    collective.def_abstract_eval(lambda x, token, *, body, length: x.update(shape=(length,)))
+    return collective
 
 
 @dataclass(eq=False)
@@ -56,7 +62,7 @@ class Team:
 
 def in_order(body: Body, length: int, x: Array, token: Array) -> Sequence[jax.Array]:
     """The body's result, of this length, and the next token."""
-    y = collective_p.bind(x, token, body=body, length=length)
+    y = primitive().bind(x, token, body=body, length=length)
     return y, (y[0] != 0).astype(token.dtype)
 
 

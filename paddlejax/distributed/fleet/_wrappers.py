@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from paddlejax._eager.tensor import Tensor
-from paddlejax.distributed import _cluster
+from paddlejax.distributed import _vectors
 from paddlejax.distributed._groups import Group
 from paddlejax.distributed.fleet._sequence_parallel import sum_gradients_over_sequence
 from paddlejax.distributed.fleet._strategy import DistributedStrategy
@@ -20,7 +20,7 @@ from paddlejax.nn import Layer
 def copy_from_first(tensors: Iterable[Tensor], group: Group) -> None:
     """Give every rank the first one's values."""
     if group.nranks > 1:
-        _in_buckets(_cluster.copied, 0, {id(each): each for each in tensors}.values(), group, 128)
+        _in_buckets(_vectors.copied, 0, {id(each): each for each in tensors}.values(), group, 128)
 
 
 def start_alike(model: Layer, *groups: Group) -> None:
