@@ -106,7 +106,7 @@ def _depthwise_filter_gradient(x: Array, gradient: Array, p: Params) -> Rewritte
 
     def tap(start: Array) -> Array:
         seen = lax.slice(lax.dynamic_slice(x, list(start), span), (0,) * x.ndim, span, strides)
-        return column_sums((seen * gradient).reshape(1, -1, x.shape[-1]))
+        return column_sums(lax.optimization_barrier(seen * gradient).reshape(1, -1, x.shape[-1]))
 
     sums = lax.map(tap, np.array(list(itertools.product([0], *ranges, [0])), np.uint32).reshape(-1, x.ndim))
     return sums.reshape(1, *map(len, ranges), x.shape[-1]).transpose(np.argsort([first, *middle, last])).astype(dtype)
@@ -116,7 +116,6 @@ def column_sums(x: Array) -> Array:
     """Of [batch, rows, columns]. XLA would add one element at a time; as a product with ones, it adds whole rows."""
     # XLA makes a sum again of ones that it can see through. Unlike those behind a barrier, these are made only once.
     ones = (lax.broadcasted_iota("int32", x.shape[:2], 1) != -1).astype(x.dtype)
-    x = lax.optimization_barrier(x)
     return (ones[0] @ x[0])[None] if len(x) == 1 else (ones[:, None] @ x)[:, 0]
 
 

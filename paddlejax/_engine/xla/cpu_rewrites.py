@@ -35,6 +35,7 @@ def _sum(x: jax.Array, *, axes: Sequence[int], **_: object) -> Rewritten:
     batch, rows, columns = map(math.prod, (x.shape[:first], x.shape[first:end], x.shape[end:]))
     if end == x.ndim or (batch > 1 and columns < 8):
         return NotImplemented
+    x = lax.optimization_barrier(x)  # After the reshape, it would cost a copy.
     return cpu_convolution.column_sums(x.reshape(batch, rows, columns)).reshape(x.shape[:first] + x.shape[end:])
 
 
