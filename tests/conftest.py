@@ -11,7 +11,7 @@ from modes import ENGINES, GRAPHS, run_in
 
 import paddlejax
 from paddlejax._engine.jax_compat import OLDER_EMITTERS
-from paddlejax._engine.xla import cpu_rewrites
+from paddlejax._engine.xla import cpu_choices
 
 # For the workers and the jobs that tests start. Idle BLAS threads spin on the cores that the others need.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -64,7 +64,7 @@ def quick_compiles(request, monkeypatch):
     """Machine code is optimised only where it is what is tested. That halves the time of the other compiles."""
     if request.path.parent.name not in ("engine", "ops", "devices"):
         for name, value in {**OLDER_EMITTERS, "xla_backend_optimization_level": 0}.items():
-            monkeypatch.setitem(cpu_rewrites.COMPILER_OPTIONS, name, value)
+            monkeypatch.setitem(cpu_choices.COMPILER_OPTIONS, name, value)
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from paddlejax._core.errors import InvalidArgument
 
-_host_only = False
+_host_only = _is_seeded = False
 _forced_engine = ""
 
 
@@ -48,13 +48,23 @@ def is_kept_to_the_host() -> bool:
     return _host_only
 
 
+def note_seed() -> None:
+    global _is_seeded
+    _is_seeded = True
+
+
+def is_seeded() -> bool:
+    """Whether the script has set a seed, and so expects the same bits from every run."""
+    return _is_seeded
+
+
 def op_by_op() -> bool:
     """`PADDLEJAX_OP_BY_OP=1` runs each dygraph op as it is called, for debugging."""
     return os.environ.get("PADDLEJAX_OP_BY_OP", "") not in ("", "0")
 
 
 def tunes() -> bool:
-    """`PADDLEJAX_TUNE=0` keeps saved programs to the fixed rules, so that equal machines give equal bits."""
+    """`PADDLEJAX_TUNE=0` keeps inference to the fixed rules, so that equal machines give equal bits."""
     return os.environ.get("PADDLEJAX_TUNE") != "0"
 
 

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from paddlejax._core import settings
 from paddlejax._core.graph import Graph, Node
 from paddlejax._eager.lazy import LazyArray
 from paddlejax._engine import passes
@@ -32,7 +33,7 @@ class Runners:
     """A recording's graph as it is, and as it becomes with the weights of each model that it has met as constants."""
 
     def __init__(self, graph: Graph, step_of: dict[Node, int], target: Target) -> None:
-        self.plain, self.step_of, self._target = Runner(graph, target, repeatable=True), step_of, target
+        self.plain, self.step_of, self._target = Runner(graph, target, repeatable=True, tunes=False), step_of, target
         has_gradients = any(isinstance(node.bound, Vjp) for node in graph.walk())
         # The passes gain nothing on a graph without convolutions.
         has_convolutions = any(node.op in passes.CONVOLUTIONS for node in graph.nodes)
@@ -72,7 +73,8 @@ class Runners:
         weights = {value: leaves[index].numpy() for index, value in values.items() if index not in inputs}
         graph = replace(graph, inputs=tuple([values[n] for n in inputs]), constants={**graph.constants, **weights})
         numbers = tuple([place for place, index in enumerate(inputs) if leaves[index].is_number])
-        runner = Runner(passes.optimise(graph), self._target._replace(numbers=numbers), True, like=self._code)
+        target, tunes = self._target._replace(numbers=numbers), not settings.is_seeded()
+        runner = Runner(passes.optimise(graph), target, repeatable=True, tunes=tunes, like=self._code)
         self._code = runner.code
         return runner
 

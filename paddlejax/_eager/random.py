@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from paddlejax._core import settings
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._eager.modes import modes
 from paddlejax._eager.tensor import Tensor, from_number
@@ -102,6 +103,7 @@ def seed(seed: int) -> Generator:
     >>> first.tolist() == second.tolist()
     True
     """
+    settings.note_seed()
     restart_saved_draws(int(seed) & _MASK)
     return generator.manual_seed(int(seed))
 

@@ -18,11 +18,11 @@ from paddlejax._engine import devices
 from paddlejax._engine.arrays import Nest
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
+from paddlejax._engine.jaxprs import FlatJaxpr
 from paddlejax._engine.runner import MAX_EXECUTABLES, InBucket, Launch, Runner, Types, abstract_of, types_of
 from paddlejax._engine.symbolic import Sizes
 from paddlejax._engine.tuning import Tuner
 from paddlejax._engine.xla.buckets import Buckets
-from paddlejax._engine.xla.disk_cache import Compiled
 from paddlejax._engine.xla.executable import Executable, Signature
 
 FEW_SHAPES = 4  # So many are better compiled as they are.
@@ -33,8 +33,8 @@ Abstract = list[jax.ShapeDtypeStruct]
 class Ready:
     """A segment's executables that were asked for. They are never dropped, and nothing is compiled in their place."""
 
-    def __init__(self, runner: Runner, tuner: Tuner) -> None:
-        self.runner, self._code, self._tuner = runner, runner.code, tuner
+    def __init__(self, runner: Runner) -> None:
+        self.runner, self._code = runner, runner.code
         self.keys: list[str] = []  # In the disk cache.
         self._exact: dict[Types, Executable] = {}
         self._padded: list[tuple[list[tuple[int, np.dtype]], Buckets, dict[Sizes, Executable]]] = []
@@ -55,20 +55,11 @@ class Ready:
                     return self._chosen.put(types, InBucket(executables[bucket].signature, buckets.varying, run))
         return None
 
-    def compile_exact(self, abstract: Abstract) -> None:
+    def compile_exact(self, abstract: Abstract, sample: Sequence[Nest] | None) -> None:
         if (types := types_of(abstract)) not in self._exact:  # type: ignore[arg-type]
             signature = Signature(self._code._target, abstract, {})
-            self._exact[types] = self._built(
-                (types, {}), functools.partial(self._code.compile_at, signature), signature
-            )
-
-    def tune(self, samples: Sequence[Sequence[Nest]]) -> None:
-        """Those for the samples' exact sizes. No other is tuned later, since that would compile behind a service."""
-        for inputs in samples if self._tuner.is_on else ():
-            if (executable := self._exact.get(types_of(inputs))) and not executable.compiled.is_tuned:
-                self._tuner.tune(executable, inputs)
-        for executable in self._exact.values():
-            executable.compiled = executable.compiled._replace(is_tuned=True)
+            trace = functools.partial(self._code.traced, signature)
+            self._exact[types] = self._built((types, {}), trace, signature, sample)
 
     def compile_between(self, examples: Sequence[Abstract]) -> bool:
         """Buckets for all sizes from the least to the largest of the examples. False if padding would not be exact."""
@@ -87,20 +78,31 @@ class Ready:
         executables = {}
         for bucket in grid:
             signature = buckets.signature(bucket, {})
-            compile = functools.partial(buckets.compile, bucket, signature)
-            executables[bucket] = self._built((buckets.key, family, bucket), compile, signature)
+            trace = functools.partial(buckets.traced, bucket, signature)
+            executables[bucket] = self._built((buckets.key, family, bucket), trace, signature)
         self._padded.append((family, buckets, executables))
         self._chosen = Lru(1024)
         return True
 
-    def _built(self, parts: tuple[object, ...], compile: Callable[[], Compiled], signature: Signature) -> Executable:
-        key = self._code._key(*parts)
-        why = self._code._reason("it was asked for ahead", signature.types)._replace(is_asked=True)
-        with progress.waiting(f"Compiling {self._code._summary}, executable {len(self.keys) + 1}…"):
-            compiled = devices.checked(self._code._target.device, lambda: self._code._build(key, compile, why))
-        self.runner.weights.on_device(compiled.prepared)
+    def _built(
+        self,
+        parts: tuple[object, ...],
+        trace: Callable[[], FlatJaxpr],
+        signature: Signature,
+        sample: Sequence[Nest] | None = None,
+    ) -> Executable:
+        """It is tuned now, on a sample, or never: that would compile behind a service."""
+        code, key = self._code, self._code._key(*parts)
+        why = code._reason("it was asked for ahead", signature.types)._replace(is_asked=True)
+        with progress.waiting(f"Compiling {code._summary}, executable {len(self.keys) + 1}…"):
+            executable = devices.checked(code._target.device, code.build, key, trace, signature, why)
+        if sample is not None and isinstance(tuner := executable.watcher, Tuner):
+            with progress.waiting(f"Tuning {code._summary}…"):
+                all(tuner.steps(executable, self.runner.weights, sample))
+        executable.watcher = None
+        self.runner.weights.on_device(executable.compiled.prepared)
         self.keys.append(str(key))
-        return Executable(compiled, signature)
+        return executable
 
 
 def _family(inputs: Sequence[object]) -> list[tuple[int, np.dtype]]:
@@ -182,6 +184,5 @@ class Rehearsal:
                 if ready in main and not self.is_complete:
                     return False
             for each in examples[:MAX_EXECUTABLES]:
-                ready.compile_exact(each)
-            ready.tune(list(self._samples[ready].values()))
+                ready.compile_exact(each, self._samples[ready].get(types_of(each)))  # type: ignore[arg-type]
         return True

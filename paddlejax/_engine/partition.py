@@ -22,8 +22,6 @@ from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.interpreter import Env
 from paddlejax._engine.jax_compat import numerics, paddle_semantics, unseen
 from paddlejax._engine.runner import Runner, Types, types_of
-from paddlejax._engine.tuning import Tuner
-from paddlejax._engine.xla.executable import Executable
 from paddlejax._engine.xla.lowering import Target
 from paddlejax._engine.xla.tracing import Tracer, Untraceable
 
@@ -118,9 +116,9 @@ class _Segment:
 
     def __init__(self, graph: Graph, owner: PartitionedGraph, pads: bool = False) -> None:
         self.graph = graph
-        self._runner = Runner(graph, Target(owner.device, owner.numerics, pads=pads), owner.repeatable)
-        self._tuner = Tuner(self._runner, owner.repeatable)
-        self._ready, self._is_whole = Ready(self._runner, self._tuner), graph.nodes == owner._graph.nodes
+        target = Target(owner.device, owner.numerics, pads=pads)
+        self._runner = Runner(graph, target, owner.repeatable, tunes=not owner.repeatable)
+        self._ready, self._is_whole = Ready(self._runner), graph.nodes == owner._graph.nodes
         self._platform, self._always_waits = devices.platform(owner.device), owner.engine == "xla"
         self._weight_elements = sum(each.size for each in self._runner.weights.arrays)
         self._may_lack_dtypes = devices.lacks_float64(owner.device)
@@ -149,8 +147,6 @@ class _Segment:
         if not needs_host and (launch := self._ready.find(inputs) or self._runner.find(inputs, wait)):
             outputs, in_range = launch(self._runner.weights, inputs)
             if in_range is None or in_range:
-                if self._tuner.is_on and isinstance(launch, Executable) and not launch.compiled.is_tuned:
-                    self._tuner.note(launch, inputs)
                 return [np.asarray(each) if isinstance(each, (Cropped, Padded)) else each for each in outputs]
         return self._runner.on_host(inputs, Host())
 

@@ -38,7 +38,8 @@ def host_time(steps: int, written: float) -> float:
 def _full_price(op: str) -> int:
     """Gradients take longer to compile, those of windows most of all. They also gain the most, if they are used."""
     has_window = "conv" in op or "pool" in op
-    return (200_000 if has_window else 25_000) if op.endswith("_grad") else 10_000
+    usual, of_window = (25_000, 200_000) if op.endswith("_grad") else (10_000, 60_000)
+    return of_window if has_window else usual
 
 
 def cannot_wait(platform: str, elements: int, on_device: int = 0) -> bool:

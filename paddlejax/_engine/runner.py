@@ -8,18 +8,18 @@ import logging
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar, cast
 
 import jax
 import numpy as np
 
-from paddlejax._core import progress
+from paddlejax._core import progress, settings
 from paddlejax._core.errors import External, PaddleError, Unavailable
 from paddlejax._core.graph import Graph
 from paddlejax._core.lru import Lru
-from paddlejax._engine import devices, policy
+from paddlejax._engine import devices, policy, tuning
 from paddlejax._engine.analysis import is_small
 from paddlejax._engine.arrays import Array, Nest, Size
 from paddlejax._engine.background import Job
@@ -27,7 +27,7 @@ from paddlejax._engine.bound import BoundOp, forward_of
 from paddlejax._engine.bounded.tracer import trace_padded
 from paddlejax._engine.host.interpreter import Host
 from paddlejax._engine.jax_compat import paddle_semantics
-from paddlejax._engine.jaxprs import trace_flat
+from paddlejax._engine.jaxprs import FlatJaxpr, trace_flat
 from paddlejax._engine.symbolic import Shapes, Sizes
 from paddlejax._engine.xla import disk_cache, report, tracing
 from paddlejax._engine.xla.buckets import Buckets
@@ -67,12 +67,18 @@ class Runner:
     """A graph whose nodes can all be traced. Threads may share it.
 
     A `repeatable` one switches to an executable at a call that the counts fix, and any other as soon as it can.
+    One that `tunes` may also measure its way to faster code, whose last bits differ.
     `like` is another's code, which serves this one too if their graphs differ only in their weights.
     """
 
-    def __init__(self, graph: Graph, target: Target, repeatable: bool, like: Code | None = None) -> None:
-        self.graph, self.weights = graph, Weights(graph, target)
-        self.code = Code(graph, self.weights, target, repeatable)
+    def __init__(self, graph: Graph, target: Target, repeatable: bool, tunes: bool, like: Code | None = None) -> None:
+        large = {value: array for value, array in graph.constants.items() if not is_small(array)}
+        small = {value: array for value, array in graph.constants.items() if value not in large}
+        self.graph, self.weights = graph, Weights(list(large.values()), target)
+        tunes = tunes and sum(each.size for each in large.values()) >= tuning.FEWEST_WEIGHTS
+        tunes = tunes and devices.is_cpu(target.device) and settings.tunes()
+        bare = Graph((*large, *graph.inputs), graph.nodes, graph.outputs, small)
+        self.code = Code(bare, self.weights.types, target, repeatable, tunes)
         if like and like.fingerprint == self.code.fingerprint:
             self.code = like
 
@@ -115,11 +121,11 @@ class _Pending(NamedTuple):
 class Code:
     """A graph's executables, without its weights. Nothing but compiling happens in the background."""
 
-    def __init__(self, graph: Graph, weights: Weights, target: Target, repeatable: bool) -> None:
-        small = {value: array for value, array in graph.constants.items() if is_small(array)}
-        self._graph = Graph((*weights.values, *graph.inputs), graph.nodes, graph.outputs, small)
-        self._weights = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in weights.arrays]
-        self._target, self._repeatable = target, repeatable
+    def __init__(
+        self, graph: Graph, weights: Sequence[jax.ShapeDtypeStruct], target: Target, repeatable: bool, tunes: bool
+    ) -> None:
+        self._graph, self._weights, self._target = graph, weights, target
+        self._repeatable, self._tunes = repeatable, tunes
         self.exact: Lru[Types, Executable] = Lru(MAX_EXECUTABLES)
         self.families: Lru[Hashable, _Family] = Lru(8)
         self.last_host_run = 0, 0, 1  # Its ops, the elements that they wrote, and those of its inputs.
@@ -133,7 +139,7 @@ class Code:
     def fingerprint(self) -> str:
         device, numerics, numbers, shardings, pads, _ = self._target
         own = f"{self._weights} {numerics} {numbers} {pads} {shardings} {[each.id for each in self._target.devices]}"
-        return f"{disk_cache.fingerprint(self._graph, device)} {own} {self._repeatable}"  # Only others are tuned.
+        return f"{disk_cache.fingerprint(self._graph, device)} {own} {self._tunes}"
 
     def find(
         self, types: Types, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations]
@@ -179,12 +185,12 @@ class Code:
         return f"{self.fingerprint} {parts}"
 
     def _load_exact(self, types: Types, abstract: Sequence[jax.ShapeDtypeStruct]) -> None:
-        if stored := disk_cache.load(self._key(types, {}), self._target.devices):
-            self.exact.put(types, Executable(stored, Signature(self._target, abstract, {})))
+        if stored := disk_cache.load(key := self._key(types, {}), self._target.devices):
+            signature = Signature(self._target, abstract, {})
+            self.exact.put(types, self._executable(key, functools.partial(self.traced, signature), signature, stored))
 
-    def compile_at(self, signature: Signature, changed: Collection[str] = ()) -> disk_cache.Compiled:
-        flat = trace_flat(self._function, *self._weights, *signature.types)
-        return compile_trace(flat, self._target, self._weights, signature, changed)
+    def traced(self, signature: Signature) -> FlatJaxpr:
+        return trace_flat(self._function, *self._weights, *signature.types)
 
     def _compile_exact(
         self,
@@ -197,8 +203,7 @@ class Code:
         signature = Signature(self._target, abstract, donations)
 
         def build() -> Executable:
-            compile = functools.partial(self.compile_at, signature)
-            return Executable(self._build(self._key(types, donations), compile, why), signature)
+            return self.build(self._key(types, donations), functools.partial(self.traced, signature), signature, why)
 
         self._start(types, build, functools.partial(self.exact.put, types), wait)
 
@@ -262,28 +267,38 @@ class Code:
 
             def build() -> Executable:
                 key = self._key(buckets.key, dtypes, bucket, sizes == all_sizes, signature.donations)
-                return Executable(self._build(key, lambda: buckets.compile(bucket, signature), why), signature)
+                return self.build(key, functools.partial(buckets.traced, bucket, signature), signature, why)
 
             self._start((family, bucket), build, functools.partial(family.executables.put, bucket), wait)
 
-        def closest() -> Sizes | None:
-            ready = [each for each, _ in family.executables.items() if buckets.fits(sizes, each)]
+        def closest(candidates: Iterable[Sizes]) -> Sizes | None:
             cost: Callable[[Sizes], int]
             if is_cpu:
                 cost, most = math.prod, max(policy.HOST_SLOWDOWN * math.prod(sizes), math.prod(coarse))
             else:
                 cost, most = buckets.work, _MOST_EXCESS * buckets.work(coarse)
-            return min([each for each in ready if cost(each) <= most], key=cost, default=None)
+            return min([x for x in candidates if buckets.fits(sizes, x) and cost(x) <= most], key=cost, default=None)
+
+        def ready() -> list[Sizes]:
+            return [each for each, _ in family.executables.items()]
 
         family.calls += 1
-        if is_cpu:
-            is_worth = self._started <= policy.FREE_BUCKETS and family.calls <= policy.FREE_CALLS
-        else:  # The step waits for the compiler, so a larger bucket serves until these sizes prove common.
+        wanted: Sizes | None = coarse
+        if not is_cpu:  # The step waits for the compiler, so a larger bucket serves until these sizes prove common.
             family.wanted[coarse] += 1
-            is_worth = family.wanted[coarse] > _RARE_CALLS
-        if (is_worth or not closest()) and (wait or not is_cpu or self._policy.earns_bucket((family, coarse, 0), time)):
-            compile_bucket(coarse)
-        if not (bucket := closest()) or not (executable := family.executables.get(bucket)):
+            wanted = coarse if family.wanted[coarse] > _RARE_CALLS or not closest(ready()) else None
+        elif self._repeatable or wait:
+            is_early = self._started <= policy.FREE_BUCKETS and family.calls <= policy.FREE_CALLS
+            wanted = coarse if is_early or not closest(ready()) else None
+        elif closest([*ready(), *(x for x in family.wanted if (family, x) in self._pending)]):
+            wanted = None  # Compiling would take a core from the calls that go on meanwhile.
+        else:
+            seen = [buckets.per_item(x) for x in map(buckets.match, family.examples) if x]
+            wanted = closest([buckets.rounded(tuple(map(max, coarse, *seen, *family.wanted)), 2)]) or coarse
+            family.wanted[wanted] += 1
+        if wanted and (wait or not is_cpu or self._policy.earns_bucket((family, wanted, 0), time)):
+            compile_bucket(wanted)
+        if not (bucket := closest(ready())) or not (executable := family.executables.get(bucket)):
             return None
 
         def earns(key: Hashable, closer: Sizes, further: float = 0) -> bool:
@@ -300,8 +315,18 @@ class Code:
 
     # Compiling
 
-    def _build(self, key: str, compile: Callable[[], disk_cache.Compiled], why: report.Reason) -> disk_cache.Compiled:
-        return report.build(key, self._target.devices, compile, self._summary, why)
+    def build(self, key: str, trace: Callable[[], FlatJaxpr], signature: Signature, why: report.Reason) -> Executable:
+        def compile() -> disk_cache.Compiled:
+            return compile_trace(trace(), self._target, self._weights, signature)
+
+        compiled = report.build(key, self._target.devices, compile, self._summary, why)
+        return self._executable(key, trace, signature, compiled)
+
+    def _executable(
+        self, key: str, trace: Callable[[], FlatJaxpr], signature: Signature, compiled: disk_cache.Compiled
+    ) -> Executable:
+        may_gain = self._tunes and not (compiled.is_tuned or signature.donations)
+        return Executable(compiled, signature, tuning.Tuner(key, trace) if may_gain else None)
 
     def _reason(self, why: str, types: Sequence[jax.ShapeDtypeStruct]) -> report.Reason:
         before, self._last_compiled = self._last_compiled, types

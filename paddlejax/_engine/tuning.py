@@ -1,106 +1,149 @@
 """Which spellings and compiler options are fastest depends on the processor, JAX's release and the program. So measure.
 
-Each candidate changes one choice, and is timed as a whole program: alone, a layer would find its weights in the cache.
+Each compiler option is timed on the whole program. Each distinct convolution is then timed alone in all its spellings,
+since the program would hide its gain in noise, and the winners together must beat the program that has none of them.
 """
 
 from __future__ import annotations
 
+import functools
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
 
-from paddlejax._core import progress, settings
-from paddlejax._core.lru import Lru
 from paddlejax._core.memory import aligned_copy, release_free_memory
-from paddlejax._engine import devices
 from paddlejax._engine.arrays import Nest
 from paddlejax._engine.background import Job
 from paddlejax._engine.jax_compat import paddle_semantics
-from paddlejax._engine.runner import MAX_EXECUTABLES, Runner, Types, types_of
-from paddlejax._engine.xla import cpu_rewrites, disk_cache
-from paddlejax._engine.xla.executable import Executable
+from paddlejax._engine.jaxprs import FlatJaxpr, trace_flat
+from paddlejax._engine.xla import cpu_choices, disk_cache
+from paddlejax._engine.xla.cpu_choices import Choices, Convolution
+from paddlejax._engine.xla.executable import Executable, Signature, Weights, compile_trace
 
-PATIENCE = 30.0, 200  # The seconds and the calls after which a shape is taken to keep running.
+PATIENCE = 30.0, 200  # The seconds and the calls after which an executable is taken to keep running.
 FEWEST_WEIGHTS = 1 << 18  # A smaller program's time goes into its launch.
 _TURNS, _MOST_SECONDS = 21, 3  # For each candidate. It gets three turns at least.
-_CLEAR_GAIN = 0.96
+_CLEAR_GAIN, _CLEAR_GAIN_ALONE = 0.96, 0.85
+_LEAST_SHARE = 0.01  # Of the convolutions' work, for one to be timed.
 _TOLERANCE = 1e-4  # Of an output's largest element.
+_CACHE_BYTES = 32 << 20
 
 
 class Tuner:
-    """Improves a runner's executables for exact sizes in place, and keeps the winners in the disk cache."""
+    """Improves one executable in place, and keeps the winner in the disk cache under `key`."""
 
-    def __init__(self, runner: Runner, repeatable: bool) -> None:
-        is_large = sum(each.size for each in runner.weights.arrays) >= FEWEST_WEIGHTS
-        self.is_on = is_large and not repeatable and devices.is_cpu(runner.code._target.device) and settings.tunes()
-        self._runner = runner
-        self._calls: Lru[Types, tuple[float, int]] = Lru(MAX_EXECUTABLES)  # When the first came, and how many have.
+    def __init__(self, key: str, trace: Callable[[], FlatJaxpr]) -> None:
+        self._key, self._trace = key, trace
+        self._first, self._calls = time.monotonic(), 0
 
-    def note(self, executable: Executable, inputs: Sequence[Nest]) -> None:
-        """Count a call. One that keeps coming is tuned in the background."""
-        first, count = self._calls.get(types := types_of(inputs)) or (time.monotonic(), 0)
-        self._calls.put(types, (first, count + 1))
-        if count >= PATIENCE[1] and time.monotonic() - first >= PATIENCE[0]:
-            _Contest(self._runner, executable, inputs).start()
+    def __call__(self, executable: Executable, weights: Weights, inputs: Sequence[Nest]) -> None:
+        """Count a call. An executable that keeps running is tuned in the background."""
+        self._calls += 1
+        if self._calls > PATIENCE[1] and time.monotonic() - self._first >= PATIENCE[0]:
+            _in_background(self.steps(executable, weights, inputs))
 
-    def tune(self, executable: Executable, inputs: Sequence[Nest]) -> None:
-        contest = _Contest(self._runner, executable, inputs)
-        with progress.waiting(f"Tuning {self._runner.code._summary}…"):
-            while contest.try_next():
-                pass
+    def steps(self, executable: Executable, weights: Weights, inputs: Sequence[Nest]) -> Iterator[bool]:
+        executable.watcher = None
+        copies = jax.tree.map(lambda x: aligned_copy(np.asarray(x)), list(inputs))  # The caller may reuse them.
+        return self._steps(_Contest(executable, weights, copies, self._trace))
+
+    def _steps(self, contest: _Contest) -> Iterator[bool]:
+        for switch in cpu_choices.SWITCHES:
+            contest.challenge(contest.choices._replace(switched=contest.choices.switched | {switch}))
+            yield True
+        spellings = {}
+        for convolution in contest.heaviest_convolutions():
+            if name := contest.faster_spelling(convolution):
+                spellings[convolution] = name
+            yield True
+        if spellings:
+            contest.challenge(contest.choices._replace(spellings=spellings))
+        disk_cache.store(self._key, contest.champion.compiled._replace(is_tuned=True))
+        release_free_memory()
 
 
-class _Contest:
-    def __init__(self, runner: Runner, executable: Executable, inputs: Sequence[Nest]) -> None:
-        executable.compiled = executable.compiled._replace(is_tuned=True)
-        self._runner, self._executable, self._key = runner, executable, runner.code._key(types_of(inputs), {})
-        self._inputs = jax.tree.map(lambda x: aligned_copy(np.asarray(x)), list(inputs))  # The caller may reuse them.
-        self._untried = cpu_rewrites.choices([name for _, name in executable.compiled.prepared])
-        self._changed: frozenset[str] = frozenset()
-        self._answer: list[np.ndarray] | None = None
-
-    def start(self) -> None:
-        """A job for each candidate, so that other compiles and the exit wait for only one."""
-        Job(lambda: self.try_next() and self.start()).start()  # type: ignore[func-returns-value]
+def _in_background(steps: Iterator[bool]) -> None:
+    """A job for each step, so that other compiles and the exit wait for only one."""
 
     @paddle_semantics
     @np.errstate(all="ignore")
-    def try_next(self) -> bool:
-        """False once none is left."""
-        champion = self._executable
-        if not self._untried:
-            disk_cache.store(self._key, champion.compiled)
-            release_free_memory()
-            return False
-        self._answer = self._answer or self._outputs(champion)
-        changed = self._changed | {self._untried.pop()}
-        try:
-            challenger = Executable(self._runner.code.compile_at(champion.signature, changed), champion.signature)
-            is_right = all(map(_is_same, self._outputs(challenger), self._answer))
-        except jax.errors.JaxRuntimeError:  # Not every release of XLA takes every option for every program.
-            return True
-        if is_right and self._ratio(challenger, champion) < _CLEAR_GAIN:
-            champion.compiled, self._changed = challenger.compiled._replace(is_tuned=True), changed
-        return True
+    def step() -> None:
+        if next(steps, False):
+            _in_background(steps)
+
+    Job(step).start()
+
+
+class _Contest:
+    """Between an executable and others for the same trace, on these inputs."""
+
+    def __init__(
+        self, champion: Executable, weights: Weights, inputs: Sequence[Nest], trace: Callable[[], FlatJaxpr]
+    ) -> None:
+        self.champion, self.choices = champion, cpu_choices.RULES
+        self._weights, self._inputs, self._flat = weights, inputs, functools.cache(trace)
+
+    @functools.cached_property
+    def _answer(self) -> list[np.ndarray]:
+        return self._outputs(self.champion)
 
     def _outputs(self, executable: Executable) -> list[np.ndarray]:
-        return list(map(np.asarray, jax.tree.leaves(executable(self._runner.weights, self._inputs))))
+        return list(map(np.asarray, jax.tree.leaves(executable(self._weights, self._inputs))))
 
-    def _ratio(self, challenger: Executable, champion: Executable) -> float:
-        """Of their times. They take turns, so that other work on the machine slows both."""
+    def challenge(self, choices: Choices, between: Callable[[], object] = tuple, gain: float = _CLEAR_GAIN) -> None:
+        """The champion takes these choices, if they give its first answer and are clearly faster."""
+        champion, signature = self.champion, self.champion.signature
+        try:
+            compiled = compile_trace(self._flat(), signature.target, self._weights.types, signature, choices)
+            challenger = Executable(compiled, signature)
+            is_right = all(map(_is_same, self._outputs(challenger), self._answer))
+        except jax.errors.JaxRuntimeError:  # Not every release of XLA takes every option for every program.
+            return
+        if is_right and self._ratio(challenger, between) < gain:
+            compiled, champion.compiled, self.choices = champion.compiled, compiled, choices
+        if compiled.prepared != champion.compiled.prepared:
+            self._weights.forget(compiled.prepared)
+
+    def _ratio(self, challenger: Executable, between: Callable[[], object]) -> float:
+        """Of its time to the champion's. They take turns, so that other work on the machine slows both."""
 
         def seconds(executable: Executable) -> float:
+            between()
             start = time.perf_counter()
             self._outputs(executable)
             return time.perf_counter() - start
 
         ratios, end = list[float](), time.perf_counter() + _MOST_SECONDS
         while len(ratios) < 3 or (len(ratios) < _TURNS and time.perf_counter() < end):
-            ratios.append(seconds(challenger) / seconds(champion))
+            ratios.append(seconds(challenger) / seconds(self.champion))
         return statistics.median(ratios)
+
+    def heaviest_convolutions(self) -> list[Convolution]:
+        work: dict[Convolution, int] = {}
+        for _, each in cpu_choices.convolutions(self._flat(), len(self._weights.types)).values():
+            work[each] = work.get(each, 0) + each.output.size * each.filter.size // max(each.filter.shape[-1], 1)
+        least = _LEAST_SHARE * sum(work.values())
+        return [each for each, own in work.items() if own >= least and len(each.candidates()) > 1]
+
+    def faster_spelling(self, convolution: Convolution) -> str | None:
+        """The winner of a contest for this convolution alone, unless that is the one that the rules give."""
+        random, target = np.random.default_rng(0), self.champion.signature.target._replace(numbers=(), pads=False)
+        x, w = (aligned_copy(random.random(each.shape, np.float32)) for each in (convolution.input, convolution.filter))
+        weights, signature = Weights([w], target), Signature(target, [jax.ShapeDtypeStruct(x.shape, x.dtype)], {})
+        convolve = functools.partial(jax.lax.conv_general_dilated_p.bind, **dict(convolution.params))
+        flat = trace_flat(lambda w, x: ([convolve(x, w)], None), *weights.types, *signature.types)
+        # Alone, it must have the options that the program has, and not find its filter in the processor's cache.
+        base = Choices(self.choices.switched_on(self._flat()) ^ cpu_choices.RULES.switched_on(flat))
+        others = np.zeros(min(sum(each.nbytes for each in self._weights.arrays), _CACHE_BYTES) // 8)
+        first = Executable(compile_trace(flat, target, weights.types, signature, base), signature)
+        alone = _Contest(first, weights, [x], lambda: flat)
+        for name in convolution.candidates():
+            if name != convolution.by_rule():
+                alone.challenge(base._replace(spellings={convolution: name}), lambda: others.fill(1), _CLEAR_GAIN_ALONE)
+        return alone.choices.spellings.get(convolution)
 
 
 def _is_same(got: np.ndarray, want: np.ndarray) -> bool:

@@ -13,10 +13,15 @@ def no_sizes_from_other_tests(monkeypatch):
 @pytest.fixture
 def compiles(monkeypatch, tmp_path):
     """For each executable that is compiled, its bucket or else (), starting from an empty disk cache."""
-    calls, exact, padded = [], runner.compile_trace, Buckets.compile
+    calls, buckets, compile_trace, traced = [], {}, runner.compile_trace, Buckets.traced
+
+    def noting(self, bucket, signature):
+        buckets[signature] = bucket
+        return traced(self, bucket, signature)
+
     monkeypatch.setenv("PADDLEJAX_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(runner, "compile_trace", lambda *args: calls.append(()) or exact(*args))
-    monkeypatch.setattr(Buckets, "compile", lambda self, bucket, how: calls.append(bucket) or padded(self, bucket, how))
+    monkeypatch.setattr(runner, "compile_trace", lambda *x: calls.append(buckets.get(x[3], ())) or compile_trace(*x))
+    monkeypatch.setattr(Buckets, "traced", noting)
     yield calls
     background.wait()
 

@@ -16,7 +16,7 @@ from nets import Net, randn
 from paddlejax._engine.host import primitives
 from paddlejax._engine.jax_compat import bind
 from paddlejax._engine.jaxprs import flatten
-from paddlejax._engine.xla import cpu_rewrites, lowering, transposes
+from paddlejax._engine.xla import cpu_choices, cpu_rewrites, lowering, transposes
 
 INDEX = np.array([[2, 0], [-1, 2]], "int32")
 FUNCTIONS = {
@@ -137,22 +137,65 @@ def test_the_host_convolves_and_pools_arrays_in_any_order(layout, window, channe
 
 
 @pytest.mark.parametrize(
-    "form, shape, k, stride",
-    [
-        ("winograd", (2, 64, 7, 8), 3, 1),
-        ("winograd", (1, 64, 10, 5), 3, 1),
-        ("few pixels", (2, 64, 7, 6), 1, 2),
-        ("few pixels", (1, 256, 7, 6), 3, 2),
-    ],
+    "form, shape", [("winograd 2", (2, 64, 7, 8)), ("winograd 2", (1, 64, 19, 5)), ("winograd 4", (2, 64, 13, 22))]
 )
-def test_forms_with_prepared_weights_agree_also_from_the_disk_cache(on, compiles, monkeypatch, form, shape, k, stride):
-    net, used, (prepare, apply) = Net(), [], cpu_rewrites.PREPARED_REWRITES[form]
-    out = net.conv(net.input(*shape), shape[1], 72, k, stride)
-    spy = cpu_rewrites.PreparedRewrite(prepare, lambda *args, **params: used.append(form) or apply(*args, **params))
-    monkeypatch.setitem(cpu_rewrites.PREPARED_REWRITES, form, spy)
+def test_forms_with_prepared_weights_agree_also_from_the_disk_cache(on, compiles, monkeypatch, form, shape):
+    net, used, (apply, prepare) = Net(), [], cpu_choices.SPELLINGS[form]
+    out = net.conv(net.input(*shape), shape[1], 72, 3, 1)
+    spy = cpu_choices.Spelling(lambda *args, **params: used.append(form) or apply(*args, **params), prepare)
+    monkeypatch.setitem(cpu_choices.SPELLINGS, form, spy)
     want, *got = (on(engine, net.program(out))(randn(*shape)) for engine in ("host", "xla", "xla"))
-    np.testing.assert_allclose(got, [want, want], atol=2e-5)
+    np.testing.assert_allclose(got, [want, want], atol=3e-5)
     assert (used, len(compiles)) == ([form], 1)
+
+
+@settings(max_examples=20)
+@given(
+    st.tuples(st.integers(1, 2), st.integers(5, 11), st.integers(5, 11), st.sampled_from([2, 8])),
+    st.sampled_from([(3, 1, 1, 1), (3, 1, 1, 1), (3, 2, 1, 1), (2, 1, 0, 2), (5, 1, 2, 1)]),
+    st.booleans(),
+)
+def test_every_candidate_spelling_gives_the_convolution(shape, geometry, is_depthwise):
+    (k, stride, padding, dilation), groups = geometry, shape[3] if is_depthwise else 1
+    x, w = randn(*shape), randn(k, k, shape[3] // groups, shape[3])
+
+    def convolve(w, x):
+        window = (stride, stride), [(padding, padding)] * 2, None, (dilation, dilation)
+        return lax.conv_general_dilated(x, w, *window, ("NHWC", "HWIO", "NHWC"), groups)
+
+    flat = flatten(jax.make_jaxpr(convolve)(w, x))
+    ((_, convolution),), (want,) = cpu_choices.convolutions(flat, 1).values(), primitives.evaluate(flat, [w, x])
+    assert len(convolution.candidates()) > 1
+    for apply, prepare in map(cpu_choices.SPELLINGS.get, convolution.candidates()):
+        got = jax.jit(functools.partial(apply, **dict(convolution.params)))(x, prepare(w) if prepare else w)
+        np.testing.assert_allclose(got, want, atol=1e-4, strict=True)
+
+
+def compiled_for_cpu(function, *inputs):
+    flat, target = flatten(jax.make_jaxpr(function)(*inputs)), lowering.Target(jax.devices("cpu")[0])
+    types = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in inputs]
+    return lowering.compile_for(target, lambda *xs: flat.run(xs, functools.partial(lowering.lower, target)), types)
+
+
+@pytest.mark.parametrize("shape", [(300, 64), (2, 90, 101), (17, 1000), (1, 40_001)])
+def test_long_rows_are_reduced_whole_and_keep_nan(shape):
+    x = randn(*shape) - 9
+    rows = x.reshape(-1, shape[-1])
+    rows[0, -1], rows[1:2, -1], rows[2:3] = 5, np.nan, -np.inf
+    sums, maxima = compiled_for_cpu(lambda x: (x.sum(-1), x.max(-1)), x)(x)
+    np.testing.assert_allclose(sums, x.sum(-1), 1e-5)
+    np.testing.assert_array_equal(maxima, x.max(-1), strict=True)
+
+
+def test_a_sum_over_outer_axes_does_not_copy_its_input():
+    x = randn(64, 32, 128)
+    assert compiled_for_cpu(lambda x: x.sum((0, 1)), x).memory_analysis().temp_size_in_bytes < x.nbytes / 8
+
+
+def test_products_on_a_cpu_name_no_precision():
+    with jax.default_matmul_precision("highest"):
+        code = compiled_for_cpu(jnp.matmul, randn(1, 200), randn(200, 300))
+    assert "highest" not in code.as_text()
 
 
 def assert_same_with_gradients(function, *inputs):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import paddlejax as paddle
 from paddlejax._engine.jax_compat import OLDER_EMITTERS
-from paddlejax._engine.xla.cpu_rewrites import COMPILER_OPTIONS
+from paddlejax._engine.xla.cpu_choices import COMPILER_OPTIONS
 
 F = paddle.nn.functional
 INF, NAN = float("inf"), float("nan")

@@ -4,69 +4,90 @@ import numpy as np
 import pytest
 from nets import Net, randn
 
-from paddlejax._engine import background, runner, tuning
-from paddlejax._engine.xla import cpu_rewrites
+import paddlejax as paddle
+from paddlejax._core import settings
+from paddlejax._engine import background, tuning
+from paddlejax._engine.xla import cpu_choices
+from paddlejax._engine.xla.executable import Executable
 
-X = randn(1, 64, 8, 8)
-CHOICES = cpu_rewrites.choices(["winograd"])
+X = randn(1, 64, 9, 9)
+RULE, FASTEST = "winograd 2", "winograd 4"
 
 
-def program():
+def program(*shape):
     net = Net()
-    return net.program(net.conv(net.input(*X.shape), 64, 64, 3, 1))
-
-
-def layouts(model):
-    (segment,) = model._prepared()._driver._segments.values()
-    launch = segment._ready.find([X]) or segment._runner.find([X], True)
-    return [name for _, name in launch.compiled.prepared]
+    return net.program(net.conv(net.input(*shape or X.shape), 64, 64, 3, 1))
 
 
 @pytest.fixture(autouse=True)
-def plain_filters_are_faster(monkeypatch):
-    def ratio(self, challenger, champion):
-        return 0.5 if len(challenger.compiled.prepared) < len(champion.compiled.prepared) else 1
+def timed(monkeypatch):
+    """The candidates that have been timed."""
 
+    def ratio(self, challenger, between):
+        found.append(challenger)
+        return 0.5 if [name for _, name in challenger.compiled.prepared] == [FASTEST] else 1
+
+    found = []
     monkeypatch.setattr(tuning, "FEWEST_WEIGHTS", 1)
-    monkeypatch.setattr(tuning._Contest, "_ratio", ratio)
-
-
-def test_a_program_that_keeps_running_is_tuned_once_and_the_winner_is_kept(on, compiles, monkeypatch):
     monkeypatch.setattr(tuning, "PATIENCE", (0, 2))
-    model = on("xla", program())
-    want, _ = model(X), model(X)
-    assert (layouts(model), len(compiles)) == (["winograd"], 1)
-    for _ in range(4):
-        np.testing.assert_allclose(model(X), want, atol=2e-5)
-        background.wait()
-    assert (layouts(model), len(compiles)) == ([], 1 + len(CHOICES))
-    again = on("xla", program())
-    for _ in range(4):
-        again(X)
-        background.wait()
-    assert (layouts(again), len(compiles)) == ([], 1 + len(CHOICES))
+    monkeypatch.setattr(tuning._Contest, "_ratio", ratio)
+    monkeypatch.setattr(cpu_choices, "SWITCHES", cpu_choices.SWITCHES[:1])
+    return found
 
 
-@pytest.mark.parametrize("setting, want", [("", []), ("0", ["winograd"])])
-def test_compile_tunes_up_front_and_nothing_compiles_later(compiles, monkeypatch, setting, want):
-    monkeypatch.setattr(tuning, "PATIENCE", (0, 0))
+@pytest.fixture
+def spelling(monkeypatch, compiles):
+    """`spelling(run)` is what the convolution has come to, after a few calls with the first one's answer."""
+    calls, call = [], Executable.__call__
+    monkeypatch.setattr(Executable, "__call__", lambda self, *args: calls.append(self.compiled) or call(self, *args))
+
+    def last(run):
+        want = run()
+        for _ in range(5):
+            background.wait()
+            np.testing.assert_allclose(run(), want, atol=3e-5)
+        ((_, name),) = calls[-1].prepared
+        return name
+
+    return last
+
+
+def test_a_program_that_keeps_running_is_tuned_once_and_the_winner_is_kept(on, spelling, compiles, timed):
+    model, again = on("xla", program()), on("xla", program())
+    assert spelling(lambda: model(X)) == FASTEST
+    timed.clear()
+    assert (spelling(lambda: again(X)), timed, len(compiles)) == (FASTEST, [], 1)
+    (segment,) = model._prepared()._driver._segments.values()
+    assert list(segment._runner.weights._uploaded) == [((0, FASTEST),)]
+
+
+def test_a_bucket_is_tuned(on, spelling, compiles):
+    model = on("xla", program(1, 64, -1, 9))
+    model(randn(1, 64, 10, 9))
+    assert (spelling(lambda: model(X)), len(compiles[-1])) == (FASTEST, 1)
+
+
+@pytest.mark.parametrize("is_seeded, want", [(False, FASTEST), (True, RULE)])
+def test_a_layer_is_tuned_unless_the_script_is_seeded(spelling, monkeypatch, is_seeded, want):
+    monkeypatch.setenv("PADDLEJAX_ENGINE", "xla")
+    monkeypatch.setattr(settings, "_is_seeded", False)
+    if is_seeded:
+        paddle.seed(1)
+    layer = paddle.nn.Conv2D(64, 64, 3, padding=1)
+    layer.weight.numpy()
+    assert spelling(lambda: layer(paddle.to_tensor(X)).numpy()) == want
+
+
+@pytest.mark.parametrize("setting, want", [("", FASTEST), ("0", RULE)])
+def test_compile_tunes_up_front_and_nothing_compiles_later(spelling, timed, monkeypatch, setting, want):
     monkeypatch.setenv("PADDLEJAX_TUNE", setting)
     (model := program()).compile(X)
-    count = len(compiles)
-    model(X)
-    background.wait()
-    assert (layouts(model), len(compiles)) == (want, count)
+    timed.clear()
+    assert (spelling(lambda: model(X)), timed) == (want, [])
 
 
-def test_a_candidate_with_another_answer_never_wins(compiles, monkeypatch):
-    compile_at, function = runner.Code.compile_at, runner.Code._function
-
-    def wrong_if_changed(self, signature, changed=()):
-        with monkeypatch.context() as patch:
-            if changed:
-                patch.setattr(runner.Code, "_function", lambda self, *xs: function(self, *xs[:-1], xs[-1] * 1.01))
-            return compile_at(self, signature, changed)
-
-    monkeypatch.setattr(runner.Code, "compile_at", wrong_if_changed)
+def test_a_candidate_with_another_answer_never_wins(spelling, monkeypatch):
+    apply, prepare = cpu_choices.SPELLINGS[FASTEST]
+    monkeypatch.setitem(cpu_choices.SPELLINGS, FASTEST, cpu_choices.Spelling(apply, lambda w: prepare(w) * 1.01))
     (model := program()).compile(X)
-    assert (layouts(model), len(compiles)) == (["winograd"], 1 + len(CHOICES))
+    assert spelling(lambda: model(X)) == RULE

@@ -17,11 +17,10 @@ from paddlejax._core.memory import aligned_empty
 from paddlejax._engine import background, devices
 from paddlejax._engine.arrays import Array, Cropped, Nest, Shape, Size
 from paddlejax._engine.jax_compat import paddle_semantics, symbols_in
-from paddlejax._engine.jaxprs import has_symbols, is_symbolic, trace_flat
+from paddlejax._engine.jaxprs import FlatJaxpr, has_symbols, is_symbolic, trace_flat
 from paddlejax._engine.symbolic import Pattern, Shapes, Sizes, SymbolicTrace, Varying
 from paddlejax._engine.xla import lowering
-from paddlejax._engine.xla.disk_cache import Compiled
-from paddlejax._engine.xla.executable import Donations, Executable, Signature, Weights, compile_trace
+from paddlejax._engine.xla.executable import Donations, Executable, Signature, Weights
 from paddlejax._engine.xla.lowering import Target
 from paddlejax._engine.xla.masks import Bucket
 
@@ -193,7 +192,7 @@ class Buckets:
         whole = {a: b for a, b in donations.items() if not has_symbols([self._outputs[a].shape, self._inputs[b].shape])}
         return Signature(self._target, types, whole)
 
-    def compile(self, bucket: Sizes, signature: Signature) -> Compiled:
+    def traced(self, bucket: Sizes, signature: Signature) -> FlatJaxpr:
         def function(*inputs: jax.Array) -> object:
             true = {size: inputs[-1][number] for number, size in enumerate(self._true_sizes)}
             results = Bucket(self._trace.values(bucket), true.__getitem__).run(self._trace.flat, inputs[:-1])
@@ -204,8 +203,7 @@ class Buckets:
                 results[index] = results[index][tuple(map(slice, ends))]
             return jax.tree.unflatten(self._trace.flat.structure, results)
 
-        flat = trace_flat(function, *self._weights, *signature.types)
-        return compile_trace(flat, self._target, self._weights, signature)
+        return trace_flat(function, *self._weights, *signature.types)
 
     def run(
         self, executable: Executable, sizes: Sizes, bucket: Sizes, weights: Weights, inputs: Sequence[Array]

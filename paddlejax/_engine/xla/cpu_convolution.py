@@ -6,9 +6,8 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable
-from typing import TypedDict, Unpack
+from typing import TypedDict, Unpack, cast
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -18,11 +17,11 @@ from paddlejax._engine.xla.cpu_pooling import Ints, Padding, Rewritten, Window
 
 _CHANNELS_LAST, _ONES, _NO_PADDING = (0, 3, 1, 2), (1, 1), ((0, 0), (0, 0))
 LAST = (_CHANNELS_LAST, (3, 2, 0, 1), _CHANNELS_LAST)  # Channels last in the input, the filter and the output.
-_MAX_TAPS = 81
-# Winograd's F(2x2, 3x3), which makes 2x2 outputs with 16 products in place of 36 (Lavin and Gray, 2016).
-_FILTER_MIX = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
-_INPUT_MIX = np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]], np.float32)
-_OUTPUT_MIX = np.array([[1, 1, 1, 0], [0, 1, -1, -1]], np.float32)
+MAX_TAPS = 81
+FEW_PIXELS = 64
+# Winograd's F(2x2, 3x3) makes a tile of outputs with 16 products for 36, and F(4x4, 3x3) with 36 for 144
+# (Lavin and Gray, 2016). By the side of the tile, the points at which each evaluates its polynomials, besides infinity.
+_POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}
 
 
 class Params(TypedDict):
@@ -62,13 +61,24 @@ def plain(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
     window, (inputs, outputs) = _window(w.shape[:2], p), w.shape[2:]
     if (window.sizes, window.padding) == (_ONES, _NO_PADDING):
         return _each_pixel(x, w[0, 0], window.strides)
-    if math.prod(window.sizes) * inputs <= 27 and outputs <= 32:
-        # A network's stem has too few channels for a matrix product. Its image usually came channels-first.
-        taps = window.between(2, 0).taps(x.transpose(0, 3, 1, 2))
-        return _weighted(
-            [tap[:, channel, :, :, None] for tap in taps for channel in range(inputs)], w.reshape(-1, outputs)
-        )
-    return NotImplemented
+    taps, pixels = math.prod(window.sizes), len(x) * math.prod(window.places(x.shape[1:3]))
+    if taps * inputs <= 27 and outputs <= 32:  # A network's stem has too few channels for a matrix product.
+        return by_slices(x, w, **p)
+    return by_patches(x, w, **p) if inputs >= 256 and taps <= MAX_TAPS and pixels <= FEW_PIXELS else NotImplemented
+
+
+def by_slices(x: Array, w: Array, **p: Unpack[Params]) -> Array:
+    """A sum of shifted slices of the input, each times a row of the filter."""
+    if p["feature_group_count"] > 1:
+        return cast(Array, _depthwise(x, w, p))
+    taps = _window(w.shape[:2], p).between(2, 0).taps(x.transpose(0, 3, 1, 2))  # An image usually came channels-first.
+    return _weighted([tap[:, n, :, :, None] for tap in taps for n in range(w.shape[2])], w.reshape(-1, w.shape[3]))
+
+
+def by_patches(x: Array, w: Array, **p: Unpack[Params]) -> Array:
+    """One product, with a copy of all that each window sees."""
+    patches = jnp.concatenate(_window(w.shape[:2], p).between(1, 1).taps(x), -1)
+    return _each_pixel(patches, w.reshape(-1, w.shape[3]), _ONES)
 
 
 def _padded(x: Array, p: Params) -> Array:
@@ -80,15 +90,15 @@ def _padded(x: Array, p: Params) -> Array:
 def _depthwise(x: Array, w: Array, p: Params) -> Rewritten:
     (batch, feature, *spatial), (outputs, inputs, *taps), (first, last, *middle) = p["dimension_numbers"]
     groups, sizes = p["feature_group_count"], tuple(w.shape[axis] for axis in taps)
-    if (w.shape[outputs], w.shape[inputs]) != (groups, 1) or math.prod(sizes) > _MAX_TAPS:
+    if (w.shape[outputs], w.shape[inputs]) != (groups, 1) or math.prod(sizes) > MAX_TAPS:
         return NotImplemented
     window = _window(sizes, p)._replace(padding=((0, 0),) * len(sizes)).between(1, 1)
     rows = w.transpose(*taps, inputs, outputs).reshape(-1, groups)
     y = _weighted(window.taps(_padded(x.transpose(batch, *spatial, feature), p)), rows)
-    return _computed_once(y).transpose(np.argsort([first, *middle, last]))
+    return computed_once(y).transpose(np.argsort([first, *middle, last]))
 
 
-def _computed_once(y: Array) -> Array:
+def computed_once(y: Array) -> Array:
     """XLA repeats sums and products in every fusion that reads them, even behind a barrier. A division it does not."""
     return y / jnp.where(y != y, y, 1) if y.dtype.kind == "f" else y
 
@@ -163,12 +173,11 @@ def with_gradient(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
 def _channels_last(x: Array, w: Array, groups: int, window: Window) -> Rewritten:
     """The filter is [out, in, height, width], as it is stored."""
     (outputs, inputs), whole = w.shape[:2], window.between(1, 1)
-    if math.prod(window.sizes) > _MAX_TAPS or groups > 1:
+    if math.prod(window.sizes) > MAX_TAPS or groups > 1:
         return NotImplemented
     if (window.sizes, window.padding) == (_ONES, _NO_PADDING):
         return _each_pixel(x, w.reshape(outputs, inputs).T, window.strides)
-    sizes = [(n + sum(edges) - (k - 1) * gap - 1) // step + 1 for n, k, step, edges, gap in zip(x.shape[1:3], *window)]
-    if isinstance(pixels := math.prod(sizes), int) and pixels < 16:
+    if isinstance(pixels := math.prod(window.places(x.shape[1:3])), int) and pixels < 16:
         # XLA's gradient is up to 40 times slower here. With the batch innermost, the filter needs no transposing.
         patches = jnp.stack(whole.taps(x.transpose(3, 1, 2, 0)), 1)
         y = w.reshape(outputs, -1) @ patches.reshape(w[0].size, -1)
@@ -181,42 +190,37 @@ def _channels_last(x: Array, w: Array, groups: int, window: Window) -> Rewritten
 # With a filter that is constant, and so can be kept in another layout too
 
 
-def choose_layout(output: Ints, w: jax.ShapeDtypeStruct, **p: Unpack[Params]) -> str | None:
-    """Which of the two below, if either, suits a convolution with this output shape and the filter `w`."""
-    settings = p["lhs_dilation"], p["rhs_dilation"], p["feature_group_count"], p["batch_group_count"], w.dtype
-    if p["dimension_numbers"] != LAST or settings != (_ONES, _ONES, 1, 1, np.float32) or min(w.shape[2:]) < 64:
-        return None
-    pixels, geometry = math.prod(output[:3]), (w.shape[:2], *p["padding"], p["window_strides"])
-    if geometry == ((3, 3), _ONES, _ONES, _ONES) and pixels >= 49:
-        return "winograd"
-    is_deep = w.shape[:2] == _ONES or (w.shape[2] >= 256 and math.prod(w.shape[:2]) <= _MAX_TAPS)
-    return "few pixels" if is_deep and 8 < pixels <= 64 else None
+@functools.cache
+def _winograd_matrices(tile: int) -> list[np.ndarray]:
+    """Those that mix the filter, the input and the output."""
+
+    def evaluation(terms: int) -> np.ndarray:
+        return np.vstack([np.vander(_POINTS[tile], terms, increasing=True), np.eye(terms)[-1]])
+
+    interpolation = np.linalg.inv(evaluation(tile + 2)).T.round(12)
+    scales = np.where(interpolation, abs(interpolation), np.inf).min(1, keepdims=True)  # What is left is exact.
+    return [each.astype("f") for each in (evaluation(3) * scales, interpolation / scales, evaluation(tile).T)]
 
 
-def few_pixels(x: Array, filters: Array, **p: Unpack[Params]) -> Array:
-    """Most of such a product's time goes into packing the weights, which is cheaper for the left operand."""
-    patches = jnp.concatenate(_window(filters.shape[1:3], p).between(1, 1).taps(x), -1)
-    product = jnp.inner(filters.reshape(len(filters), -1), patches.reshape(-1, patches.shape[-1]))
-    return lax.optimization_barrier(product).T.reshape(*patches.shape[:3], -1)
+def winograd_filter(tile: int, w: np.ndarray) -> np.ndarray:
+    mix = _winograd_matrices(tile)[0]
+    return (np.kron(mix, mix) @ w.reshape(9, -1)).reshape(-1, *w.shape[2:])
 
 
-def winograd_filter(w: np.ndarray) -> np.ndarray:
-    return (np.kron(_FILTER_MIX, _FILTER_MIX) @ w.reshape(9, -1)).reshape(16, *w.shape[2:])
-
-
-def winograd(x: Array, mixed: Array, **_: Unpack[Params]) -> Array:
+def winograd(tile: int, x: Array, mixed: Array, **_: Unpack[Params]) -> Array:
     def mix(matrix: np.ndarray, parts: list[Array], axis: int) -> Array:
         """The matrix times the parts, with its rows along a new axis."""
         parts = [jnp.expand_dims(part, axis) for part in parts]
         shape = [-1 if each == axis else 1 for each in range(parts[0].ndim)]
         return functools.reduce(jnp.add, [part * column.reshape(shape) for part, column in zip(parts, matrix.T)])
 
-    def quarters(x: Array, axis: int) -> list[Array]:
-        return [lax.slice_in_dim(x, start, x.shape[axis] - 3 + start, 2, axis) for start in range(4)]
+    def places(x: Array, axis: int) -> list[Array]:
+        return [lax.slice_in_dim(x, start, x.shape[axis] - tile - 1 + start, tile, axis) for start in range(tile + 2)]
 
     barrier, (n, height, width, channels) = lax.optimization_barrier, x.shape
-    x = barrier(jnp.pad(x, ((0, 0), (1, 1 + height % 2), (1, 1 + width % 2), (0, 0))))
-    x = mix(_INPUT_MIX, quarters(barrier(mix(_INPUT_MIX, quarters(x, 1), 0)), 3), 1)  # [4, 4, n, down, across, in]
-    y = (x.reshape(16, -1, channels) @ mixed).reshape(*x.shape[:5], -1)
-    y = mix(_OUTPUT_MIX, list(barrier(mix(_OUTPUT_MIX, [y[:, column] for column in range(4)], 4))), 2)
-    return y.reshape(n, height + height % 2, width + width % 2, -1)[:, :height, :width]
+    inward, outward = _winograd_matrices(tile)[1:]
+    x = barrier(jnp.pad(x, ((0, 0), (1, 1 + -height % tile), (1, 1 + -width % tile), (0, 0))))
+    x = mix(inward, places(barrier(mix(inward, places(x, 1), 0)), 3), 1)  # [row, column, n, down, across, in]
+    y = (x.reshape(len(mixed), -1, channels) @ mixed).reshape(*x.shape[:5], -1)
+    y = mix(outward, list(barrier(mix(outward, [y[:, column] for column in range(tile + 2)], 4))), 2)
+    return y.reshape(n, x.shape[3] * tile, x.shape[4] * tile, -1)[:, :height, :width]

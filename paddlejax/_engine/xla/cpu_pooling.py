@@ -35,6 +35,10 @@ class Window(NamedTuple):
 
         return Window(*map(widened, self, (1, 1, (0, 0), 1)))
 
+    def places(self, shape: Ints) -> list[int]:
+        """How many it stops at, along each axis of an input."""
+        return [(n + sum(edges) - (k - 1) * gap - 1) // step + 1 for n, k, step, edges, gap in zip(shape, *self)]
+
     def taps(self, x: Array, fill: float = 0) -> list[Array]:
         """For each place in the window, what it sees of `x` as the window moves."""
         # Without the barrier, XLA would compute the padding and all that leads to it again for every tap.

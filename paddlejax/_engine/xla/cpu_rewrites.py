@@ -1,31 +1,40 @@
-"""The primitives on which XLA's CPU backend is slow, what takes their place, and the compiler's options."""
+"""The primitives on which XLA's CPU backend is slow, and what takes their place."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jax import lax
 
-from paddlejax._core import processor
 from paddlejax._engine.arrays import Array
-from paddlejax._engine.jax_compat import OLDER_EMITTERS, bind
-from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results, trace_flat
-from paddlejax._engine.xla import cpu_convolution, cpu_pooling, narrow
-from paddlejax._engine.xla.cpu_pooling import Rewritten
+from paddlejax._engine.jax_compat import bind
+from paddlejax._engine.jaxprs import ELEMENTWISE, Equation, FlatJaxpr, Results, trace_flat
+from paddlejax._engine.xla import cpu_convolution, cpu_pooling
+from paddlejax._engine.xla.cpu_pooling import Rewritten, Window
 
 Result = TypeVar("Result")
 
-# XLA's library kernels for convolutions win with AVX-512 and lose without it. Those for reductions give wrong answers:
-# they skip narrowing casts, and a maximum loses NaN.
-_CONVOLUTIONS, _PRODUCTS = "LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION", "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
-_EMITTERS = "older emitters"
-_HAS_AVX512 = "avx512f" in processor.features()
-COMPILER_OPTIONS: dict[str, object] = {"xla_cpu_experimental_ynn_fusion_type": _CONVOLUTIONS if _HAS_AVX512 else ""}
-COMPILER_OPTIONS |= {"xla_cpu_prefer_vector_width": 512} if _HAS_AVX512 else {}
+PRODUCTS = "dot_general", "conv_general_dilated"
+_LANES, _MOST_UNROLLED = 16, 32
+
+
+def _in_lanes(
+    combine: Callable[..., jax.Array], fill: float, x: jax.Array, *, axes: Sequence[int], **_: object
+) -> Rewritten:
+    """Along the last axis, a vector at a time. XLA would take one element at a time."""
+    if tuple(axes) != (x.ndim - 1,) or x.dtype != np.float32 or x.size < 1 << 14 or x.shape[-1] < 4 * _LANES:
+        return NotImplemented
+    lanes = _LANES * -(-x.shape[-1] // (_LANES * _MOST_UNROLLED))
+    window = Window((-(-x.shape[-1] // lanes),), (1,), ((0, -x.shape[-1] % lanes),), (lanes,)).between(x.ndim - 1, 0)
+    x = lax.reduce_window(x, np.float32(fill), combine, *window[:3], window_dilation=window.dilation)
+    rest = _in_lanes(combine, fill, x, axes=axes)
+    return lax.reduce(x, np.float32(fill), combine, axes) if rest is NotImplemented else rest
 
 
 def _sum(x: jax.Array, *, axes: Sequence[int], **_: object) -> Rewritten:
@@ -33,7 +42,9 @@ def _sum(x: jax.Array, *, axes: Sequence[int], **_: object) -> Rewritten:
     if len(axes) != end - first or x.dtype != np.float32 or x.size < 4096:
         return NotImplemented
     batch, rows, columns = map(math.prod, (x.shape[:first], x.shape[first:end], x.shape[end:]))
-    if end == x.ndim or (batch > 1 and columns < 8):
+    if end == x.ndim:
+        return _in_lanes(lax.add, 0, x, axes=axes)
+    if batch > 1 and columns < 8:
         return NotImplemented
     x = lax.optimization_barrier(x)  # After the reshape, it would cost a copy.
     return cpu_convolution.column_sums(x.reshape(batch, rows, columns)).reshape(x.shape[:first] + x.shape[end:])
@@ -45,7 +56,7 @@ def _dot(x: jax.Array, y: jax.Array, *, dimension_numbers: lax.DotDimensionNumbe
     if x.ndim < 3 or y.ndim != x.ndim or dimension_numbers != ((leading, leading), ((), ())):
         return NotImplemented
     x, y = (each.reshape(-1, each.shape[-1]) for each in (x, y))
-    return lax.dot_general(x, y, (((0,), (0,)), ((), ())), p["precision"], p["preferred_element_type"])
+    return lax.dot_general(x, y, (((0,), (0,)), ((), ())), None, p["preferred_element_type"])
 
 
 class Rewrite(NamedTuple):
@@ -58,23 +69,10 @@ class Rewrite(NamedTuple):
 REWRITES = {
     "conv_general_dilated": Rewrite(cpu_convolution.plain, cpu_convolution.with_gradient),
     "dot_general": Rewrite(_dot),
+    "reduce_max": Rewrite(partial(_in_lanes, lax.max, -np.inf)),
     "reduce_sum": Rewrite(_sum),
     "reduce_window_max": Rewrite(cpu_pooling.pooling(lax.max, -np.inf), cpu_pooling.max_pooling_with_gradient),
     "reduce_window_sum": Rewrite(cpu_pooling.pooling(lax.add, 0)),
-}
-
-
-class PreparedRewrite(NamedTuple):
-    """A convolution that reads its [height, width, in, out] filter in another layout, made once on the host."""
-
-    prepare: Callable[[np.ndarray], np.ndarray]
-    apply: Callable[..., jax.Array]
-
-
-PREPARED_REWRITES = {
-    "few pixels": PreparedRewrite(lambda w: w.transpose(3, 0, 1, 2), cpu_convolution.few_pixels),
-    "rows": PreparedRewrite(lambda w: w.transpose(1, 2, 0, 3), narrow.by_rows),
-    "winograd": PreparedRewrite(cpu_convolution.winograd_filter, cpu_convolution.winograd),
 }
 
 
@@ -107,24 +105,15 @@ def before_differentiating(
     return jax.tree.unflatten(flat.structure, flat.run(arrays, apply))
 
 
-def choices(prepared: Sequence[str]) -> list[str]:
-    """What tuning may turn the other way, for code that reads filters in these layouts."""
-    return [*dict.fromkeys(prepared), _CONVOLUTIONS, *([_EMITTERS] if OLDER_EMITTERS else []), _PRODUCTS]
-
-
-def options_for(flat: FlatJaxpr, changed: Collection[str] = ()) -> dict[str, object]:
-    """Further compiler options. Only XLA's library has narrow products; in float32 it wins some and loses some."""
-    is_narrow = narrow.has_fast_products(flat)
-    rules = {_CONVOLUTIONS: _HAS_AVX512 or is_narrow, _PRODUCTS: is_narrow, _EMITTERS: _is_long(flat)}
-    chosen = [name for name, is_on in rules.items() if is_on != (name in changed)]
-    library = {"xla_cpu_experimental_ynn_fusion_type": ",".join(name for name in chosen if name != _EMITTERS)}
-    return {**library, **(OLDER_EMITTERS if _EMITTERS in chosen else {})}
-
-
-def _is_long(flat: FlatJaxpr) -> bool:
-    """Whether XLA's older emitters are worth their slower loops and softmax.
-
-    The newer ones take twice as long, and hold a megabyte for each fusion, which would be the process's peak.
-    """
-    has_loops = any(each.primitive.name in ("scan", "while") for each in flat.equations)
-    return len(flat.equations) > (6000 if has_loops else 1200)
+def shared_operands(flat: FlatJaxpr) -> set[int]:
+    """The elementwise results that a product and something else read. XLA would make each from its start, for each."""
+    readers = Counter([slot for each in flat.equations for slot in set(each.operands)])
+    multiplied: set[int] = set()
+    for each in reversed(flat.equations):
+        name, groups = each.primitive.name, [each.params.get(f"{x}_group_count", 1) for x in ("feature", "batch")]
+        if (name in PRODUCTS and groups == [1, 1]) or (
+            name in ("transpose", "reshape") and each.results[0] in multiplied
+        ):
+            multiplied.update(each.operands)
+    results = {each.results[0] for each in flat.equations if each.primitive.name in ELEMENTWISE}
+    return {slot for slot in results & multiplied if readers[slot] > 1}

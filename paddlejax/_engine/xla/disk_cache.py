@@ -25,7 +25,7 @@ from paddlejax._engine import devices
 MAX_BYTES = 2 << 30
 EXECUTABLE = ".executable"
 _log = logging.getLogger("paddlejax")
-Prepared = tuple[int, str]  # The number of a weight, and a name in `cpu_rewrites.PREPARED_REWRITES`.
+Prepared = tuple[int, str]  # The number of a weight, and a name in `cpu_choices.SPELLINGS`.
 
 
 class Compiled(NamedTuple):

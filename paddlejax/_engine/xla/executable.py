@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import jax
 import numpy as np
 
-from paddlejax._core.graph import Graph
 from paddlejax._core.memory import aligned_copy
 from paddlejax._engine import devices
-from paddlejax._engine.analysis import is_small
 from paddlejax._engine.arrays import Array, Nest
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results
-from paddlejax._engine.xla import cpu_convolution, cpu_narrow, cpu_rewrites, lowering, narrow, transposes
+from paddlejax._engine.xla import cpu_choices, cpu_convolution, cpu_narrow, cpu_rewrites, lowering, narrow, transposes
+from paddlejax._engine.xla.cpu_choices import Choices
 from paddlejax._engine.xla.disk_cache import Compiled, Prepared
 from paddlejax._engine.xla.lowering import Target
 
-_MAX_PREPARED_BYTES = 96 << 20  # Of weights that are also kept in another layout, which may be twice as large.
+_MAX_PREPARED_BYTES = 128 << 20  # Of the further layouts of weights.
 
 Donations = Mapping[int, int]  # For some outputs, the input whose buffer each takes over.
 
@@ -31,22 +31,30 @@ class Weights:
     They are arguments, so that one executable serves any weights of the same types.
     """
 
-    def __init__(self, graph: Graph, target: Target) -> None:
-        self.values = [value for value, array in graph.constants.items() if not is_small(array)]
-        self.arrays: list[Array] = [graph.constants[value] for value in self.values]
+    def __init__(self, arrays: Sequence[Array], target: Target) -> None:
+        self.arrays, self.types = list(arrays), [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in arrays]
         self._place = target.home()
         self._uploaded: dict[tuple[Prepared, ...], tuple[list[jax.Array], list[jax.Array]]] = {}
-        self._prepared: dict[Prepared, jax.Array] = {}
 
     def on_device(self, prepared: tuple[Prepared, ...]) -> tuple[list[jax.Array], list[jax.Array]]:
-        if prepared not in self._uploaded:
-            for number, name in set(prepared) - self._prepared.keys():
-                array = cpu_rewrites.PREPARED_REWRITES[name].prepare(np.asarray(self.arrays[number]))
-                self._prepared[number, name] = jax.device_put(aligned_copy(array), self._place)
+        if not (found := self._uploaded.get(prepared)):
+            made = {key: x for keys, (_, arrays) in self._uploaded.copy().items() for key, x in zip(keys, arrays)}
+            for number, name in set(prepared) - made.keys():
+                array = _prepare(name, np.asarray(self.arrays[number]))
+                made[number, name] = jax.device_put(aligned_copy(array), self._place)
             uploaded = [devices.put(each, self._place) for each in self.arrays]
             self.arrays = list(uploaded)
-            self._uploaded[prepared] = uploaded, [self._prepared[each] for each in prepared]
-        return self._uploaded[prepared]
+            found = self._uploaded[prepared] = uploaded, [made[each] for each in prepared]
+        return found
+
+    def forget(self, prepared: tuple[Prepared, ...]) -> None:
+        """Free the layouts that nothing else has asked for."""
+        self._uploaded.pop(prepared, None)
+
+
+def _prepare(name: str, weight: np.ndarray) -> np.ndarray:
+    prepare = cpu_choices.SPELLINGS[name].prepare
+    return prepare(weight) if prepare else weight
 
 
 class Signature:
@@ -81,9 +89,12 @@ class Signature:
 class Executable:
     compiled: Compiled
     signature: Signature
+    watcher: Callable[[Executable, Weights, Sequence[Nest]], None] | None = None  # It is told of each call.
 
     def __call__(self, weights: Weights, inputs: Sequence[Nest]) -> tuple[list[Nest], jax.Array | None]:
         """The outputs, and whether all indices were in range, if any were checked."""
+        if watcher := self.watcher:
+            watcher(self, weights, inputs)
         code, prepared, _ = self.compiled
         arguments, team = (*weights.on_device(prepared), *self.signature.split(inputs)), self.signature.target.team
         heirs, others, in_range = team.call(code, *arguments) if team else code(*arguments)
@@ -97,29 +108,26 @@ def compile_trace(
     target: Target,
     weights: Sequence[jax.ShapeDtypeStruct],
     signature: Signature,
-    changed: Collection[str] = (),
+    choices: Choices = cpu_choices.RULES,
 ) -> Compiled:
-    """`flat` takes the weights and then the inputs, and gives the outputs and the flag for indices.
-
-    `changed` has those of `cpu_rewrites.choices` that go against the rules.
-    """
+    """`flat` takes the weights and then the inputs, and gives the outputs and the flag for indices."""
     device = target.device
     devices.require_dtypes(device, [(each.shape, each.dtype) for each in flat.output_types])
     is_one_cpu = devices.platform(device) == "cpu" and not target.shardings
-    prepared, is_narrow = (
-        (_choose_prepared(flat, weights), narrow.has_fast_products(flat)) if is_one_cpu else ({}, False)
-    )
-    prepared = {result: each for result, each in prepared.items() if each[1] not in changed}
+    is_narrow = is_one_cpu and narrow.has_fast_products(flat)
+    spelt, prepared = _spellings(flat, weights, choices) if is_one_cpu else ({}, {})
+    shared = cpu_rewrites.shared_operands(flat) if is_one_cpu else ()
 
     def function(own: list[Array], layouts: list[Array], *split: Sequence[Array]) -> tuple[object, ...]:
         layout_for = dict(zip(prepared, layouts))
 
         def apply(equation: Equation, *operands: Array) -> Results:
-            if (result := equation.results[0]) in prepared:
-                rewrite = cpu_rewrites.PREPARED_REWRITES[prepared[result][1]]
-                return rewrite.apply(operands[0], layout_for[result], **equation.params)
+            if name := spelt.get(result := equation.results[0]):
+                x, w = operands[0], layout_for.get(result, operands[1])
+                return cpu_choices.SPELLINGS[name].apply(x, w, **equation.params)
             faster = cpu_narrow.rewritten(equation, operands) if is_narrow else NotImplemented
-            return lowering.lower(target, equation, *operands) if faster is NotImplemented else faster
+            y = lowering.lower(target, equation, *operands) if faster is NotImplemented else faster
+            return cpu_convolution.computed_once(y) if result in shared else y  # type: ignore[arg-type]
 
         inputs = jax.tree.leaves((own, signature.joined(*split)))  # type: ignore[arg-type]
         results = (
@@ -130,25 +138,26 @@ def compile_trace(
         heirs = [outputs[place] for place in signature.donations]
         return heirs, [None if place in signature.donations else each for place, each in enumerate(outputs)], in_range
 
-    layouts = [
-        jax.eval_shape(cpu_rewrites.PREPARED_REWRITES[name].prepare, weights[n]) for n, name in prepared.values()
-    ]
+    layouts = [jax.eval_shape(functools.partial(_prepare, name), weights[n]) for n, name in prepared.values()]
     types = [list(weights), layouts, *signature.split_types()]
     if target.shardings:
         types = jax.tree.map(lambda each: each.update(sharding=each.sharding or target.shardings[-1]), types)
         warnings.filterwarnings("ignore", "Some donated buffers", module="jax")  # A new value may lie otherwise.
-    code = lowering.compile_for(target, function, types, (2,), cpu_rewrites.options_for(flat, changed))
+    code = lowering.compile_for(target, function, types, (2,), choices.options(flat))
     return Compiled(code, tuple(prepared.values()))
 
 
-def _choose_prepared(flat: FlatJaxpr, weights: Sequence[jax.ShapeDtypeStruct]) -> dict[int, Prepared]:
-    """By its result, each convolution that is faster with its filter in another layout."""
-    numbers = {slot: number for number, slot in enumerate(flat.inputs[: len(weights)])}
-    prepared, room = {}, _MAX_PREPARED_BYTES
-    for each in flat.equations:
-        if each.primitive.name == "conv_general_dilated" and (number := numbers.get(each.operands[1])) is not None:
-            output, w, p = flat.types[each.results[0]].shape, weights[number], each.params
-            name = "rows" if narrow.suits_rows(output, w, **p) else cpu_convolution.choose_layout(output, w, **p)
-            if name and (room := room - 4 * weights[number].size) >= 0:
-                prepared[each.results[0]] = number, name
-    return prepared
+def _spellings(
+    flat: FlatJaxpr, weights: Sequence[jax.ShapeDtypeStruct], choices: Choices
+) -> tuple[dict[int, str], dict[int, Prepared]]:
+    """By its result, each convolution that has a spelling of its own, and each that reads a prepared filter."""
+    spelt, prepared, room = {}, {}, _MAX_PREPARED_BYTES
+    for result, (number, convolution) in cpu_choices.convolutions(flat, len(weights)).items():
+        if (name := choices.spelling(convolution)) and cpu_choices.SPELLINGS[name].prepare:
+            layout = jax.eval_shape(functools.partial(_prepare, name), weights[number])
+            if (room := room - layout.size * layout.dtype.itemsize) < 0:
+                continue
+            prepared[result] = number, name
+        if name:
+            spelt[result] = name
+    return spelt, prepared

@@ -17,7 +17,7 @@ from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, Cropped, Shape
 from paddlejax._engine.jax_compat import bind
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results, flatten
-from paddlejax._engine.xla import cpu_rewrites, exactness, narrow, teams
+from paddlejax._engine.xla import cpu_choices, cpu_rewrites, exactness, narrow, teams
 
 _BODIES = {"scan": ["jaxpr"], "while": ["cond_jaxpr", "body_jaxpr"], "cond": ["branches"]}
 _TF32_FLAGS = {"dot_general": "cublas_allow_tf32", "conv_general_dilated": "cudnn_allow_tf32"}
@@ -64,6 +64,8 @@ def _as_promised(target: Target, equation: Equation, *operands: Array) -> Result
         return teams.lowered(*operands, **params)  # type: ignore[arg-type]
     if name in _TF32_FLAGS and (kind := devices.locate(device)[0]) != "cpu":
         params = {**params, "precision": _precision(name, kind, target.numerics)}
+    elif name == "dot_general":  # A CPU has one precision, but JAX 0.12 takes a scalar loop for a vector's "highest".
+        params = {**params, "precision": None}
     elif name == "div" and jnp.issubdtype((dtype := jnp.result_type(*operands)), jnp.floating):
         x, y = (jax.lax.convert_element_type(each, dtype) for each in operands)
         operands = x, exactness.divisor(x, y)
@@ -101,14 +103,14 @@ def compile_for(
     if target.numerics.cudnn_deterministic and devices.locate(device)[0] == "gpu":
         options = {"xla_gpu_deterministic_ops": True}
     elif devices.platform(device) == "cpu":
-        options = {**cpu_rewrites.COMPILER_OPTIONS, **(cpu_options or {})}
+        options = dict(cpu_options or cpu_choices.RULES.options(FlatJaxpr()))
     here: jax.sharding.Sharding = jax.sharding.make_single_device_sharding(device)
     if target.team:
         function, here = target.team.each(function), target.team.sharding
         if devices.locate(device)[0] == "gpu":  # It would wait for all ranks to compile the same program.
             options |= {"xla_gpu_shard_autotuning": False}
     placed = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding or here), types)
-    with jax.default_device(device):
+    with jax.default_device(device), jax.default_matmul_precision(None if devices.is_cpu(device) else "highest"):
         return jax.jit(function, donate_argnums=donate).lower(*placed).compile(cast(dict[str, bool | str], options))
 
 
