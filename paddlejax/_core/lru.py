@@ -24,8 +24,10 @@ class Lru(Generic[Key, Item]):
 
     def get(self, key: Key) -> Item | None:
         if (item := self._items.get(key)) is not None:
-            with contextlib.suppress(KeyError):
+            try:  # noqa: SIM105  A context manager would cost more than the rest.
                 self._items.move_to_end(key)
+            except KeyError:
+                pass
         return item
 
     def put(self, key: Key, item: Item) -> Item:

@@ -20,7 +20,7 @@ from paddlejax._eager.modes import modes
 from paddlejax._eager.recording import is_pending, record, takes_new_sizes
 from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.traced import TracedArray
-from paddlejax._eager.typed import Counts, TypedOp, TypedTableOp, regrouped
+from paddlejax._eager.typed import ONE_TENSOR, Counts, TypedOp, TypedTableOp, regrouped
 from paddlejax._engine import devices, homes
 from paddlejax._engine.arrays import ArrayType
 from paddlejax._engine.bound import TableOp
@@ -118,7 +118,7 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
     else:
         results = record(typed, inputs, edges)
     outputs = taped(typed, inputs, edges, results)
-    return outputs[0] if typed.counts == _ONE_TENSOR else _regrouped(outputs, typed.counts)
+    return outputs[0] if typed.counts == ONE_TENSOR else _regrouped(outputs, typed.counts)
 
 
 def taped(
@@ -138,7 +138,6 @@ def taped(
 
 
 _PLAIN = frozenset({int, float, bool, str, type(None)})
-_ONE_TENSOR = [-1]
 
 
 def _constant(operand: Any) -> Any:

@@ -12,7 +12,6 @@ import jax
 import numpy as np
 
 from paddlejax._core.errors import KERNEL_ERRORS, PaddleError, as_paddle_error, user_line
-from paddlejax._core.subnormals import is_subnormal
 from paddlejax._engine.analysis import is_float64_work
 from paddlejax._engine.arrays import Array, ArrayType, Nest, ShapeOnly
 from paddlejax._engine.bound import BoundOp, Outputs, TableOp, Vjp
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Counts = Sequence[int | None]  # For each output of an op: -1 for a tensor, a list's length, or None.
+ONE_TENSOR: Counts = [-1]
 
 
 class TypedOp:
@@ -94,8 +94,7 @@ class TypedTableOp(TypedOp):
 
     def __init__(self, op: TableOp, inputs: Sequence[ArrayType]) -> None:
         super().__init__(op, inputs, ())
-        op.line = user_line()
-        self.has_subnormal = any(map(is_subnormal, op.attributes.values()))
+        op.line, self.has_subnormal = op.line or user_line(), op.has_subnormal
         self._twins: dict[str, TypedTableOp] = {}
 
     def at(self, origin: str) -> TypedTableOp:
@@ -131,8 +130,8 @@ class TypedTableOp(TypedOp):
     def _validate(self, arrays: Sequence[object]) -> None:
         """Also finds out whether its indices depend on its inputs' elements."""
         self.op.validate(arrays)
-        has_checks = bool(self.op.op.indices or self.op.op.requires)
-        self.checks_indices = has_checks and not self.check_indices([None] * len(arrays))
+        if self.op.op.indices or self.op.op.requires:
+            self.checks_indices = not self.check_indices([None] * len(arrays))
 
     def infer(self) -> None:
         """Validate, and find the output types without computing."""
@@ -156,7 +155,10 @@ class TypedTableOp(TypedOp):
 
 
 def _flattened(outputs: Outputs) -> tuple[list[np.ndarray], Counts]:
-    arrays, counts = list[Nest](), list[int | None]()
+    if len(outputs) == 1 and type(outputs[0]) is np.ndarray:
+        return [outputs[0]], ONE_TENSOR
+    arrays: list[Nest] = []
+    counts: list[int | None] = []
     for each in outputs:
         if isinstance(each, (list, tuple)):
             arrays += each

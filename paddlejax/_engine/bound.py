@@ -17,6 +17,7 @@ import numpy as np
 from paddlejax._core.dtypes import BY_NAME
 from paddlejax._core.errors import InvalidArgument
 from paddlejax._core.graph import Node, Value
+from paddlejax._core.subnormals import is_subnormal
 from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, ArrayType, Nest, is_differentiable
 from paddlejax._engine.host import traces
@@ -42,7 +43,7 @@ class BoundOp:
     cache_key: str  # Tells it from every other, across processes too.
     integers: frozenset[int] = frozenset()  # Among its attributes. A symbolic size would not compare equal to one.
     attributes: Mapping[str, object] = MappingProxyType({})
-    line = ""  # The user's, where it last met new types.
+    line = ""  # The user's, where it was first called.
     is_bucketed = False  # It has been the first op of a graph that runs at varying sizes.
 
     def __repr__(self) -> str:
@@ -109,6 +110,10 @@ class TableOp(BoundOp):
     def integers(self) -> frozenset[int]:  # type: ignore[override]
         return frozenset(each for each in jax.tree.leaves(self.attributes) if type(each) is int)
 
+    @functools.cached_property
+    def has_subnormal(self) -> bool:
+        return any(map(is_subnormal, self.attributes.values()))
+
     def replacing(self, **attributes: object) -> TableOp:
         return TableOp(self.op, self.attributes | attributes, self._places)
 
@@ -118,7 +123,7 @@ class TableOp(BoundOp):
     def arguments(self, arrays: Sequence[object]) -> dict[str, object]:
         args, arrays = self.attributes.copy(), tuple(arrays)
         for name, place in self._places.items():
-            args[name] = tuple([arrays[each] for each in place]) if isinstance(place, tuple) else arrays[place]
+            args[name] = tuple(map(arrays.__getitem__, place)) if type(place) is tuple else arrays[place]
         return args
 
     def validate(self, arrays: Sequence[object]) -> None:
@@ -183,6 +188,8 @@ class TableOp(BoundOp):
 def to_numpy(value: object) -> Nest:
     if type(value) is np.ndarray or value is None:
         return value
+    if isinstance(value, np.generic):
+        return np.asarray(value)
     return tuple(map(to_numpy, value)) if isinstance(value, (tuple, list)) else devices.to_host(value)
 
 

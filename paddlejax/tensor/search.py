@@ -31,7 +31,7 @@ class TopK(NamedTuple):
 
 
 def _index_dtype(dtype: Any) -> np.dtype:
-    if dtype is None or numpy_dtype(dtype).name not in ("int32", "int64"):
+    if dtype is None or numpy_dtype(dtype) not in (np.int32, np.int64):
         raise InvalidArgument(f"dtype must be int32 or int64, got {dtype}")
     return numpy_dtype(dtype)
 
