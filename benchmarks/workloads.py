@@ -72,6 +72,14 @@ def fit_images(net, *shape):
     return fit(net, noise(3, *shape), paddle.optimizer.Momentum)
 
 
+def classify(net, *shape):
+    reproducible(net).eval()
+    for images in itertools.cycle(noise(3, *shape)):
+        with paddle.no_grad():
+            scores = net(paddle.to_tensor(images))
+        yield scores.max().item()
+
+
 def fit_heat_equation():
     net = dense(nn.Tanh, 2, 64, 64, 64, 1)
 

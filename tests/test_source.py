@@ -10,10 +10,17 @@ import types
 import jax
 import pytest
 
-from paddlejax.errors import NotFound, Unimplemented
+from paddlejax.errors import Unimplemented
 from paddlejax.ops import OPS
 from paddlejax.ops.registry import _declare
-from paddlejax.ops.source import kernel_source
+from paddlejax.ops.source import Module
+
+
+def kernel_source(names):
+    module = Module(reserved=["KERNELS"])
+    rows = "".join(f"    {name!r}: {module.expression_for(OPS[name].function)},\n" for name in sorted(names))
+    parts = ["\n".join(sorted(module.imports)), *module.definitions, f"KERNELS = {{\n{rows}}}\n"]
+    return "\n\n\n".join(filter(None, parts))
 
 
 def globals_read(code):
@@ -115,9 +122,7 @@ def op(x: Array) -> Array:
     assert jax.grad(execute(kernel_source(["with_gradient"]))["with_gradient"])(1.0) == 7
 
 
-def test_another_library_and_an_unknown_op_are_refused_by_name(declare):
+def test_another_library_is_refused_by_name(declare):
     declare("with_library", "import pytest\ndef op(x: Array) -> Array:\n    return pytest.approx(x)")
     with pytest.raises(Unimplemented, match="import pytest"):
         kernel_source(["with_library"])
-    with pytest.raises(NotFound, match="no such ops: nothing"):
-        kernel_source(["relu", "nothing"])

@@ -124,6 +124,12 @@ class _Segment:
         self._may_lack_dtypes = devices.lacks_float64(owner.device)
         # The inputs in which a subnormal float could show. In a product it is lost among the other terms.
         summed = {value for node in graph.nodes if any(name in node.op for name in _PRODUCTS) for value in node.inputs}
+        summed |= {
+            x
+            for node in graph.nodes
+            if node.op == "_to_channels_last" and node.results[0] in summed
+            for x in node.inputs
+        }
         flushes = devices.flushes_subnormals(owner.device)
         self._delicate = [number for number, value in enumerate(graph.inputs) if flushes and value not in summed]
 

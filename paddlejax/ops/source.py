@@ -12,22 +12,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from paddlejax._core.errors import NotFound, Unimplemented
+from paddlejax._core.errors import Unimplemented
 from paddlejax.ops.registry import OPS
 
 _LIBRARIES = sys.stdlib_module_names | {"jax", "numpy"}
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-
-
-def kernel_source(names: Iterable[str]) -> str:
-    """A module with these ops' kernels and all that they use. Its `KERNELS` maps each name to its function."""
-    names = sorted(set(names))
-    if unknown := [name for name in names if name not in OPS]:
-        raise NotFound(f"no such ops: {', '.join(unknown)}")
-    module = Module(reserved=["KERNELS"])
-    rows = "".join(f"    {name!r}: {module.expression_for(OPS[name].function)},\n" for name in names)
-    parts = ["\n".join(sorted(module.imports)), *module.definitions, f"KERNELS = {{\n{rows}}}\n"]
-    return "\n\n\n".join(filter(None, parts))
 
 
 class Module:
