@@ -149,15 +149,15 @@ def test_forms_with_prepared_weights_agree_also_from_the_disk_cache(on, compiles
     assert (used, len(compiles)) == ([form], 1)
 
 
-@settings(max_examples=20)
+@settings(max_examples=30)
 @given(
     st.tuples(st.integers(1, 2), st.integers(5, 11), st.integers(5, 11), st.sampled_from([2, 8])),
-    st.sampled_from([(3, 1, 1, 1), (3, 1, 1, 1), (3, 2, 1, 1), (2, 1, 0, 2), (5, 1, 2, 1)]),
-    st.booleans(),
+    st.sampled_from([(3, 1, 1, 1), (3, 1, 0, 1), (3, 1, 2, 1), (3, 2, 1, 1), (2, 1, 0, 2), (5, 1, 2, 1)]),
+    st.sampled_from([(1, 1), (1, 1), (2, 1), (2, 3), (8, 1), (8, 2)]),
 )
-def test_every_candidate_spelling_gives_the_convolution(shape, geometry, is_depthwise):
-    (k, stride, padding, dilation), groups = geometry, shape[3] if is_depthwise else 1
-    x, w = randn(*shape), randn(k, k, shape[3] // groups, shape[3])
+def test_every_candidate_spelling_gives_the_convolution(shape, geometry, channels):
+    (k, stride, padding, dilation), groups = geometry, min(channels[0], shape[3])
+    x, w = randn(*shape), randn(k, k, shape[3] // groups, shape[3] * channels[1])
 
     def convolve(w, x):
         window = (stride, stride), [(padding, padding)] * 2, None, (dilation, dilation)
@@ -185,6 +185,21 @@ def test_long_rows_are_reduced_whole_and_keep_nan(shape):
     sums, maxima = compiled_for_cpu(lambda x: (x.sum(-1), x.max(-1)), x)(x)
     np.testing.assert_allclose(sums, x.sum(-1), 1e-5)
     np.testing.assert_array_equal(maxima, x.max(-1), strict=True)
+
+
+@pytest.mark.parametrize("combine, fill", [(lax.max, -np.inf), (lax.add, 0.0)])
+@pytest.mark.parametrize(
+    "sizes, strides, edges", [((13, 13), (1, 1), (6, 6)), ((9, 4), (2, 3), (1, 0)), ((1, 25), (2, 1), (9, 9))]
+)
+def test_large_windows_pool_one_axis_at_a_time(combine, fill, sizes, strides, edges):
+    def pool(x):
+        return lax.reduce_window(
+            x, np.float32(fill), combine, (1, *sizes, 1), (1, *strides, 1), [(0, 0), edges, edges, (0, 0)]
+        )
+
+    code = compiled_for_cpu(pool, x := randn(2, 13, 11, 3))
+    np.testing.assert_allclose(code(x)[0], np.asarray(pool(x)), atol=1e-5, strict=True)
+    assert "reduce-window" not in code.as_text()
 
 
 def test_a_sum_over_outer_axes_does_not_copy_its_input():

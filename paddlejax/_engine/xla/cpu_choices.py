@@ -27,7 +27,8 @@ _EMITTERS = "older emitters"
 _HAS_AVX512 = "avx512f" in processor.features()
 COMPILER_OPTIONS: dict[str, object] = {"xla_cpu_prefer_vector_width": 512} if _HAS_AVX512 else {}
 SWITCHES = (_PRODUCTS, _CONVOLUTIONS, *[_EMITTERS] * bool(OLDER_EMITTERS))
-_MOST_PATCHES = 8 << 20  # Elements.
+# Past this, tiles are out of the cache before they are multiplied. JAX 0.10 mixes them more slowly.
+_MOST_TILED = 1 << (20 if OLDER_EMITTERS else 22)
 _ONES = 1, 1
 
 
@@ -72,12 +73,13 @@ class Convolution(NamedTuple):
         taps, groups = math.prod(window), p["feature_group_count"]
         if not (1 < taps <= cpu_convolution.MAX_TAPS and self.output.size):
             return []
-        geometry = tuple(window), *p["padding"], p["window_strides"], p["rhs_dilation"]
-        has_tiles = groups == 1 and inputs >= 8 and geometry == ((3, 3), *[_ONES] * 4)
+        geometry = tuple(window), p["window_strides"], p["rhs_dilation"]
+        has_tiles = groups == 1 and inputs >= 8 and geometry == ((3, 3), _ONES, _ONES)
         suits = {
             "native": True,
-            "slices": taps * inputs <= cpu_convolution.MAX_TAPS if groups == 1 else (inputs, outputs) == (1, groups),
-            "patches": groups == 1 and self.output.size // outputs * taps * inputs <= _MOST_PATCHES,
+            "slices": taps * inputs <= cpu_convolution.MAX_TAPS if groups == 1 else inputs == 1,
+            "patches": inputs > 1
+            and self.output.size // outputs * taps * inputs * groups <= cpu_convolution.MOST_PATCHES,
             "winograd 2": has_tiles,
             "winograd 4": has_tiles,
         }
@@ -87,8 +89,10 @@ class Convolution(NamedTuple):
         """None leaves it to the rewrites that serve any convolution."""
         if narrow.suits_rows(self.output.shape, self.filter, **dict(self.params)):  # type: ignore[arg-type]
             return "rows"
-        pixels = math.prod(self.output.shape[:3])
-        if "winograd 2" not in self.candidates() or min(self.filter.shape[2:]) < 64:
+        if "winograd 2" not in self.candidates() or self.input.size >= _MOST_TILED:
+            return None
+        pixels, (inputs, outputs) = math.prod(self.output.shape[:3]), self.filter.shape[2:]
+        if inputs < 32 or outputs < 64:
             return None
         if pixels >= 512 and min(self.output.shape[1:3]) >= 12:
             return "winograd 4"

@@ -19,6 +19,7 @@ _CHANNELS_LAST, _ONES, _NO_PADDING = (0, 3, 1, 2), (1, 1), ((0, 0), (0, 0))
 LAST = (_CHANNELS_LAST, (3, 2, 0, 1), _CHANNELS_LAST)  # Channels last in the input, the filter and the output.
 MAX_TAPS = 81
 FEW_PIXELS = 64
+MOST_PATCHES = 8 << 20  # Elements.
 # Winograd's F(2x2, 3x3) makes a tile of outputs with 16 products for 36, and F(4x4, 3x3) with 36 for 144
 # (Lavin and Gray, 2016). By the side of the tile, the points at which each evaluates its polynomials, besides infinity.
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}
@@ -52,8 +53,12 @@ def _each_pixel(x: Array, matrix: Array, strides: Ints) -> Array:
 
 def plain(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
     """For one with groups, or one that is channels-last with its filter as [height, width, in, out]."""
-    if p["feature_group_count"] * p["batch_group_count"] > 1:
-        return _depthwise(x, w, p) if p["batch_group_count"] == 1 else _depthwise_filter_gradient(x, w, p)
+    if p["batch_group_count"] > 1:
+        return _depthwise_filter_gradient(x, w, p)
+    if p["feature_group_count"] > 1:
+        is_plain = (p["dimension_numbers"], p["lhs_dilation"]) == (LAST, _ONES)
+        is_narrow = is_plain and 1 < w.shape[2] < 16 and w.shape[0] * w.shape[1] * x.size <= MOST_PATCHES
+        return by_patches(x, w, **p) if is_narrow else _depthwise(x, w, p)
     if p["dimension_numbers"] != LAST:
         return _transposed(x, w, p)
     if p["lhs_dilation"] != _ONES:
@@ -76,9 +81,14 @@ def by_slices(x: Array, w: Array, **p: Unpack[Params]) -> Array:
 
 
 def by_patches(x: Array, w: Array, **p: Unpack[Params]) -> Array:
-    """One product, with a copy of all that each window sees."""
-    patches = jnp.concatenate(_window(w.shape[:2], p).between(1, 1).taps(x), -1)
-    return _each_pixel(patches, w.reshape(-1, w.shape[3]), _ONES)
+    """One product for each group, with a copy of all that each window sees."""
+    window, (inputs, outputs), groups = _window(w.shape[:2], p), w.shape[2:], p["feature_group_count"]
+    if groups == 1:
+        return _each_pixel(jnp.concatenate(window.between(1, 1).taps(x), -1), w.reshape(-1, outputs), _ONES)
+    x = jnp.moveaxis(x.reshape(*x.shape[:3], groups, inputs), 3, 0)
+    patches, w = jnp.concatenate(window.between(2, 1).taps(x), -1), w.reshape(-1, groups, outputs // groups)
+    y = lax.optimization_barrier(patches.reshape(groups, -1, len(w)) @ w.swapaxes(0, 1))
+    return y.swapaxes(0, 1).reshape(*patches.shape[1:4], outputs)
 
 
 def _padded(x: Array, p: Params) -> Array:
@@ -90,11 +100,12 @@ def _padded(x: Array, p: Params) -> Array:
 def _depthwise(x: Array, w: Array, p: Params) -> Rewritten:
     (batch, feature, *spatial), (outputs, inputs, *taps), (first, last, *middle) = p["dimension_numbers"]
     groups, sizes = p["feature_group_count"], tuple(w.shape[axis] for axis in taps)
-    if (w.shape[outputs], w.shape[inputs]) != (groups, 1) or math.prod(sizes) > MAX_TAPS:
+    if w.shape[inputs] != 1 or math.prod(sizes) > MAX_TAPS:
         return NotImplemented
     window = _window(sizes, p)._replace(padding=((0, 0),) * len(sizes)).between(1, 1)
-    rows = w.transpose(*taps, inputs, outputs).reshape(-1, groups)
-    y = _weighted(window.taps(_padded(x.transpose(batch, *spatial, feature), p)), rows)
+    rows = w.transpose(*taps, inputs, outputs).reshape(-1, w.shape[outputs])
+    x, multiplier = x.transpose(batch, *spatial, feature), rows.shape[1] // groups
+    y = _weighted(window.taps(_padded(jnp.repeat(x, multiplier, -1) if multiplier > 1 else x, p)), rows)
     return computed_once(y).transpose(np.argsort([first, *middle, last]))
 
 
@@ -207,7 +218,7 @@ def winograd_filter(tile: int, w: np.ndarray) -> np.ndarray:
     return (np.kron(mix, mix) @ w.reshape(9, -1)).reshape(-1, *w.shape[2:])
 
 
-def winograd(tile: int, x: Array, mixed: Array, **_: Unpack[Params]) -> Array:
+def winograd(tile: int, x: Array, mixed: Array, **p: Unpack[Params]) -> Array:
     def mix(matrix: np.ndarray, parts: list[Array], axis: int) -> Array:
         """The matrix times the parts, with its rows along a new axis."""
         parts = [jnp.expand_dims(part, axis) for part in parts]
@@ -217,9 +228,11 @@ def winograd(tile: int, x: Array, mixed: Array, **_: Unpack[Params]) -> Array:
     def places(x: Array, axis: int) -> list[Array]:
         return [lax.slice_in_dim(x, start, x.shape[axis] - tile - 1 + start, tile, axis) for start in range(tile + 2)]
 
-    barrier, (n, height, width, channels) = lax.optimization_barrier, x.shape
+    barrier, (n, *sizes, channels) = lax.optimization_barrier, x.shape
+    height, width = outputs = _window((3, 3), p).places(tuple(sizes))
+    padding = [(low, high + -size % tile) for (low, high), size in zip(p["padding"], outputs)]
     inward, outward = _winograd_matrices(tile)[1:]
-    x = barrier(jnp.pad(x, ((0, 0), (1, 1 + -height % tile), (1, 1 + -width % tile), (0, 0))))
+    x = barrier(jnp.pad(x, ((0, 0), *padding, (0, 0))))
     x = mix(inward, places(barrier(mix(inward, places(x, 1), 0)), 3), 1)  # [row, column, n, down, across, in]
     y = (x.reshape(len(mixed), -1, channels) @ mixed).reshape(*x.shape[:5], -1)
     y = mix(outward, list(barrier(mix(outward, [y[:, column] for column in range(tile + 2)], 4))), 2)

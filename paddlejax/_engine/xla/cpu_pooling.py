@@ -17,6 +17,7 @@ from jax import Array, lax
 Rewritten = Array | NotImplementedType
 Ints = tuple[int, ...]
 Padding = tuple[tuple[int, int], ...]
+_MOST_TAPS = 25
 
 
 class Window(NamedTuple):
@@ -34,6 +35,12 @@ class Window(NamedTuple):
             return (neutral,) * before + tuple(values) + (neutral,) * after
 
         return Window(*map(widened, self, (1, 1, (0, 0), 1)))
+
+    def by_axis(self) -> list[Window]:
+        """Windows along one axis each, which pool as this one does when one follows another."""
+        lines = [(axis, Window(*[(each,) for each in line])) for axis, line in enumerate(zip(*self))]
+        still = Window((), (), (), ()).between(1, 0)
+        return [line.between(axis, len(lines) - axis - 1) for axis, line in lines if line != still]
 
     def places(self, shape: Ints) -> list[int]:
         """How many it stops at, along each axis of an input."""
@@ -59,10 +66,12 @@ class Window(NamedTuple):
 
 def pooling(combine: Callable[[Array, Array], Array], fill: float) -> Callable[..., Rewritten]:
     def rewrite(x: Array, *, window_dimensions: Ints, window_strides: Ints, padding: Padding, **p: Ints) -> Rewritten:
-        if x.dtype.kind != "f" or math.prod(window_dimensions) > 25 or set(p["base_dilation"]) != {1}:
+        if x.dtype.kind != "f" or max(window_dimensions, default=1) > _MOST_TAPS or set(p["base_dilation"]) != {1}:
             return NotImplemented
-        window = Window(window_dimensions, window_strides, padding, p["window_dilation"])
-        return functools.reduce(combine, window.taps(x, fill))
+        whole = Window(window_dimensions, window_strides, padding, p["window_dilation"])
+        for window in [whole] if math.prod(whole.sizes) <= _MOST_TAPS else whole.by_axis():
+            x = functools.reduce(combine, window.taps(x, fill))
+        return x
 
     return rewrite
 
