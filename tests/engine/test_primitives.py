@@ -257,6 +257,34 @@ def test_a_depthwise_convolution_and_its_gradients_are_sums_of_slices(rank, stri
     assert_same_with_gradients(layer, randn(2, 3, *(7, 6)[:rank]), randn(3, 1, *(3, 2)[:rank]) / 4)
 
 
+@settings(max_examples=30)
+@given(
+    rank=st.integers(1, 3),
+    channels=st.sampled_from([(2, 3, 1), (5, 2, 1), (6, 4, 2), (3, 6, 3)]),
+    sizes=st.sampled_from([(5, 3), (2, 4), (1, 3)]),
+    steps=st.sampled_from([(1, 1, 1), (2, 1, 1), (1, 1, 2), (1, 2, 1), (1, 3, 2), (2, 2, 1)]),
+    edges=pairs(3, 4),
+)
+def test_grouped_transposed_and_3d_convolutions_agree_with_their_gradients(rank, channels, sizes, steps, edges):
+    (cin, cout, groups), (stride, spread, dilation) = channels, ((each,) * rank for each in steps)
+
+    def layer(x, w):
+        return lax.conv_general_dilated(x, w, stride, [edges] * rank, spread, dilation, None, groups)
+
+    assert_same_with_gradients(
+        layer, randn(2, cin, *sizes[:1] * rank), randn(cout, cin // groups, *sizes[1:] * rank) / 9
+    )
+
+
+@pytest.mark.parametrize("spread, groups", [(2, 1), (1, 4)])
+def test_a_filters_gradient_is_no_convolution_for_which_xla_has_only_a_plain_loop(spread, groups):
+    def layer(w, x):
+        return lax.conv_general_dilated(x, w, (1, 1), [(2, 2)] * 2, (spread, spread), None, None, groups).sum()
+
+    code = compiled_for_cpu(jax.grad(layer), randn(8, 8 // groups, 4, 4), randn(2, 8, 9, 9)).as_text()
+    assert "rhs_reversal" not in code and "lhs_dilate" not in code
+
+
 def test_a_depthwise_filters_gradient_compiles_to_as_much_code_whatever_its_size():
     def kernels(size):
         def gradient(x, w):
@@ -269,8 +297,8 @@ def test_a_depthwise_filters_gradient_compiles_to_as_much_code_whatever_its_size
     assert kernels(7) == kernels(3) < 12
 
 
-@settings(max_examples=10)
-@given(window=pairs(2, 3), strides=pairs(1, 3), padding=st.tuples(pairs(0, 1), pairs(0, 1)))
+@settings(max_examples=16)
+@given(window=pairs(2, 3) | st.just((7, 5)), strides=pairs(1, 3), padding=st.tuples(pairs(0, 1), pairs(0, 1)))
 def test_max_pooling_gives_the_gradient_to_the_first_of_equals(window, strides, padding):
     def pool(x):
         return lax.reduce_window(x, -np.inf, lax.max, (1, 1, *window), (1, 1, *strides), ((0, 0), (0, 0), *padding))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypedDict, Unpack, cast
 
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from paddlejax._engine.arrays import Array as ArrayLike
+from paddlejax._engine.jaxprs import has_symbols
 from paddlejax._engine.xla.cpu_pooling import Ints, Padding, Rewritten, Window
 
 _CHANNELS_LAST, _ONES, _NO_PADDING = (0, 3, 1, 2), (1, 1), ((0, 0), (0, 0))
@@ -38,7 +39,7 @@ class Params(TypedDict):
     preferred_element_type: np.dtype | None
 
 
-def _window(sizes: Ints, p: Params) -> Window:
+def _window(sizes: Sequence[int], p: Params) -> Window:
     return Window(tuple(sizes), p["window_strides"], tuple(p["padding"]), p["rhs_dilation"])
 
 
@@ -52,16 +53,19 @@ def _each_pixel(x: Array, matrix: Array, strides: Ints) -> Array:
 
 
 def plain(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
-    """For one with groups, or one that is channels-last with its filter as [height, width, in, out]."""
+    """For one in any layout, which may be a gradient."""
     if p["batch_group_count"] > 1:
-        return _depthwise_filter_gradient(x, w, p)
+        return _grouped_filter_gradient(x, w, p)
     if p["feature_group_count"] > 1:
-        is_plain = (p["dimension_numbers"], p["lhs_dilation"]) == (LAST, _ONES)
-        is_narrow = is_plain and 1 < w.shape[2] < 16 and w.shape[0] * w.shape[1] * x.size <= MOST_PATCHES
-        return by_patches(x, w, **p) if is_narrow else _depthwise(x, w, p)
-    if p["dimension_numbers"] != LAST:
-        return _transposed(x, w, p)
-    if p["lhs_dilation"] != _ONES:
+        return _depthwise(x, w, p) if w.shape[p["dimension_numbers"][1][1]] == 1 else _narrow_groups(x, w, p)
+    for rewrite in _dense, _transposed, _swapped, _in_planes:
+        if (y := rewrite(x, w, p)) is not NotImplemented:
+            break
+    return y
+
+
+def _dense(x: Array, w: Array, p: Params) -> Rewritten:
+    if (p["dimension_numbers"], p["lhs_dilation"]) != (LAST, _ONES):
         return NotImplemented
     window, (inputs, outputs) = _window(w.shape[:2], p), w.shape[2:]
     if (window.sizes, window.padding) == (_ONES, _NO_PADDING):
@@ -97,10 +101,19 @@ def _padded(x: Array, p: Params) -> Array:
     return lax.pad(x, np.zeros((), x.dtype), [(0, 0, 0), *config, (0, 0, 0)])
 
 
+def _narrow_groups(x: Array, w: Array, p: Params) -> Rewritten:
+    (batch, feature, *spatial), (outputs, inputs, *taps), (first, last, *middle) = p["dimension_numbers"]
+    copies = math.prod([w.shape[axis] for axis in taps]) * math.prod(p["lhs_dilation"])
+    if len(spatial) != 2 or w.shape[inputs] >= 16 or x.size * copies > MOST_PATCHES:
+        return NotImplemented
+    x, w = _padded(x.transpose(batch, *spatial, feature), p), w.transpose(*taps, inputs, outputs)
+    return by_patches(x, w, **p | {"padding": _NO_PADDING}).transpose(np.argsort([first, *middle, last]))
+
+
 def _depthwise(x: Array, w: Array, p: Params) -> Rewritten:
     (batch, feature, *spatial), (outputs, inputs, *taps), (first, last, *middle) = p["dimension_numbers"]
     groups, sizes = p["feature_group_count"], tuple(w.shape[axis] for axis in taps)
-    if w.shape[inputs] != 1 or math.prod(sizes) > MAX_TAPS:
+    if math.prod(sizes) > MAX_TAPS:
         return NotImplemented
     window = _window(sizes, p)._replace(padding=((0, 0),) * len(sizes)).between(1, 1)
     rows = w.transpose(*taps, inputs, outputs).reshape(-1, w.shape[outputs])
@@ -114,23 +127,29 @@ def computed_once(y: Array) -> Array:
     return y / jnp.where(y != y, y, 1) if y.dtype.kind == "f" else y
 
 
-def _depthwise_filter_gradient(x: Array, gradient: Array, p: Params) -> Rewritten:
+def _grouped_filter_gradient(x: Array, gradient: Array, p: Params) -> Array:
     """A loop over the taps, each a sum over all pixels. Unrolled, it takes ten times as long to compile."""
     (channel, batch, *spatial), (own_channel, own_batch, *pixels), (first, last, *middle) = p["dimension_numbers"]
-    if not x.shape[channel] == gradient.shape[own_channel] == p["batch_group_count"]:
-        return NotImplemented
-    x, dtype = _padded(x.transpose(batch, *spatial, channel), p), x.dtype
+    x, dtype, groups = _padded(x.transpose(batch, *spatial, channel), p), x.dtype, p["batch_group_count"]
     gradient = gradient.transpose(own_batch, *pixels, own_channel).astype(jnp.promote_types(dtype, np.float32))
     strides = (1, *p["rhs_dilation"], 1)
-    span = [(size - 1) * step + 1 for size, step in zip(gradient.shape, strides)]
+    span = [(size - 1) * step + 1 for size, step in zip((*gradient.shape[:-1], x.shape[-1]), strides)]
     ranges = [range(0, n - k + 1, step) for n, k, step in zip(x.shape[1:], span[1:], p["window_strides"])]
+
+    def by_group(x: Array) -> Array:
+        return x.reshape(-1, groups, x.shape[-1] // groups).swapaxes(0, 1)
+
+    grouped = by_group(gradient)
 
     def tap(start: Array) -> Array:
         seen = lax.slice(lax.dynamic_slice(x, list(start), span), (0,) * x.ndim, span, strides)
-        return column_sums(lax.optimization_barrier(seen * gradient).reshape(1, -1, x.shape[-1]))
+        if x.shape[-1] == gradient.shape[-1] == groups:
+            return column_sums(lax.optimization_barrier(seen * gradient).reshape(1, -1, groups))
+        return (by_group(seen).mT @ grouped).swapaxes(0, 1).reshape(-1, gradient.shape[-1])
 
     sums = lax.map(tap, np.array(list(itertools.product([0], *ranges, [0])), np.uint32).reshape(-1, x.ndim))
-    return sums.reshape(1, *map(len, ranges), x.shape[-1]).transpose(np.argsort([first, *middle, last])).astype(dtype)
+    sums = sums.reshape(*map(len, ranges), *sums.shape[1:])
+    return sums.transpose(np.argsort([*middle, first, last])).astype(dtype)
 
 
 def column_sums(x: Array) -> Array:
@@ -153,6 +172,42 @@ def _transposed(x: Array, w: Array, p: Params) -> Rewritten:
     return tiles.swapaxes(2, 3).reshape(n, height * window[0], width * window[1], -1)
 
 
+def _swapped(x: Array, w: Array, p: Params) -> Rewritten:
+    """A spread input under a larger filter, as in a transposed convolution's gradient, does better as the filter.
+
+    XLA would swap them too, but into a mirrored window, for which it has only a plain loop.
+    """
+    (batch, feature, *spatial), (outputs, inputs, *taps), (first, last, *middle) = p["dimension_numbers"]
+    sizes, window = (tuple([each.shape[axis] for axis in axes]) for each, axes in ((x, spatial), (w, taps)))
+    if {*p["lhs_dilation"]} == {1} or {*p["rhs_dilation"]} != {1} or math.prod(window) <= math.prod(sizes):
+        return NotImplemented
+    config = [(0, 0, 0)] * w.ndim
+    for axis, n, k, (low, high), gap, step in zip(
+        taps, sizes, window, p["padding"], p["lhs_dilation"], p["window_strides"]
+    ):
+        reach = (n - 1) * gap + 1 - k
+        if (final := (reach + low + high) // step * step) < 0:
+            return NotImplemented
+        config[axis] = final - low, reach + low, 0
+    numbers = lax.ConvDimensionNumbers((outputs, inputs, *taps), (batch, feature, *spatial), (last, first, *middle))
+    w = lax.optimization_barrier(lax.pad(w, np.zeros((), w.dtype), config))
+    y = lax.conv_general_dilated(w, x, p["window_strides"], "VALID", None, p["lhs_dilation"], numbers)
+    return lax.rev(y, middle)
+
+
+def _in_planes(x: Array, w: Array, p: Params) -> Rewritten:
+    """One in three dimensions as one in two, for which the planes that a window sees are further channels."""
+    (batch, feature, *spatial), (outputs, inputs, *taps), (first, last, *middle) = p["dimension_numbers"]
+    is_plain = {*p["lhs_dilation"], p["feature_group_count"]} == {1} and np.min(p["padding"], initial=0) >= 0
+    if len(spatial) != 3 or not is_plain or w.shape[taps[0]] > 7 or x.size * w.shape[taps[0]] > 8 * MOST_PATCHES:
+        return NotImplemented
+    window, w = _window([w.shape[axis] for axis in taps], p), w.transpose(outputs, taps[0], inputs, *taps[1:])
+    depth, plane = Window(*[each[:1] for each in window]), Window(*[each[1:] for each in window])
+    x = jnp.concatenate(depth.between(1, 3).taps(x.transpose(batch, *spatial, feature)), -1)
+    y = _planar(x.reshape(-1, *x.shape[2:]), w.reshape(len(w), -1, *plane.sizes), 1, plane, _ONES)
+    return y.reshape(*x.shape[:2], *y.shape[1:]).transpose(np.argsort([first, *middle, last]))
+
+
 # Before differentiating
 
 
@@ -170,19 +225,24 @@ def in_whole_strides(x: ArrayLike, w: ArrayLike, **p: Unpack[Params]) -> tuple[A
 def with_gradient(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
     """For one in any layout. It becomes channels-last."""
     (batch, feature, *spatial), w_axes, out_axes = p["dimension_numbers"]
-    if len(spatial) != 2 or p["batch_group_count"] != 1:
+    if p["batch_group_count"] != 1 or (len(spatial) != 2 and has_symbols(x.shape)):
         return NotImplemented
-    x, w, groups = x.transpose(batch, *spatial, feature), w.transpose(w_axes), p["feature_group_count"]
-    window = _window(w.shape[2:], p)
-    y = _channels_last(x, w, groups, window) if p["lhs_dilation"] == _ONES else NotImplemented
-    if y is NotImplemented:
-        geometry = window.strides, window.padding, p["lhs_dilation"], window.dilation
-        y = lax.conv_general_dilated(x, w.transpose(2, 3, 1, 0), *geometry, ("NHWC", "HWIO", "NHWC"), groups)
+    if len(spatial) != 2:
+        return _in_planes(x, w, p)
+    x, w = x.transpose(batch, *spatial, feature), w.transpose(w_axes)
+    y = _planar(x, w, p["feature_group_count"], _window(w.shape[2:], p), p["lhs_dilation"])
     return y.transpose(np.argsort([out_axes[0], *out_axes[2:], out_axes[1]]))
 
 
-def _channels_last(x: Array, w: Array, groups: int, window: Window) -> Rewritten:
-    """The filter is [out, in, height, width], as it is stored."""
+def _planar(x: Array, w: Array, groups: int, window: Window, spread: Ints) -> Array:
+    """Channels-last, with the filter as [out, in, height, width], as it is stored."""
+    if spread == _ONES and (y := _as_product(x, w, groups, window)) is not NotImplemented:
+        return y
+    geometry = window.strides, window.padding, spread, window.dilation
+    return lax.conv_general_dilated(x, w.transpose(2, 3, 1, 0), *geometry, ("NHWC", "HWIO", "NHWC"), groups)
+
+
+def _as_product(x: Array, w: Array, groups: int, window: Window) -> Rewritten:
     (outputs, inputs), whole = w.shape[:2], window.between(1, 1)
     if math.prod(window.sizes) > MAX_TAPS or groups > 1:
         return NotImplemented

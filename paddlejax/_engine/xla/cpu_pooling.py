@@ -17,7 +17,7 @@ from jax import Array, lax
 Rewritten = Array | NotImplementedType
 Ints = tuple[int, ...]
 Padding = tuple[tuple[int, int], ...]
-_MOST_TAPS = 25
+_MOST_TAPS = 27
 
 
 class Window(NamedTuple):
@@ -36,11 +36,16 @@ class Window(NamedTuple):
 
         return Window(*map(widened, self, (1, 1, (0, 0), 1)))
 
-    def by_axis(self) -> list[Window]:
-        """Windows along one axis each, which pool as this one does when one follows another."""
+    def in_parts(self) -> list[Window]:
+        """Small windows that pool as this one does, one after another.
+
+        The last axis comes first, so that the first of equal maxima stays the same.
+        """
+        if math.prod(self.sizes) <= _MOST_TAPS:
+            return [self]
         lines = [(axis, Window(*[(each,) for each in line])) for axis, line in enumerate(zip(*self))]
         still = Window((), (), (), ()).between(1, 0)
-        return [line.between(axis, len(lines) - axis - 1) for axis, line in lines if line != still]
+        return [line.between(axis, len(lines) - axis - 1) for axis, line in reversed(lines) if line != still]
 
     def places(self, shape: Ints) -> list[int]:
         """How many it stops at, along each axis of an input."""
@@ -69,7 +74,7 @@ def pooling(combine: Callable[[Array, Array], Array], fill: float) -> Callable[.
         if x.dtype.kind != "f" or max(window_dimensions, default=1) > _MOST_TAPS or set(p["base_dilation"]) != {1}:
             return NotImplemented
         whole = Window(window_dimensions, window_strides, padding, p["window_dilation"])
-        for window in [whole] if math.prod(whole.sizes) <= _MOST_TAPS else whole.by_axis():
+        for window in whole.in_parts():
             x = functools.reduce(combine, window.taps(x, fill))
         return x
 
@@ -79,12 +84,16 @@ def pooling(combine: Callable[[Array, Array], Array], fill: float) -> Callable[.
 def max_pooling_with_gradient(
     x: Array, *, window_dimensions: Ints, window_strides: Ints, padding: Padding, **p: Ints
 ) -> Rewritten:
-    if x.dtype.kind != "f" or math.prod(window_dimensions) > 27 or {*p["base_dilation"], *p["window_dilation"]} != {1}:
+    if (
+        x.dtype.kind != "f"
+        or max(window_dimensions) > _MOST_TAPS
+        or {*p["base_dilation"], *p["window_dilation"]} != {1}
+    ):
         return NotImplemented
     order = (0, 2, 3, 1) if x.ndim == 4 and window_dimensions[1] == 1 else tuple(range(x.ndim))
     parts: list[tuple] = [window_dimensions, window_strides, padding, p["window_dilation"]]
     window = Window(*[tuple(part[axis] for axis in order) for part in parts])
-    return _largest(x.transpose(order), window).transpose(np.argsort(order))
+    return functools.reduce(_largest, window.in_parts(), x.transpose(order)).transpose(np.argsort(order))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
