@@ -182,7 +182,8 @@ def test_long_rows_are_reduced_whole_and_keep_nan(shape):
     x = randn(*shape) - 9
     rows = x.reshape(-1, shape[-1])
     rows[0, -1], rows[1:2, -1], rows[2:3] = 5, np.nan, -np.inf
-    sums, maxima = compiled_for_cpu(lambda x: (x.sum(-1), x.max(-1)), x)(x)
+    sums, maxima, places = compiled_for_cpu(lambda x: (x.sum(-1), x.max(-1), (x * 0.3 + 2).round(1).argmax(-1)), x)(x)
+    np.testing.assert_array_equal(places, jax.jit(lambda x: (x * 0.3 + 2).round(1).argmax(-1))(x), strict=True)
     np.testing.assert_allclose(sums, x.sum(-1), 1e-5)
     np.testing.assert_array_equal(maxima, x.max(-1), strict=True)
 
@@ -274,6 +275,24 @@ def test_grouped_transposed_and_3d_convolutions_agree_with_their_gradients(rank,
     assert_same_with_gradients(
         layer, randn(2, cin, *sizes[:1] * rank), randn(cout, cin // groups, *sizes[1:] * rank) / 9
     )
+
+
+@pytest.mark.parametrize(
+    "shape, filter, strides, spread, edges, groups",
+    [
+        ((2, 1, 7, 12), (5, 1, 3, 12), (1, 1), (1, 1), 0, 1),  # A text.
+        ((2, 3, 8, 6), (5, 3, 4, 2), (4, 2), (1, 1), 0, 1),  # Patches.
+        ((2, 3, 8, 7), (5, 3, 4, 2), (4, 2), (1, 1), 0, 1),
+        ((2, 3, 3, 2, 4), (5, 3, 2, 2, 2), (1, 1, 1), (2, 2, 2), 1, 1),  # Tiles, as in upsampling.
+        ((2, 3, 5), (4, 3, 3), (1,), (3,), 2, 1),
+        ((1, 3, 13, 12), (6, 1, 11, 9), (2, 1), (1, 1), 2, 3),  # A large depthwise window.
+    ],
+)
+def test_convolutions_of_special_shapes_agree_with_their_gradients(shape, filter, strides, spread, edges, groups):
+    def layer(x, w):
+        return lax.conv_general_dilated(x, w, strides, [(edges, edges)] * len(strides), spread, None, None, groups)
+
+    assert_same_with_gradients(layer, randn(*shape), randn(*filter) / 9)
 
 
 @pytest.mark.parametrize("spread, groups", [(2, 1), (1, 4)])

@@ -113,12 +113,23 @@ def _narrow_groups(x: Array, w: Array, p: Params) -> Rewritten:
 def _depthwise(x: Array, w: Array, p: Params) -> Rewritten:
     (batch, feature, *spatial), (outputs, inputs, *taps), (first, last, *middle) = p["dimension_numbers"]
     groups, sizes = p["feature_group_count"], tuple(w.shape[axis] for axis in taps)
-    if math.prod(sizes) > MAX_TAPS:
+    turns = 1 if math.prod(sizes) <= MAX_TAPS else sizes[0]  # A large window takes a loop over its rows.
+    if math.prod(sizes) > turns * MAX_TAPS:
         return NotImplemented
-    window = _window(sizes, p)._replace(padding=((0, 0),) * len(sizes)).between(1, 1)
+    window = _window((sizes[0] // turns, *sizes[1:]), p)._replace(padding=((0, 0),) * len(sizes)).between(1, 1)
     rows = w.transpose(*taps, inputs, outputs).reshape(-1, w.shape[outputs])
     x, multiplier = x.transpose(batch, *spatial, feature), rows.shape[1] // groups
-    y = _weighted(window.taps(_padded(jnp.repeat(x, multiplier, -1) if multiplier > 1 else x, p)), rows)
+    x, gap = _padded(jnp.repeat(x, multiplier, -1) if multiplier > 1 else x, p), p["rhs_dilation"][0]
+
+    def part(turn: Array | int) -> Array:
+        seen = lax.dynamic_slice_in_dim(x, turn * gap, x.shape[1] - (turns - 1) * gap, 1)
+        return _weighted(window.taps(seen), rows.reshape(turns, -1, rows.shape[1])[turn])
+
+    y = (
+        lax.fori_loop(1, turns, lambda turn, y: y + part(turn), part(0))
+        if turns > 1
+        else _weighted(window.taps(x), rows)
+    )
     return computed_once(y).transpose(np.argsort([first, *middle, last]))
 
 
@@ -132,6 +143,8 @@ def _grouped_filter_gradient(x: Array, gradient: Array, p: Params) -> Array:
     (channel, batch, *spatial), (own_channel, own_batch, *pixels), (first, last, *middle) = p["dimension_numbers"]
     x, dtype, groups = _padded(x.transpose(batch, *spatial, channel), p), x.dtype, p["batch_group_count"]
     gradient = gradient.transpose(own_batch, *pixels, own_channel).astype(jnp.promote_types(dtype, np.float32))
+    if x.shape[-1] == groups < gradient.shape[-1]:  # Depthwise, with several outputs for each channel.
+        x, groups = jnp.repeat(x, gradient.shape[-1] // groups, -1), gradient.shape[-1]
     strides = (1, *p["rhs_dilation"], 1)
     span = [(size - 1) * step + 1 for size, step in zip((*gradient.shape[:-1], x.shape[-1]), strides)]
     ranges = [range(0, n - k + 1, step) for n, k, step in zip(x.shape[1:], span[1:], p["window_strides"])]
@@ -161,15 +174,16 @@ def column_sums(x: Array) -> Array:
 
 def _transposed(x: Array, w: Array, p: Params) -> Rewritten:
     """Where the windows don't overlap, each input pixel paints one tile."""
-    window = w.shape[2:]
-    wanted = {"lhs_dilation": window, "padding": tuple((k - 1, k - 1) for k in window), "window_strides": _ONES}
-    wanted |= {"rhs_dilation": _ONES, "dimension_numbers": (_CHANNELS_LAST, (0, 1, 2, 3), _CHANNELS_LAST)}
-    if not wanted.items() <= p.items():
+    (batch, feature, *spatial), (outputs, inputs, *taps), (first, last, *middle) = p["dimension_numbers"]
+    window, ones = tuple([w.shape[axis] for axis in taps]), (1,) * len(taps)
+    wanted = {"lhs_dilation": window, "padding": tuple((k - 1, k - 1) for k in window), "window_strides": ones}
+    if window == ones or not (wanted | {"rhs_dilation": ones, "feature_group_count": 1}).items() <= p.items():
         return NotImplemented
-    n, height, width, channels = x.shape
-    paint = w[:, :, ::-1, ::-1].transpose(1, 2, 3, 0).reshape(channels, -1)
-    tiles = (x.reshape(-1, channels) @ paint).reshape(n, height, width, *window, -1)
-    return tiles.swapaxes(2, 3).reshape(n, height * window[0], width * window[1], -1)
+    x, paint = x.transpose(batch, *spatial, feature), lax.rev(w, taps).transpose(inputs, *taps, outputs)
+    tiles = (x.reshape(-1, len(paint)) @ paint.reshape(len(paint), -1)).reshape(*x.shape[:-1], *paint.shape[1:])
+    tiles = jnp.moveaxis(tiles, range(len(taps) + 1, tiles.ndim - 1), range(2, tiles.ndim - 1, 2))
+    y = tiles.reshape(len(x), *np.multiply(x.shape[1:-1], window), -1)
+    return y.transpose(np.argsort([first, *middle, last]))
 
 
 def _swapped(x: Array, w: Array, p: Params) -> Rewritten:
@@ -225,10 +239,13 @@ def in_whole_strides(x: ArrayLike, w: ArrayLike, **p: Unpack[Params]) -> tuple[A
 def with_gradient(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
     """For one in any layout. It becomes channels-last."""
     (batch, feature, *spatial), w_axes, out_axes = p["dimension_numbers"]
-    if p["batch_group_count"] != 1 or (len(spatial) != 2 and has_symbols(x.shape)):
+    if p["batch_group_count"] != 1:
         return NotImplemented
+    for rewrite in () if has_symbols(x.shape) else (_transposed, _in_planes):
+        if (y := rewrite(x, w, p)) is not NotImplemented:
+            return y
     if len(spatial) != 2:
-        return _in_planes(x, w, p)
+        return NotImplemented
     x, w = x.transpose(batch, *spatial, feature), w.transpose(w_axes)
     y = _planar(x, w, p["feature_group_count"], _window(w.shape[2:], p), p["lhs_dilation"])
     return y.transpose(np.argsort([out_axes[0], *out_axes[2:], out_axes[1]]))
@@ -236,10 +253,24 @@ def with_gradient(x: Array, w: Array, **p: Unpack[Params]) -> Rewritten:
 
 def _planar(x: Array, w: Array, groups: int, window: Window, spread: Ints) -> Array:
     """Channels-last, with the filter as [out, in, height, width], as it is stored."""
+    for axis in (0, 1) if spread == _ONES and groups == 1 else ():
+        x, w, window = _folded(x, w, window, axis)
     if spread == _ONES and (y := _as_product(x, w, groups, window)) is not NotImplemented:
         return y
     geometry = window.strides, window.padding, spread, window.dilation
     return lax.conv_general_dilated(x, w.transpose(2, 3, 1, 0), *geometry, ("NHWC", "HWIO", "NHWC"), groups)
+
+
+def _folded(x: Array, w: Array, window: Window, axis: int) -> tuple[Array, Array, Window]:
+    """Where windows tile a spatial axis, as a patch embedding's do and a text's, their taps along it are channels."""
+    size, (taps, stride, edges, gap) = x.shape[axis + 1], [each[axis] for each in window]
+    if has_symbols(size) or taps == 1 or taps not in (size, stride) or size % taps or (edges, gap) != ((0, 0), 1):
+        return x, w, window
+    x = jnp.moveaxis(x.reshape(*x.shape[: axis + 1], size // taps, taps, *x.shape[axis + 2 :]), axis + 2, 4)
+    w = jnp.moveaxis(w, axis + 2, 2)
+    w = jnp.expand_dims(w.reshape(len(w), -1, w.shape[3]), axis + 2)
+    strides = (*window.strides[:axis], 1, *window.strides[axis + 1 :])
+    return x.reshape(*x.shape[:3], w.shape[1]), w, window._replace(sizes=w.shape[2:], strides=strides)
 
 
 def _as_product(x: Array, w: Array, groups: int, window: Window) -> Rewritten:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -35,6 +36,20 @@ def _in_lanes(
     x = lax.reduce_window(x, np.float32(fill), combine, *window[:3], window_dilation=window.dilation)
     rest = _in_lanes(combine, fill, x, axes=axes)
     return lax.reduce(x, np.float32(fill), combine, axes) if rest is NotImplemented else rest
+
+
+_largest = partial(_in_lanes, lax.max, -np.inf)
+
+
+def _argmax(x: jax.Array, *, axes: Sequence[int], index_dtype: np.dtype) -> Rewritten:
+    """The first place that has the maximum, or a NaN. Both steps must read the very same elements."""
+    if tuple(axes) != (x.ndim - 1,) or x.shape[-1] > 1 << 24 or x.dtype != np.float32:  # Places are counted in floats.
+        return NotImplemented
+    if (largest := _largest(x := cpu_convolution.computed_once(x), axes=axes)) is NotImplemented:
+        return NotImplemented
+    from_end = (x.shape[-1] - 1 - lax.broadcasted_iota(np.int32, x.shape, x.ndim - 1)).astype(x.dtype)
+    farthest = _largest(jnp.where((x == largest[..., None]) | (x != x), from_end, 0), axes=axes)
+    return x.shape[-1] - 1 - farthest.astype(index_dtype)
 
 
 def _sum(x: jax.Array, *, axes: Sequence[int], **_: object) -> Rewritten:
@@ -67,9 +82,10 @@ class Rewrite(NamedTuple):
 
 
 REWRITES = {
+    "argmax": Rewrite(_argmax),
     "conv_general_dilated": Rewrite(cpu_convolution.plain, cpu_convolution.with_gradient),
     "dot_general": Rewrite(_dot),
-    "reduce_max": Rewrite(partial(_in_lanes, lax.max, -np.inf)),
+    "reduce_max": Rewrite(_largest),
     "reduce_sum": Rewrite(_sum),
     "reduce_window_max": Rewrite(cpu_pooling.pooling(lax.max, -np.inf), cpu_pooling.max_pooling_with_gradient),
     "reduce_window_sum": Rewrite(cpu_pooling.pooling(lax.add, 0)),
