@@ -182,8 +182,12 @@ def test_long_rows_are_reduced_whole_and_keep_nan(shape):
     x = randn(*shape) - 9
     rows = x.reshape(-1, shape[-1])
     rows[0, -1], rows[1:2, -1], rows[2:3] = 5, np.nan, -np.inf
-    sums, maxima, places = compiled_for_cpu(lambda x: (x.sum(-1), x.max(-1), (x * 0.3 + 2).round(1).argmax(-1)), x)(x)
-    np.testing.assert_array_equal(places, jax.jit(lambda x: (x * 0.3 + 2).round(1).argmax(-1))(x), strict=True)
+
+    def places(x):
+        return (ties := (x * 0.3 + 2).round(1)).argmax(-1), ties.argmin(-1)
+
+    sums, maxima, *found = compiled_for_cpu(lambda x: (x.sum(-1), x.max(-1), *places(x)), x)(x)
+    np.testing.assert_array_equal(found, jax.jit(places)(x), strict=True)
     np.testing.assert_allclose(sums, x.sum(-1), 1e-5)
     np.testing.assert_array_equal(maxima, x.max(-1), strict=True)
 

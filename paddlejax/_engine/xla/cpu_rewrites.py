@@ -83,6 +83,7 @@ class Rewrite(NamedTuple):
 
 REWRITES = {
     "argmax": Rewrite(_argmax),
+    "argmin": Rewrite(lambda x, **p: _argmax(-x, **p) if x.dtype == np.float32 else NotImplemented),
     "conv_general_dilated": Rewrite(cpu_convolution.plain, cpu_convolution.with_gradient),
     "dot_general": Rewrite(_dot),
     "reduce_max": Rewrite(_largest),
