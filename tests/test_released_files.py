@@ -1,6 +1,9 @@
-"""Files that a release wrote open in every later one. `python tests/test_released_files.py` adds this release's."""
+"""Files that a release wrote open in every later one. `python tests/test_released_files.py NAME` adds a folder."""
 
 import pickle
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +11,22 @@ import pytest
 from numpy.testing import assert_allclose
 
 import paddlejax as paddle
-from paddlejax import nn
+from paddlejax import nn, static
+from paddlejax.quantization import PTQ, QuantConfig
+from paddlejax.quantization.observers import AbsmaxObserver
 
 RELEASED = Path(__file__).with_name("released")
 X = np.linspace(-1, 1, 32, dtype="float32").reshape(2, 1, 4, 4)
+SPEC = [static.InputSpec([None, 1, 4, 4])]
+TWO_RANKS = """
+import sys
+import paddle
+import paddle.distributed as dist
+
+mesh, table = dist.ProcessMesh([0, 1]), paddle.arange(24.0).reshape([4, 6])
+layouts = {"rows": dist.Shard(0), "columns": dist.Shard(1), "whole": dist.Replicate()}
+dist.save_state_dict({name: dist.shard_tensor(table, mesh, [each]) for name, each in layouts.items()}, sys.argv[1])
+"""
 
 
 def network():
@@ -37,12 +52,42 @@ def write(folder):
     paddle.save(optimizer.state_dict(), folder / "net.pdopt")
     paddle.distributed.save_state_dict(net.state_dict(), folder / "sharded")
     for format in "json", "pdmodel":
-        paddle.jit.save(net, folder / format / "net", [paddle.static.InputSpec([None, 1, 4, 4])], format=format)
+        paddle.jit.save(net, folder / format / "net", SPEC, format=format)
     (folder / "weight.pickle").write_bytes(pickle.dumps(net[4].weight))
     np.save(folder / "outputs.npy", [first, step(net, optimizer)])
+    write_quantised(folder / "int8", net.eval())
+    write_training_program(folder / "training")
+    (script := folder / "job.py").write_text(TWO_RANKS)
+    launch = sys.executable, "-m", "paddlejax.distributed.launch", "--nproc_per_node", "2", "--log_dir", "log"
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run([*launch, script, folder / "ranks"], check=True, cwd=scratch)
+    script.unlink()
 
 
-@pytest.mark.parametrize("folder", sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
+def write_quantised(folder, net):
+    ptq = PTQ(QuantConfig(activation=AbsmaxObserver(), weight=AbsmaxObserver()))
+    (net := ptq.quantize(net))(paddle.to_tensor(X))
+    paddle.jit.save(net := ptq.convert(net), folder / "net", SPEC, format="pdmodel")
+    np.save(folder / "outputs.npy", net(paddle.to_tensor(X)).numpy())
+
+
+def write_training_program(folder):
+    paddle.enable_static()
+    with static.program_guard(main := static.Program(), startup := static.Program()):
+        loss = static.nn.fc(static.data("x", [None, 1, 4, 4]), 3, activation="tanh").square().mean()
+        paddle.optimizer.Adam(0.05).minimize(loss)
+    (executor := static.Executor()).run(startup)
+    executor.run(main, {"x": X}, [loss])
+    static.save(main, str(folder / "last"))
+    np.savez(folder / "losses.npz", **{loss.name: [executor.run(main, {"x": X}, [loss])[0] for _ in range(3)]})
+    paddle.disable_static()
+
+
+def each_folder(pattern):
+    return pytest.mark.parametrize("folder", sorted(RELEASED.glob(pattern)), ids=lambda x: str(x.relative_to(RELEASED)))
+
+
+@each_folder("*")
 def test_a_releases_files_open_whole(folder):
     (first, second), (net, optimizer) = np.load(folder / "outputs.npy"), network()
     paddle.distributed.load_state_dict(net.state_dict(), folder / "sharded")
@@ -55,6 +100,36 @@ def test_a_releases_files_open_whole(folder):
     assert_allclose(step(net, optimizer), second, rtol=1e-3, atol=1e-4)
 
 
+@each_folder("*/int8")
+def test_a_quantised_program_gives_its_answers(folder):
+    assert_allclose(paddle.load_program(folder, precision="float32")(X), np.load(folder / "outputs.npy"), atol=1e-4)
+
+
+@each_folder("*/training")
+def test_a_training_program_goes_on_as_it_would_have(folder):
+    ((name, want),) = np.load(folder / "losses.npz").items()
+    paddle.enable_static()
+    try:
+        program, executor = paddle.load(folder / "last.pdmodel"), static.Executor()
+        static.load(program, str(folder / "last"), executor)
+        assert_allclose([executor.run(program, {"x": X}, [name])[0] for _ in want], want, rtol=1e-4)
+    finally:
+        paddle.disable_static()
+
+
+def test_a_training_program_names_its_script_but_not_the_folder(tmp_path):
+    write_training_program(tmp_path)
+    assert f" at {Path(__file__).name}:" in (text := (tmp_path / "last.pdmodel").read_text())
+    assert str(Path(__file__).parent) not in text
+
+
+@each_folder("*/ranks")
+def test_a_checkpoint_of_several_ranks_opens_in_one(folder):
+    state = {name: paddle.zeros([4, 6]) for name in ("rows", "columns", "whole")}
+    paddle.distributed.load_state_dict(state, folder)
+    assert [each.flatten().tolist() for each in state.values()] == [list(range(24))] * 3
+
+
 if __name__ == "__main__":
-    (target := RELEASED / paddle._release.RELEASE).mkdir()
+    (target := RELEASED.resolve() / sys.argv[1]).mkdir()
     write(target)

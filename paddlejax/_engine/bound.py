@@ -123,7 +123,7 @@ class TableOp(BoundOp):
     def arguments(self, arrays: Sequence[object]) -> dict[str, object]:
         args, arrays = self.attributes.copy(), tuple(arrays)
         for name, place in self._places.items():
-            args[name] = tuple(map(arrays.__getitem__, place)) if type(place) is tuple else arrays[place]
+            args[name] = tuple([arrays[each] for each in place]) if isinstance(place, tuple) else arrays[place]
         return args
 
     def validate(self, arrays: Sequence[object]) -> None:

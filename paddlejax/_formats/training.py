@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -60,7 +61,8 @@ def write_training_graph(program: TrainingProgram) -> bytes:
             case Graph():
                 return {"graph": encoded((item.inputs, item.nodes, item.outputs, dict(item.constants)))}
             case Node() if not any(map(callable, item.args.values())):
-                return {"node": encoded((item.op, item.args, item.outputs, item.regions, item.origin))}
+                origin = re.sub(r" at .*[/\\]", " at ", item.origin)  # The user's folders are not for others to see.
+                return {"node": encoded((item.op, item.args, item.outputs, item.regions, origin))}
         raise Unimplemented(f"{item.origin} calls Python" if isinstance(item, Node) else f"it holds a {type(item)}")
 
     fields = encoded(tuple(vars(program).values()))

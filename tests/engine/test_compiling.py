@@ -54,6 +54,16 @@ def test_a_size_that_keeps_repeating_earns_an_exact_executable(compiles, monkeyp
     assert len(compiles) <= 3
 
 
+def test_a_program_compiles_one_bucket_for_all_the_sizes_that_it_has_met(compiles, monkeypatch):
+    monkeypatch.setattr(policy, "host_time", lambda steps, written: 2000 * steps)
+    net = Net()
+    program = net.program(net.softmax(x=net.sin(x=net.cos(x=net.exp(x=net.input(-1))))))
+    for size in [900, 330, 700, 500, 400, 1000, 600, 350]:
+        assert program(randn(size)).sum() == pytest.approx(1, 1e-5)
+        background.wait()
+    assert compiles == [(1024,)]
+
+
 def test_executables_are_bounded(on, compiles, monkeypatch):
     monkeypatch.setattr(runner, "MAX_EXECUTABLES", 2)
     monkeypatch.setattr(runner.Buckets, "find", lambda *_: None)

@@ -18,7 +18,7 @@ from jax import lax
 from paddlejax._core import processor
 from paddlejax._engine.jax_compat import OLDER_EMITTERS
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr
-from paddlejax._engine.xla import cpu_convolution, cpu_rewrites, narrow
+from paddlejax._engine.xla import cpu_convolution, cpu_rewrites, narrow, winograd
 
 # XLA's library kernels for convolutions win with AVX-512 and lose without it. Those for reductions give wrong answers:
 # they skip narrowing casts, and a maximum loses NaN.
@@ -44,10 +44,7 @@ SPELLINGS = {
     "slices": Spelling(cpu_convolution.by_slices),
     "patches": Spelling(cpu_convolution.by_patches),
     "rows": Spelling(narrow.by_rows, lambda w: w.transpose(1, 2, 0, 3)),
-    **{
-        f"winograd {n}": Spelling(partial(cpu_convolution.winograd, n), partial(cpu_convolution.winograd_filter, n))
-        for n in (2, 4)
-    },
+    **{f"winograd {n}": Spelling(partial(winograd.convolve, n), partial(winograd.mixed_filter, n)) for n in (2, 4)},
 }
 
 

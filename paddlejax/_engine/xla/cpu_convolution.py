@@ -21,9 +21,6 @@ LAST = (_CHANNELS_LAST, (3, 2, 0, 1), _CHANNELS_LAST)  # Channels last in the in
 MAX_TAPS = 81
 FEW_PIXELS = 64
 MOST_PATCHES = 8 << 20  # Elements.
-# Winograd's F(2x2, 3x3) makes a tile of outputs with 16 products for 36, and F(4x4, 3x3) with 36 for 144
-# (Lavin and Gray, 2016). By the side of the tile, the points at which each evaluates its polynomials, besides infinity.
-_POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -0.5)}
 
 
 class Params(TypedDict):
@@ -216,7 +213,7 @@ def _in_planes(x: Array, w: Array, p: Params) -> Rewritten:
     if len(spatial) != 3 or not is_plain or w.shape[taps[0]] > 7 or x.size * w.shape[taps[0]] > 8 * MOST_PATCHES:
         return NotImplemented
     window, w = _window([w.shape[axis] for axis in taps], p), w.transpose(outputs, taps[0], inputs, *taps[1:])
-    depth, plane = Window(*[each[:1] for each in window]), Window(*[each[1:] for each in window])
+    depth, plane = window.along(slice(1)), window.along(slice(1, None))
     x = jnp.concatenate(depth.between(1, 3).taps(x.transpose(batch, *spatial, feature)), -1)
     y = _planar(x.reshape(-1, *x.shape[2:]), w.reshape(len(w), -1, *plane.sizes), 1, plane, _ONES)
     return y.reshape(*x.shape[:2], *y.shape[1:]).transpose(np.argsort([first, *middle, last]))
@@ -263,8 +260,9 @@ def _planar(x: Array, w: Array, groups: int, window: Window, spread: Ints) -> Ar
 
 def _folded(x: Array, w: Array, window: Window, axis: int) -> tuple[Array, Array, Window]:
     """Where windows tile a spatial axis, as a patch embedding's do and a text's, their taps along it are channels."""
-    size, (taps, stride, edges, gap) = x.shape[axis + 1], [each[axis] for each in window]
-    if has_symbols(size) or taps == 1 or taps not in (size, stride) or size % taps or (edges, gap) != ((0, 0), 1):
+    size, line = x.shape[axis + 1], window.along(slice(axis, axis + 1))
+    (taps,), (stride,) = line.sizes, line.strides
+    if has_symbols(size) or taps == 1 or taps not in (size, stride) or size % taps or line[2:] != (((0, 0),), (1,)):
         return x, w, window
     x = jnp.moveaxis(x.reshape(*x.shape[: axis + 1], size // taps, taps, *x.shape[axis + 2 :]), axis + 2, 4)
     w = jnp.moveaxis(w, axis + 2, 2)
@@ -287,44 +285,3 @@ def _as_product(x: Array, w: Array, groups: int, window: Window) -> Rewritten:
     if w[0].size <= 32:
         return _each_pixel(jnp.concatenate(whole.taps(x), -1), w.transpose(2, 3, 1, 0).reshape(-1, outputs), _ONES)
     return NotImplemented
-
-
-# With a filter that is constant, and so can be kept in another layout too
-
-
-@functools.cache
-def _winograd_matrices(tile: int) -> list[np.ndarray]:
-    """Those that mix the filter, the input and the output."""
-
-    def evaluation(terms: int) -> np.ndarray:
-        return np.vstack([np.vander(_POINTS[tile], terms, increasing=True), np.eye(terms)[-1]])
-
-    interpolation = np.linalg.inv(evaluation(tile + 2)).T.round(12)
-    scales = np.where(interpolation, abs(interpolation), np.inf).min(1, keepdims=True)  # What is left is exact.
-    return [each.astype("f") for each in (evaluation(3) * scales, interpolation / scales, evaluation(tile).T)]
-
-
-def winograd_filter(tile: int, w: np.ndarray) -> np.ndarray:
-    mix = _winograd_matrices(tile)[0]
-    return (np.kron(mix, mix) @ w.reshape(9, -1)).reshape(-1, *w.shape[2:])
-
-
-def winograd(tile: int, x: Array, mixed: Array, **p: Unpack[Params]) -> Array:
-    def mix(matrix: np.ndarray, parts: list[Array], axis: int) -> Array:
-        """The matrix times the parts, with its rows along a new axis."""
-        parts = [jnp.expand_dims(part, axis) for part in parts]
-        shape = [-1 if each == axis else 1 for each in range(parts[0].ndim)]
-        return functools.reduce(jnp.add, [part * column.reshape(shape) for part, column in zip(parts, matrix.T)])
-
-    def places(x: Array, axis: int) -> list[Array]:
-        return [lax.slice_in_dim(x, start, x.shape[axis] - tile - 1 + start, tile, axis) for start in range(tile + 2)]
-
-    barrier, (n, *sizes, channels) = lax.optimization_barrier, x.shape
-    height, width = outputs = _window((3, 3), p).places(tuple(sizes))
-    padding = [(low, high + -size % tile) for (low, high), size in zip(p["padding"], outputs)]
-    inward, outward = _winograd_matrices(tile)[1:]
-    x = barrier(jnp.pad(x, ((0, 0), *padding, (0, 0))))
-    x = mix(inward, places(barrier(mix(inward, places(x, 1), 0)), 3), 1)  # [row, column, n, down, across, in]
-    y = (x.reshape(len(mixed), -1, channels) @ mixed).reshape(*x.shape[:5], -1)
-    y = mix(outward, list(barrier(mix(outward, [y[:, column] for column in range(tile + 2)], 4))), 2)
-    return y.reshape(n, x.shape[3] * tile, x.shape[4] * tile, -1)[:, :height, :width]

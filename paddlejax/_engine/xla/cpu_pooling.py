@@ -43,9 +43,12 @@ class Window(NamedTuple):
         """
         if math.prod(self.sizes) <= _MOST_TAPS:
             return [self]
-        lines = [(axis, Window(*[(each,) for each in line])) for axis, line in enumerate(zip(*self))]
+        lines = [(axis, self.along(slice(axis, axis + 1))) for axis in range(len(self.sizes))]
         still = Window((), (), (), ()).between(1, 0)
         return [line.between(axis, len(lines) - axis - 1) for axis, line in reversed(lines) if line != still]
+
+    def along(self, axes: slice) -> Window:
+        return Window(self.sizes[axes], self.strides[axes], self.padding[axes], self.dilation[axes])
 
     def places(self, shape: Ints) -> list[int]:
         """How many it stops at, along each axis of an input."""
