@@ -43,7 +43,7 @@ class BoundOp:
     cache_key: str  # Tells it from every other, across processes too.
     integers: frozenset[int] = frozenset()  # Among its attributes. A symbolic size would not compare equal to one.
     attributes: Mapping[str, object] = MappingProxyType({})
-    line = ""  # The user's, where it was first called.
+    line = ""  # The user's, where it was last called with new types.
     is_bucketed = False  # It has been the first op of a graph that runs at varying sizes.
 
     def __repr__(self) -> str:

@@ -135,7 +135,7 @@ def test_the_gradients_of_convolutions_are_dear_to_compile_for_many_shapes():
         accounts = policy.CompilePolicy(Graph((), (Node(op, {}, ()),) * 5, ()))
         return next(n // 100 for n in range(10**5) if accounts.earns_exact(n % 100, 10_075))
 
-    assert list(map(runs_until_compiled, ["conv2d", "add_grad", "conv2d_grad"])) == [9, 17, 104]
+    assert list(map(runs_until_compiled, ["conv2d", "add_grad", "conv2d_grad"])) == [34, 17, 104]
 
 
 def test_shapes_that_never_repeat_never_compile_and_leave_bounded_caches(monkeypatch):

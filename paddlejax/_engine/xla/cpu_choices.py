@@ -40,7 +40,7 @@ class Spelling(NamedTuple):
 
 
 SPELLINGS = {
-    "native": Spelling(lax.conv_general_dilated_p.bind),
+    "native": Spelling(lambda x, w, **params: lax.conv_general_dilated_p.bind(x, w, **params)),
     "slices": Spelling(cpu_convolution.by_slices),
     "patches": Spelling(cpu_convolution.by_patches),
     "rows": Spelling(narrow.by_rows, lambda w: w.transpose(1, 2, 0, 3)),
