@@ -22,7 +22,7 @@ from paddlejax._eager.tensor import Tensor, wrap
 from paddlejax._eager.traced import TracedArray
 from paddlejax._eager.typed import ONE_TENSOR, Counts, TypedOp, TypedTableOp, regrouped
 from paddlejax._engine import devices, homes
-from paddlejax._engine.arrays import ArrayType
+from paddlejax._engine.arrays import ArrayType, elements_in
 from paddlejax._engine.bound import TableOp
 from paddlejax._engine.jax_compat import default_device
 from paddlejax._engine.passes import CONVOLUTIONS
@@ -59,6 +59,35 @@ class TapeNode:
     def __init__(self, typed: Any, inputs: Sequence[LazyArray], edges: Sequence[Any]) -> None:
         self.typed, self.inputs, self.edges, self.order = typed, inputs, edges, next(_order)
         self.hooks: dict[int, Any] | None = None  # In the order of registration, each with the output that it is for.
+
+
+class _Streak:
+    """The small ops that have been new since anything was recorded.
+
+    At a new size, a model's later layers repeat the ops of its first. Recording them would make a Graph for one run.
+    """
+
+    _MOST_CALLS, _MOST_ELEMENTS = 64, 1 << 16  # More calls without a new op may be a loop.
+
+    def __init__(self) -> None:
+        self.ops: set[TypedOp] = set()
+        self._calls = 0
+
+    def add(self, typed: TypedOp) -> None:
+        if elements_in(typed.outputs) <= self._MOST_ELEMENTS:
+            self.ops.add(typed)
+            self._calls = 0
+
+    def goes_on(self, typed: TypedOp, inputs: Sequence[LazyArray], edges: object) -> bool:
+        self._calls += 1
+        if typed in self.ops and edges is None and self._calls <= self._MOST_CALLS and not records_at_once():
+            if not is_pending() and all([type(lazy.data) is np.ndarray for lazy in inputs]):
+                return True
+        self.ops.clear()
+        return False
+
+
+_streak = _Streak()
 
 
 def edge_of(tensor: Tensor) -> Any:
@@ -114,6 +143,8 @@ def call(name: str, /, *operands: Any, **attributes: Any) -> Any:
         typed, results = _first_call(name, signature, len(operands), inputs, edges)
     elif name in _SLICES and edges is None and _is_data_set(inputs[0]):
         # A batch cut from a data set: its position must not become part of the recording.
+        results = _run_now(typed.run, typed, inputs)
+    elif _streak.ops and _streak.goes_on(typed, inputs, edges):
         results = _run_now(typed.run, typed, inputs)
     else:
         results = record(typed, inputs, edges)
@@ -175,6 +206,7 @@ def _revive(signature: Signature) -> TypedTableOp | None:
 def _keep(signature: Signature, typed: TypedTableOp) -> TypedTableOp:
     if len(_typed_ops[0]) >= _GENERATION:
         _typed_ops[:] = {}, _typed_ops[0]
+        _streak.ops.clear()
     _typed_ops[0][signature] = typed
     return typed
 
@@ -198,7 +230,9 @@ def _first_call(
         or not (takes_new_sizes(is_resized) or records_at_once() or TracedArray in map(type, inputs))
     ):
         results = _run_now(typed.run_first, typed, inputs)
-        return typed if op.op.host else _keep(signature, typed), results
+        if not op.op.host:
+            _streak.add(_keep(signature, typed))
+        return typed, results
     typed.infer()
     return _keep(signature, typed), record(typed, inputs, edges)
 

@@ -94,7 +94,7 @@ class TypedTableOp(TypedOp):
 
     def __init__(self, op: TableOp, inputs: Sequence[ArrayType]) -> None:
         super().__init__(op, inputs, ())
-        op.line, self.has_subnormal = user_line(), op.has_subnormal
+        op.line, self.has_subnormal = user_line() if op.attributes else "", op.has_subnormal
         self._twins: dict[str, TypedTableOp] = {}
 
     def at(self, origin: str) -> TypedTableOp:
