@@ -83,6 +83,7 @@ def engine(request, monkeypatch):
     """Runs a test on each path, since small inputs alone would never reach XLA."""
     if request.param != "default":
         monkeypatch.setenv("PADDLEJAX_ENGINE", request.param)
+        monkeypatch.setattr("paddlejax._eager.dispatch._Streak._MOST_CALLS", 0)  # A second call is recorded.
     return request.param
 
 

@@ -80,9 +80,14 @@ class _Streak:
 
     def goes_on(self, typed: TypedOp, inputs: Sequence[LazyArray], edges: object) -> bool:
         self._calls += 1
-        if typed in self.ops and edges is None and self._calls <= self._MOST_CALLS and not records_at_once():
-            if not is_pending() and all([type(lazy.data) is np.ndarray for lazy in inputs]):
-                return True
+        if (
+            typed in self.ops
+            and edges is None
+            and self._calls <= self._MOST_CALLS
+            and not (records_at_once() or is_pending())
+            and all([type(lazy.data) is np.ndarray for lazy in inputs])
+        ):
+            return True
         self.ops.clear()
         return False
 

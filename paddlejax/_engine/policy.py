@@ -22,6 +22,7 @@ SLOW_STEP = min(60_000 * processor.cores(), 500_000)
 _LARGE_WORK = 1_000_000  # Elements.
 LARGE_READ = 1 << 16
 LAUNCH = 75
+STREAMING_DISCOUNT = 8
 MANY_WEIGHTS = 64  # Recording their update takes longer than a launch on an accelerator.
 _TRUST = 8  # A loop is expected to go on this many times as long as it has run.
 _TRUSTED_VARIANTS = 4
@@ -33,6 +34,14 @@ _variants: Lru[int, int] = Lru(4096)
 def host_time(steps: int, written: float) -> float:
     """XLA reads a large weight no faster than NumPy does, so only what is written counts."""
     return 25 * steps + written / 170
+
+
+def is_streaming(host_time: float, weights: int) -> bool:
+    """Whether a run is mostly the reading of so many weights, as one step of a decoder is.
+
+    An executable then gains little, and a bucket less than its padding costs.
+    """
+    return weights / 7000 > host_time
 
 
 def _full_price(op: str) -> int:

@@ -91,7 +91,7 @@ class Runner:
         """It also explains an index out of range, or a failure to trace."""
         with np.errstate(all="ignore"):
             outputs = host.run(self.graph, inputs)
-        self.code.last_host_run = host.steps, host.written, _elements(inputs)
+        self.code.last_host_run = host.steps, host.written, host.streamed, _elements(inputs)
         return outputs
 
     @property
@@ -128,7 +128,7 @@ class Code:
         self._repeatable, self._tunes = repeatable, tunes
         self.exact: Lru[Types, Executable] = Lru(MAX_EXECUTABLES)
         self.families: Lru[Hashable, _Family] = Lru(8)
-        self.last_host_run = 0, 0, 1  # Its ops, the elements that they wrote, and those of its inputs.
+        self.last_host_run = 0, 0, 0, 1  # Its ops, and the elements that they wrote, streamed and were given.
         self._policy, self._started = policy.CompilePolicy(graph), 0
         self._pending: dict[Hashable, _Pending] = {}
         self._last_compiled: Sequence[jax.ShapeDtypeStruct] = ()
@@ -144,8 +144,10 @@ class Code:
     def find(
         self, types: Types, inputs: Sequence[Nest], wait: bool, donations: Callable[[], Donations]
     ) -> Launch | None:
-        steps, written, elements = self.last_host_run
+        steps, written, streamed, elements = self.last_host_run
         time = policy.host_time(steps, written * _elements(inputs) / elements)
+        if is_streaming := not wait and policy.is_streaming(time, streamed):
+            time /= policy.STREAMING_DISCOUNT
         if steps and time <= policy.LAUNCH and not (wait or self._pending):
             return None  # No executable could gain on the host.
         with self._lock:
@@ -158,7 +160,7 @@ class Code:
                 abstract = abstract_of(inputs)
                 self._compile_exact(types, abstract, donations(), self._reason(why, abstract), wait)
 
-            family = self._family(inputs, time, wait) if not self._target.shardings else None
+            family = self._family(inputs, time, wait) if not (self._target.shardings or is_streaming) else None
             if (
                 family
                 and family.buckets

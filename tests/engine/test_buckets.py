@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -25,6 +27,21 @@ def test_pages_of_many_sizes_share_one_executable(on, compiles):
     for shape in [(1, 3, 32, 64), (2, 3, 160, 224), (3, 3, 192, 256), (1, 3, 160, 256)]:
         assert_same(compiled(randn(*shape)), reference(randn(*shape)))
     assert compiles == [(), (1, 6, 8)]
+
+
+def test_a_batch_is_not_taken_item_by_item_if_each_would_read_large_weights_again(on, compiles):
+    def program():
+        net = Net()
+        x, weight = net.input(-1, 1024), net.weight(1024, 1024)
+        for _ in range(3):
+            x = net.tanh(x=net.matmul(x=x, y=weight))
+        return net.program(x)
+
+    compiled, reference = on("xla", program()), on("host", program())
+    with mock.patch.object(buckets, "_LARGE_ITEM", 100):
+        for rows in 2, 7, 8:
+            assert_same(compiled(randn(rows, 1024)), reference(randn(rows, 1024)))
+    assert compiles == [(), (8,)]
 
 
 def test_attention_ignores_the_padding(on, compiles):

@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ import paddlejax as paddle
 from paddlejax import nn
 from paddlejax._core.lru import Lru
 from paddlejax._eager import recording, running
-from paddlejax._engine import devices, policy
+from paddlejax._engine import background, devices, policy
+from paddlejax._engine.xla.buckets import Buckets
 
 
 @pytest.fixture(autouse=True)
@@ -87,12 +89,35 @@ def test_a_loop_that_reads_nothing_runs_as_its_body(runs):
 
 
 def test_synchronize_runs_even_what_was_dropped(runs):
-    x = paddle.ones([64, 64])
+    x = paddle.ones([300, 300])
     for _ in range(3):
         runs.clear()
         (x @ x).tanh()
         paddle.device.synchronize()
     assert {"matmul", "tanh"} <= set(*runs)
+
+
+def test_equal_layers_at_a_new_size_make_no_graph_until_they_loop(runs, monkeypatch):
+    monkeypatch.setenv("PADDLEJAX_ENGINE", "auto")
+    x, want = paddle.to_tensor(values := randn(7, 193)), values
+    for turn in range(100):
+        x, want = x.cos().tanh(), np.tanh(np.cos(want))
+        np.testing.assert_allclose(x, want, atol=1e-6)
+        assert bool(runs) == (turn > 32)
+
+
+def test_a_decoder_that_mostly_reads_its_weights_is_not_padded(monkeypatch):
+    monkeypatch.setenv("PADDLEJAX_ENGINE", "auto")
+    monkeypatch.setattr(policy, "_TRUST", 1000)
+    weight = paddle.to_tensor(np.eye(1024, dtype="float32"))
+    token = paddle.ones([1, 1024])
+    caches = [token * 2] * 4
+    with mock.patch.object(Buckets, "find", return_value=None) as find:
+        for _ in range(40):
+            caches = [paddle.concat([each, token @ weight @ weight]) for each in caches]
+            total = float(sum([each.sum() for each in caches]))
+        background.wait()
+    assert total == 4 * 42 * 1024 and not find.called
 
 
 def small_cnn():

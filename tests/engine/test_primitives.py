@@ -218,6 +218,12 @@ def test_products_on_a_cpu_name_no_precision():
     assert "highest" not in code.as_text()
 
 
+def test_a_few_rows_times_a_transposed_matrix_leave_the_matrix_as_it_lies():
+    code = compiled_for_cpu(lambda x, w: jnp.einsum("abk,nk->abn", x, w), x := randn(2, 3, 128), w := randn(160, 128))
+    np.testing.assert_allclose(code(x, w)[0], x @ w.T, atol=1e-4, strict=True)
+    assert "rhs_contracting_dims={1}" not in code.as_text()
+
+
 def assert_same_with_gradients(function, *inputs):
     def tuned(*inputs):
         return cpu_rewrites.before_differentiating(lambda inputs: function(*inputs), list(inputs))
@@ -232,6 +238,16 @@ def assert_same_with_gradients(function, *inputs):
     plain = primitives.evaluate(flatten(jax.make_jaxpr(with_gradients(function))(*inputs)), inputs)
     for got, want in zip(sunk(*inputs), plain, strict=True):
         np.testing.assert_allclose(got, want, atol=2e-3)
+
+
+@settings(max_examples=12)
+@given(st.sampled_from([(), (1,), (5,), (2, 3), (0,), (400,)]), st.integers(0, 2), st.booleans())
+def test_products_with_transposed_matrices_agree_with_their_gradients(rows, turns, is_x_transposed):
+    def product(x, w):
+        return (jnp.moveaxis(x, 0, -1) if is_x_transposed else x) @ functools.reduce(jnp.transpose, [(1, 0)] * turns, w)
+
+    x = randn(128, *rows) if is_x_transposed else randn(*rows, 128)
+    assert_same_with_gradients(product, x, randn(*(128, 130)[:: (-1) ** turns]) / 12)
 
 
 @settings(max_examples=16)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+import jax
 import numpy as np
 
 from paddlejax._core.errors import KERNEL_ERRORS, InvalidArgument, PaddleError
@@ -12,11 +13,14 @@ from paddlejax._engine.arrays import Nest
 from paddlejax._engine.bound import Outputs, TableOp, to_numpy
 from paddlejax._engine.interpreter import Env, Interpreter, bind, explain
 
+_MATRICES = {"linear_v2": "weight", "matmul": "y"}
+
 
 class Host(Interpreter):
     """Call it with NumPy's floating-point warnings off."""
 
     steps = written = 0  # How many ops it has run, and how many elements they gave.
+    streamed = 0  # The elements of the float32 matrices that it has multiplied by.
     failed: Node | None = None
 
     def step(self, node: Node, env: Env) -> Outputs:
@@ -26,7 +30,10 @@ class Host(Interpreter):
             self.failed = node
             raise
         self.steps += 1
-        self.written += getattr(outputs[0], "size", 0) if outputs else 0
+        if outputs and node.op != "concat":  # XLA copies no faster.
+            self.written += getattr(outputs[0], "size", 0)
+        if node.op in _MATRICES and isinstance(matrix := env[node.args[_MATRICES[node.op]]], (np.ndarray, jax.Array)):
+            self.streamed += matrix.size if (matrix.ndim, matrix.dtype) == (2, np.float32) else 0
         return outputs
 
     def _control(self, node: Node, env: Env) -> Outputs:

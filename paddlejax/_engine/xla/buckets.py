@@ -20,6 +20,7 @@ from paddlejax._engine.jax_compat import paddle_semantics, symbols_in
 from paddlejax._engine.jaxprs import FlatJaxpr, has_symbols, is_symbolic, trace_flat
 from paddlejax._engine.symbolic import Pattern, Shapes, Sizes, SymbolicTrace, Varying
 from paddlejax._engine.xla import lowering
+from paddlejax._engine.xla.cpu_rewrites import PRODUCTS
 from paddlejax._engine.xla.executable import Donations, Executable, Signature, Weights
 from paddlejax._engine.xla.lowering import Target
 from paddlejax._engine.xla.masks import Bucket
@@ -31,6 +32,7 @@ _FIRST_CACHE = 64  # The least bucket for a size that grows from call to call.
 _LITTLE_WORK = 1 << 25  # Elements written. An accelerator does that in about the time of a launch.
 _FEW_SENT = 512  # Elements.
 _LARGE_ITEM = 100_000  # Elements written. Less is not worth a launch of its own.
+_WEIGHTS_PER_RESULT = 4  # With more, reading them again for each item takes longer than the rest.
 
 
 def round_up(size: int, steps: int) -> int:
@@ -62,7 +64,8 @@ class Buckets:
         self._batch = next((n for n, each in enumerate(trace.symbols) if self._is_batch(each)), None)
         self._work: Lru[Sizes, int] = Lru(256)
         written = self.work(self.per_item(self.match(example) or ()))
-        if self._keeps_padding or written < _LARGE_ITEM or trace.pattern.least[self._batch or 0] > 1:
+        is_large = written >= max(_LARGE_ITEM, _multiplied_weights(trace.flat) // _WEIGHTS_PER_RESULT)
+        if self._keeps_padding or not is_large or trace.pattern.least[self._batch or 0] > 1:
             self._batch = None
         self._roomy: Lru[Sizes, Sizes] = Lru(256)
 
@@ -234,6 +237,11 @@ class Buckets:
                 parts = [devices.to_host(results[index])[tuple(map(slice, shape))] for results, _ in calls]
                 outputs[index] = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return outputs, flag if flag is None or len(calls) == 1 else all(each for _, each in calls)
+
+
+def _multiplied_weights(flat: FlatJaxpr) -> int:
+    shapes = [flat.types[each.operands[1]].shape for each in flat.equations if each.primitive.name in PRODUCTS]
+    return sum([math.prod(shape) for shape in shapes if not has_symbols(shape)])
 
 
 def _at(types: Sequence[jax.ShapeDtypeStruct], values: Mapping[object, int]) -> list[jax.ShapeDtypeStruct]:

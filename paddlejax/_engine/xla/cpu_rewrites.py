@@ -66,12 +66,25 @@ def _sum(x: jax.Array, *, axes: Sequence[int], **_: object) -> Rewritten:
 
 
 def _dot(x: jax.Array, y: jax.Array, *, dimension_numbers: lax.DotDimensionNumbers, **p: Any) -> Rewritten:
-    """XLA would transpose both for a sum over several leading axes, as in a weight's gradient."""
-    leading = tuple(range(x.ndim - 1))
-    if x.ndim < 3 or y.ndim != x.ndim or dimension_numbers != ((leading, leading), ((), ())):
+    (left, right), batch = dimension_numbers
+    if batch[0]:
         return NotImplemented
+    if y.ndim == 2 and tuple(right) == (1,) and x.dtype == y.dtype == p["preferred_element_type"] == np.float32:
+        return _by_transposed_matrix(jnp.moveaxis(x, left[0], 0), y)
+    if x.ndim < 3 or y.ndim != x.ndim or not tuple(left) == tuple(right) == tuple(range(x.ndim - 1)):
+        return NotImplemented
+    # XLA would transpose both for a sum over several leading axes, as in a weight's gradient.
     x, y = (each.reshape(-1, each.shape[-1]) for each in (x, y))
     return lax.dot_general(x, y, (((0,), (0,)), ((), ())), None, p["preferred_element_type"])
+
+
+def _by_transposed_matrix(columns: jax.Array, matrix: jax.Array) -> Rewritten:
+    """XLA would transpose the matrix, an element at a time. The other operand and the result may be smaller."""
+    count = math.prod(columns.shape[1:])
+    if matrix.size < 1 << 14 or count * sum(matrix.shape) > 2 * matrix.size:
+        return NotImplemented
+    product = matrix @ lax.optimization_barrier(columns.reshape(-1, count))
+    return lax.optimization_barrier(product).T.reshape(*columns.shape[1:], len(matrix))
 
 
 class Rewrite(NamedTuple):

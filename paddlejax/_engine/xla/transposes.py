@@ -23,10 +23,18 @@ class _Pending(NamedTuple):
 
 def run(flat: FlatJaxpr, inputs: Sequence[Array], apply: Callable[..., Any]) -> list[Array]:
     """Like `flat.run`. Elementwise steps and reductions work on their operands as those lie in memory."""
+    untransposed: dict[int, Array] = {}  # By the slot of a matrix's transpose.
 
     def lazily(step: Equation, *operands: Array | _Pending) -> object:
         name, pending = step.primitive.name, [each for each in operands if isinstance(each, _Pending)]
+        if name == "dot_general" and step.operands[1] in untransposed:  # Its rewrite goes by how the matrix lies.
+            (left, right), batch = step.params["dimension_numbers"]
+            if len(right) == 1 and not batch[0]:
+                step = step._replace(params=step.params | {"dimension_numbers": ((left, (1 - right[0],)), batch)})
+                return apply(step, _done(operands[0]), untransposed[step.operands[1]])
         if name == "transpose":
+            if tuple(step.params["permutation"]) == (1, 0):
+                untransposed[step.results[0]] = _done(operands[0])
             array, order = x if isinstance(x := operands[0], _Pending) else (x, range(x.ndim))
             return _transposed(array, [order[axis] for axis in step.params["permutation"]])
         if pending and name in ELEMENTWISE:
@@ -45,7 +53,7 @@ def run(flat: FlatJaxpr, inputs: Sequence[Array], apply: Callable[..., Any]) -> 
 def _transposed(array: Array, order: Sequence[int]) -> Array | _Pending:
     if list(order) == sorted(order):
         return array
-    # A matrix product takes either order for free, and a weight's update should follow the weight.
+    # A weight's update should follow the weight.
     return _Pending(array, tuple(order)) if array.ndim == 4 else lax.transpose(array, order)
 
 
