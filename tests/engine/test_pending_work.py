@@ -109,6 +109,7 @@ def test_equal_layers_at_a_new_size_make_no_graph_until_they_loop(runs, monkeypa
 def test_a_decoder_that_mostly_reads_its_weights_is_not_padded(monkeypatch):
     monkeypatch.setenv("PADDLEJAX_ENGINE", "auto")
     monkeypatch.setattr(policy, "_TRUST", 1000)
+    monkeypatch.setattr("paddlejax._eager.dispatch._Streak._MOST_CALLS", 0)
     weight = paddle.to_tensor(np.eye(1024, dtype="float32"))
     token = paddle.ones([1, 1024])
     caches = [token * 2] * 4
