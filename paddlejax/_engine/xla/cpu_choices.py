@@ -118,7 +118,7 @@ class Choices(NamedTuple):
     def switched_on(self, flat: FlatJaxpr) -> frozenset[str]:
         is_narrow = narrow.has_fast_products(flat)  # Only XLA's library has those.
         rules = {
-            _CONVOLUTIONS: is_narrow or _HAS_AVX512,
+            _CONVOLUTIONS: is_narrow or (_HAS_AVX512 and (not OLDER_EMITTERS or _has_few_filters(flat))),
             _PRODUCTS: is_narrow or (_HAS_AVX512 and _has_large_weights(flat)),
             _EMITTERS: _is_long(flat),
         }
@@ -141,6 +141,17 @@ def _has_large_weights(flat: FlatJaxpr) -> bool:
     """Whether its products are worth the library, which packs their weights faster but takes longer to start."""
     sizes = [flat.types[x.operands[1]].size for x in flat.equations if x.primitive.name in cpu_rewrites.PRODUCTS]
     return sum(sizes) > len(sizes) << 17
+
+
+def _has_few_filters(flat: FlatJaxpr) -> bool:
+    """Whether most work of its dense windows gives under 32 channels. In JAX 0.10, the library wins only there."""
+    balance = 0
+    for equation in (each for each in flat.equations if each.primitive.name == "conv_general_dilated"):
+        convolution, p = Convolution.of(flat, equation), cast(cpu_convolution.Params, equation.params)
+        outputs, inputs, *window = (convolution.filter.shape[axis] for axis in p["dimension_numbers"][1])
+        if math.prod(window) > 1 and p["feature_group_count"] == p["batch_group_count"] == 1:
+            balance += convolution.output.size * inputs * math.prod(window) * (1 if outputs < 32 else -1)
+    return balance > 0
 
 
 def _is_long(flat: FlatJaxpr) -> bool:
