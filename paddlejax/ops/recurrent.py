@@ -73,7 +73,7 @@ def _sweep(x: Array, state: Arrays, weights: Arrays, live: Array | None, mode: s
 
     @jax.custom_jvp
     def sweep(from_input: Array, state: Arrays, matrix: Array, bias: Array, live: Array | None) -> Any:
-        return _scan(mode, reverse, live, matrix, from_input, state, jnp.broadcast_to(bias, from_input.shape))[:2]
+        return _scan(mode, reverse, live, matrix, from_input, state, bias)[:2]
 
     @sweep.defjvp
     def differentiate(primals: Any, tangents: Any) -> Any:
@@ -88,17 +88,21 @@ def _sweep(x: Array, state: Arrays, weights: Arrays, live: Array | None, mode: s
 
 
 def _scan(mode: str, reverse: bool, live: Any, matrix: Array, from_input: Array, state: Arrays, biases: Array) -> Any:
-    """The last state, each step's output, and the hidden state that each step began with."""
-    transposed = matrix.T
+    """The last state, each step's output, and the hidden state that each step began with.
+
+    `biases` is one vector, or has the shape of `from_input`.
+    """
+    transposed, by_step = matrix.T, biases if biases.ndim > 1 else None
 
     def step(state: Arrays, given: Any) -> tuple[Arrays, tuple[Array, Array]]:
         from_input, bias, live = given
-        fresh = _advance(mode, from_input, _product(state[0], transposed, matrix) + bias, state)
+        from_state = _product(state[0], transposed, matrix) + (biases if bias is None else bias)
+        fresh = _advance(mode, from_input, from_state, state)
         if live is None:
             return fresh, (fresh[0], state[0])
         return [jnp.where(live, new, old) for new, old in zip(fresh, state)], (jnp.where(live, fresh[0], 0), state[0])
 
-    state, (outputs, before) = lax.scan(step, state, (from_input, biases, live), reverse=reverse)
+    state, (outputs, before) = lax.scan(step, state, (from_input, by_step, live), reverse=reverse)
     return state, outputs, before
 
 

@@ -224,6 +224,30 @@ def test_a_few_rows_times_a_transposed_matrix_leave_the_matrix_as_it_lies():
     assert "rhs_contracting_dims={1}" not in code.as_text()
 
 
+@settings(max_examples=12)
+@given(st.integers(0, 4), st.booleans(), st.sampled_from([0, 1, 3, 4]))
+def test_a_scan_that_reads_ahead_gives_the_same(length, reverse, inputs):
+    def scan(start, *rows):
+        return lax.scan(lambda c, xs: (jnp.tanh(c * start + sum(xs)), (c, c.sum())), start, rows, length, reverse)
+
+    arrays = randn(5), *(randn(length, 5, seed=n) for n in range(inputs))
+    for got, want in zip(compiled_for_cpu(scan, *arrays)(*arrays), jax.tree.leaves(scan(*arrays)), strict=True):
+        np.testing.assert_allclose(got, np.asarray(want), atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("groups, inputs, outputs", [(32, 4, 4), (12, 4, 2), (3, 16, 5), (2, 40, 8), (7, 6, 6)])
+def test_groups_joined_into_blocks_stay_apart(groups, inputs, outputs):
+    def convolve(w, x):
+        return lax.conv_general_dilated(x, w, (2, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"), groups)
+
+    flat = flatten(
+        jax.make_jaxpr(convolve)(w := randn(3, 3, inputs, groups * outputs), x := randn(2, 6, 5, groups * inputs))
+    )
+    ((_, convolution),), (want,) = cpu_choices.convolutions(flat, 1).values(), primitives.evaluate(flat, [w, x])
+    got = cpu_choices.SPELLINGS[convolution.by_rule()].apply(x, w, **dict(convolution.params))
+    np.testing.assert_allclose(got, want, atol=1e-4, strict=True)
+
+
 def assert_same_with_gradients(function, *inputs):
     def tuned(*inputs):
         return cpu_rewrites.before_differentiating(lambda inputs: function(*inputs), list(inputs))

@@ -198,7 +198,8 @@ class Buckets:
     def traced(self, bucket: Sizes, signature: Signature) -> FlatJaxpr:
         def function(*inputs: jax.Array) -> object:
             true = {size: inputs[-1][number] for number, size in enumerate(self._true_sizes)}
-            results = Bucket(self._trace.values(bucket), true.__getitem__).run(self._trace.flat, inputs[:-1])
+            at = Bucket(self._trace.values(bucket), true.__getitem__, is_cpu=not self._keeps_padding)
+            results = at.run(self._trace.flat, inputs[:-1])
             for index in self._cropped:
                 ends = [
                     bucket[self._grown[size]] if size in self._grown else None for size in self._outputs[index].shape

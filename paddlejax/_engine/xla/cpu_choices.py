@@ -43,6 +43,7 @@ SPELLINGS = {
     "native": Spelling(lambda x, w, **params: lax.conv_general_dilated_p.bind(x, w, **params)),
     "slices": Spelling(cpu_convolution.by_slices),
     "patches": Spelling(cpu_convolution.by_patches),
+    "blocks": Spelling(cpu_convolution.by_blocks),
     "rows": Spelling(narrow.by_rows, lambda w: w.transpose(1, 2, 0, 3)),
     **{f"winograd {n}": Spelling(partial(winograd.convolve, n), partial(winograd.mixed_filter, n)) for n in (2, 4)},
 }
@@ -77,6 +78,7 @@ class Convolution(NamedTuple):
             "slices": taps * inputs <= cpu_convolution.MAX_TAPS if groups == 1 else inputs == 1,
             "patches": inputs > 1
             and self.output.size // outputs * taps * inputs * groups <= cpu_convolution.MOST_PATCHES,
+            "blocks": inputs > 1 and 1 < groups <= cpu_convolution.MOST_BLOCKS,
             "winograd 2": has_tiles,
             "winograd 4": has_tiles,
         }
@@ -86,6 +88,8 @@ class Convolution(NamedTuple):
         """None leaves it to the rewrites that serve any convolution."""
         if narrow.suits_rows(self.output.shape, self.filter, **dict(self.params)):  # type: ignore[arg-type]
             return "rows"
+        if "blocks" in self.candidates():
+            return "blocks"
         if "winograd 2" not in self.candidates() or self.input.size >= _MOST_TILED:
             return None
         pixels, (inputs, outputs) = math.prod(self.output.shape[:3]), self.filter.shape[2:]

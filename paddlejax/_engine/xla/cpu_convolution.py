@@ -19,7 +19,7 @@ from paddlejax._engine.xla.cpu_pooling import Ints, Padding, Rewritten, Window
 _CHANNELS_LAST, _ONES, _NO_PADDING = (0, 3, 1, 2), (1, 1), ((0, 0), (0, 0))
 LAST = (_CHANNELS_LAST, (3, 2, 0, 1), _CHANNELS_LAST)  # Channels last in the input, the filter and the output.
 MAX_TAPS = 81
-FEW_PIXELS = 64
+FEW_PIXELS = MOST_BLOCKS = 64
 MOST_PATCHES = 8 << 20  # Elements.
 
 
@@ -90,6 +90,18 @@ def by_patches(x: Array, w: Array, **p: Unpack[Params]) -> Array:
     patches, w = jnp.concatenate(window.between(2, 1).taps(x), -1), w.reshape(-1, groups, outputs // groups)
     y = lax.optimization_barrier(patches.reshape(groups, -1, len(w)) @ w.swapaxes(0, 1))
     return y.swapaxes(0, 1).reshape(*patches.shape[1:4], outputs)
+
+
+def by_blocks(x: Array, w: Array, **p: Unpack[Params]) -> Array:
+    """A dense convolution for each few groups that together have 32 channels, with zeros between the groups."""
+    (inputs, outputs), groups = w.shape[2:], p["feature_group_count"]
+    joined = max(n for n in range(1, max(32 // inputs, 1) + 1) if groups % n == 0)
+    is_own = np.arange(joined)[:, None, None] == np.arange(outputs) // (outputs // groups) % joined
+    w = jnp.where(is_own, w[:, :, None], 0).reshape(*w.shape[:2], joined * inputs, outputs)
+    blocks = zip(*(jnp.split(each, groups // joined, 3) for each in (x, w)))
+    return jnp.concatenate(
+        [lax.conv_general_dilated_p.bind(*each, **p | {"feature_group_count": 1}) for each in blocks], 3
+    )
 
 
 def _padded(x: Array, p: Params) -> Array:

@@ -15,9 +15,9 @@ from jax.lax import DotAlgorithmPreset, Precision
 from paddlejax._core.flags import Numerics
 from paddlejax._engine import devices
 from paddlejax._engine.arrays import Array, Cropped, Shape
-from paddlejax._engine.jax_compat import bind
+from paddlejax._engine.jax_compat import bind, scan_counts
 from paddlejax._engine.jaxprs import Equation, FlatJaxpr, Results, flatten
-from paddlejax._engine.xla import cpu_choices, cpu_rewrites, exactness, narrow, teams
+from paddlejax._engine.xla import cpu_choices, cpu_rewrites, exactness, narrow, scans, teams
 
 _BODIES = {"scan": ["jaxpr"], "while": ["cond_jaxpr", "body_jaxpr"], "cond": ["branches"]}
 _TF32_FLAGS = {"dot_general": "cublas_allow_tf32", "conv_general_dilated": "cudnn_allow_tf32"}
@@ -47,9 +47,18 @@ class Target(NamedTuple):
 def lower(target: Target, equation: Equation, *operands: Array) -> Results:
     """Apply a primitive, in its fastest form for the device."""
     result = narrow.rewritten(equation, operands, is_cpu := devices.platform(target.device) == "cpu")
+    if is_cpu and equation.primitive.name == "scan" and equation.params["length"]:
+        return _scan_on_cpu(target, equation, operands)
     if result is NotImplemented and is_cpu:
         result = cpu_rewrites.rewritten(equation, operands)
     return _as_promised(target, equation, *operands) if result is NotImplemented else result
+
+
+def _scan_on_cpu(target: Target, equation: Equation, operands: Sequence[Array]) -> Results:
+    p, counts = equation.params, scan_counts(equation.params)
+    stacks = [jnp.zeros((p["length"], *each.shape), each.dtype) for each in p["jaxpr"].out_avals[counts[1] :]]
+    body = cast(Callable[[scans.Arrays], scans.Arrays], functools.partial(run_unchanged, target, flatten(p["jaxpr"])))
+    return scans.as_loop(body, list(map(jnp.asarray, operands)), counts, stacks, p["length"], p["reverse"], is_cpu=True)
 
 
 def run_unchanged(target: Target, flat: FlatJaxpr, inputs: Sequence[Array]) -> list[Array]:

@@ -22,6 +22,7 @@ from paddlejax._engine.arrays import Size
 from paddlejax._engine.jax_compat import bind, scan_counts
 from paddlejax._engine.jaxprs import ELEMENTWISE, Equation, FlatJaxpr, Results, flatten, has_symbols, is_symbolic
 from paddlejax._engine.symbolic import concrete
+from paddlejax._engine.xla import scans
 from paddlejax._engine.xla.cpu_convolution import Params
 
 Sizes = Sequence[Size]  # One for each axis.
@@ -37,8 +38,8 @@ class Unmaskable(Exception):
 class Bucket:
     """What symbolic sizes are padded to, and their run-time values."""
 
-    def __init__(self, padded: Mapping[Size, int], true: Callable[[Size], Array]) -> None:
-        self.padded, self.true = padded, true
+    def __init__(self, padded: Mapping[Size, int], true: Callable[[Size], Array], is_cpu: bool = False) -> None:
+        self.padded, self.true, self.is_cpu = padded, true, is_cpu
         self.mixed: dict[int, list[Size]] = {}  # By an equation's first result, the sizes along which it mixes.
 
     def run(self, flat: FlatJaxpr, inputs: Sequence[Array], mixed: list[Size] | None = None) -> list[Array]:
@@ -173,17 +174,9 @@ def _dot(at: PaddedEquation, *operands: Array, dimension_numbers: lax.DotDimensi
 
 def _scan(at: PaddedEquation, *operands: Array, jaxpr: core.ClosedJaxpr, **p: Size) -> list[Array]:
     """It turns only as often as the true length says."""
-    body, (fixed, carried), length = flatten(jaxpr), scan_counts(p), at.true(p["length"])
-
-    def turn(number: Array, state: list[Array]) -> list[Array]:
-        row = length - 1 - number if p["reverse"] else number
-        given = [lax.dynamic_index_in_dim(each, row, keepdims=False) for each in operands[fixed + carried :]]
-        results = at.bucket.run(body, [*operands[:fixed], *state[:carried], *given], at.mixed)
-        stacked = [lax.dynamic_update_index_in_dim(*each, row, 0) for each in zip(state[carried:], results[carried:])]
-        return results[:carried] + stacked
-
-    empty = [jnp.zeros(at.padded(each.shape), each.dtype) for each in at.results[carried:]]
-    return lax.fori_loop(jnp.int32(0), length, turn, [*operands[fixed : fixed + carried], *empty])
+    body, counts = functools.partial(at.bucket.run, flatten(jaxpr), mixed=at.mixed), scan_counts(p)
+    stacks = [jnp.zeros(at.padded(each.shape), each.dtype) for each in at.results[counts[1] :]]
+    return scans.as_loop(body, operands, counts, stacks, at.true(p["length"]), bool(p["reverse"]), at.bucket.is_cpu)
 
 
 def _cond(
