@@ -225,7 +225,7 @@ def test_a_few_rows_times_a_transposed_matrix_leave_the_matrix_as_it_lies():
 
 
 @settings(max_examples=12)
-@given(st.integers(0, 4), st.booleans(), st.sampled_from([0, 1, 3, 4]))
+@given(st.integers(0, 4), st.booleans(), st.integers(0, 3))
 def test_a_scan_that_reads_ahead_gives_the_same(length, reverse, inputs):
     def scan(start, *rows):
         return lax.scan(lambda c, xs: (jnp.tanh(c * start + sum(xs)), (c, c.sum())), start, rows, length, reverse)

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 Arrays = list[Array]
 
-_MOST_READ_AHEAD = 3  # A gradient has many more, and copying them all costs more than it gains.
+_MOST_ROWS = 4  # Read and written in a turn. Training has many more, and loses by reading ahead.
 
 
 def as_loop(
@@ -26,7 +26,7 @@ def as_loop(
     an element at a time.
     """
     fixed, carried = counts
-    reads_ahead = is_cpu and len(operands) - fixed - carried <= _MOST_READ_AHEAD
+    reads_ahead = is_cpu and len(operands) - fixed - carried + len(stacks) <= _MOST_ROWS
 
     def row(number: Array | int) -> Array | int:
         return length - 1 - number if reverse else number
