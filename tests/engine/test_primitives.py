@@ -140,13 +140,25 @@ def test_the_host_convolves_and_pools_arrays_in_any_order(layout, window, channe
     "form, shape", [("winograd 2", (2, 64, 7, 8)), ("winograd 2", (1, 64, 19, 5)), ("winograd 4", (2, 64, 13, 22))]
 )
 def test_forms_with_prepared_weights_agree_also_from_the_disk_cache(on, compiles, monkeypatch, form, shape):
-    net, used, (apply, prepare) = Net(), [], cpu_choices.SPELLINGS[form]
+    net, used, (apply, prepare, _) = Net(), [], cpu_choices.SPELLINGS[form]
     out = net.conv(net.input(*shape), shape[1], 72, 3, 1)
     spy = cpu_choices.Spelling(lambda *args, **params: used.append(form) or apply(*args, **params), prepare)
     monkeypatch.setitem(cpu_choices.SPELLINGS, form, spy)
     want, *got = (on(engine, net.program(out))(randn(*shape)) for engine in ("host", "xla", "xla"))
     np.testing.assert_allclose(got, [want, want], atol=3e-5)
     assert (used, len(compiles)) == ([form], 1)
+
+
+@pytest.mark.parametrize("groups, odd", [(1, np.nan), (1, np.inf), (16, np.nan)])
+def test_a_nan_reaches_only_the_outputs_that_depend_on_it(on, groups, odd):
+    net, x = Net(), randn(1, 64, 24, 24)
+    out = net.conv2d(
+        input=net.input(*x.shape), filter=net.weight(64, 64 // groups, 3, 3), paddings=(1, 1), groups=groups
+    )
+    x[0, 5, 9, 9] = odd
+    want, got = (on(engine, net.program(out))(x) for engine in ("host", "xla"))
+    assert np.count_nonzero(~np.isfinite(got)) == 9 * 64 // groups
+    np.testing.assert_allclose(got, want, atol=3e-5)
 
 
 @settings(max_examples=30)
@@ -166,7 +178,7 @@ def test_every_candidate_spelling_gives_the_convolution(shape, geometry, channel
     flat = flatten(jax.make_jaxpr(convolve)(w, x))
     ((_, convolution),), (want,) = cpu_choices.convolutions(flat, 1).values(), primitives.evaluate(flat, [w, x])
     assert len(convolution.candidates()) > 1
-    for apply, prepare in map(cpu_choices.SPELLINGS.get, convolution.candidates()):
+    for apply, prepare, _ in map(cpu_choices.SPELLINGS.get, convolution.candidates()):
         got = jax.jit(functools.partial(apply, **dict(convolution.params)))(x, prepare(w) if prepare else w)
         np.testing.assert_allclose(got, want, atol=1e-4, strict=True)
 

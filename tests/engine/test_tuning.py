@@ -87,7 +87,7 @@ def test_compile_tunes_up_front_and_nothing_compiles_later(spelling, timed, monk
 
 
 def test_a_candidate_with_another_answer_never_wins(spelling, monkeypatch):
-    apply, prepare = cpu_choices.SPELLINGS[FASTEST]
+    apply, prepare, _ = cpu_choices.SPELLINGS[FASTEST]
     monkeypatch.setitem(cpu_choices.SPELLINGS, FASTEST, cpu_choices.Spelling(apply, lambda w: prepare(w) * 1.01))
     (model := program()).compile(X)
     assert spelling(lambda: model(X)) == RULE

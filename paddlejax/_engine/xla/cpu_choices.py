@@ -37,15 +37,26 @@ class Spelling(NamedTuple):
 
     apply: Callable[..., jax.Array]
     prepare: Callable[[np.ndarray], np.ndarray] | None = None
+    spreads_nan: bool = False  # To outputs that don't depend on it.
+
+    def convolve(self, x: jax.Array, w: jax.Array, prepared: jax.Array, params: Mapping[str, object]) -> jax.Array:
+        fast = partial(self.apply, x, prepared, **params)
+        if not self.spreads_nan:
+            return fast()
+        is_finite = lax.is_finite(cpu_convolution.column_sums(x.reshape(1, -1, x.shape[-1]))).all()
+        return lax.cond(is_finite, fast, partial(SPELLINGS["native"].apply, x, w, **params))
 
 
 SPELLINGS = {
     "native": Spelling(lambda x, w, **params: lax.conv_general_dilated_p.bind(x, w, **params)),
     "slices": Spelling(cpu_convolution.by_slices),
     "patches": Spelling(cpu_convolution.by_patches),
-    "blocks": Spelling(cpu_convolution.by_blocks),
+    "blocks": Spelling(cpu_convolution.by_blocks, spreads_nan=True),
     "rows": Spelling(narrow.by_rows, lambda w: w.transpose(1, 2, 0, 3)),
-    **{f"winograd {n}": Spelling(partial(winograd.convolve, n), partial(winograd.mixed_filter, n)) for n in (2, 4)},
+    **{
+        f"winograd {n}": Spelling(partial(winograd.convolve, n), partial(winograd.mixed_filter, n), spreads_nan=True)
+        for n in (2, 4)
+    },
 }
 
 

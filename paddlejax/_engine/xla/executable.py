@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from paddlejax._core.memory import aligned_copy
@@ -123,8 +124,8 @@ def compile_trace(
 
         def apply(equation: Equation, *operands: Array) -> Results:
             if name := spelt.get(result := equation.results[0]):
-                x, w = operands[0], layout_for.get(result, operands[1])
-                return cpu_choices.SPELLINGS[name].apply(x, w, **equation.params)
+                x, w, layout = map(jnp.asarray, (*operands, layout_for.get(result, operands[1])))
+                return cpu_choices.SPELLINGS[name].convolve(x, w, layout, equation.params)
             faster = cpu_narrow.rewritten(equation, operands) if is_narrow else NotImplemented
             y = lowering.lower(target, equation, *operands) if faster is NotImplemented else faster
             return cpu_convolution.computed_once(y) if result in shared else y  # type: ignore[arg-type]
